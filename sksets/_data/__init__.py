@@ -1,0 +1,24 @@
+"""From the user's input to a checked ragged container. Nothing here knows about models."""
+
+from sksets._data._cells import Cells
+from sksets._data._fingerprints import fingerprints
+from sksets._data._grouping import group_sets
+from sksets._data._permutation import permute_column
+from sksets._data._reading import read_for_fit, read_for_predict, read_sets
+from sksets._data._schema import Column, Schema
+from sksets._data._set_array import SetArray
+from sksets._data._targets import check_target_alignment
+
+__all__ = [
+    "Cells",
+    "Column",
+    "Schema",
+    "SetArray",
+    "check_target_alignment",
+    "fingerprints",
+    "group_sets",
+    "permute_column",
+    "read_for_fit",
+    "read_for_predict",
+    "read_sets",
+]

@@ -1,0 +1,58 @@
+"""One spelling per category, so that equal values match in any library or dtype."""
+
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+_TRUTH = {"true": "1", "false": "0"}
+
+
+def spell(value: Any) -> str:
+    """Return the canonical string of a value: 1, 1.0, True and "1" all give "1"."""
+    if isinstance(value, str):
+        return str.__str__(value)  # a plain str, also from numpy strings and enums
+    if isinstance(value, bytes):
+        return value.decode("utf-8", "backslashreplace")
+    if isinstance(value, int | np.integer | np.bool_):
+        return str(int(value))
+    if isinstance(value, float | np.floating | Decimal):
+        number = float(value)
+        if number.is_integer():
+            return str(int(value))
+        # 0.1 should be one category, whether or not it has passed through single precision.
+        if abs(number) < _FLOAT32_MAX and float(np.float32(number)) == number:
+            number = float(str(np.float32(number)))
+        return repr(number)
+    return str(value)
+
+
+def spell_levels(values: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
+    """Return each value's code, and the distinct canonical strings that the codes index."""
+    spelled = np.array([spell(value) for value in values], dtype=object)
+    codes, levels = pd.factorize(spelled)
+    return codes.astype(np.int32), np.asarray(levels, dtype=object)
+
+
+def recode(codes: np.ndarray, mapping: np.ndarray) -> np.ndarray:
+    """Look codes up in ``mapping``, keeping -1 for missing."""
+    return np.append(mapping, -1).astype(np.int32)[codes]
+
+
+def number_spellings(levels: Iterable[str]) -> dict[str, str]:
+    """Map what a CSV reader makes of a level back to it: ``{"2134": "02134"}``."""
+    known = set(levels)
+    spellings = {}
+    for level in sorted(known):
+        try:
+            parsed = _TRUTH.get(level.lower()) or spell(
+                int(level) if level.isdecimal() else float(level)
+            )
+        except ValueError:
+            continue
+        if parsed not in known and parsed not in ("nan", "inf", "-inf"):
+            spellings[parsed] = level
+    return spellings
