@@ -1,6 +1,8 @@
 """From the user's input to a checked ragged container. Nothing here knows about models."""
 
 from sksets._data._cells import Cells
+from sksets._data._elements import densify, element_table, with_elements
+from sksets._data._elements import element_cells, row_hashes, subsets, windows
 from sksets._data._fingerprints import fingerprints
 from sksets._data._grouping import group_sets
 from sksets._data._permutation import permute_column
@@ -15,10 +17,17 @@ __all__ = [
     "Schema",
     "SetArray",
     "check_target_alignment",
+    "densify",
+    "element_table",
     "fingerprints",
     "group_sets",
     "permute_column",
     "read_for_fit",
     "read_for_predict",
     "read_sets",
+    "element_cells",
+    "row_hashes",
+    "subsets",
+    "windows",
+    "with_elements",
 ]

@@ -42,17 +42,16 @@ def recode(codes: np.ndarray, mapping: np.ndarray) -> np.ndarray:
     return np.append(mapping, -1).astype(np.int32)[codes]
 
 
-def number_spellings(levels: Iterable[str]) -> dict[str, str]:
-    """Map what a CSV reader makes of a level back to it: ``{"2134": "02134"}``."""
-    known = set(levels)
-    spellings = {}
-    for level in sorted(known):
+def as_numbers(levels: Iterable[str]) -> dict[str, str]:
+    """Map the levels that a CSV reader parses to the spelling of what it makes of them."""
+    numbers = {}
+    for level in levels:
         try:
-            parsed = _TRUTH.get(level.lower()) or spell(
+            number = _TRUTH.get(level.lower()) or spell(
                 int(level) if level.isdecimal() else float(level)
             )
         except ValueError:
             continue
-        if parsed not in known and parsed not in ("nan", "inf", "-inf"):
-            spellings[parsed] = level
-    return spellings
+        if number not in ("nan", "inf", "-inf"):
+            numbers[level] = number
+    return numbers

@@ -28,7 +28,7 @@ def read_column(values: Any, name: str) -> Field:
     if isinstance(dtype, pd.CategoricalDtype):
         return _categories(values.array.codes, dtype.categories, name)
     if isinstance(dtype, pd.StringDtype):
-        return _categories(*pd.factorize(values), name)
+        return _factorized(values, name)
     if isinstance(dtype, pd.DatetimeTZDtype):
         utc = pd.DatetimeIndex(values).tz_convert(None).to_numpy().astype(DATETIME, copy=False)
         return Field(name, "datetime", utc[:, None], zone=zone_name(dtype.tz))
@@ -90,6 +90,11 @@ def _seconds(durations: np.ndarray) -> np.ndarray:
     return whole / second + (durations - whole) / second
 
 
+def _factorized(values: Any, name: str) -> Field:
+    codes, distinct = pd.factorize(values)
+    return _categories(codes, distinct, name)
+
+
 def _categories(codes: np.ndarray, values: Any, name: str) -> Field:
     check_category_count(len(values), name)
     levels = np.asarray(values, dtype=object)
@@ -105,7 +110,7 @@ def _categories(codes: np.ndarray, values: Any, name: str) -> Field:
 
 def _read_objects(array: np.ndarray, name: str) -> Field:
     if pd.api.types.infer_dtype(array, skipna=True) == "string":
-        return _categories(*pd.factorize(array), name)
+        return _factorized(array, name)
     present = ~pd.isna(array)
     values = array[present]
     if not len(values):
@@ -126,7 +131,7 @@ def _read_objects(array: np.ndarray, name: str) -> Field:
         )
     if _all(types, _NUMBERS):
         return _read_numbers(values, present, types, name)
-    return _categories(*pd.factorize(array), name)
+    return _factorized(array, name)
 
 
 def _all(types: Iterable[type], family: tuple[type, ...]) -> bool:

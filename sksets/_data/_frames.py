@@ -73,7 +73,7 @@ def row_labels(table: Any) -> pd.Index | None:
     return None if index.name is None and index.equals(pd.RangeIndex(len(index))) else index
 
 
-def frame_signature(frame: Any) -> Hashable:
+def frame_signature(frame: Any) -> tuple:
     """Return a value that is equal for tables which ``stack_frames`` can join unchanged."""
     if isinstance(frame, pd.DataFrame):
         return tuple(frame.columns), tuple(frame.dtypes)
@@ -120,9 +120,10 @@ def flatten_lists(column: Any, label: Hashable) -> ListColumn | None:
             children = {f.name: child for f, child in zip(flat.type, flat.flatten(), strict=True)}
     elif nw.dependencies.is_polars_series(column):
         pl = sys.modules["polars"]
-        if column.dtype not in (pl.List, pl.Array) or column.dtype.inner in (pl.List, pl.Array):
+        dtype: Any = column.dtype
+        if dtype not in (pl.List, pl.Array) or dtype.inner in (pl.List, pl.Array):
             return None
-        lists = column.arr.to_list() if column.dtype == pl.Array else column
+        lists = column.arr.to_list() if dtype == pl.Array else column
         sizes = lists.list.len().fill_null(0).to_numpy()
         flat = lists.filter(sizes > 0).explode()
         children = open_frame(flat.struct.unnest()) if flat.dtype == pl.Struct else {label: flat}

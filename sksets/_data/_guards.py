@@ -52,7 +52,7 @@ def looks_like_key(field: Field, values: np.ndarray) -> bool:
     if not _KEY_NAME.fullmatch(field.name):
         return False
     runs = 1 + np.count_nonzero(values[1:] != values[:-1])
-    return 1 < runs <= len(values) / 2 and runs == len(pd.unique(values))
+    return bool(1 < runs <= len(values) / 2 and runs == len(pd.unique(values)))
 
 
 def _present(field: Field, positions: Positions) -> np.ndarray:

@@ -18,9 +18,12 @@ def read_sets(X: Any) -> SetArray:
 
 
 def read_for_fit(
-    X: Any, *, categorical_features: Any = None, owner: str
+    X: Any, *, categorical_features: Any = None, owner: str, guard: bool = True
 ) -> tuple[SetArray, Schema]:
-    """Convert and check training input, and describe it for :func:`read_for_predict`."""
+    """Convert and check training input, and describe it for :func:`read_for_predict`.
+
+    ``guard=False`` skips the warnings about columns, for a step whose job may be to fix them.
+    """
     store = _read(X, "warn", owner)
     if not store.fields:
         raise ValueError(
@@ -29,7 +32,8 @@ def read_for_fit(
         )
     chosen = _categorical_names(categorical_features, store)
     declared = {field.name: field.kind for field in store.fields if field.name in chosen}
-    check_columns(store, exempt=chosen)
+    if guard:
+        check_columns(store, exempt=chosen)
     if chosen:
         fields = [as_category(store, f, {}) if f.name in chosen else f for f in store.fields]
         store = replace(store, fields=tuple(fields))

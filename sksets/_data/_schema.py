@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sksets._data._categories import number_spellings, spell, spell_levels
+from sksets._data._categories import as_numbers, spell, spell_levels
 from sksets._data._field import Field, Kind, missing_field, to_pandas
 from sksets._data._inputs import ONE_SET_OR_LONG_TABLE
 from sksets._data._limits import check_category_count
@@ -33,37 +33,62 @@ class Schema:
     zones: dict[str, str] = field(default_factory=dict)
     # Columns that had no value, so that their kind was only a guess.
     blank: tuple[str, ...] = ()
+    # Text columns with no category that a CSV reader would turn into a number.
+    words: tuple[str, ...] = ()
     # Categories such as "02134", under the number that a CSV reader makes of them.
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)
     # The kinds that the columns in categorical_features arrived as.
     declared: dict[str, Kind] = field(default_factory=dict)
 
+    def feature_names(self, input_features: Any = None) -> list[str]:
+        """Return the columns' names, or ``input_features`` once checked against them."""
+        names = [column.name for column in self.columns]
+        if input_features is None:
+            return names
+        given = list(input_features)
+        if self.named and given != names:
+            raise ValueError("input_features is not equal to feature_names_in_")
+        if len(given) != len(names):
+            raise ValueError(
+                "input_features should have length equal to number of features "
+                f"({len(names)}), got {len(given)}"
+            )
+        return given
+
     def to_dict(self) -> dict[str, Any]:
-        columns = [asdict(column) for column in self.columns]
-        return asdict(self) | {"columns": columns, "blank": list(self.blank)}
+        return {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}
 
     @classmethod
     def from_dict(cls, state: dict[str, Any]) -> "Schema":
-        columns = tuple(Column(**column) for column in state["columns"])
-        return cls(**state | {"columns": columns, "blank": tuple(state["blank"])})
+        values: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in state.items()
+        }
+        values["columns"] = tuple(Column(**column) for column in state["columns"])
+        return cls(**values)
 
 
 def describe(store: Store, declared: dict[str, Kind]) -> Schema:
-    spellings = {
-        f.name: number_spellings(used_levels(store, f)) for f in store.fields if f.source == "text"
-    }
+    words, spellings = [], {}
+    for column in (column for column in store.fields if column.source == "text"):
+        numbers = as_numbers(sorted(_used_levels(store, column)))
+        renamed = {number: level for level, number in numbers.items() if number not in numbers}
+        if renamed:
+            spellings[column.name] = renamed
+        if not numbers:
+            words.append(column.name)
     return Schema(
         tuple(Column(f.name, f.kind, f.set_level) for f in store.fields),
         named=store.named,
         flat=store.flat,
         zones={f.name: f.zone for f in store.fields if f.zone},
         blank=tuple(f.name for f in store.fields if store.is_blank(f)),
-        spellings={name: found for name, found in spellings.items() if found},
+        words=tuple(words),
+        spellings=spellings,
         declared=declared,
     )
 
 
-def used_levels(store: Store, column: Field) -> np.ndarray:
+def _used_levels(store: Store, column: Field) -> np.ndarray:
     used = np.zeros(len(column.levels) + 1, dtype=bool)
     for span in store.spans(column.set_level):
         used[column.read(span)] = True
@@ -75,8 +100,8 @@ def as_category(store: Store, column: Field, spellings: dict[str, str]) -> Field
     if column.kind == "category":
         if not spellings or column.source == "text":
             return column
-        levels = [spellings.get(level, level) for level in column.levels]
-        return column._replace(levels=np.array(levels, dtype=object))
+        renamed = [spellings.get(level, level) for level in column.levels]
+        return column._replace(levels=np.array(renamed, dtype=object))
     keys = column.read(slice(0))
     for span in store.spans(column.set_level):
         values = column.read(span)
@@ -189,4 +214,6 @@ def _conform(store: Store, given: Field, column: Column, schema: Schema, owner: 
 
 
 def _can_be_category(given: Field, schema: Schema) -> bool:
-    return given.kind in ("category", "number") or schema.declared.get(given.name) == given.kind
+    if given.kind == "number":
+        return given.name not in schema.words
+    return given.kind in ("category", schema.declared.get(given.name))

@@ -105,6 +105,10 @@ class Store:
 
     def is_blank(self, field: Field) -> bool:
         """Tell whether a column has no value in the sets in view."""
+        if field.set_level or (len(self) and self.sizes[0]):
+            first = self.set_positions if field.set_level else self.starts[:1]
+            if not field.is_missing(first).all():
+                return False
         return all(field.is_missing(span).all() for span in self.spans(field.set_level, 64))
 
     def compact(self) -> "Store":
@@ -156,10 +160,8 @@ class Store:
                 )
 
     def _refuse_infinity(self, block: np.ndarray, span: Positions) -> None:
-        for field in self.fields:
-            found = (
-                np.flatnonzero(np.isinf(block[span, field.slot])) if field.block is block else []
-            )
+        for field in (field for field in self.fields if field.block is block):
+            found = np.flatnonzero(np.isinf(block[span, field.slot]))
             if len(found):
                 stored = span.start + found[0] if isinstance(span, slice) else span[found[0]]
                 if not field.set_level:
