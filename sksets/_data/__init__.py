@@ -1,7 +1,7 @@
 """From the user's input to a checked ragged container. Nothing here knows about models."""
 
 from sksets._data._cells import Cells
-from sksets._data._elements import densify, element_table, with_elements
+from sksets._data._element_table import densify, element_table, with_elements
 from sksets._data._elements import element_cells, row_hashes, subsets, windows
 from sksets._data._fingerprints import fingerprints
 from sksets._data._grouping import group_sets
@@ -18,6 +18,7 @@ __all__ = [
     "SetArray",
     "check_target_alignment",
     "densify",
+    "element_cells",
     "element_table",
     "fingerprints",
     "group_sets",
@@ -25,7 +26,6 @@ __all__ = [
     "read_for_fit",
     "read_for_predict",
     "read_sets",
-    "element_cells",
     "row_hashes",
     "subsets",
     "windows",

@@ -1,72 +1,68 @@
-"""Taking the elements out as one table, and putting a transformed table back."""
+"""Walking over the elements of sets in bounded memory, and choosing among them."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from sksets._data._columns import read_block
-from sksets._data._field import pack
-from sksets._data._frames import check_distinct, is_frame, open_frame
-from sksets._data._limits import check_column_count, check_densified_size
-from sksets._data._lists import is_sparse, read_named
+from sksets._data._cells import Cells
+from sksets._data._field import take_rows
+from sksets._data._fingerprints import _GOLDEN, _bits, _mix
 from sksets._data._set_array import SetArray
 from sksets._data._store import offsets_of
 
 
-def element_table(sets: SetArray) -> np.ndarray | pd.DataFrame:
-    """Return a copy of the element columns: an array for unnamed numbers, else a data frame."""
+def windows(sets: SetArray, max_elements: int) -> Iterator[SetArray]:
+    """Consecutive views of at most `max_elements` elements, or of one larger set."""
+    ends = np.maximum(sets.sizes, 1).cumsum()
+    if ends[-1] <= max_elements:
+        yield sets
+        return
+    start = 0
+    while start < len(sets):
+        before = ends[start - 1] if start else 0
+        stop = max(start + 1, int(ends.searchsorted(before + max_elements, "right")))
+        yield sets[start:stop]
+        start = stop
+
+
+def element_cells(sets: SetArray) -> Cells:
+    """All the elements, set after set."""
+    if len(sets) == 1:  # a slice copies nothing, however large the set
+        return sets._element_cells(slice(sets._starts[0], sets._starts[0] + sets.sizes[0]))
+    return sets._element_cells(sets._store.element_positions())
+
+
+def row_hashes(cells: Cells) -> np.ndarray:
+    """One uint64 per row, equal for equal rows of the same SetArray."""
+    values = np.concatenate([cells.numbers, cells.times, cells.codes], axis=1)
+    weights = _mix(np.arange(1, values.shape[1] + 1, dtype=np.uint64) * _GOLDEN)
+    return _mix(_bits(values) + weights).sum(axis=1)
+
+
+def subsets(sets: SetArray, rows: np.ndarray, kept: list[np.ndarray]) -> SetArray:
+    """New sets: number ``i`` holds the elements ``kept[i]`` of set ``rows[i]``."""
     store = sets._store
-    fields = store.level(False)
-    if not store.named and all(field.kind == "number" for field in fields):
-        return np.array(sets._element_cells(store.element_positions()).numbers)
-    frame = sets._frame(fields).reset_index(drop=True)
-    # Plain values, because a categorical's dtype would differ from one call to the next.
-    return frame.astype({field.name: object for field in fields if field.kind == "category"})
-
-
-def densify(table: Any) -> Any:
-    if not is_sparse(table):
-        return table
-    check_column_count(table.shape[1])
-    check_densified_size(table.shape[0] * table.shape[1])
-    return table.toarray()
-
-
-def with_elements(sets: SetArray, table: Any, names: list[str] | None) -> SetArray:
-    """Return the same sets with other element columns, followed by the set-level features."""
-    store = sets._store
-    total = int(sets.sizes.sum())
-    if len(table) != total:
-        raise ValueError(
-            f"The transformer returned {len(table)} rows for {total} elements. It must return "
-            "one row for each element."
+    sizes = [len(elements) for elements in kept]
+    positions = np.concatenate(kept) + np.repeat(store.starts[rows], sizes)
+    stored = rows if store.rows is None else store.rows[rows]
+    blocks: dict[int, np.ndarray] = {}
+    for field in store.fields:
+        if id(field.block) not in blocks:
+            blocks[id(field.block)] = take_rows(
+                field.block, stored if field.set_level else positions
+            )
+    fields = tuple(field._replace(block=blocks[id(field.block)]) for field in store.fields)
+    return SetArray._wrap(
+        replace(
+            store,
+            fields=fields,
+            offsets=offsets_of(sizes),
+            flat=False,
+            ids=None,
+            origin=None,
+            mapping=None,
+            rows=None,
+            lineage=(),
         )
-    if is_frame(table):
-        fields = pack(read_named(open_frame(table))[0])
-    else:
-        array = np.asarray(table)
-        fields = read_block(array[:, None] if array.ndim == 1 else array)
-    fields += [field.holding(field.read(store.set_positions)) for field in store.level(True)]
-
-    given = [*(names or ()), *(field.name for field in store.level(True))]
-    named = names is not None and len(given) == len(fields)
-    if not named:
-        given = [f"x{j}" for j in range(len(fields))]
-    check_distinct(given)
-
-    origin = store.origin
-    if origin is None and store.rows is not None:
-        origin = pd.RangeIndex(store.offsets[-1])
-    store = replace(
-        store,
-        fields=tuple(field._replace(name=name) for field, name in zip(fields, given, strict=True)),
-        offsets=offsets_of(sets.sizes),
-        named=named,
-        ids=None if store.ids is None and store.rows is None else sets.ids,
-        origin=None if origin is None else origin[store.element_positions()],
-        mapping=None,
-        rows=None,
     )
-    return SetArray._wrap(store.check_values())
