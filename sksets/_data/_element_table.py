@@ -64,7 +64,7 @@ def with_elements(sets: SetArray, table: Any, names: list[str] | None) -> SetArr
         fields=tuple(field._replace(name=name) for field, name in zip(fields, given, strict=True)),
         offsets=offsets_of(sets.sizes),
         named=named,
-        ids=None if store.ids is None and store.rows is None else sets.ids,
+        ids=None if store.ids is None else sets.ids,
         origin=None if origin is None else origin[store.element_positions()],
         mapping=None,
         rows=None,

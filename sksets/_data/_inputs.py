@@ -181,6 +181,8 @@ def _read_array(array: np.ndarray) -> Store:
 
 def _read_series(series: Any) -> Store:
     found = _read_list_column(series, 0)
+    if found is None and getattr(series, "dtype", None) is np.dtype(object) and series.isna().all():
+        found = read_items([np.empty(0)] * len(series))
     if found is None:
         raise _one_dimensional()
     return replace(found, ids=row_labels(series))

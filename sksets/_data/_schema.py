@@ -123,6 +123,8 @@ def as_category(store: Store, column: Field, spellings: dict[str, str]) -> Field
 
 def align(store: Store, schema: Schema, owner: str) -> Store:
     """Return the store with the schema's columns, in its order, or refuse it."""
+    if not schema.flat and (store.flat or not store.offsets[-1]):
+        store = _complete_empty_sets(store, schema)
     if store.flat and not schema.flat:
         raise ValueError(
             f"X is a flat table of shape {(len(store), len(store.fields))}, but {owner} was "
@@ -138,13 +140,34 @@ def align(store: Store, schema: Schema, owner: str) -> Store:
     return replace(store, fields=fields, named=schema.named)
 
 
+def _complete_empty_sets(store: Store, schema: Schema) -> Store:
+    """Give sets that are all empty the element columns that their input could not show.
+
+    In a pandas frame, lists that are all None look like a flat table, and lists that are all
+    empty hide the fields of their structs.
+    """
+    set_names = {column.name for column in schema.columns if column.set_level}
+    features = [f for f in store.fields if f.set_level or (store.flat and f.name in set_names)]
+    kept = {feature.name for feature in features}
+    others = [f for f in store.fields if f.name not in kept]
+    if any(f.source != "blank" for f in others) or (store.flat and not others):
+        return store
+    if kept != set_names or (store.flat and not store.named):
+        return store
+    by_name = {f.name: f._replace(set_level=True) for f in features}
+    fields = [
+        by_name[c.name] if c.set_level else missing_field(c.name, "number", 0)
+        for c in schema.columns
+    ]
+    offsets = np.zeros_like(store.offsets)
+    return replace(store, fields=tuple(fields), offsets=offsets, flat=False, origin=None)
+
+
 def _match_columns(store: Store, schema: Schema, owner: str) -> Sequence[Field]:
     names = [column.name for column in schema.columns]
     given = [column.name for column in store.fields]
     if given == names:
         return store.fields
-    if not given and not store.sizes.any() and not any(c.set_level for c in schema.columns):
-        return [missing_field(name, "number", int(store.offsets[-1])) for name in names]
     # scikit-learn's convention for flat tables is to refuse another order.
     if store.named and set(given) == set(names) and not store.flat:
         by_name = dict(zip(given, store.fields, strict=True))

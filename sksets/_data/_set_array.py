@@ -49,6 +49,8 @@ class SetArray:
     """
 
     ndim = 2
+    # Pickles name the public path, which stays when private modules move.
+    __module__ = "sksets"
 
     def __init__(self, sets: Any) -> None:
         self._store: Store = sets._store if isinstance(sets, SetArray) else read_input(sets, "warn")
@@ -143,7 +145,7 @@ class SetArray:
 
     @property
     def ids(self) -> pd.Index:
-        """The key of each set, or its original position if the input had no keys."""
+        """The key of each set, or a running number if the input had no keys."""
         store = self._store
         ids = pd.RangeIndex(len(store.offsets) - 1) if store.ids is None else store.ids
         return ids[store.set_positions]

@@ -53,10 +53,12 @@ def _is_misordered(store: Store, index: pd.Index) -> bool:
     ids = store.ids[store.set_positions]
     if np.array_equal(np.asarray(index, dtype=object), np.asarray(ids, dtype=object)):
         return False
-    if not index.isin(store.ids).all():
-        return False
+    known = index.isin(store.ids)
     if index.dtype.kind not in "iu" or (index.name is not None and index.name == ids.name):
-        return True
+        # A fold of a pandas X knows only its own ids, and so only most of those of y.
+        return bool(known.mean() > 0.5)
+    if not known.all():
+        return False
     # Integers may be the positions of a default index, before or after splits and shuffles.
     labels = index.to_numpy()
     if any(np.array_equal(labels, places) for places in (np.arange(len(ids)), *store.lineage)):

@@ -19,7 +19,8 @@ from sksets._data import (
 )
 
 
-class ElementWise(MetaEstimatorMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+# scikit-learn's own output wrapping is off, because it would turn a SetArray into a data frame.
+class ElementWise(MetaEstimatorMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Apply a transformer to the elements of all sets, as if they were one table.
 
     Sets come out as a :class:`~sksets.SetArray` with the same sizes and ids, and a flat table
@@ -195,7 +196,7 @@ class ElementWise(MetaEstimatorMixin, TransformerMixin, BaseEstimator, auto_wrap
             y = np.repeat(y, sets.sizes, axis=0)
 
         for stale in ("transformer_", "feature_names_in_"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         self._schema = schema
         self._example = element_table(sets[[np.argmax(sets.sizes > 0)]])[:1].copy()
         self.n_features_in_ = len(schema.columns)

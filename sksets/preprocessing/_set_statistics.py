@@ -79,12 +79,12 @@ class SetStatistics(TransformerMixin, BaseEstimator):
         sets, self._schema = read_for_fit(
             X, categorical_features=self.categorical_features, owner=type(self).__name__
         )
-        self.categories_ = {}
+        self.categories_: dict[str, np.ndarray] = {}
         for set_level in (False, True):
             found = _frequent_levels(sets, set_level, self.max_categories)
             self.categories_.update(zip(self._names(set_level, "category"), found, strict=True))
         self.n_features_in_ = len(self._schema.columns)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if self._schema.named:
             self.feature_names_in_ = np.array(sets.columns, dtype=object)
         return self
