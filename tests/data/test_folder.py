@@ -1,0 +1,167 @@
+import json
+import pickle
+import shutil
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from sksets import SetArray, group_sets
+from sksets._data import _folder, fingerprints, permute_column, read_for_predict
+from tests.data.contents import contents, elements, every_type, fit
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+@pytest.fixture(scope="module")
+def X():
+    return every_type().group()[0]
+
+
+def test_a_saved_view_loads_unchanged(X, tmp_path):
+    view = X[[5, 1, 0, 5]]
+    view.save(tmp_path)
+    loaded = SetArray.load(tmp_path)
+    assert loaded._mapped
+    assert contents(loaded) == contents(view)
+    assert fit(loaded)[1] == fit(view)[1]
+    pd.testing.assert_frame_equal(loaded.to_frame(), view.to_frame())
+
+
+def test_pieces_add_up_to_the_whole(tmp_path):
+    pieces = [every_type(seed).group()[0] for seed in range(3)]
+    pieces = [pieces[0][[1]], pieces[1], pieces[0][[]], pieces[2][::-1]]
+    for piece in pieces:
+        piece.save(tmp_path, append=True)
+    loaded = SetArray.load(tmp_path)
+    assert contents(loaded) == [found for piece in pieces for found in contents(piece)]
+    assert list(loaded.ids) == [key for piece in pieces for key in piece.ids]
+
+
+def test_a_later_piece_may_widen_or_decide_a_column(tmp_path):
+    for columns in ({"n": [1], "c": [None]}, {"c": ["a"], "n": [0.5]}, {"n": [None], "c": ["b"]}):
+        SetArray([pd.DataFrame(columns)]).save(tmp_path, append=True)
+    assert elements(SetArray.load(tmp_path)) == [[[1, None]], [[0.5, "a"]], [[None, "b"]]]
+    assert len({file.stem for file in tmp_path.iterdir()}) == 2
+
+
+@pytest.mark.parametrize("columns", [{"m": [1]}, {"n": ["a"]}])
+def test_a_piece_with_other_columns_is_refused(tmp_path, columns):
+    SetArray([pd.DataFrame({"n": [1]})]).save(tmp_path)
+    with pytest.raises(ValueError, match="'n'"):
+        SetArray([pd.DataFrame(columns)]).save(tmp_path, append=True)
+    assert elements(SetArray.load(tmp_path)) == [[[1]]]
+
+
+@pytest.mark.parametrize("append", [False, True])
+def test_an_interrupted_save_leaves_the_earlier_sets(X, tmp_path, monkeypatch, append):
+    def fail(index):
+        raise OSError("disk full")
+
+    X.save(tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr(_folder, "index_to_json", fail)
+        with pytest.raises(OSError, match="disk full"):
+            X[::-1].save(tmp_path, append=append)
+    assert contents(SetArray.load(tmp_path)) == contents(X)
+    X[:1].save(tmp_path, append=True)
+    assert contents(SetArray.load(tmp_path)) == contents(X) + contents(X[:1])
+
+
+def test_saving_replaces_only_its_own_files(X, tmp_path):
+    (tmp_path / "notes.sizes").write_text("mine")
+    X.save(tmp_path)
+    count = len(list(tmp_path.iterdir()))
+    SetArray.load(tmp_path)[:2].save(tmp_path)
+    assert contents(SetArray.load(tmp_path)) == contents(X[:2])
+    assert len(list(tmp_path.iterdir())) == count
+    assert (tmp_path / "notes.sizes").read_text() == "mine"
+
+    (tmp_path / "sksets.json").write_text("mine")
+    with pytest.raises(ValueError, match="not written by SetArray.save"):
+        X.save(tmp_path)
+
+
+def test_any_truncated_or_missing_file_is_refused(X, tmp_path):
+    X.save(tmp_path)
+    for file in list(tmp_path.iterdir()):
+        whole = file.read_bytes()
+        file.write_bytes(whole[:-2])
+        with pytest.raises(ValueError, match="damaged"):
+            SetArray.load(tmp_path)
+        file.unlink()
+        with pytest.raises(OSError, match=file.name):
+            SetArray.load(tmp_path)
+        file.write_bytes(whole)
+
+
+def test_altered_files_are_refused(tmp_path):
+    SetArray([["a"], ["b", "a"]]).save(tmp_path)
+    for file in list(tmp_path.iterdir()):
+        whole = file.read_bytes()
+        file.write_bytes(whole.replace(b"1", b"2").replace(b"a", b"c").replace(b"\1", b"\2"))
+        with pytest.raises(ValueError, match="damaged"):
+            fit(SetArray.load(tmp_path))
+        file.write_bytes(whole)
+
+
+def test_a_newer_format_is_refused(X, tmp_path):
+    X.save(tmp_path)
+    manifest = tmp_path / "sksets.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 2}))
+    with pytest.raises(ValueError, match="Upgrade sksets"):
+        SetArray.load(tmp_path)
+
+
+def test_a_folder_is_never_read_into_memory_whole(tmp_path):
+    values = np.random.default_rng(0).integers(9, size=(50, 4000, 32)).astype(np.float32)
+    SetArray(values).save(tmp_path / "a")
+    tracemalloc.start()
+    view = SetArray.load(tmp_path / "a")[::-1]
+    sets, schema = fit(view, categorical_features=[3])
+    data = pickle.dumps(sets)
+    found = fingerprints(pickle.loads(data))
+    expected = fingerprints(read_for_predict(view, schema, owner="Model"))
+    permute_column(sets, 3, np.random.default_rng(0))
+    view.save(tmp_path / "b")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < values.nbytes / 3
+    assert len(data) < 10_000
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_a_pickle_by_path_survives_appending_but_not_replacing(X, tmp_path):
+    X.save(tmp_path)
+    data = pickle.dumps(SetArray.load(tmp_path)[:, ::2])
+    X.save(tmp_path, append=True)
+    assert contents(pickle.loads(data)) == contents(X[:, ::2])
+    X.save(tmp_path)
+    with pytest.raises(ValueError, match="were replaced"):
+        pickle.loads(data)
+
+
+def version_1_sets():
+    """The sets in the fixtures. The folder was written as X[:2], then X[2:] appended."""
+    orders = {
+        "customer": ["bo", "al", "bo", "di"],
+        "amount": np.float32([1.5, np.nan, 3.0, 4.25]),
+        "count": [1, 2, 3, 4],
+        "item": ["tea", "egg", None, "rice"],
+        "at": pd.date_range("2024-03-30", periods=4, tz="Europe/Paris"),
+        "wait": pd.to_timedelta([1, 2, None, 4], unit="h"),
+    }
+    customers = {"customer": ["al", "bo", "cy", "di"], "member": [True, False, True, True]}
+    return group_sets(pd.DataFrame(orders), "customer", sets=pd.DataFrame(customers))
+
+
+def test_a_version_1_folder_still_opens_and_grows(tmp_path):
+    expected = version_1_sets()
+    loaded = SetArray.load(FIXTURES / "set_folder_v1")
+    assert contents(loaded) == contents(expected)
+    pd.testing.assert_frame_equal(loaded.to_frame(), expected.to_frame())
+    folder = shutil.copytree(FIXTURES / "set_folder_v1", tmp_path / "copy")
+    expected.save(folder, append=True)
+    assert contents(SetArray.load(folder)) == contents(expected) * 2

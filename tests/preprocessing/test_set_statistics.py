@@ -1,0 +1,75 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from sklearn.utils import estimator_checks
+
+from sksets import group_sets
+from sksets.datasets import make_orders
+from sksets.preprocessing import SetStatistics, _set_statistics
+from tests.strategies import seeded, tables
+
+OUTPUT_CHECKS = [
+    "check_dataframe_column_names_consistency",
+    "check_get_feature_names_out_error",
+    "check_transformer_get_feature_names_out",
+    "check_transformer_get_feature_names_out_pandas",
+    "check_set_output_transform",
+    "check_set_output_transform_pandas",
+    "check_global_output_transform_pandas",
+    "check_set_output_transform_polars",
+    "check_global_set_output_transform_polars",
+]
+
+
+@pytest.mark.filterwarnings("ignore:X is a list of equally long lists")
+def test_passes_check_estimator():
+    estimator_checks.check_estimator(SetStatistics(), on_skip=None)
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+@pytest.mark.parametrize("check", OUTPUT_CHECKS)
+def test_passes_the_name_and_output_checks(check):
+    getattr(estimator_checks, check)("SetStatistics", SetStatistics())
+
+
+@pytest.mark.parametrize("chunk", [2**18, 30])
+def test_matches_pandas_groupby(monkeypatch, chunk):
+    monkeypatch.setattr(_set_statistics, "_CHUNK_CELLS", chunk)
+    orders, customers = make_orders(80, as_tables=True, random_state=0)
+    X = group_sets(orders, "customer", sets=customers)[::-1]
+    found = SetStatistics().set_output(transform="pandas").fit_transform(X)
+
+    orders["ordered_at"] = (orders["ordered_at"] - pd.Timestamp(0)).dt.total_seconds()
+    for name in ("rating", "ordered_at"):
+        groups = orders.groupby("customer")[name]
+        expected = groups.agg(["mean", "min", "max", "sum"]).assign(std=groups.std(ddof=0))
+        for statistic, values in expected.reindex(X.ids).fillna({"sum": 0}).items():
+            np.testing.assert_allclose(found[f"{name}_{statistic}"], values, atol=1e-12)
+    counts = pd.crosstab(orders["customer"], orders["category"]).reindex(X.ids, fill_value=0)
+    np.testing.assert_array_equal(found.filter(like="category_count"), counts)
+    np.testing.assert_array_equal(found["size"], counts.sum(axis=1))
+    np.testing.assert_array_equal(found["age"], customers["age"][::-1])
+    np.testing.assert_array_equal(found["plan_plus"], customers["plan"][::-1] == "plus")
+
+
+def test_only_frequent_training_categories_are_counted():
+    step = SetStatistics(max_categories=2).fit([["c", "c", "b"], ["a"]])
+    assert list(step.get_feature_names_out()) == ["size", "x0_count_a", "x0_count_c"]
+    assert step.transform([["new", "c", None, "b"]]).tolist() == [[4, 0, 1]]
+
+
+def test_names_stay_distinct():
+    step = SetStatistics().fit(pd.DataFrame({"a": [["x"]], "size": [3]}))
+    assert list(step.get_feature_names_out()) == ["size", "a_count_x", "size_"]
+
+
+@seeded(15)
+@given(tables())
+def test_a_set_is_summarised_alike_alone_and_in_any_library(drawn):
+    step = SetStatistics().fit(drawn.group()[0])
+    expected = step.transform(drawn.group()[0])
+    assert expected.shape[1] == len(step.get_feature_names_out())
+    other = drawn.group("polars")[0]
+    alone = np.vstack([step.transform(other[[i]]) for i in range(len(other))])
+    np.testing.assert_array_equal(alone, expected)
