@@ -105,7 +105,7 @@ def pack(fields: Sequence[Field], order: np.ndarray | None = None) -> list[Field
             span = slice(start, start + step)
             picked = span if rows is None else rows[span]
             for slot, column in enumerate(columns):
-                block[span, slot] = column[picked]
+                block[span, slot] = take_rows(column, picked)
         for slot, position in enumerate(group):
             packed[position] = fields[position]._replace(
                 block=block, slot=slot, keys=None, key_codes=None
