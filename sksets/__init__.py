@@ -1,3 +1,22 @@
-from sksets._data import SetArray, group_sets
+"""scikit-learn estimators for data where one sample is a set of rows."""
 
-__all__ = ["SetArray", "group_sets"]
+from sksets import datasets, nn, preprocessing
+from sksets._data import SetArray, group_sets
+from sksets._estimators import (
+    SetTransformerClassifier,
+    SetTransformerEncoder,
+    SetTransformerRegressor,
+)
+from sksets._version import __version__
+
+__all__ = [
+    "SetArray",
+    "SetTransformerClassifier",
+    "SetTransformerEncoder",
+    "SetTransformerRegressor",
+    "__version__",
+    "datasets",
+    "group_sets",
+    "nn",
+    "preprocessing",
+]

@@ -1,5 +1,6 @@
 """From the user's input to a checked ragged container. Nothing here knows about models."""
 
+from sksets._data._atomic import replacing
 from sksets._data._cells import Cells
 from sksets._data._element_table import densify, element_table, with_elements
 from sksets._data._elements import element_cells, row_hashes, subsets, windows
@@ -26,6 +27,7 @@ __all__ = [
     "read_for_fit",
     "read_for_predict",
     "read_sets",
+    "replacing",
     "row_hashes",
     "subsets",
     "windows",

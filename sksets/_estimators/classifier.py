@@ -1,0 +1,228 @@
+"""Classes and labels of sets."""
+
+import os
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import StrOptions
+
+from sksets._data import SetArray
+from sksets._estimators import targets
+from sksets._estimators.base import BaseSetTransformer
+from sksets._estimators.class_weights import class_weights, label_weights
+from sksets._estimators.parameters import CONSTRAINTS, Auto, with_shared_docs
+from sksets._training.objectives import Classes, Labels, Objective
+
+
+@with_shared_docs
+class SetTransformerClassifier(ClassifierMixin, BaseSetTransformer):
+    """Predict a class, or several labels, for each set.
+
+    A 1-D `y` holds classes of any type. A 2-D `y` of zeros and ones has one column per label.
+
+    Parameters
+    ----------
+    class_weight : dict, list of dict or "balanced", default=None
+        The weight of each class. With several labels, a dict with the keys 0 and 1 applies to
+        every label, and a list gives one such dict per label.
+    {parameters}
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The classes, or the positions of the labels.
+    {attributes}
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sksets import SetTransformerClassifier
+    >>> rng = np.random.default_rng(0)
+    >>> X = [rng.normal(size=(size, 2)) for size in [2, 3, 8, 9] * 10]
+    >>> y = ["few", "few", "many", "many"] * 10
+    >>> model = SetTransformerClassifier(n_estimators=1, random_state=0).fit(X, y)
+    >>> model.predict([rng.normal(size=(9, 2))]).tolist()
+    ['many']
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = CONSTRAINTS | {
+        "class_weight": [dict, list, StrOptions({"balanced"}), None]
+    }
+    _target_attributes = ("classes_", "_label_dtype")
+    class_weight: Any
+    classes_: np.ndarray
+    _label_dtype: str | None  # None for one class per set
+
+    def __init__(
+        self,
+        *,
+        class_weight: Any = None,
+        architecture: str = "auto",
+        block: str = "auto",
+        dim_hidden: int = 64,
+        num_heads: int = 4,
+        num_blocks: int | Auto = "auto",
+        num_inds: int = 8,
+        num_seeds: int = 1,
+        ln: bool | Auto = "auto",
+        dropout: float = 0.0,
+        n_estimators: int | Auto = "auto",
+        lr: float | Auto = "auto",
+        max_epochs: int | Auto = "auto",
+        batch_size: int | Auto = "auto",
+        weight_decay: float | Auto = "auto",
+        early_stopping: bool | Auto = "auto",
+        validation_fraction: float = 0.125,
+        warm_start: bool = False,
+        callbacks: list[Any] | None = None,
+        checkpoint_dir: str | os.PathLike[str] | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: int = 0,
+        categorical_features: Any = None,
+        max_set_size: int | Auto | None = "auto",
+        device: str | torch.device = "auto",
+        precision: str = "auto",
+        compile: bool = False,
+        n_jobs: int | None = None,
+    ):
+        self._store_parameters(locals())
+
+    def partial_fit(  # type: ignore[override]
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Train the networks for one epoch on these sets, at a steady learning rate.
+
+        The first call fixes the classes, and the scales and categories of the columns.
+
+        Parameters
+        ----------
+        X : collection of sets
+            The sets.
+        y : array-like of shape (n_sets,) or (n_sets, n_labels)
+            The class or labels of each set.
+        classes : array-like, default=None
+            Every class that will occur. By default, those in the first `y`.
+        sample_weight : array-like of shape (n_sets,), default=None
+            The weight of each set.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        with self._fitting():
+            first = not self.__sklearn_is_fitted__()
+            if classes is not None and first:
+                self._announced_classes = np.unique(classes)
+            elif classes is not None and self._label_dtype is None:
+                if not np.array_equal(np.unique(classes), self.classes_):
+                    raise ValueError(
+                        f"`classes={classes!r}` is not the same as on the first call, "
+                        f"{self.classes_!r}. Classes cannot change: call fit to start afresh."
+                    )
+            self._fit(X, y, sample_weight, first=first, incremental=True)
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Compute the logits.
+
+        Parameters
+        ----------
+        X : collection of sets
+            Sets with the columns seen in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_sets,) or (n_sets, n_classes)
+            For two classes, the log odds of ``classes_[1]``.
+        """
+        scores = self._explained(self._read(X))
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Compute log probabilities.
+
+        Parameters
+        ----------
+        X : collection of sets
+            Sets with the columns seen in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_sets, n_classes) or (n_sets, n_labels)
+            The logarithm of `predict_proba`.
+        """
+        scores = self._scores(self._read(X))
+        if self._label_dtype is None:
+            return scores.log_softmax(1).numpy()
+        return torch.nn.functional.logsigmoid(scores).numpy()
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Compute probabilities.
+
+        Parameters
+        ----------
+        X : collection of sets
+            Sets with the columns seen in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_sets, n_classes) or (n_sets, n_labels)
+            The probability of each class, or of each label's presence.
+        """
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict classes or labels.
+
+        Parameters
+        ----------
+        X : collection of sets
+            Sets with the columns seen in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_sets,) or (n_sets, n_labels)
+            The most probable class, or 1 for each label that is more probable than not.
+        """
+        scores = self._scores(self._read(X)).numpy()
+        if self._label_dtype is None:
+            return self.classes_[scores.argmax(1)]
+        return (scores > 0).astype(self._label_dtype)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _scores(self, sets: SetArray) -> torch.Tensor:
+        return self.net_.criterion_.scores(self._infer("outputs", sets))
+
+    def _explained(self, sets: SetArray) -> np.ndarray:
+        scores = self._scores(sets).numpy()
+        if self._label_dtype is not None:
+            return scores
+        return (
+            np.diff(scores) if len(self.classes_) == 2 else scores - scores.mean(1, keepdims=True)
+        )
+
+    def _read_target(self, y: Any, sets: SetArray, name: str, first: bool) -> np.ndarray:
+        labels = targets.as_labels(targets.read_target(y, sets, type(self).__name__, name))
+        if first:
+            announced = vars(self).pop("_announced_classes", None)
+            self._label_dtype = labels.dtype.name if labels.ndim == 2 else None
+            self.classes_ = targets.classes_of(labels, announced)
+        return targets.encode_labels(labels, self.classes_, self._label_dtype is not None)
+
+    def _weigh(self, y: np.ndarray | None, weights: np.ndarray) -> np.ndarray:
+        if y is None or y.ndim == 2 or self.class_weight is None:
+            return weights
+        return weights * class_weights(self.class_weight, self.classes_, y, weights)[y]
+
+    def _make_objective(self, y: np.ndarray, weights: np.ndarray) -> Objective:
+        if y.ndim == 1:
+            return Classes.fit(y, weights, len(self.classes_))
+        return Labels.fit(y, weights, label_weights(self.class_weight, y, weights))

@@ -1,0 +1,190 @@
+"""Embeddings of sets."""
+
+import os
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import StrOptions
+
+from sksets._data import SetArray
+from sksets._estimators import targets
+from sksets._estimators.base import BaseSetTransformer
+from sksets._estimators.parameters import CONSTRAINTS, POSITIVE, Auto, with_shared_docs
+from sksets._training.objectives import Classes, Labels, Objective, Values
+from sksets.preprocessing._encoding import Encoding
+from sksets.preprocessing._signatures import signatures
+
+_MAX_INTEGER_CLASSES = 30
+_SETS_FOR_SCALING = 2000
+
+
+@with_shared_docs
+class SetTransformerEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseSetTransformer):
+    """Turn each set into one vector, for any scikit-learn model to use.
+
+    With `y`, the vector is trained to predict it. Without, it is trained to describe the
+    distribution of the set's elements.
+
+    Parameters
+    ----------
+    n_components : int, default=32
+        Length of the vector.
+    target_type : {"auto", "classes", "values", "none"}, default="auto"
+        How to read `y`. "auto" takes text, booleans, columns of 0 and 1, and up to 30 distinct
+        whole numbers as classes, and other numbers as values. "none" ignores the `y` that a
+        pipeline passes.
+    {parameters}
+
+    Attributes
+    ----------
+    target_type_ : str
+        How `y` was read.
+    {attributes}
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sksets import SetTransformerEncoder
+    >>> rng = np.random.default_rng(0)
+    >>> X = [rng.normal(size=(rng.integers(1, 9), 2)) for _ in range(30)]
+    >>> SetTransformerEncoder(n_components=4, max_epochs=5).fit_transform(X).shape
+    (30, 4)
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = CONSTRAINTS | {
+        "n_components": [POSITIVE],
+        "target_type": [StrOptions({"auto", "classes", "values", "none"})],
+    }
+    _target_attributes = ("target_type_", "_classes", "_target_width")
+    n_components: int
+    target_type: str
+
+    def __init__(
+        self,
+        n_components: int = 32,
+        *,
+        target_type: str = "auto",
+        architecture: str = "auto",
+        block: str = "auto",
+        dim_hidden: int = 64,
+        num_heads: int = 4,
+        num_blocks: int | Auto = "auto",
+        num_inds: int = 8,
+        num_seeds: int = 1,
+        ln: bool | Auto = "auto",
+        dropout: float = 0.0,
+        n_estimators: int | Auto = "auto",
+        lr: float | Auto = "auto",
+        max_epochs: int | Auto = "auto",
+        batch_size: int | Auto = "auto",
+        weight_decay: float | Auto = "auto",
+        early_stopping: bool | Auto = "auto",
+        validation_fraction: float = 0.125,
+        warm_start: bool = False,
+        callbacks: list[Any] | None = None,
+        checkpoint_dir: str | os.PathLike[str] | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: int = 0,
+        categorical_features: Any = None,
+        max_set_size: int | Auto | None = "auto",
+        device: str | torch.device = "auto",
+        precision: str = "auto",
+        compile: bool = False,
+        n_jobs: int | None = None,
+    ):
+        self._store_parameters(locals())
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+    ) -> Self:
+        return super().fit(X, y, sample_weight, X_val=X_val, y_val=y_val)
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        return super().partial_fit(X, y, sample_weight)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Embed the sets.
+
+        Parameters
+        ----------
+        X : collection of sets
+            Sets with the columns seen in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_sets, n_components)
+            Centred on the training sets, with an average variance of 1.
+        """
+        return self._explained(self._read(X))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.net_.module_.spec.n_components
+
+    def _explained(self, sets: SetArray) -> np.ndarray:
+        return self._infer("embeddings", sets).numpy()
+
+    def _embedding_width(self) -> int:
+        return int(self.n_components)
+
+    def _read_target(self, y: Any, sets: SetArray, name: str, first: bool) -> np.ndarray | None:
+        if first:
+            unsupervised = self.target_type == "auto" and y is None
+            self.target_type_ = "none" if unsupervised else self.target_type
+            self._classes, self._target_width = np.empty(0), 0
+        elif name == "y" and self.n_components != self._n_features_out:
+            raise ValueError("n_components has changed. Call fit with warm_start=False.")
+        if self.target_type_ == "none":
+            return None
+        values = targets.read_target(y, sets, type(self).__name__, name)
+        values = values[:, 0] if values.shape[1:] == (1,) else values
+        if first:
+            self._target_width = 1 if values.ndim == 1 else values.shape[1]
+            if self.target_type_ == "auto":
+                self.target_type_ = "classes" if _looks_like_classes(values) else "values"
+        if self.target_type_ == "values":
+            return targets.check_width(targets.as_numbers(values), self._target_width)
+        labels = targets.as_labels(values)
+        if first:
+            self._classes = targets.classes_of(labels)
+        return targets.encode_labels(labels, self._classes, self._target_width > 1)
+
+    def _own_target(self, sets: SetArray, encoding: Encoding, seed: int) -> np.ndarray:
+        return signatures(sets, encoding, seed)
+
+    def _make_objective(self, y: np.ndarray, weights: np.ndarray) -> Objective:
+        if self.target_type_ != "classes":
+            return Values.fit(y, weights, min_scale=0.01 if self.target_type_ == "none" else 0)
+        if y.ndim == 1:
+            return Classes.fit(y, weights, len(self._classes))
+        return Labels.fit(y, weights, np.ones((2, y.shape[1])))
+
+    def _after_training(self, sets: SetArray) -> None:
+        model = self.net_.module_
+        embeddings = self._infer("embeddings", sets[:_SETS_FOR_SCALING]).to(model.embedding_scale)
+        model.embedding_center += embeddings.mean(0) * model.embedding_scale
+        spread = embeddings.var(0, correction=0).mean().sqrt()
+        model.embedding_scale *= spread if spread > 1e-3 else 1
+
+
+def _looks_like_classes(y: np.ndarray) -> bool:
+    if y.dtype.kind not in "iuf":
+        return True
+    distinct = np.unique(y)
+    if y.ndim == 2:
+        return bool(np.isin(distinct, (0, 1)).all())
+    return 1 < len(distinct) <= _MAX_INTEGER_CLASSES and bool((distinct % 1 == 0).all())

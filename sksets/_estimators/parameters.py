@@ -1,0 +1,143 @@
+"""The parameters that all three estimators share: their constraints and their documentation."""
+
+import os
+from numbers import Integral, Real
+from typing import Any, Literal, TypeVar
+
+import torch
+from sklearn.utils._param_validation import Interval, StrOptions
+
+Auto = Literal["auto"]
+_Class = TypeVar("_Class", bound=type)
+
+_AUTO = StrOptions({"auto"})
+POSITIVE = Interval(Integral, 1, None, closed="left")
+_COUNT = Interval(Integral, 0, None, closed="left")
+_NON_NEGATIVE = Interval(Real, 0, None, closed="left")
+
+CONSTRAINTS: dict[str, Any] = {
+    "architecture": [StrOptions({"auto", "paper"})],
+    "block": [StrOptions({"auto", "isab", "sab"})],
+    "dim_hidden": [POSITIVE],
+    "num_heads": [POSITIVE],
+    "num_blocks": [_COUNT, _AUTO],
+    "num_inds": [POSITIVE],
+    "num_seeds": [POSITIVE],
+    "ln": ["boolean", _AUTO],
+    "dropout": [Interval(Real, 0, 1, closed="left")],
+    "n_estimators": [POSITIVE, _AUTO],
+    "lr": [_NON_NEGATIVE, _AUTO],
+    "max_epochs": [_COUNT, _AUTO],
+    "batch_size": [POSITIVE, _AUTO],
+    "weight_decay": [_NON_NEGATIVE, _AUTO],
+    "early_stopping": ["boolean", _AUTO],
+    "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
+    "warm_start": ["boolean"],
+    "callbacks": [list, tuple, None],
+    "checkpoint_dir": [str, os.PathLike, None],
+    "random_state": ["random_state"],
+    "verbose": ["verbose"],
+    "categorical_features": ["array-like", None],
+    "max_set_size": [POSITIVE, _AUTO, None],
+    "device": [str, torch.device],
+    "precision": [StrOptions({"auto", "float32", "bfloat16"})],
+    "compile": ["boolean"],
+    "n_jobs": [Integral, None],
+}
+
+# These fix the shapes of the weights, so they cannot change when training continues.
+STRUCTURAL = (
+    "architecture",
+    "block",
+    "dim_hidden",
+    "num_heads",
+    "num_blocks",
+    "num_inds",
+    "num_seeds",
+    "ln",
+    "n_estimators",
+)
+
+_PARAMETERS = """architecture : {"auto", "paper"}, default="auto"
+        "auto" is a pre-norm Set Transformer that also counts, sums and takes extremes. "paper"
+        is exactly the published blocks.
+    block : {"auto", "isab", "sab"}, default="auto"
+        Attention through inducing points, at a cost linear in a set's size, or between all pairs
+        of elements. "auto" takes "sab" if no training set has more than 48 elements.
+    dim_hidden : int, default=64
+        Width of the network.
+    num_heads : int, default=4
+        Number of attention heads. It must divide `dim_hidden`.
+    num_blocks : int or "auto", default="auto"
+        Number of attention blocks. "auto" is 2, but none if every set has one element.
+    num_inds : int, default=8
+        Number of inducing points in each "isab" block.
+    num_seeds : int, default=1
+        Number of vectors that attention pooling gives.
+    ln : bool or "auto", default="auto"
+        Whether to use layer normalisation. "auto" does, except in the "paper" architecture.
+    dropout : float, default=0.0
+        Dropout on the pooled vectors.
+    n_estimators : int or "auto", default="auto"
+        Number of networks trained together and averaged. "auto" takes 1 to 8, more on small data.
+    lr : float or "auto", default="auto"
+        Peak learning rate.
+    max_epochs : int or "auto", default="auto"
+        Number of passes over the training sets, which the learning rate's schedule spans.
+    batch_size : int or "auto", default="auto"
+        Number of sets per training step.
+    weight_decay : float or "auto", default="auto"
+        Decoupled weight decay.
+    early_stopping : bool or "auto", default="auto"
+        Whether to use held-out sets to keep the best epoch, to calibrate, and to weigh in the
+        kernel path. "auto" does with 20 or more distinct sets, or with `X_val`.
+    validation_fraction : float, default=0.125
+        Share of the sets that each network holds out when there is no `X_val`.
+    warm_start : bool, default=False
+        Whether `fit` continues from the fitted weights.
+    callbacks : list of skorch callbacks, default=None
+        They are copied for each fit, and the copies are in ``net_.callbacks_``.
+    checkpoint_dir : str or path, default=None
+        A folder for a checkpoint after each epoch. A fit that was killed resumes from there when
+        it is run again with the same data and parameters.
+    random_state : int, RandomState instance or None, default=None
+        Seed for the weights, the batches and the held-out sets. No global generator is used.
+    verbose : int, default=0
+        1 shows progress, and 2 shows skorch's table.
+    categorical_features : list of str, int or bool, default=None
+        Number columns to read as categories: names, positions or a mask.
+    max_set_size : int, "auto" or None, default="auto"
+        In training, a larger set is sampled down to this size anew in each epoch. Prediction sees
+        every element. "auto" samples only if an epoch would be long, and never below 64.
+    device : str or torch.device, default="auto"
+        "cpu", "cuda" or "cuda:N". "auto" takes CUDA when present.
+    precision : {"auto", "float32", "bfloat16"}, default="auto"
+        "auto" trains in mixed bfloat16 where that is faster, and predicts in float32 for float32
+        input and in float64 otherwise. The other two apply to both.
+    compile : bool, default=False
+        Whether to train through ``torch.compile``.
+    n_jobs : int, default=None
+        Number of torch threads during a call. None leaves them as they are, and -1 takes all."""
+
+_ATTRIBUTES = """net_ : skorch.NeuralNet
+        The trained net. Its ``module_`` is the whole model.
+    history_ : skorch.history.History
+        One record per epoch, with "train_loss" and, if sets were held out, "valid_loss".
+    n_iter_ : int
+        Number of epochs run.
+    resolved_params_ : dict
+        The model's and the training's parameters, with each "auto" replaced by its value.
+    n_features_in_ : int
+        Number of columns, set-level features included.
+    feature_names_in_ : ndarray of str
+        Their names, if they had names."""
+
+
+def with_shared_docs(cls: _Class) -> _Class:
+    """Fill the two placeholders in a class's docstring."""
+    if cls.__doc__:
+        # Python 3.13 and later strip a docstring's indentation.
+        indent = "\n    " if "\n    Parameters" in cls.__doc__ else "\n"
+        for placeholder, text in (("{parameters}", _PARAMETERS), ("{attributes}", _ATTRIBUTES)):
+            cls.__doc__ = cls.__doc__.replace(placeholder, text.replace("\n    ", indent))
+    return cls

@@ -1,0 +1,140 @@
+"""Numbers from sets."""
+
+import os
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from sksets._data import SetArray
+from sksets._estimators import targets
+from sksets._estimators.base import BaseSetTransformer
+from sksets._estimators.parameters import CONSTRAINTS, Auto, with_shared_docs
+from sksets._training.objectives import Objective, Quantiles, Rates, Values
+
+
+@with_shared_docs
+class SetTransformerRegressor(RegressorMixin, BaseSetTransformer):
+    """Predict one or several numbers, of any scale, for each set.
+
+    Parameters
+    ----------
+    loss : {"squared_error", "absolute_error", "poisson", "quantile"}, default="squared_error"
+        What to estimate: the mean, the median, the mean of a count or rate, or a quantile.
+    quantile : float, default=0.5
+        The quantile to estimate with ``loss="quantile"``.
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sksets import SetTransformerRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = [rng.random((rng.integers(1, 9), 1)) for _ in range(100)]
+    >>> y = [elements.sum() for elements in X]
+    >>> model = SetTransformerRegressor(n_estimators=2, random_state=0).fit(X, y)
+    >>> model.predict([[[0.5], [0.7], [0.8]]]).round().tolist()
+    [2.0]
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = CONSTRAINTS | {
+        "loss": [StrOptions({"squared_error", "absolute_error", "poisson", "quantile"})],
+        "quantile": [Interval(Real, 0, 1, closed="neither")],
+    }
+    _target_attributes = ("_target_shape", "_fitted_loss")
+    loss: str
+    quantile: float
+
+    def __init__(
+        self,
+        *,
+        loss: str = "squared_error",
+        quantile: float = 0.5,
+        architecture: str = "auto",
+        block: str = "auto",
+        dim_hidden: int = 64,
+        num_heads: int = 4,
+        num_blocks: int | Auto = "auto",
+        num_inds: int = 8,
+        num_seeds: int = 1,
+        ln: bool | Auto = "auto",
+        dropout: float = 0.0,
+        n_estimators: int | Auto = "auto",
+        lr: float | Auto = "auto",
+        max_epochs: int | Auto = "auto",
+        batch_size: int | Auto = "auto",
+        weight_decay: float | Auto = "auto",
+        early_stopping: bool | Auto = "auto",
+        validation_fraction: float = 0.125,
+        warm_start: bool = False,
+        callbacks: list[Any] | None = None,
+        checkpoint_dir: str | os.PathLike[str] | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: int = 0,
+        categorical_features: Any = None,
+        max_set_size: int | Auto | None = "auto",
+        device: str | torch.device = "auto",
+        precision: str = "auto",
+        compile: bool = False,
+        n_jobs: int | None = None,
+    ):
+        self._store_parameters(locals())
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict the target.
+
+        Parameters
+        ----------
+        X : collection of sets
+            Sets with the columns seen in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_sets,) or (n_sets, n_outputs)
+            The predictions, shaped like the `y` seen in `fit`.
+        """
+        return self._explained(self._read(X)).reshape(-1, *self._target_shape)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        tags.target_tags.positive_only = self.loss == "poisson"
+        return tags
+
+    def _explained(self, sets: SetArray) -> np.ndarray:
+        return self.net_.criterion_.response(self._infer("outputs", sets)).numpy()
+
+    def _read_target(self, y: Any, sets: SetArray, name: str, first: bool) -> np.ndarray:
+        values = targets.read_target(y, sets, type(self).__name__, name)
+        loss = f"quantile {self.quantile}" if self.loss == "quantile" else self.loss
+        if first:
+            self._target_shape, self._fitted_loss = list(values.shape[1:]), loss
+        if loss != self._fitted_loss:
+            raise ValueError(
+                f"The loss is now {loss}, but the model was fitted with {self._fitted_loss}, so "
+                "training cannot continue from it. Call fit with warm_start=False."
+            )
+        values = targets.check_width(targets.as_numbers(values), int(np.prod(self._target_shape)))
+        if self.loss == "poisson" and (values < 0).any():
+            raise ValueError(
+                f"loss='poisson' needs non-negative targets, but {name} has {values.min():g} at "
+                f"position {values.min(1).argmin()}. Use another loss."
+            )
+        return values
+
+    def _make_objective(self, y: np.ndarray, weights: np.ndarray) -> Objective:
+        if self.loss == "squared_error":
+            return Values.fit(y, weights)
+        if self.loss != "poisson":
+            return Quantiles.at(y, weights, self.quantile if self.loss == "quantile" else 0.5)
+        if not y.any(0).all():
+            raise ValueError("loss='poisson' needs a positive target, but y is zero throughout.")
+        return Rates.of(y, weights)

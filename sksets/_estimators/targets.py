@@ -1,0 +1,148 @@
+"""Checking targets and weights."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils.validation import column_or_1d
+
+from sksets._data import SetArray, check_target_alignment
+
+
+def read_target(y: Any, sets: SetArray, owner: str, name: str = "y") -> np.ndarray:
+    """A dense array with one complete row per set."""
+    if y is None:
+        raise ValueError(f"{owner} requires {name} to be passed, but the target {name} is None.")
+    check_target_alignment(sets, y, name)
+    values = y.toarray() if sparse.issparse(y) else np.asarray(y)
+    if values.dtype.kind in "US" and isinstance(y, list | tuple):
+        _refuse_missing(np.asarray(y, dtype=object), sets, name)  # before NaN reads as "nan"
+    if values.ndim not in (1, 2) or 0 in values.shape[1:]:
+        raise ValueError(
+            f"{name} has shape {values.shape}. Pass one value, or one row of values, per set."
+        )
+    _check_length(values, sets, name)
+    _refuse_missing(values, sets, name)
+    if values.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported in {name}. Pass real numbers.")
+    if values.dtype.kind == "O":
+        inferred = pd.Series(values.ravel()).infer_objects()
+        if inferred.dtype.kind in "biuf":
+            values = inferred.to_numpy().reshape(values.shape)
+    if values.dtype.kind == "f":
+        _refuse(np.isinf(values), sets, f"{name} contains infinity", "Drop or correct that set.")
+    return values
+
+
+def as_numbers(y: np.ndarray) -> np.ndarray:
+    """(n_sets, n_outputs) in float64."""
+    if y.dtype.kind not in "mM":
+        try:
+            numbers = y.astype(np.float64).reshape(len(y), -1)
+        except (TypeError, ValueError):
+            pass
+        else:
+            if np.isfinite(numbers).all():
+                return numbers
+    raise ValueError(
+        f"y must hold finite numbers, but it holds values such as {y.flat[0]!r}. Convert them, or "
+        "use SetTransformerClassifier for labels."
+    )
+
+
+def as_labels(y: np.ndarray) -> np.ndarray:
+    """One class per set as a 1-D array, or a 2-D array of zeros and ones."""
+    if y.ndim == 2 and y.shape[1] == 1:
+        y = column_or_1d(y, warn=True)
+    if y.ndim == 2:
+        if y.dtype.kind not in "biuf" or not np.isin(y, (0, 1)).all():
+            raise ValueError(
+                "Unknown label type: a 2-D y must hold only 0 and 1, one column per label. For "
+                "several multiclass targets, use sklearn's MultiOutputClassifier."
+            )
+    elif y.dtype.kind == "f" and (y != y.round()).any():
+        raise ValueError(
+            "Unknown label type: continuous. Pass class labels, or use SetTransformerRegressor."
+        )
+    elif y.dtype.kind == "O":
+        kinds = {type(label) for label in y}
+        if kinds & {list, tuple, set, np.ndarray}:
+            raise ValueError(
+                "Unknown label type: y holds a collection for each set. Convert it with "
+                "sklearn's MultiLabelBinarizer."
+            )
+        if len({issubclass(kind, str) for kind in kinds}) > 1:
+            raise ValueError("Unknown label type: y mixes text and other values. Use one type.")
+    return y
+
+
+def classes_of(y: np.ndarray, announced: np.ndarray | None = None) -> np.ndarray:
+    if y.ndim == 2:
+        return np.arange(y.shape[1])
+    classes = np.unique(y) if announced is None else announced
+    if len(classes) < 2:
+        raise ValueError(
+            f"y has only one class, {classes.tolist()}, so there is nothing to tell apart. Pass "
+            "sets of at least two classes."
+        )
+    return classes
+
+
+def encode_labels(y: np.ndarray, classes: np.ndarray, multilabel: bool) -> np.ndarray:
+    """Class indices, or zeros and ones for several labels."""
+    if multilabel:
+        return check_width(y, len(classes)).astype(np.int64)
+    if y.ndim != 1:
+        raise ValueError(f"y has {y.shape[1]} columns, but the model has one class per set.")
+    indices = pd.Index(classes, dtype=object).get_indexer(pd.Index(y, dtype=object))
+    if (indices < 0).any():
+        raise ValueError(
+            f"The label {y[indices < 0][:1].tolist()[0]!r} is not among the model's classes, "
+            f"{classes[:20].tolist()}. Fit afresh on data that has it, or list it in `classes` on "
+            "the first call to partial_fit."
+        )
+    return indices.astype(np.int64)
+
+
+def check_width(y: np.ndarray, expected: int) -> np.ndarray:
+    width = 1 if y.ndim == 1 else y.shape[1]
+    if width != expected:
+        raise ValueError(f"y has {width} columns, but the model has {expected}. Fit it afresh.")
+    return y
+
+
+def read_weights(sample_weight: Any, sets: SetArray) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(len(sets))
+    check_target_alignment(sets, sample_weight, "sample_weight")
+    weights = np.asarray(sample_weight).astype(np.float64)
+    if weights.ndim == 0:
+        weights = np.full(len(sets), weights)
+    if weights.ndim != 1:
+        raise ValueError(f"sample_weight has shape {weights.shape}. Pass one weight per set.")
+    _check_length(weights, sets, "sample_weight")
+    invalid = ~np.isfinite(weights) | (weights < 0)
+    _refuse(
+        invalid, sets, "sample_weight is negative, NaN or infinite", "Use weights of 0 or more."
+    )
+    return weights
+
+
+def _check_length(values: np.ndarray, sets: SetArray, name: str) -> None:
+    if len(values) != len(sets):
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: there are {len(sets)} "
+            f"sets, but {name} has length {len(values)}. Pass one entry per set, not per element."
+        )
+
+
+def _refuse_missing(values: np.ndarray, sets: SetArray, name: str) -> None:
+    problem = f"{name} contains NaN or another missing value"
+    _refuse(pd.isna(values), sets, problem, "Drop the sets that have no target.")
+
+
+def _refuse(found: np.ndarray, sets: SetArray, problem: str, fix: str) -> None:
+    if found.any():
+        position = int(found.reshape(len(found), -1).any(1).argmax())
+        raise ValueError(f"{problem} for set {sets.ids[[position]].tolist()[0]!r}. {fix}")

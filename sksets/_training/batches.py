@@ -1,0 +1,101 @@
+"""The dataset and the iterator that the skorch net reads."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import skorch
+import torch
+from torch import Tensor
+
+from sksets._training.distributed import ALONE, Team
+from sksets._training.hardware import send
+from sksets._training.sources import Source
+from sksets.nn._batch import SetBatch
+
+_EVALUATION_ELEMENTS = 2**15
+
+
+class SetDataset(skorch.dataset.Dataset):
+    """Some sets of a source, their targets, and their (n_members, n_sets) weights."""
+
+    def __init__(self, source: Source, rows: np.ndarray, y: np.ndarray, weights: np.ndarray):
+        self.source, self.rows, self.y = source, rows, y
+        self.weights = weights.astype(np.float32)
+        self.sizes = source.sizes[rows]
+        self.validation: SetDataset | None = None
+
+    @property
+    def X(self) -> "SetDataset":
+        """What skorch's scoring callbacks pass back to the net."""
+        return self
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, position: int) -> tuple[SetBatch, Any]:
+        return self.source.batch(self.rows[[position]]), self.y[position]
+
+    def batch(
+        self, positions: np.ndarray, cap: int | None = None, rng: np.random.Generator | None = None
+    ) -> tuple[SetBatch, Tensor]:
+        batch = self.source.batch(self.rows[positions], cap, rng)
+        batch.weights = send(self.weights[:, positions], batch.sizes.device)
+        return batch, send(self.y[positions], batch.sizes.device)
+
+
+class TrainingBatches:
+    """Random batches, each sorted by size.
+
+    Drawing sets of similar size into one batch would also save padding, but it biases the steps
+    when size predicts the target. An epoch's draws depend only on the seed and its number.
+    """
+
+    def __init__(
+        self,
+        dataset: SetDataset,
+        batch_size: int,
+        cap: int | None,
+        seed: int,
+        first_epoch: int,
+        device: torch.device,
+        team: Team = ALONE,
+    ):
+        self.dataset, self.batch_size, self.cap = dataset, batch_size, cap
+        self.seed, self.epoch, self.device, self.team = seed, first_epoch, device, team
+
+    def __len__(self) -> int:
+        return -(-len(self.dataset) // self.batch_size)
+
+    def __iter__(self) -> Iterator[tuple[SetBatch, Tensor]]:
+        dataset, team = self.dataset, self.team
+        order = np.random.default_rng([self.seed, self.epoch]).permutation(len(dataset))
+        rng = np.random.default_rng([self.seed, self.epoch, team.rank + 1])
+        generator = torch.Generator(self.device if self.device.type == "cuda" else "cpu")
+        generator.manual_seed(int(rng.integers(2**63)))
+        self.epoch += 1
+        for positions in np.array_split(order, len(self)):
+            positions = positions[dataset.sizes[positions].argsort(kind="stable")]
+            mine = positions[team.rank :: team.size]
+            # A rank with no set still takes the step, on a set of no weight.
+            batch, y = dataset.batch(mine if len(mine) else positions[:1], self.cap, rng)
+            if team.size > 1 and batch.weights is not None:
+                batch.weights = batch.weights * (len(mine) * team.size / len(positions))
+            batch.training, batch.generator = True, generator
+            yield batch, y
+
+
+class EvaluationBatches:
+    """Every set once, with all its elements, in ascending `order` of size."""
+
+    def __init__(self, dataset: SetDataset):
+        self.dataset = dataset
+        self.order = dataset.sizes.argsort(kind="stable")
+        filled = np.maximum(dataset.sizes[self.order], 1).cumsum() // _EVALUATION_ELEMENTS
+        self.parts = np.split(self.order, np.flatnonzero(np.diff(filled)) + 1)
+
+    def __len__(self) -> int:
+        return len(self.parts)
+
+    def __iter__(self) -> Iterator[tuple[SetBatch, Tensor]]:
+        return map(self.dataset.batch, self.parts)

@@ -1,0 +1,246 @@
+"""The skorch net that every estimator trains through."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import skorch
+import torch
+from skorch.callbacks import Callback, EarlyStopping, EpochTimer, LRScheduler, PrintLog
+from skorch.utils import TeeGenerator
+from torch import Tensor, nn
+
+from sksets._training.batches import EvaluationBatches, SetDataset, TrainingBatches
+from sksets._training.distributed import ALONE, Team, gradient_sync
+from sksets._training.layout import Limits
+from sksets._training.objectives import Classes, Labels
+from sksets._training.optimizer import parameter_groups, schedule
+from sksets.nn._batch import SetBatch
+from sksets.nn._precision import mixed_precision
+
+_MAX_GRADIENT_NORM = 1.0
+_STEADY_LR_SHARE = 0.3
+
+
+class StopTraining(Exception):
+    """Raised by a callback to end training in good order."""
+
+
+@dataclass
+class Run:
+    """What holds for one call of fit or partial_fit."""
+
+    module: nn.Module  # the net's, perhaps wrapped for several processes
+    limits: Limits
+    seed: int = 0
+    first_epoch: int = 0
+    scheduled: bool = True
+    max_set_size: int | None = None
+    bfloat16: bool = False
+    team: Team = ALONE
+    # The last validation pass: outputs of the members that held each set out, targets, weights.
+    validated: list[Tensor] = field(default_factory=list)
+
+
+class SetNet(skorch.NeuralNet):
+    """A net whose step reads whole batches of sets and never waits for the device.
+
+    Losses enter the history at the end of each epoch, or after each batch if a callback listens
+    for batches. Ctrl-C is not swallowed.
+    """
+
+    run_: Run | None = None
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """Class indices, for scoring callbacks."""
+        if not self._classifies():
+            raise AttributeError("This net has no classes.")
+        return np.arange(len(self.criterion.base))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "classifier" if self._classifies() else "regressor"
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"run_": None}
+
+    def get_default_callbacks(self) -> list[tuple[str, Callback]]:
+        return [("epoch_timer", EpochTimer()), ("print_log", PrintLog())]
+
+    def initialize_optimizer(self, *args: Any) -> "SetNet":
+        settings = {"lr": self.lr} | self.get_params_for("optimizer")
+        self.optimizer_ = self.optimizer(parameter_groups(self.module_), **settings)
+        return self
+
+    def get_split_datasets(
+        self, X: SetDataset, y: Any = None, **fit_params: Any
+    ) -> tuple[Any, Any]:
+        return X, X.validation
+
+    def get_iterator(self, dataset: SetDataset, training: bool = False) -> Any:
+        run = self.run_
+        if not training or run is None:
+            return EvaluationBatches(dataset)
+        return TrainingBatches(
+            dataset,
+            self.batch_size,
+            run.max_set_size,
+            run.seed,
+            len(self.history),
+            torch.device(self.device),
+            run.team,
+        )
+
+    def partial_fit(self, X: SetDataset, y: Any = None, **fit_params: Any) -> "SetNet":
+        self.notify("on_train_begin", X=X, y=y)
+        try:
+            self.fit_loop(X, y, **fit_params)
+        except StopTraining:
+            pass
+        self.notify("on_train_end", X=X, y=y)
+        self._set_training(False)
+        return self
+
+    def notify(self, method_name: str, **cb_kwargs: Any) -> None:
+        """Give every callback its turn, then stop if skorch's EarlyStopping asked for it."""
+        getattr(self, method_name)(self, **cb_kwargs)
+        stop = False
+        for _, callback in self.callbacks_:
+            try:
+                getattr(callback, method_name)(self, **cb_kwargs)
+            except StopTraining:
+                stop = True
+            except KeyboardInterrupt:
+                if not isinstance(callback, EarlyStopping):
+                    raise
+                stop = True
+        if stop:
+            raise StopTraining
+
+    def run_single_epoch(
+        self, iterator: Any, training: bool, prefix: str, step_fn: Callable[..., Any], **_: Any
+    ) -> None:
+        if iterator is None:
+            return
+        run = self._run()
+        self._set_training(training)
+        listened = self._listens_to("on_batch_end")
+        scheduled = training and not any(isinstance(c, LRScheduler) for _, c in self.callbacks_)
+        losses, masses, validated = [], [], []
+        for position, batch in enumerate(iterator):
+            if scheduled:
+                self._set_lr((position + 0.5) / len(iterator))
+            self.notify("on_batch_begin", batch=batch, training=training)
+            step = step_fn(batch)
+            sets, y = batch
+            losses.append(step["loss"])
+            masses.append(len(sets))
+            self.history.record_batch(f"{prefix}_batch_size", len(sets))
+            if not training:
+                validated.append((step["y_pred"], y, sets.weights.mean(0)))
+            if listened:
+                self.history.record_batch(f"{prefix}_loss", step["loss"].item())
+                self.notify("on_batch_end", batch=batch, training=training, **step)
+        if not training:
+            run.validated = [torch.cat(parts) for parts in zip(*validated, strict=True)]
+        self._record_epoch(prefix, torch.stack(losses).tolist(), masses)
+
+    def train_step(self, batch: tuple[SetBatch, Tensor], **_: Any) -> dict[str, Tensor]:
+        run, (sets, y) = self._run(), batch
+        self.optimizer_.zero_grad()
+        pieces = list(sets.pieces(run.limits.piece))
+        losses, outputs = [], []
+        for rows, piece in pieces:
+            with gradient_sync(run.module, piece is pieces[-1][1]):
+                members = self.infer(piece)
+                loss = self.get_loss(members, y[rows], piece) * (len(piece) / len(sets))
+                loss.backward()
+            losses.append(loss.detach())
+            outputs.append(members.detach().mean(0))
+        if self._listens_to("on_grad_computed"):
+            named = TeeGenerator(self.get_all_learnable_params())
+            self.notify("on_grad_computed", named_parameters=named, batch=batch, training=True)
+        parameters = [p for group in self.optimizer_.param_groups for p in group["params"]]
+        nn.utils.clip_grad_norm_(parameters, _MAX_GRADIENT_NORM)
+        self.optimizer_.step()
+        return {"loss": torch.stack(losses).sum(), "y_pred": torch.cat(outputs)}
+
+    @torch.no_grad()
+    def validation_step(self, batch: tuple[SetBatch, Tensor], **_: Any) -> dict[str, Tensor]:
+        sets, y = batch
+        assert sets.weights is not None
+        judges = (sets.weights > 0).float()[..., None]
+        outputs = (self.infer(sets) * judges).sum(0) / judges.sum(0).clamp(min=1)
+        return {"loss": self.get_loss(outputs, y, sets), "y_pred": outputs}
+
+    def infer(self, x: SetBatch, **_: Any) -> Tensor:
+        run = self._run()
+        with mixed_precision(x.sizes.device, run.bfloat16):
+            return (run.module if x.training else self.module_)(x)
+
+    def get_loss(
+        self, y_pred: Tensor, y_true: Tensor, X: Any = None, training: bool = False
+    ) -> Any:
+        losses = self.criterion_.losses(y_pred, y_true)
+        return (losses if X is None else losses * X.weights).mean()
+
+    def forward_iter(
+        self, X: SetDataset, training: bool = False, device: Any = "cpu"
+    ) -> Iterator[Any]:
+        batches = EvaluationBatches(X)
+        with torch.no_grad():
+            outputs = torch.cat([self.module_.predict(sets) for sets, _ in batches])
+        yield outputs.to(device)[batches.order.argsort()]
+
+    def predict_proba(self, X: SetDataset) -> np.ndarray:
+        outputs = torch.cat([part.cpu() for part in self.forward_iter(X)])
+        return self.criterion_.response(outputs).numpy()
+
+    def predict(self, X: SetDataset) -> np.ndarray:
+        response = self.predict_proba(X)
+        if isinstance(self.criterion_, Classes):
+            return response.argmax(1)
+        return (response > 0.5).astype(int) if self._classifies() else response
+
+    def _run(self) -> Run:
+        if self.run_ is None:
+            raise ValueError(
+                "This net trains only through its estimator. Call the estimator's fit."
+            )
+        return self.run_
+
+    def _classifies(self) -> bool:
+        return isinstance(self.criterion, Classes | Labels)
+
+    def _listens_to(self, hook: str) -> bool:
+        idle = getattr(Callback, hook)
+        return any(getattr(type(c), hook, None) is not idle for _, c in self.callbacks_)
+
+    def _set_lr(self, epoch_progress: float) -> None:
+        run, share = self._run(), _STEADY_LR_SHARE
+        if run.scheduled:
+            # A callback may have loaded a longer history, from which the schedule starts over.
+            done = (len(self.history) - 1 - run.first_epoch) % self.max_epochs
+            share = schedule((done + epoch_progress) / self.max_epochs)
+        for group in self.optimizer_.param_groups:
+            group["lr"] = self.lr * share
+
+    def _record_epoch(self, prefix: str, losses: list[float], sizes: list[int]) -> None:
+        name, history = f"{prefix}_loss", self.history
+        for record, loss in zip(history[-1]["batches"][-len(losses) :], losses, strict=True):
+            record[name] = loss
+        loss = self._run().team.from_first(float(np.average(losses, weights=sizes)))
+        if not math.isfinite(loss):
+            raise ValueError(
+                f"The {'training' if prefix == 'train' else 'validation'} loss became NaN or "
+                f"infinite in epoch {len(history)}: training diverged. Lower lr (now {self.lr:g}) "
+                "or weight_decay, and check y for extreme values."
+            )
+        best = min((epoch[name] for epoch in history if name in epoch), default=math.inf)
+        history.record(name, loss)
+        history.record(f"{name}_best", loss < best)
+        history.record(f"{prefix}_batch_count", len(losses))

@@ -1,0 +1,103 @@
+"""Turning "auto" parameters into values, from a few facts about the training sets."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import torch
+
+from sksets._training.hardware import has_fast_bfloat16
+
+_LARGEST_SET_FOR_SAB = 48
+_MIN_SETS_TO_HOLD_OUT = 20
+_SET_OVERHEAD = 8  # what a set costs beyond its elements, in elements
+_MIN_SAMPLED_SIZE = 64
+_EPOCHS_PER_MEMBER = 20
+_MIN_EPOCHS, _MAX_EPOCHS = 12, 30
+_MIN_STEPS = 60
+_MAX_MEMBERS = 8
+_MIN_BFLOAT16_PRODUCT = 2**22  # multiplications in one layer, per batch
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The estimator's parameters, with no "auto" left."""
+
+    architecture: str
+    block: str
+    dim_hidden: int
+    num_heads: int
+    num_blocks: int
+    num_inds: int
+    num_seeds: int
+    ln: bool
+    dropout: float
+    n_estimators: int
+    lr: float
+    max_epochs: int
+    batch_size: int
+    weight_decay: float
+    early_stopping: bool
+    validation_fraction: float
+    max_set_size: int | None
+    precision: str
+    compile: bool
+
+
+def resolve_recipe(
+    params: Mapping[str, Any],
+    sizes: np.ndarray,
+    n_columns: int,
+    has_validation: bool,
+    device: torch.device,
+) -> Recipe:
+    values = {field.name: _plain(params[field.name]) for field in fields(Recipe)}
+
+    def resolve(name: str, default: Any) -> Any:
+        if values[name] == "auto":
+            values[name] = default
+        return values[name]
+
+    paper = values["architecture"] == "paper"
+    n_sets, largest = len(sizes), int(sizes.max())
+    resolve("block", "sab" if largest <= _LARGEST_SET_FOR_SAB else "isab")
+    resolve("num_blocks", 2 if paper or largest > 1 else 0)
+    resolve("ln", not paper)
+    resolve("lr", 1e-3 if paper else 3e-3)
+    resolve("weight_decay", 0.01 if paper else 0.2)
+    resolve("early_stopping", has_validation or n_sets >= _MIN_SETS_TO_HOLD_OUT)
+    batch_size = resolve("batch_size", min(512, max(32, round(0.8 * n_sets**0.5))))
+
+    budget = _work_budget(n_sets) / (1 + n_columns / 500)
+    cap = resolve("max_set_size", None if paper else _affordable_size(sizes, budget / _MIN_EPOCHS))
+    elements = float(np.minimum(sizes, cap or largest).sum())
+    passes = budget / (elements + _SET_OVERHEAD * n_sets)
+    affordable = min(_MAX_MEMBERS, max(1, round(passes / _EPOCHS_PER_MEMBER)))
+    members = resolve("n_estimators", 1 if paper else affordable)
+    epochs = min(_MAX_EPOCHS, max(_MIN_EPOCHS, round(passes / (1 if paper else affordable))))
+    resolve("max_epochs", max(epochs, math.ceil(_MIN_STEPS / math.ceil(n_sets / batch_size))))
+
+    product = elements * min(1, batch_size / n_sets) * members * values["dim_hidden"] ** 2
+    worthwhile = device.type == "cuda" or product >= _MIN_BFLOAT16_PRODUCT
+    resolve("precision", "bfloat16" if worthwhile and has_fast_bfloat16(device) else "float32")
+    return Recipe(**values)
+
+
+def _work_budget(n_sets: int) -> float:
+    """Elements to process in a fit, over all members and epochs."""
+    return 13_000 * n_sets**0.7
+
+
+def _affordable_size(sizes: np.ndarray, elements_per_epoch: float) -> int | None:
+    """The largest limit on a set's size that keeps an epoch within its budget, if one is needed."""
+    ordered = np.sort(sizes)
+    room = elements_per_epoch - _SET_OVERHEAD * len(sizes)
+    limits = (room - (ordered.cumsum() - ordered)) / np.arange(len(sizes), 0, -1)
+    limit = max(_MIN_SAMPLED_SIZE, int(limits.max()))
+    return limit if limit < ordered[-1] else None
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
