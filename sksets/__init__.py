@@ -1,12 +1,13 @@
 """scikit-learn estimators for data where one sample is a set of rows."""
 
-from sksets import datasets, nn, preprocessing
+from sksets import datasets, inspection, nn, plot, preprocessing
 from sksets._data import SetArray, group_sets
 from sksets._estimators import (
     SetTransformerClassifier,
     SetTransformerEncoder,
     SetTransformerRegressor,
 )
+from sksets._persistence import load, save
 from sksets._version import __version__
 
 __all__ = [
@@ -17,6 +18,10 @@ __all__ = [
     "__version__",
     "datasets",
     "group_sets",
+    "inspection",
+    "load",
     "nn",
+    "plot",
     "preprocessing",
+    "save",
 ]

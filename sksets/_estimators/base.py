@@ -137,14 +137,14 @@ class BaseSetTransformer(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         """Parameters, and the model as plain values that do not depend on our classes."""
-        own = {name: value for name, value in vars(self).items() if name not in _DERIVED}
+        own = {name: value for name, value in self.__dict__.items() if name not in _DERIVED}
         model = self._fitted.to_state() if self.__sklearn_is_fitted__() else None
         return {"format": FORMAT_VERSION, "attributes": own, "model": model}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_version(state["format"])
         # Parameters added since the pickle was written take their defaults.
-        vars(self).update(BaseSetTransformer._defaults(type(self)) | state["attributes"])
+        self.__dict__.update(BaseSetTransformer._defaults(type(self)) | state["attributes"])
         if state["model"] is not None:
             try:
                 device = resolve_device(self.device)
@@ -154,7 +154,7 @@ class BaseSetTransformer(BaseEstimator):
 
     @staticmethod
     def _defaults(cls: type) -> dict[str, Any]:
-        owner = next(c for c in cls.__mro__ if c.__module__.startswith("sksets."))
+        owner = next(c for c in cls.__mro__ if c.__module__ == "sksets")
         return vars(owner())
 
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
@@ -170,8 +170,8 @@ class BaseSetTransformer(BaseEstimator):
             with threads(self.n_jobs), torch.inference_mode(False), torch.enable_grad():
                 yield
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
 
     def _check_parameters(self) -> None:
@@ -295,7 +295,7 @@ class BaseSetTransformer(BaseEstimator):
         self.n_iter_ = len(fitted.net.history)
         self.resolved_params_ = asdict(fitted.recipe)
         self.n_features_in_ = len(fitted.schema.columns)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if fitted.schema.named:
             self.feature_names_in_ = np.array([c.name for c in fitted.schema.columns], dtype=object)
 

@@ -117,12 +117,11 @@ class SetTransformerClassifier(ClassifierMixin, BaseSetTransformer):
             first = not self.__sklearn_is_fitted__()
             if classes is not None and first:
                 self._announced_classes = np.unique(classes)
-            elif classes is not None and self._label_dtype is None:
-                if not np.array_equal(np.unique(classes), self.classes_):
-                    raise ValueError(
-                        f"`classes={classes!r}` is not the same as on the first call, "
-                        f"{self.classes_!r}. Classes cannot change: call fit to start afresh."
-                    )
+            elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+                raise ValueError(
+                    f"`classes={classes!r}` is not the same as on the first call, "
+                    f"{self.classes_!r}. Classes cannot change: call fit to start afresh."
+                )
             self._fit(X, y, sample_weight, first=first, incremental=True)
         return self
 
@@ -212,7 +211,7 @@ class SetTransformerClassifier(ClassifierMixin, BaseSetTransformer):
     def _read_target(self, y: Any, sets: SetArray, name: str, first: bool) -> np.ndarray:
         labels = targets.as_labels(targets.read_target(y, sets, type(self).__name__, name))
         if first:
-            announced = vars(self).pop("_announced_classes", None)
+            announced = self.__dict__.pop("_announced_classes", None)
             self._label_dtype = labels.dtype.name if labels.ndim == 2 else None
             self.classes_ = targets.classes_of(labels, announced)
         return targets.encode_labels(labels, self.classes_, self._label_dtype is not None)

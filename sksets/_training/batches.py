@@ -74,13 +74,14 @@ class TrainingBatches:
         generator = torch.Generator(self.device if self.device.type == "cuda" else "cpu")
         generator.manual_seed(int(rng.integers(2**63)))
         self.epoch += 1
-        for positions in np.array_split(order, len(self)):
+        full = min(self.batch_size, len(order))
+        for positions in np.split(order, range(full, len(order), full)):
             positions = positions[dataset.sizes[positions].argsort(kind="stable")]
             mine = positions[team.rank :: team.size]
             # A rank with no set still takes the step, on a set of no weight.
             batch, y = dataset.batch(mine if len(mine) else positions[:1], self.cap, rng)
-            if team.size > 1 and batch.weights is not None:
-                batch.weights = batch.weights * (len(mine) * team.size / len(positions))
+            # A set counts the same in a short last batch, and on any number of ranks.
+            batch.share = len(mine) * team.size / full
             batch.training, batch.generator = True, generator
             yield batch, y
 

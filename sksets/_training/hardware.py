@@ -41,7 +41,16 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     probe = getattr(torch.cpu, "_is_avx512_bf16_supported", None)
-    return device.type == "cpu" and probe is not None and torch.backends.mkldnn.enabled and probe()
+    return bool(device.type == "cpu" and probe and torch.backends.mkldnn.enabled and probe())
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Make glibc reuse a step's memory instead of asking the system for fresh pages every time.
+
+    It keeps up to twice the largest block under 32 MiB that it has ever freed.
+    """
+    np.empty(31 * 2**20, np.uint8)
 
 
 def fits_on(device: torch.device, n_bytes: int) -> bool:

@@ -61,17 +61,17 @@ class Predictor:
         check_full_attention(self.model.spec, sets.sizes)
         double = precision == "auto" and not sets._single_precision
         model = self._model_for(device, double)
-        limits, lookups = Limits.of(model.spec, device), self.encoding.lookups(sets)
-        done = 0
-        for window in windows(sets, self.encoding.window):
+        bfloat16 = precision == "bfloat16"
+        limits, lookups = Limits.of(model.spec, device, bfloat16), self.encoding.lookups(sets)
+        order, done = sets.sizes.argsort(kind="stable"), 0
+        for window in windows(sets[order] if len(sets) > 1 else sets, self.encoding.window):
             encoded = self.encoding.encode(window, lookups, np.float64 if double else np.float32)
             source = ResidentSource(encoded, window.sizes, limits, device, move=False)
-            order = window.sizes.argsort(kind="stable")
-            for start in range(0, len(order), _MAX_SETS_PER_BATCH):
-                rows = order[start : start + _MAX_SETS_PER_BATCH]
-                with torch.no_grad(), mixed_precision(device, precision == "bfloat16"):
+            for start in range(0, len(window), _MAX_SETS_PER_BATCH):
+                rows = np.arange(start, min(start + _MAX_SETS_PER_BATCH, len(window)))
+                with torch.no_grad(), mixed_precision(device, bfloat16):
                     result = method(model, source.batch(rows))
-                yield rows + done, result
+                yield order[rows + done], result
             done += len(window)
 
     def _model_for(self, device: torch.device, double: bool) -> SetModel:

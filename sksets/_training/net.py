@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -97,10 +98,8 @@ class SetNet(skorch.NeuralNet):
 
     def partial_fit(self, X: SetDataset, y: Any = None, **fit_params: Any) -> "SetNet":
         self.notify("on_train_begin", X=X, y=y)
-        try:
+        with suppress(StopTraining):
             self.fit_loop(X, y, **fit_params)
-        except StopTraining:
-            pass
         self.notify("on_train_end", X=X, y=y)
         self._set_training(False)
         return self
@@ -158,7 +157,7 @@ class SetNet(skorch.NeuralNet):
             with gradient_sync(run.module, piece is pieces[-1][1]):
                 members = self.infer(piece)
                 loss = self.get_loss(members, y[rows], piece) * (len(piece) / len(sets))
-                loss.backward()
+                (loss * sets.share).backward()
             losses.append(loss.detach())
             outputs.append(members.detach().mean(0))
         if self._listens_to("on_grad_computed"):

@@ -68,7 +68,7 @@ def resolve_recipe(
     resolve("lr", 1e-3 if paper else 3e-3)
     resolve("weight_decay", 0.01 if paper else 0.2)
     resolve("early_stopping", has_validation or n_sets >= _MIN_SETS_TO_HOLD_OUT)
-    batch_size = resolve("batch_size", min(512, max(32, round(0.8 * n_sets**0.5))))
+    batch_size = resolve("batch_size", min(512, max(32, 2 ** round(math.log2(0.8 * n_sets**0.5)))))
 
     budget = _work_budget(n_sets) / (1 + n_columns / 500)
     cap = resolve("max_set_size", None if paper else _affordable_size(sizes, budget / _MIN_EPOCHS))

@@ -47,6 +47,7 @@ class ResidentSource:
         self.sizes, self.limits, self.device = sizes, limits, device
         self.home = device if move else torch.device("cpu")
         self.counts = np.maximum(sizes, 1)
+        self.largest = int(self.counts.max())
         self.starts = self.counts.cumsum() - self.counts
         self.numbers, self.codes, *self.per_set = (
             torch.from_numpy(array).to(self.home)
@@ -60,8 +61,9 @@ class ResidentSource:
         counts = self.counts[rows]
         used = counts if cap is None else np.minimum(counts, cap)
         groups = []
-        for group in cut_into_groups(used, self.limits):
-            width = int(used[group][-1])
+        for group, width in cut_into_groups(
+            used, self.limits, min(cap or self.largest, self.largest)
+        ):
             slots = np.arange(width)
             index = np.minimum(slots, counts[group, None] - 1)
             if rng is not None:
@@ -89,7 +91,7 @@ class StreamedSource:
 
     def __init__(self, sets: SetArray, encoding: Encoding, limits: Limits, device: torch.device):
         self.sets, self.encoding, self.limits, self.device = sets, encoding, limits, device
-        self.sizes = sets.sizes
+        self.sizes, self.largest = sets.sizes, max(1, int(sets.sizes.max()))
         self.lookups = encoding.lookups(sets)
 
     def batch(
@@ -98,6 +100,7 @@ class StreamedSource:
         source = ResidentSource(
             self._encode(rows), self.sizes[rows], self.limits, self.device, False
         )
+        source.largest = self.largest
         return source.batch(np.arange(len(rows)), cap, rng)
 
     def statistics(self, rows: np.ndarray) -> Tensor:

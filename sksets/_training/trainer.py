@@ -97,7 +97,8 @@ class Trainer:
 
     def train(self, examples: Examples, validation: Examples | None) -> None:
         net, recipe = self.net, self.recipe
-        limits = Limits.of(net.module_.spec, torch.device(net.device))
+        bfloat16 = recipe.precision == "bfloat16"
+        limits = Limits.of(net.module_.spec, torch.device(net.device), bfloat16)
         dataset = self._datasets(examples, validation, limits)
         selects = recipe.early_stopping and dataset.validation is not None and not self.incremental
         with _undone_on_failure(net), _compiled(net, recipe.compile):
@@ -109,7 +110,7 @@ class Trainer:
                 first_epoch=len(net.history),
                 scheduled=not self.incremental,
                 max_set_size=recipe.max_set_size,
-                bfloat16=recipe.precision == "bfloat16",
+                bfloat16=bfloat16,
                 team=self.team,
             )
             self._run_epochs(dataset, BestEpoch() if selects else None)

@@ -7,6 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from sksets.nn._precision import full_precision
+
+_FEW_KEYS, _FEW_BFLOAT16_KEYS = 64, 768
+
 
 def attend(
     queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, num_heads: int, scale: float
@@ -15,22 +19,38 @@ def attend(
 
     Each row of the (B, N) mask needs one True, and the padding must be finite.
     """
-    q, k, v = (x.unflatten(-1, (num_heads, -1)).transpose(1, 2) for x in (queries, keys, values))
+    q, k, v = (_split_heads(x, num_heads) for x in (queries, keys, values))
     mask = None if mask is None else mask[:, None, None, :]
-    if q.device.type == "cpu" and v.dtype == torch.bfloat16:
-        # The fused CPU kernel is several times slower than this in bfloat16.
-        scores = (k @ q.mT).mul_(scale)  # (B, heads, N, Q)
-        if mask is not None:
-            scores = scores + _padding_bias(mask.mT, scores.dtype)
-        heads = scores.softmax(-2).mT @ v
-    else:
-        heads = functional.scaled_dot_product_attention(q, k, v, attn_mask=mask, scale=scale)
+    heads = functional.scaled_dot_product_attention(q, k, v, attn_mask=mask, scale=scale)
     return heads.transpose(1, 2).flatten(2)
+
+
+def attend_quickly(
+    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, num_heads: int
+) -> Tensor:
+    """`attend` on scaled keys. The fused CPU kernel is slow on few keys and in bfloat16."""
+    if queries.device.type != "cpu":
+        return attend(queries, keys, values, mask, num_heads, 1.0)
+    if keys.shape[1] > (_FEW_BFLOAT16_KEYS if values.dtype == torch.bfloat16 else _FEW_KEYS):
+        with full_precision(queries.device):
+            inputs = _widened(queries), _widened(keys), _widened(values)
+            return attend(*inputs, mask, num_heads, 1.0).to(values.dtype)
+    q, k, v = (_split_heads(x, num_heads).contiguous() for x in (queries, keys, values))
+    # Softmax is vectorised along the last axis, so the longer side goes there.
+    keys_last = k.shape[2] >= min(32, q.shape[2])
+    scores = q @ k.mT if keys_last else k @ q.mT
+    if mask is not None:
+        mask = mask[:, None, None, :]
+        scores = scores + _padding_bias(mask if keys_last else mask.mT, scores.dtype)
+    weights = scores.softmax(-1) if keys_last else scores.softmax(-2).mT
+    return (weights @ v).transpose(1, 2).flatten(2)
 
 
 def element_weights(scores: Tensor, mask: Tensor | None) -> Tensor:
     """Softmax of (..., B, Q, N) scores over the real elements."""
-    return _masked(scores, mask).softmax(-1)
+    scores = _masked(scores, mask)
+    # Softmax would copy transposed scores.
+    return scores.softmax(-1) if scores.is_contiguous() else scores.mT.softmax(-2).mT
 
 
 def inducing_weights(scores: Tensor, num_heads: int) -> Tensor:
@@ -49,7 +69,15 @@ def read_elements(scores: Tensor, elements: Tensor, mask: Tensor | None, partial
     """Average (..., B, N, D) elements by the softmax of their (..., B, Q, N) scores."""
     scores = _masked(scores, mask)
     log_mass = _widened(scores).logsumexp(-1, keepdim=True) if partial else None
-    return Attended(scores.softmax(-1) @ elements, log_mass)
+    return Attended(element_weights(scores, None) @ elements, log_mass)
+
+
+def read_by_head(scores: Tensor, values: Tensor, mask: Tensor | None, num_heads: int) -> Tensor:
+    """Average each head's slice of (B, N, D) values by its share of (B, heads * Q, N) scores."""
+    weights, values = (
+        _split_heads(x, num_heads).contiguous() for x in (element_weights(scores, mask).mT, values)
+    )
+    return (weights.mT @ values).transpose(1, 2).flatten(2)
 
 
 def merge_chunks(parts: Sequence[Attended]) -> Tensor:
@@ -58,6 +86,10 @@ def merge_chunks(parts: Sequence[Attended]) -> Tensor:
         return parts[0].values
     shares = torch.stack([part.log_mass for part in parts if part.log_mass is not None]).softmax(0)
     return (shares * torch.stack([part.values for part in parts])).sum(0)
+
+
+def _split_heads(x: Tensor, num_heads: int) -> Tensor:
+    return x.unflatten(-1, (num_heads, -1)).transpose(1, 2)
 
 
 def _masked(scores: Tensor, mask: Tensor | None) -> Tensor:

@@ -32,6 +32,7 @@ class SetBatch:
     weights: Tensor | None = None  # (members, B): each set's part in each member's loss
     generator: torch.Generator | None = None  # the source of dropout
     training: bool = False
+    share: float = 1.0  # of a full batch's gradient
 
     def __len__(self) -> int:
         return len(self.sizes)

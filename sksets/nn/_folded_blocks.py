@@ -10,9 +10,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from sksets.nn._attention import Attended, attend, merge_chunks, read_elements
+from sksets.nn._attention import Attended, attend_quickly, merge_chunks, read_by_head, read_elements
 from sksets.nn._blocks import ISAB, MAB, PMA, SAB
 from sksets.nn._linear import linear
+
+_NARROW = 32  # columns, up to which averaging them first is always cheaper
 
 
 class FoldedSAB(SAB):
@@ -22,12 +24,14 @@ class FoldedSAB(SAB):
 
 class FoldedISAB(ISAB):
     def forward(self, X: Tensor, mask: Tensor | None = None) -> Tensor:
-        if X.shape[1] > self.I.shape[1]:
+        _, points, dim = self.I.shape
+        if X.shape[2] <= _NARROW or (X.shape[1] > points and X.shape[2] <= dim):
             return self.write(X, self.summarise(self.read(X, mask, False).values))
-        # With fewer elements than inducing points, the elements are the cheaper side to project.
-        queries = self.mab0.fc_q(self.I).expand(len(X), -1, -1)
-        points = _attend_over(self.mab0, queries, _keys_and_values(self.mab0, X), mask)
-        return self.write(X, _keys_and_values(self.mab1, points))
+        # Few or very wide elements are cheaper to project before they are averaged.
+        mab = self.mab0
+        values = linear(X, mab.fc_v.weight, None)
+        values = read_by_head(_scores(mab, self.I, X), values, mask, mab.num_heads)
+        return self.write(X, _keys_and_values(self.mab1, _from_values(mab, self.I, values)))
 
     def read(self, X: Tensor, mask: Tensor | None, partial: bool) -> Attended:
         return read_elements(_scores(self.mab0, self.I, X), X, mask, partial)
@@ -55,11 +59,11 @@ def _apply(layer: nn.Linear, x: Tensor) -> Tensor:
 
 
 def _keys_and_values(mab: MAB, X: Tensor) -> tuple[Tensor, Tensor]:
-    return linear(X, mab.fc_k.weight, None), _apply(mab.fc_v, X)
+    return linear(X, mab.fc_k.weight * mab.scale, None), _apply(mab.fc_v, X)
 
 
 def _attend_over(mab: MAB, q: Tensor, kv: tuple[Tensor, Tensor], mask: Tensor | None) -> Tensor:
-    return _output(mab, q + attend(q, *kv, mask, mab.num_heads, mab.scale))
+    return _output(mab, q + attend_quickly(q, *kv, mask, mab.num_heads))
 
 
 def _scores(mab: MAB, learned: Tensor, X: Tensor) -> Tensor:
@@ -76,9 +80,14 @@ def _from_averages(mab: MAB, learned: Tensor, averages: Tensor) -> Tensor:
         averages.unflatten(1, (mab.num_heads, -1)),
         mab.fc_v.weight.unflatten(0, (mab.num_heads, -1)),
     ).flatten(2)
+    return _from_values(mab, learned, values)
+
+
+def _from_values(mab: MAB, learned: Tensor, values: Tensor) -> Tensor:
+    """The block's output, from averaged values that still lack their bias."""
     return _output(mab, values + (mab.fc_q(learned) + mab.fc_v.bias).to(values.dtype))
 
 
 def _output(mab: MAB, h: Tensor) -> Tensor:
     h = mab.ln0(h)
-    return mab.ln1(h + _apply(mab.fc_o, h).relu())
+    return mab.ln1(h + _apply(mab.fc_o, h).relu_())

@@ -6,7 +6,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from sksets.nn._attention import Attended, attend, inducing_weights, merge_chunks, read_elements
+from sksets.nn._attention import (
+    Attended,
+    attend_quickly,
+    inducing_weights,
+    merge_chunks,
+    read_elements,
+)
 from sksets.nn._member_layers import FeedForward, HiddenLinear, normalised, uniform
 from sksets.nn._spec import NetworkSpec
 
@@ -25,7 +31,9 @@ class FullBlock(nn.Module):
     def forward(self, h: Tensor, mask: Tensor | None) -> Tensor:
         q, k, v = self.project(normalised(h, self.ln)).flatten(0, 1).chunk(3, -1)
         mask = None if mask is None else mask.repeat(len(h), 1)
-        attended = attend(q, k, v, mask, self.num_heads, (h.shape[-1] / self.num_heads) ** -0.5)
+        attended = attend_quickly(
+            q, k * (h.shape[-1] / self.num_heads) ** -0.5, v, mask, self.num_heads
+        )
         return self.feed_forward(h + self.output(attended.reshape(h.shape)))
 
 
@@ -96,7 +104,7 @@ class _PoolPart(NamedTuple):
     attended: Attended
     mean: Tensor
     maximum: Tensor
-    count: int
+    size: int
 
 
 class Pool(nn.Module):
@@ -121,8 +129,8 @@ class Pool(nn.Module):
     def finish(self, parts: Sequence[_PoolPart]) -> Tensor:
         _, mean, maximum, _ = parts[0]
         if len(parts) > 1:
-            total = sum(part.count for part in parts)
-            mean = torch.stack([part.mean * (part.count / total) for part in parts]).sum(0)
+            total = sum(part.size for part in parts)
+            mean = torch.stack([part.mean * (part.size / total) for part in parts]).sum(0)
             maximum = torch.stack([part.maximum for part in parts]).amax(0)
         attended = self.reader.project(merge_chunks([part.attended for part in parts]))
         return torch.cat([attended.flatten(2).to(mean.dtype), maximum, mean], -1)

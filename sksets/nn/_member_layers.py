@@ -22,7 +22,8 @@ class MemberLinear(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         members = len(self.weight)
         rows = x.flatten(1, -2).expand(members, -1, -1)
-        return torch.baddbmm(self.bias, rows, self.weight).view(members, *x.shape[1:-1], -1)
+        outputs = torch.baddbmm(self.bias, rows, self.weight)
+        return outputs if x.ndim == 3 else outputs.view(members, *x.shape[1:-1], -1)
 
 
 class HiddenLinear(MemberLinear):
@@ -55,7 +56,8 @@ class FeedForward(nn.Module):
         self.down = HiddenLinear(members, 2 * dim, dim, rng)
 
     def forward(self, h: Tensor) -> Tensor:
-        return h + self.down(self.up(normalised(h, self.ln)).relu())
+        rows = normalised(h, self.ln).flatten(1, -2)
+        return h + self.down(self.up(rows).relu_()).view(h.shape)
 
 
 def normalised(h: Tensor, ln: bool) -> Tensor:

@@ -29,7 +29,7 @@ def fit_encoding(sets: SetArray, *, summaries: bool, keep_constant: bool) -> Enc
         elements.add(element_numbers(cells, set_cells, window.sizes), cells)
         features.add(set_numbers(set_cells), set_cells)
         if seen * sets.shape[1] < _SAMPLE_CELLS:
-            repeated += np.count_nonzero(count_equals(row_hashes(cells), window.sizes) > 1)
+            repeated += int((count_equals(row_hashes(cells), window.sizes) > 1).sum())
             seen += len(cells.numbers)
 
     n_sources = cells.numbers.shape[1] + cells.times.shape[1]

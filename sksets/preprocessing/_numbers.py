@@ -13,12 +13,12 @@ _UNIT_VARIANCE = 12**0.5  # of a uniform rank
 
 def compress_tails(z: np.ndarray) -> np.ndarray:
     """Keep standard scores within ±4, shrink the rest by logarithm, and zero NaN. In place."""
-    outside = ~(np.abs(z) <= _LINEAR_RANGE)
-    if outside.any():
-        tails = z[outside]
+    outside = np.flatnonzero(~(np.abs(z) <= _LINEAR_RANGE))
+    if len(outside):
+        tails = z.take(outside)
         excess = np.minimum(np.abs(tails) - _LINEAR_RANGE, _MAX_EXCESS)
         tails = np.copysign(_LINEAR_RANGE + np.log1p(excess), tails)
-        z[outside] = np.where(np.isnan(tails), 0, tails)
+        z.put(outside, np.where(np.isnan(tails), 0, tails))
     return z
 
 
@@ -113,9 +113,8 @@ class NumberScaler:
                 target[:, n_columns + j] = np.where(np.isfinite(ranks), ranks, 0)
             flags = target[:, n_columns + len(self.ranked) :]
             flags[:] = 0
-            missing = np.isnan(rows)
-            if missing.any():
-                gaps, columns = missing.nonzero()
+            if np.isnan(rows.min()):
+                gaps, columns = np.isnan(rows).nonzero()
                 flags[gaps, self.flags[columns]] = 1
 
 

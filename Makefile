@@ -1,0 +1,48 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := -m pip install --quiet
+
+.PHONY: demo test lint docs dist test-oldest peers
+
+demo: .venv/.package
+	$(BIN)/python examples/demo.py
+
+test: lint
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 8
+
+lint: .venv/.test .venv/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: .venv/.docs
+	$(BIN)/sphinx-build -W --keep-going -q -b html docs docs/_build/html
+
+dist: .venv/.dist
+	rm -rf dist
+	$(BIN)/python -m build
+	$(BIN)/twine check --strict dist/*
+
+# The lowest version of every dependency that pyproject.toml allows.
+test-oldest:
+	$(PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/python tools/install_torch.py 2.5.0
+	.venv-oldest/bin/python $(PIP) -e '.[test]' -c tools/oldest.txt
+	OMP_NUM_THREADS=1 .venv-oldest/bin/pytest -n auto --maxprocesses 8
+
+# The environment of the benchmarks' neural peers.
+peers:
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python tools/install_torch.py
+	.venv-peers/bin/python $(PIP) -e . -r benchmarks/peers.txt
+
+.venv/.package: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python tools/install_torch.py
+	$(BIN)/python $(PIP) -e .
+	touch $@
+
+.venv/.%: .venv/.package
+	$(BIN)/python $(PIP) -e '.[$*]'
+	touch $@

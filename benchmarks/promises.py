@@ -1,0 +1,174 @@
+"""Things that the default model should learn, each measured against its target."""
+
+import argparse
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from accuracy import sets_of
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from tasks import Task
+
+from sksets import SetTransformerClassifier as Classifier
+from sksets import SetTransformerEncoder, datasets, group_sets
+from sksets import SetTransformerRegressor as Regressor
+from sksets.inspection import attention_weights, element_importance
+from sksets.preprocessing import SetStatistics
+
+TRAIN, TOTAL = 2000, 2500
+
+Findings = Iterator[tuple[str, float, str]]  # what was measured, its value, and its target
+
+
+def held_out_score(estimator: type, X: Any, y: Any, **params: Any) -> float:
+    model = estimator(random_state=0, **params).fit(X[:TRAIN], y[:TRAIN])
+    return model.score(X[TRAIN:], y[TRAIN:])
+
+
+def largest(data: Path, rng: np.random.Generator) -> Findings:
+    X, y = datasets.make_max_regression(TOTAL, random_state=0)
+    yield "largest element, R²", held_out_score(Regressor, X, y), ">= 0.95"
+    paper = {"architecture": "paper", "block": "isab", "num_blocks": 4, "ln": True}
+    yield "the same, 4 published ISABs", held_out_score(Regressor, X, y, **paper), ">= 0.95"
+
+
+def paper_max(data: Path, rng: np.random.Generator) -> Findings:
+    X = [rng.integers(1, 101, (size, 1)) for size in rng.integers(1, 11, 22_000)]
+    y = np.array([elements.max() for elements in X])
+    model = Regressor(loss="absolute_error", random_state=0).fit(X[:20_000], y[:20_000])
+    error = np.abs(model.predict(X[20_000:]) - y[20_000:]).mean()
+    yield "the paper's max regression, absolute error", error, "< 0.2085"
+
+
+def counting(data: Path, rng: np.random.Generator) -> Findings:
+    y = rng.integers(1, 41, TOTAL)
+    X = [np.ones((size, 2)) for size in y]
+    yield "number of identical rows, R²", held_out_score(Regressor, X, y), ">= 0.99"
+    y = rng.integers(2, 16, TOTAL)
+    X = [np.r_[rng.normal(size=(1, 2)).repeat(n, 0), rng.normal(size=(20 - n, 2))] for n in y]
+    yield "the same, among other rows", held_out_score(Regressor, X, y), ">= 0.99"
+
+
+def interaction(data: Path, rng: np.random.Generator) -> Findings:
+    sizes, (flag, present) = rng.integers(3, 30, TOTAL), rng.random((2, TOTAL)) < 0.5
+    items = rng.integers(20, size=sizes.sum()).astype(str).astype(object) + "a"
+    items[(sizes.cumsum() - 1)[present]] = "rare"
+    elements = pd.DataFrame({"key": np.arange(TOTAL).repeat(sizes), "item": items})
+    elements["noise"] = rng.normal(size=len(elements))
+    X = group_sets(elements, "key", sets=pd.DataFrame({"key": range(TOTAL), "flag": flag}))
+    yield (
+        "flag XOR rare element, accuracy",
+        held_out_score(Classifier, X, flag ^ present),
+        ">= 0.95",
+    )
+
+
+def missing(data: Path, rng: np.random.Generator) -> Findings:
+    X = [rng.normal(size=(size, 4)) for size in rng.integers(3, 30, TOTAL)]
+    y = rng.random(TOTAL) < 0.5
+    for row in np.flatnonzero(y):
+        X[row][0, rng.integers(4)] = np.nan
+    yield "any value missing, accuracy", held_out_score(Classifier, X, y), ">= 0.95"
+
+
+def planted(data: Path, rng: np.random.Generator) -> Findings:
+    for n_classes in (2, 3):
+        X, y, positions = datasets.make_key_element(
+            1300, n_classes=n_classes, return_positions=True, random_state=0
+        )
+        model = Classifier(random_state=0).fit(X[:1000], y[:1000])
+        rows = 1000 + np.flatnonzero(np.asarray(positions[1000:]) >= 0)
+        found = [
+            (effects if n_classes == 2 else effects[:, y[row]]).argmax() == positions[row]
+            for row, effects in zip(rows, element_importance(model, X[rows]), strict=True)
+        ]
+        yield f"planted element ranked first, {n_classes} classes", np.mean(found), ">= 0.95"
+    X = [rng.normal(size=(size, 3)) for size in rng.integers(5, 51, 1100)]
+    model = Regressor(random_state=0).fit(X[:1000], [s[:, 0].sum() for s in X[:1000]])
+    effects, column = np.concatenate(element_importance(model, X[1000:])), np.vstack(X[1000:])[:, 0]
+    yield "effects against a summed column, r", np.corrcoef(effects, column)[0, 1], "> 0.95"
+
+
+def _task(data: Path, name: str) -> tuple[Any, np.ndarray, Any, np.ndarray]:
+    task = Task.read(data / name)
+    X, (_, train, test) = sets_of(task), next(task.splits())
+    return X[train], task.y[train], X[test], task.y[test]
+
+
+def quantile(data: Path, rng: np.random.Generator) -> Findings:
+    X, y, X_new, y_new = _task(data, "baseball_rosters")
+    model = Regressor(loss="quantile", quantile=0.9, random_state=0).fit(X, y)
+    yield "coverage of the 0.9 quantile", np.mean(y_new <= model.predict(X_new)), "0.85 to 0.95"
+
+
+def shuffled(data: Path, rng: np.random.Generator) -> Findings:
+    for name in ("elephant", "brown_creeper"):
+        task, scores, gaps = Task.read(data / name), [], []
+        X, y = sets_of(task), rng.permutation(task.y)
+        for _, train, test in task.splits():
+            found = Classifier(random_state=0).fit(X[train], y[train]).predict_proba(X[test])[:, 1]
+            scores.append(roc_auc_score(y[test], found))
+            gaps.append(np.abs(found - y[train].mean()).mean())
+        yield f"{name} with shuffled labels, AUC", np.mean(scores), "about 0.5"
+        yield "  mean distance from the class rate", np.mean(gaps), "about 0"
+
+
+def encoder(data: Path, rng: np.random.Generator) -> Findings:
+    X, y, X_new, y_new = _task(data, "mnist_points")
+    for name, step, target in (
+        ("encoder without labels", SetTransformerEncoder(target_type="none"), "0.05 above both:"),
+        ("  untrained encoder", SetTransformerEncoder(target_type="none", max_epochs=0), ""),
+        ("  SetStatistics", SetStatistics(), ""),
+    ):
+        if isinstance(step, SetTransformerEncoder):
+            step.set_params(random_state=0)
+        model = make_pipeline(step, StandardScaler(), LogisticRegression(max_iter=2000))
+        yield f"{name}, accuracy", model.fit(X, y).score(X_new, y_new), target
+
+
+def removal(data: Path, rng: np.random.Generator) -> Findings:
+    X, y, X_new, y_new = _task(data, "mnist_points")
+    model, X_new, y_new = Classifier(random_state=0).fit(X, y), X_new[:200], y_new[:200]
+
+    def true_probability(sets: Any) -> float:
+        return model.predict_proba(sets)[np.arange(len(y_new)), y_new].mean()
+
+    effects = [e[:, k] for e, k in zip(element_importance(model, X_new), y_new, strict=True)]
+    for name, rankings, target in (
+        ("top tenth by importance", effects, "2 x random, and above attention"),
+        ("top tenth by attention", attention_weights(model, X_new), ""),
+        ("random tenth", [rng.random(size) for size in X_new.sizes], ""),
+    ):
+        pairs = zip(X_new, rankings, strict=True)
+        reduced = [elements.iloc[np.argsort(-r)[len(r) // 10 :]] for elements, r in pairs]
+        fall = true_probability(X_new) - true_probability(reduced)
+        yield f"fall in true probability, {name} removed", fall, target
+
+
+CHECKS: list[Callable[[Path, np.random.Generator], Findings]] = [
+    *(largest, paper_max, counting, interaction, missing, planted),
+    *(quantile, shuffled, encoder, removal),
+]
+
+
+def main() -> None:
+    checks = {check.__name__: check for check in CHECKS}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="a folder with one folder per task")
+    parser.add_argument("--check", action="append", choices=list(checks))
+    args = parser.parse_args()
+    for name in args.check or checks:
+        started = time.perf_counter()
+        for finding, value, target in checks[name](args.data, np.random.default_rng(0)):
+            seconds, started = time.perf_counter() - started, time.perf_counter()
+            print(f"{finding:62} {value:7.4f} {seconds:4.0f} s  {target}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,125 @@
+"""Time and memory on huge sets, many sets, and more data than memory, against their targets."""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from measuring import in_new_process, peak_memory
+
+from sksets import SetArray, SetTransformerRegressor
+from sksets._training.layout import Limits
+from sksets._training.sources import make_source
+
+GIB = 2**30
+
+
+def random_sets(sizes: Any, n_columns: int = 16, seed: int = 0) -> tuple[list[np.ndarray], Any]:
+    rng = np.random.default_rng(seed)
+    sets = [rng.standard_normal((size, n_columns), np.float32) for size in sizes]
+    return sets, np.array([elements[:, 0].mean() for elements in sets])
+
+
+def seconds(call: Callable[[], object], repeats: int = 1) -> float:
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - started)
+    return float(np.median(times))
+
+
+def growth() -> str:
+    """With the epochs and members fixed, since "auto" would give larger data fewer of both."""
+    lines = []
+    for architecture in ("paper", "auto"):
+        model = SetTransformerRegressor(
+            architecture=architecture,
+            block="isab",
+            n_estimators=1,
+            max_epochs=2,
+            batch_size=64,
+            max_set_size=None,
+            random_state=0,
+        )
+
+        def fit_time(n_sets: int, size: int, model: Any = model) -> float:
+            X, y = random_sets([size] * n_sets)
+            return seconds(lambda: model.fit(X, y), 3)
+
+        base = fit_time(512, 40)
+        lines.append(
+            f"{architecture}: 10x the sets costs {fit_time(5120, 40) / base:.1f}x, 10x the "
+            f"elements {fit_time(512, 400) / base:.1f}x (target: 12x)"
+        )
+    return "\n".join(lines)
+
+
+def huge_training_set() -> str:
+    X, y = random_sets([100_000] + [20] * 500)
+    lines = []
+    for params in ({}, {"max_set_size": None, "max_epochs": 1}):
+        with peak_memory() as memory:
+            SetTransformerRegressor(random_state=0, **params).fit(X, y)
+        lines.append(
+            f"One set of 100,000 among 500 of 20, {params or 'defaults'}: {memory.peak / GIB:.2f} "
+            "GiB in all (target: 2)"
+        )
+    return "\n".join(lines)
+
+
+def huge_prediction() -> str:
+    model = SetTransformerRegressor(block="isab", max_epochs=1).fit(*random_sets([20] * 200))
+    X, _ = random_sets([1_000_000])
+    with peak_memory() as memory:
+        elapsed = seconds(lambda: model.predict(X))
+    members = model.resolved_params_["n_estimators"]
+    return (
+        f"Predicting a set of 1,000,000 with {members} members: {elapsed:.0f} s, "
+        f"{memory.added / GIB:.2f} GiB beyond the input (target: 1)"
+    )
+
+
+def folder() -> str:
+    with tempfile.TemporaryDirectory() as path:
+        targets = []
+        for piece in range(32):
+            X, y = random_sets([512] * 256, 256, piece)
+            SetArray(X).save(path, append=True)
+            targets.append(y)
+        del X
+        model = SetTransformerRegressor(max_epochs=1, random_state=0)
+        with peak_memory() as memory:
+            elapsed = seconds(lambda: model.fit(SetArray.load(path), np.concatenate(targets)))
+    return (
+        f"One epoch on a 4 GiB folder: {elapsed:.0f} s, {memory.peak / GIB:.2f} GiB of anonymous "
+        "memory in all (target: 1.5)"
+    )
+
+
+def latency() -> str:
+    X, y = random_sets([20] * 500)
+    model = SetTransformerRegressor(max_epochs=2, random_state=0).fit(X, y)
+    module, device = model.net_.module_, torch.device(model.net_.device)
+    limits = Limits.of(module.spec, device, False)
+    source = make_source(SetArray(X[:1]), model._fitted.encoding, limits, device)
+    batch = source.batch(np.arange(1))
+    with torch.no_grad():
+        bare = 1e3 * seconds(lambda: module.predict(batch).cpu(), 300)
+    whole = 1e3 * seconds(lambda: model.predict(X[:1]), 300)
+    return f"Predicting one set of 20: {whole:.2f} ms, bare pass {bare:.2f} ms (target: 2x + 1 ms)"
+
+
+def main() -> None:
+    checks = {f.__name__: f for f in (growth, huge_training_set, huge_prediction, folder, latency)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", action="append", choices=list(checks))
+    for name in parser.parse_args().check or checks:
+        print(in_new_process(checks[name]), flush=True)
+
+
+if __name__ == "__main__":
+    main()

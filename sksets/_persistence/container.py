@@ -1,0 +1,55 @@
+"""The file: safetensors, holding the arrays, a JSON document, and a checksum of both."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from sksets._data import replacing
+from sksets._estimators.fitted import FORMAT_VERSION, check_version
+
+_DOCUMENT = "document"
+
+
+def write_container(path: Path, document: Any, tensors: dict[str, np.ndarray]) -> None:
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"The folder {path.parent} does not exist. Create it first.")
+    # As a tensor, the document escapes the limit on the size of a header.
+    text = json.dumps(document, separators=(",", ":"), allow_nan=False).encode()
+    tensors = tensors | {_DOCUMENT: np.frombuffer(text, np.uint8)}
+    metadata = {"sksets_format": str(FORMAT_VERSION), "sha256": _checksum(tensors)}
+    with replacing(path) as file:
+        file.write(safetensors.numpy.save(tensors, metadata))
+
+
+def read_container(path: Path) -> tuple[Any, dict[str, np.ndarray]]:
+    path.open("rb").close()  # for Python's own errors about missing files and folders
+    try:
+        with safetensors.safe_open(path, "np") as file:
+            metadata = file.metadata() or {}
+            version = metadata.get("sksets_format", "")
+            if not version.isdecimal():
+                raise ValueError(f"{path} is not a model written by sksets.save.")
+            check_version(int(version))
+            names = file.keys()
+            tensors = {name: file.get_tensor(name) for name in names}
+    except (safetensors.SafetensorError, TypeError, AttributeError) as error:
+        raise ValueError(
+            f"{path} is cut short, damaged, or not a model written by sksets.save ({error}). If it "
+            "is a pickle, open it with pickle or joblib."
+        ) from error
+    if metadata.get("sha256") != _checksum(tensors):
+        raise ValueError(f"{path} is damaged: its checksum does not match. Restore it from a copy.")
+    return json.loads(tensors.pop(_DOCUMENT).tobytes()), tensors
+
+
+def _checksum(tensors: dict[str, np.ndarray]) -> str:
+    digest = hashlib.sha256()
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name}{tensor.dtype.str}{tensor.shape}".encode())
+        digest.update(tensor.tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,101 @@
+"""One value per element."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sksets._data import SetArray, windows
+from sksets.inspection._removal import Search, run_searches
+from sksets.inspection._unwrap import model_and_sets
+from sksets.preprocessing._encoding import Encoding, Lookups
+
+_CATEGORY_AXES = 4
+
+
+def element_importance(estimator: Any, X: Any) -> list[np.ndarray]:
+    """Measure how much each element moves its set's prediction.
+
+    An element's effect is the output with it, less the output without it. That is exact for a set
+    of up to 64 elements. In a larger set, similar elements are removed together and share their
+    effect, so no set costs more than 65 predictions.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted sksets estimator, or a pipeline or search that ends in one.
+    X : collection of sets
+        The sets to explain.
+
+    Returns
+    -------
+    list of ndarray
+        One array per set, in the order of its elements: ``(size,)`` for one output or two classes
+        (towards ``classes_[1]``), and otherwise ``(size, n_outputs)``. The units are those of
+        ``decision_function``, of a regressor's ``predict``, or of ``transform``. Concatenated, the
+        arrays line up with ``X.to_frame()``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sksets import SetTransformerRegressor
+    >>> from sksets.inspection import element_importance
+    >>> rng = np.random.default_rng(0)
+    >>> X = [rng.normal(size=(rng.integers(2, 9), 1)) for _ in range(100)]
+    >>> model = SetTransformerRegressor(n_estimators=2, random_state=0)
+    >>> model = model.fit(X, [elements.sum() for elements in X])
+    >>> element_importance(model, [[[1.0], [-2.0], [1.0]]])[0].round().tolist()
+    [1.0, -2.0, 1.0]
+    """
+    model, sets = model_and_sets(estimator, X)
+    encoding = model._fitted.encoding
+    lookups, found = encoding.lookups(sets), []
+    for window in windows(sets, encoding.window):
+        whole = model._explained(window)
+        searches = [
+            Search(size, partial(_positions, window, row, encoding, lookups))
+            for row, size in enumerate(window.sizes.tolist())
+        ]
+        run_searches(searches, window, whole, model._explained)
+        found += [search.effects(whole.shape[1]) for search in searches]
+    return [effects[:, 0] if effects.shape[1] == 1 else effects for effects in found]
+
+
+def attention_weights(estimator: Any, X: Any) -> list[np.ndarray]:
+    """Give each element's weight in the attention pooling of its set.
+
+    These say where the pooling looks, not what an element does to the prediction. For that, use
+    :func:`element_importance`.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted sksets estimator, or a pipeline or search that ends in one.
+    X : collection of sets
+        The sets.
+
+    Returns
+    -------
+    list of ndarray
+        One ``(size,)`` array per set that sums to 1, or is empty for an empty set. It is the mean
+        over heads, seeds and ensemble members.
+
+    Examples
+    --------
+    >>> from sksets import SetTransformerClassifier
+    >>> from sksets.inspection import attention_weights
+    >>> X = [["egg", "flour"], ["rice"], ["egg", "milk", "sugar"]]
+    >>> model = SetTransformerClassifier(max_epochs=1).fit(X, [1, 0, 1])
+    >>> [weights.shape for weights in attention_weights(model, X)]
+    [(2,), (1,), (3,)]
+    """
+    model, sets = model_and_sets(estimator, X)
+    return [weights.numpy() for weights in model._infer("pooling_weights", sets)]
+
+
+def _positions(sets: SetArray, row: int, encoding: Encoding, lookups: Lookups) -> np.ndarray:
+    """A point per element of one set, close to those of similar elements."""
+    numbers, codes, *_ = encoding.encode(sets[row : row + 1], lookups, np.float32)
+    angles = codes[..., None] * np.sqrt(np.arange(2, 2 + _CATEGORY_AXES) + 0.5)
+    levels = 2 * np.cos(angles).reshape(len(codes), -1)
+    return np.concatenate([numbers, levels], axis=1, dtype=np.float32)

@@ -1,0 +1,72 @@
+"""One value per column."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import check_scoring
+from sklearn.utils import check_scalar
+
+from sksets._data import check_target_alignment, permute_column, read_sets
+
+
+def feature_importance(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    scoring: Any = None,
+    n_repeats: int = 5,
+    random_state: Any = None,
+) -> pd.DataFrame:
+    """Measure how far the score falls when each column is shuffled.
+
+    A column of the elements is shuffled across all elements, and a set-level feature across sets.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted estimator, pipeline or search that takes sets.
+    X : collection of sets
+        Sets, preferably held out from training.
+    y : array-like of shape (n_sets,) or (n_sets, n_outputs)
+        Their targets.
+    scoring : str or callable, default=None
+        A scikit-learn scorer. By default, the estimator's ``score``.
+    n_repeats : int, default=5
+        Number of shuffles per column.
+    random_state : int, RandomState instance or None, default=None
+        Seed for the shuffles.
+
+    Returns
+    -------
+    DataFrame
+        One row per column of `X`, by name, the most important first, with the mean fall
+        ("importance") and its standard deviation ("std").
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sksets import SetTransformerRegressor
+    >>> from sksets.inspection import feature_importance
+    >>> rng = np.random.default_rng(0)
+    >>> X = [rng.normal(size=(3, 2)) for _ in range(100)]
+    >>> y = [elements[:, 1].sum() for elements in X]
+    >>> model = SetTransformerRegressor(n_estimators=2, max_epochs=5).fit(X, y)
+    >>> feature_importance(model, X, y).index.tolist()
+    ['x1', 'x0']
+    """
+    check_scalar(n_repeats, "n_repeats", Integral, min_val=1)
+    scorer, sets = check_scoring(estimator, scoring), read_sets(X)
+    check_target_alignment(sets, y)
+    rng = np.random.default_rng(random_state)
+    intact = scorer(estimator, sets, y)
+    falls = np.array(
+        [
+            [intact - scorer(estimator, permute_column(sets, j, rng), y) for _ in range(n_repeats)]
+            for j in range(sets.shape[1])
+        ]
+    )
+    table = pd.DataFrame({"importance": falls.mean(1), "std": falls.std(1)}, index=sets.columns)
+    return table.sort_values("importance", ascending=False, kind="stable")

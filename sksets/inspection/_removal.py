@@ -1,0 +1,84 @@
+"""Measuring what elements do by removing them, in a bounded number of passes."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sksets._data import SetArray, subsets
+
+MAX_REMOVALS = 64
+_FIRST_GROUPS = 24
+_SPLITS_PER_ROUND = 4
+_BATCH_CELLS = 2**22
+
+
+class Search:
+    """The groups of one set whose removal has been, or is about to be, measured.
+
+    A small set is measured element by element. A larger one starts from groups of similar
+    elements, which act alike, and then splits the groups that matter most.
+    """
+
+    def __init__(self, size: int, positions: Callable[[], np.ndarray]):
+        self.size = size
+        self.measured: list[tuple[np.ndarray, np.ndarray]] = []
+        self.pending = list(np.arange(size)[:, None]) if size <= MAX_REMOVALS else [np.arange(size)]
+        self.left = 0
+        if size > MAX_REMOVALS:
+            self.positions = positions()
+            whole = self.pending.pop()
+            spreads = [(self._spread(whole), whole)]
+            while len(spreads) < _FIRST_GROUPS and spreads[-1][0] > 0:
+                spreads += [(self._spread(half), half) for half in self._halves(spreads.pop()[1])]
+                spreads.sort(key=lambda pair: pair[0])
+            self.pending = [group for _, group in spreads]
+            self.left = MAX_REMOVALS - len(self.pending)
+
+    def record(self, effects: list[np.ndarray]) -> None:
+        """Take the effects of the pending groups, and choose the next ones."""
+        self.measured += zip(self.pending, effects, strict=True)
+        self.pending = []
+        if self.left < 2:
+            return
+        self.measured.sort(key=lambda pair: np.abs(pair[1]).max())
+        for position in reversed(range(len(self.measured))):
+            if self.left < 2 or len(self.pending) == 2 * _SPLITS_PER_ROUND:
+                break
+            if self._spread(self.measured[position][0]) > 0:
+                self.pending += self._halves(self.measured.pop(position)[0])
+                self.left -= 2
+
+    def effects(self, n_outputs: int) -> np.ndarray:
+        effects = np.zeros((self.size, n_outputs))
+        for group, effect in self.measured:
+            effects[group] = effect / len(group)
+        return effects
+
+    def _spread(self, group: np.ndarray) -> float:
+        # The range, unlike the variance, notices one unusual element among many.
+        return float(np.square(np.ptp(self.positions[group], axis=0)).sum() * len(group) ** 0.5)
+
+    def _halves(self, group: np.ndarray) -> list[np.ndarray]:
+        """Split between the element farthest from the centre and the one farthest from that."""
+        points = self.positions[group].astype(np.float64)
+        first = points[np.square(points - points.mean(0)).sum(1).argmax()]
+        to_first = np.square(points - first).sum(1)
+        nearer = to_first <= np.square(points - points[to_first.argmax()]).sum(1)
+        return [group[nearer], group[~nearer]]
+
+
+def run_searches(
+    searches: list[Search], sets: SetArray, whole: np.ndarray, outputs: Callable[..., np.ndarray]
+) -> None:
+    """Measure the pending groups of all the sets together, round after round."""
+    while any(search.pending for search in searches):
+        jobs = [(row, group) for row, search in enumerate(searches) for group in search.pending]
+        rows = np.array([row for row, _ in jobs])
+        filled = sets.sizes[rows].cumsum() * sets.shape[1] // _BATCH_CELLS
+        reduced = []
+        for part in np.split(np.arange(len(jobs)), np.flatnonzero(np.diff(filled)) + 1):
+            kept = [np.delete(np.arange(sets.sizes[jobs[j][0]]), jobs[j][1]) for j in part]
+            reduced.append(outputs(subsets(sets, rows[part], kept)))
+        effects = iter(whole[rows] - np.concatenate(reduced))
+        for search in searches:
+            search.record([next(effects) for _ in search.pending])

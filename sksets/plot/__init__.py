@@ -1,0 +1,6 @@
+"""Figures of training and of explanations. They need the "plot" extra, matplotlib."""
+
+from sksets.plot._elements import importance_map, top_elements
+from sksets.plot._model import feature_importance, training_curves
+
+__all__ = ["feature_importance", "importance_map", "top_elements", "training_curves"]

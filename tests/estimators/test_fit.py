@@ -1,0 +1,245 @@
+import copy
+import threading
+
+import numpy as np
+import pytest
+import skorch
+import torch
+from sklearn.exceptions import NotFittedError
+from skorch import callbacks
+
+from tests.small import MAKERS, classifier, output, regressor, two_classes
+
+EACH = pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
+
+
+@EACH
+@pytest.mark.parametrize("architecture", ["auto", "paper"])
+def test_a_seed_fixes_the_model_and_no_global_generator_moves(make, architecture):
+    X, y = two_classes()
+    settings = {"architecture": architecture, "dropout": 0.2, "max_set_size": 4}
+    before = torch.get_rng_state(), np.random.get_state()  # noqa: NPY002
+    first, again, *others = (
+        output(make(random_state=seed, **settings).fit(X, y), X) for seed in (0, 0, 1, None)
+    )
+    np.testing.assert_array_equal(first, again)
+    assert all(not np.allclose(first, other) for other in others)
+    assert torch.get_rng_state().equal(before[0])
+    np.testing.assert_equal(np.random.get_state(), before[1])  # noqa: NPY002
+
+
+def test_fits_in_threads_equal_a_fit_alone():
+    X, y = two_classes()
+    models = [classifier(dropout=0.2) for _ in range(3)]
+    workers = [threading.Thread(target=model.fit, args=(X, y)) for model in models[:2]]
+    for step in ("start", "join"):
+        for worker in workers:
+            getattr(worker, step)()
+    expected = models[2].fit(X, y).predict_proba(X)
+    for model in models[:2]:
+        np.testing.assert_allclose(model.predict_proba(X), expected, atol=1e-4)
+
+
+def test_fit_changes_neither_input_nor_parameters():
+    (X, y), weights = two_classes(), np.linspace(1, 2, 80)
+    stopper, state = callbacks.EarlyStopping(), np.random.RandomState(0)
+    model = classifier(callbacks=[stopper], random_state=state, class_weight="balanced")
+
+    def snapshot():
+        return X, y, weights, vars(stopper), state.get_state(), repr(model.get_params())
+
+    before = copy.deepcopy(snapshot())
+    model.fit(X, y, weights)
+    np.testing.assert_equal(snapshot(), before)
+
+
+@EACH
+def test_weights_equal_repeats_and_order_does_not_matter(make):
+    X, y = two_classes()
+    counts = np.arange(80) % 3
+    repeated = np.random.default_rng(0).permutation(np.arange(80).repeat(counts))
+    for left, right in (
+        ((X, y), (X, y, np.ones(80))),
+        ((X, y, counts), ([X[row] for row in repeated], y[repeated])),
+    ):
+        np.testing.assert_array_equal(output(make().fit(*left), X), output(make().fit(*right), X))
+
+
+@EACH
+@pytest.mark.parametrize("early_stopping", ["auto", True])
+@pytest.mark.parametrize(
+    ("n_sets", "lonely_class", "dtype"),
+    [(2, False, np.float64), (25, True, np.int64), (33, False, bool), (30, False, np.uint8)],
+)
+def test_awkward_training_data_fits(make, early_stopping, n_sets, lonely_class, dtype):
+    X, y = two_classes(n_sets)
+    X, y = [abs(s).astype(dtype) for s in X], np.r_[2 if lonely_class else 0, y[1:]]
+    found = output(make(early_stopping=early_stopping).fit(X, y), X)
+    assert len(found) == n_sets and np.isfinite(found).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    {
+        "architecture": "paper",
+        "block": "sab",
+        "dim_hidden": 8,
+        "num_heads": 2,
+        "num_blocks": 1,
+        "num_inds": 3,
+        "num_seeds": 2,
+        "ln": False,
+        "dropout": 0.3,
+        "n_estimators": 3,
+        "lr": 0.01,
+        "max_epochs": 2,
+        "batch_size": 7,
+        "weight_decay": 5.0,
+        "early_stopping": False,
+        "validation_fraction": 0.3,
+        "max_set_size": 2,
+        "precision": "bfloat16",
+        "categorical_features": [2],
+    }.items(),
+)
+def test_each_parameter_changes_the_model(name, value):
+    X, y = two_classes(40)
+    X, usual = [elements.round() for elements in X], {"block": "isab"}
+    found = [classifier(**p).fit(X, y).predict_proba(X) for p in (usual, usual | {name: value})]
+    assert np.abs(found[0] - found[1]).max() > 1e-5
+
+
+@pytest.mark.parametrize(
+    ("params", "change", "message"),
+    [
+        ({}, lambda X, y: ([*X[:5], np.ones((2, 4)), *X[6:]], y), "Set 5 has 4 columns"),
+        ({}, lambda X, y: ([*X[:5], X[5] * np.inf, *X[6:]], y), "Set 5 contains infinity"),
+        ({}, lambda X, y: (X, y[:-1]), "80 sets, but y has length 79"),
+        ({}, lambda X, y: (X, [*y[:-1], np.nan]), "missing value for set 79"),
+        ({}, lambda X, y: (X, ["a", None, *"ab" * 39]), "missing value for set 1"),
+        ({}, lambda X, y: (X, ["a", np.nan, *"ab" * 39]), "missing value for set 1"),
+        ({}, lambda X, y: (X, y * 0), "only one class"),
+        ({}, lambda X, y: (X, y + 0.5), "continuous"),
+        ({}, lambda X, y: (X, y, -np.ones(80)), "negative.* for set 0"),
+        ({"dim_hidden": 10}, lambda X, y: (X, y), "num_heads=4 does not divide dim_hidden=10"),
+        ({"lr": 1e30}, lambda X, y: (X, y), "loss became NaN.*Lower lr"),
+        ({"device": "cuda:99"}, lambda X, y: (X, y), "'cuda:99' is not available"),
+        ({"device": "gpu"}, lambda X, y: (X, y), "'gpu' is not supported"),
+        ({"class_weight": {"a": 2}}, lambda X, y: (X, y), "not among the classes"),
+    ],
+)
+def test_mistakes_are_named_and_leave_the_estimator_unfitted(params, change, message):
+    X, y = two_classes()
+    model = classifier(**params)
+    with pytest.raises(ValueError, match=message):
+        model.fit(*change(X, y))
+    assert not [name for name in vars(model) if name.endswith("_")]
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+
+
+@pytest.mark.parametrize("warm_start", [False, True])
+def test_a_failed_refit_leaves_the_earlier_model_whole(warm_start):
+    X, y = two_classes()
+    model = classifier(warm_start=warm_start).fit(X, y)
+    expected = model.predict_proba(X)
+    with pytest.raises(ValueError, match="NaN"):
+        model.set_params(lr=1e30).fit(X, y if warm_start else np.arange(80) % 3)
+    assert (model.classes_.tolist(), model.n_iter_, len(model.history_)) == ([0, 1], 3, 3)
+    np.testing.assert_array_equal(model.predict_proba(X), expected)
+
+
+def test_warm_start_continues_from_the_weights():
+    X, y = two_classes()
+    model = regressor(warm_start=True, early_stopping=False).fit(X, y)
+    first = model.predict(X)
+    np.testing.assert_array_equal(model.set_params(lr=0, dropout=0.1).fit(X, y).predict(X), first)
+    model.set_params(lr=0.01).fit(X, y)
+    assert model.n_iter_ == 9
+    assert model.history_[-1, "train_loss"] < model.history_[2, "train_loss"]
+    with pytest.raises(ValueError, match="dim_hidden is 8, but the fitted model has 16"):
+        model.set_params(dim_hidden=8).fit(X, y)
+
+
+def test_partial_fit_learns_from_one_set_at_a_time():
+    X, y = two_classes(150)
+    model = classifier(lr=0.02)
+    for elements, label in zip(X, y, strict=True):
+        model.partial_fit([elements], [label], classes=[0, 1])
+    assert model.n_iter_ == 150
+    assert model.score(*two_classes(seed=1)) > 0.85
+    with pytest.raises(ValueError, match="label 7 is not among"):
+        model.partial_fit(X[:1], [7])
+
+
+def test_validation_sets_replace_the_split_and_stop_training():
+    X, y = two_classes()
+    model = classifier(max_epochs=30).fit(X, y, X_val=X[:10], y_val=1 - y[:10])
+    assert sum(model.history_[0, "batches", :3, "train_batch_size"]) == 80
+    assert model.n_iter_ < 30
+    # The first epoch was the best on these reversed labels, so the model has hardly learned.
+    assert np.abs(model.predict_proba(X) - 0.5).max() < 0.15
+    with pytest.raises(ValueError, match="y_val"):
+        classifier().fit(X, y, X_val=X)
+
+
+def test_skorch_callbacks_work(tmp_path):
+    X, y = two_classes()
+    checkpoint = callbacks.Checkpoint(dirname=tmp_path)
+    model = classifier(
+        max_epochs=10,
+        callbacks=[
+            ("auc", callbacks.EpochScoring("roc_auc", lower_is_better=False)),
+            callbacks.EpochScoring("accuracy", use_caching=False, on_train=True),
+            callbacks.BatchScoring("accuracy", name="batch_accuracy"),
+            callbacks.LRScheduler("StepLR", step_size=100),
+            callbacks.GradientNormClipping(0.5),
+            callbacks.Freezer("network.numbers.*"),
+            callbacks.ProgressBar(),
+            callbacks.EarlyStopping("epoch", patience=7),
+            checkpoint,
+        ],
+    ).fit(X, y)
+    assert isinstance(model.net_, skorch.NeuralNet)
+    assert model.n_iter_ == 8
+    assert min(model.history_[-1, key] for key in ("roc_auc", "accuracy", "batch_accuracy")) > 0.8
+    assert model.net_.optimizer_.param_groups[0]["lr"] == model.resolved_params_["lr"]
+    assert not model.net_.module_.network.numbers.weight.requires_grad
+
+    resumed = classifier(max_epochs=1, callbacks=[callbacks.LoadInitState(checkpoint)]).fit(X, y)
+    assert resumed.history_[-1, "epoch"] > 2
+    assert resumed.history_[-1, "train_loss"] < model.history_[1, "train_loss"]
+
+
+def test_a_scoring_callback_sees_the_targets_own_units():
+    X, y = two_classes()
+    scoring = callbacks.EpochScoring("neg_mean_absolute_error", name="error")
+    model = regressor(callbacks=[scoring], early_stopping=False)
+    model.fit(X, 1000.0 * y, X_val=X, y_val=1000.0 * y)
+    error = np.abs(model.predict(X) - 1000 * y).mean()
+    assert model.history_[-1, "error"] == pytest.approx(-error, rel=1e-3)
+
+
+def test_progress_is_plain_lines_in_a_log_and_a_bar_in_a_terminal(capsys, monkeypatch):
+    X, y = two_classes()
+    classifier().fit(X, y)
+    assert capsys.readouterr() == ("", "")
+    classifier(verbose=1).fit(X, y)
+    lines = capsys.readouterr().out.split("\n")[:-1]
+    assert len(lines) == 3 and all("loss" in s and "left" in s and "\r" not in s for s in lines)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    classifier(verbose=1).fit(X, y)
+    assert "\rTraining |" in capsys.readouterr().err
+
+
+def test_n_jobs_sets_the_threads_for_the_call_only(monkeypatch):
+    seen, before = [], torch.get_num_threads()
+
+    class Watch(callbacks.Callback):
+        def on_train_begin(self, net, **kwargs):
+            seen.append(torch.get_num_threads())
+
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    for n_jobs in (3, -1):
+        classifier(n_jobs=n_jobs, max_epochs=1, callbacks=[Watch()]).fit(*two_classes(4))
+    assert (seen, torch.get_num_threads()) == ([3, 1], before)

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+import torch
+
+from sksets import SetTransformerClassifier
+from sksets._training.examples import hold_out
+from sksets._training.recipe import resolve_recipe
+from tests.small import regressor, sets_of_sizes, two_classes
+
+
+def recipe(sizes, **params):
+    params = SetTransformerClassifier(**params).get_params()
+    return resolve_recipe(params, np.array(sizes), 3, False, torch.device("cpu"))
+
+
+def test_the_block_follows_the_largest_set():
+    assert [recipe([2] * 99 + [size]).block for size in (48, 49)] == ["sab", "isab"]
+
+
+def test_small_data_gets_more_members():
+    members = [recipe([10] * n).n_estimators for n in (50, 500, 5000, 500_000)]
+    assert members == sorted(members, reverse=True) and (members[0], members[-1]) == (8, 1)
+
+
+def test_sets_are_sampled_only_when_an_epoch_would_be_long():
+    assert recipe([100] * 200).max_set_size is None
+    assert recipe([5000] * 50_000).max_set_size == 64
+    assert 10_000 < recipe([20] * 500 + [1_000_000]).max_set_size < 100_000
+    assert recipe([5000] * 5000, architecture="paper").max_set_size is None
+
+
+def test_given_values_are_kept():
+    given = {"lr": 0.5, "max_epochs": 7, "n_estimators": 3, "max_set_size": None, "ln": False}
+    assert given.items() <= vars(recipe([500] * 5000, **given)).items()
+
+
+def test_members_hold_out_separate_stratified_folds_and_no_lonely_class():
+    y = np.r_[np.zeros(64, int), np.ones(16, int), 2]
+    held_out = hold_out(y, 8, 0.125, np.random.default_rng(0))
+    assert held_out.sum(0).tolist() == [1] * 80 + [0]
+    assert all(np.bincount(y[mask]).tolist() == [8, 2] for mask in held_out)
+
+
+def test_full_attention_refuses_a_huge_set_with_the_way_out():
+    X, y = two_classes(10)
+    huge = [*sets_of_sizes([100_000]), *X[1:]]
+    for call in (
+        lambda: regressor(block="sab").fit(huge, y),
+        lambda: regressor().fit(X, y).predict(huge),
+    ):
+        with pytest.raises(ValueError, match="Set 0 has 100,000 elements.*block='isab'"):
+            call()
