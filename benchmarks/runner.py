@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 from tasks import Split, Task, task_folders
 
 # A model is fitted by calling it, and returns the function that predicts the held-out sets. It
@@ -24,6 +25,7 @@ def run(models: Mapping[str, Model], description: str | None) -> pd.DataFrame:
     parser.add_argument("--task", action="append", help="run this task only; may be repeated")
     parser.add_argument("--model", action="append", choices=list(models), help="likewise")
     parser.add_argument("--seeds", type=int, default=3, help="seeds on tasks under 1,000 sets")
+    parser.add_argument("--jobs", type=int, default=1, help="fits at once, sharing the cores")
     default = Path(__file__).parent / "results" / "accuracy.jsonl"
     parser.add_argument("--results", type=Path, default=default, help="the file to resume from")
     args = parser.parse_args()
@@ -31,17 +33,18 @@ def run(models: Mapping[str, Model], description: str | None) -> pd.DataFrame:
     args.results.parent.mkdir(parents=True, exist_ok=True)
     done = {tuple(record[key] for key in _KEY) for record in _read(args.results)}
     folders = task_folders(args.data, args.task)
-    for task in map(Task.read, folders):
-        for name in args.model or models:
-            for seed in range(args.seeds if task.is_small else 1):
-                for split in task.splits():
-                    key = (task.name, name, split.fold, seed)
-                    measured = None if key in done else _measure(models[name], task, split, seed)
-                    if measured is not None:
-                        with args.results.open("a") as file:
-                            print(
-                                json.dumps(dict(zip(_KEY, key, strict=True)) | measured), file=file
-                            )
+    jobs = [
+        delayed(_measure)(models[name], name, folder, split, seed)
+        for folder, task in zip(folders, map(Task.read, folders), strict=True)
+        for name in args.model or models
+        for seed in range(args.seeds if task.is_small else 1)
+        for split in task.splits()
+        if (task.name, name, split.fold, seed) not in done
+    ]
+    for record in Parallel(args.jobs, batch_size=1, return_as="generator_unordered")(jobs):
+        if record is not None:
+            with args.results.open("a") as file:
+                print(json.dumps(record), file=file)
     results = pd.DataFrame(_read(args.results))
     return results[results["task"].isin([folder.name for folder in folders])]
 
@@ -55,7 +58,8 @@ def _read(path: Path) -> list[dict]:
     return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
 
-def _measure(model: Model, task: Task, split: Split, seed: int) -> dict | None:
+def _measure(model: Model, name: str, folder: Path, split: Split, seed: int) -> dict | None:
+    task = Task.read(folder)
     started = time.perf_counter()
     predict = model(task, split, seed)
     seconds = time.perf_counter() - started
@@ -63,4 +67,5 @@ def _measure(model: Model, task: Task, split: Split, seed: int) -> dict | None:
         return None
     predicted = predict()
     score, log_loss = task.score(split.test, predicted), task.log_loss(split.test, predicted)
-    return {"score": score, "log_loss": log_loss, "seconds": seconds}
+    key = dict(zip(_KEY, (task.name, name, split.fold, seed), strict=True))
+    return key | {"score": score, "log_loss": log_loss, "seconds": seconds}

@@ -135,7 +135,7 @@ def main() -> None:
     models = ["baseline", "sksets", "sksets float32"]
     models += ["pyg", "sksets sab"] if importlib.util.find_spec("torch_geometric") else []
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--epochs", type=int, default=4)
     parser.add_argument("--workload", action="append", choices=list(WORKLOADS))
     parser.add_argument("--model", action="append", choices=models)
     args = parser.parse_args()

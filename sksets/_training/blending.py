@@ -18,22 +18,26 @@ class Blend(NamedTuple):
         return torch.tensordot(self.weights, parts, 1) + self.shift
 
 
-def fit_blend(objective: Objective, parts: Tensor, y: Tensor, weights: Tensor) -> Blend:
+def fit_blend(
+    objective: Objective, parts: Tensor, y: Tensor, weights: Tensor, trust_last: bool = False
+) -> Blend:
     """Non-negative weights for (n_parts, n_sets, n_outputs) outputs, and a shift.
 
-    Each has a standard normal prior, so with little evidence the blend stays near the constant
-    prediction.
+    Each has a normal prior, so with little evidence the blend stays near the constant prediction,
+    or with `trust_last` near the last part.
     """
     n_parts, n_sets, n_outputs = parts.shape
     spreads = parts.square().mean((1, 2)).sqrt().clamp(min=1e-2)
     standard, shares = parts / spreads[:, None, None], weights / weights.sum()
+    expected = parts.new_zeros(n_parts + n_outputs)
+    expected[n_parts - 1] = spreads[-1] * trust_last
 
     def cost(values: np.ndarray) -> tuple[float, np.ndarray]:
         with torch.enable_grad():
             point = torch.tensor(values, requires_grad=True)
             outputs = Blend(point[:n_parts], point[n_parts:]).apply(standard)
             total = objective.surprise(objective.losses(outputs, y) @ shares)
-            total = total + point.square().sum() / (2 * n_sets)
+            total = total + (point - expected).square().sum() / (2 * n_sets)
             return total.item(), torch.autograd.grad(total, point)[0].numpy()
 
     start = np.concatenate([spreads.clamp(max=1).numpy() / n_parts, np.zeros(n_outputs)])

@@ -1,16 +1,26 @@
 """Fitting the kernel path in closed form, with penalties chosen by leave-one-out error."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
 from sksets._training.blending import Blend, fit_blend
 from sksets._training.objectives import Objective
-from sksets.nn._kernel_path import KernelPath, distances
+from sksets.nn._kernel_path import Focus, KernelPath, manhattan, squared_euclidean
 from sksets.preprocessing._numbers import compress_tails
 
 _MAX_ANCHORS = 2500
 _MAX_ANCHOR_ENTRIES = 2**21
 _PENALTIES = [10 ** (step / 2) for step in range(-6, 7)]  # times the kernel's variance
+_FOCUS_SIZE, _FOCUS_FOLDS = 64, 5
+_FOCUS_PENALTIES = (0.05, 0.4, 3.0)
+
+
+class _Kernel(NamedTuple):
+    width: Tensor
+    coefficients: Tensor
+    left_out: Tensor
 
 
 def fit_kernel_path(
@@ -22,40 +32,36 @@ def fit_kernel_path(
     target = torch.from_numpy(compress_tails(target.numpy().copy()))
     target = target - weights @ target / weights.sum()
     n_anchors = min(n_sets, _MAX_ANCHORS, max(256, _MAX_ANCHOR_ENTRIES // n_statistics))
-    path = KernelPath(n_statistics, target.shape[1], n_anchors)
-    path.anchors.copy_(statistics[:n_anchors])
+    path = KernelPath(n_statistics, target.shape[1])
+    path.anchors = anchors = statistics[:n_anchors].clone()
 
-    path.linear, path.offset, left_out = _fit_linear(statistics.double(), target, weights)
-    parts, intercepts = [left_out], [path.offset]
-    for j, distance in enumerate(distances(statistics, path.anchors)):
-        path.widths[j] = distance[:n_anchors].mean().clamp(min=1e-6) / (1, 2)[j]
-        similarity = distance.div_(-path.widths[j]).exp_()
-        coefficients, left_out = _fit_kernel(similarity.add_(1), target, weights)
-        (path.laplace, path.gaussian)[j].copy_(coefficients)
-        parts.append(left_out)
-        intercepts.append(coefficients.sum(0))
+    linear, intercept, linear_left_out = _fit_linear(statistics.double(), target, weights)
+    focus = _choose_focus(statistics, target, weights)
+    path.focus_columns, path.focus_weights = focus
+    kernels = [
+        _fit_kernel(manhattan(statistics, anchors), 1.0, target, weights),
+        _fit_kernel(squared_euclidean(statistics, anchors), 0.5, target, weights),
+        _fit_focused_kernel(focus, statistics, n_anchors, target, weights),
+    ]
+    parts = torch.stack([linear_left_out, *(kernel.left_out for kernel in kernels)])
+    blend = fit_blend(objective, parts, y, weights)
 
-    blend = fit_blend(objective, torch.stack(parts), y, weights)
-    for coefficients, weight in zip(_coefficients(path), blend.weights, strict=True):
-        coefficients *= weight
-    path.offset = blend.apply(torch.stack(intercepts))
-    return path, blend.apply(torch.stack(parts))
+    coefficients = torch.stack([kernel.coefficients for kernel in kernels])
+    path.widths = torch.stack([kernel.width for kernel in kernels])
+    path.linear = linear * blend.weights[0]
+    path.coefficients = coefficients * blend.weights[1:, None, None]
+    path.offset = blend.apply(torch.cat([intercept[None], coefficients.sum(1)]))
+    return path, blend.apply(parts)
 
 
 def rescaled(path: KernelPath, blend: Blend) -> KernelPath:
     """The path times one weight, plus a shift. Anchors that no longer count are dropped."""
-    for coefficients in _coefficients(path):
-        coefficients *= blend.weights[0]
+    path.linear *= blend.weights[0]
+    path.coefficients *= blend.weights[0]
     path.offset = blend.apply(path.offset[None])
-    if not (path.laplace.any() or path.gaussian.any()):
-        path.anchors, path.laplace, path.gaussian = (
-            values[:0].clone() for values in (path.anchors, path.laplace, path.gaussian)
-        )
+    if not path.coefficients.any():
+        path.anchors, path.coefficients = path.anchors[:0].clone(), path.coefficients[:, :0].clone()
     return path
-
-
-def _coefficients(path: KernelPath) -> list[Tensor]:
-    return [path.linear, path.laplace, path.gaussian]
 
 
 def _fit_linear(features: Tensor, target: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -73,15 +79,62 @@ def _fit_linear(features: Tensor, target: Tensor, weights: Tensor) -> tuple[Tens
     return coefficients[:-1] * unit, coefficients[-1], left_out
 
 
-def _fit_kernel(similarity: Tensor, target: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+def _similarities(distances: Tensor, relative_width: float) -> tuple[Tensor, Tensor]:
+    """In place, with the width used. Adding 1 gives the regression an intercept."""
+    width = relative_width * distances.mean().clamp(min=1e-6)
+    return distances.div_(-width).exp_().add_(1), width
+
+
+def _fit_kernel(
+    distances: Tensor, relative_width: float, target: Tensor, weights: Tensor
+) -> _Kernel:
     """Kernel ridge on the anchors, which are the first rows. The other rows are unseen anyway."""
+    similarity, width = _similarities(distances, relative_width)
     n_anchors = similarity.shape[1]
     gram, roots = similarity[:n_anchors], weights[:n_anchors, None].sqrt()
     variance = max(float(gram.diagonal().mean() - gram.mean()), 1e-6)
     values, vectors = torch.linalg.eigh(gram * roots * roots.T)
     dual, left_out = _best_ridge(values, vectors, target[:n_anchors], roots, variance)
     coefficients = dual * roots
-    return coefficients, torch.cat([left_out, similarity[n_anchors:] @ coefficients])
+    return _Kernel(
+        width, coefficients, torch.cat([left_out, similarity[n_anchors:] @ coefficients])
+    )
+
+
+def _choose_focus(statistics: Tensor, target: Tensor, weights: Tensor) -> Focus:
+    """The statistics that explain most of the target on their own."""
+    shares = (weights / weights.sum()).float()
+    centred = statistics - shares @ statistics
+    covariances = centred.T @ (target.float() * shares[:, None])
+    explained = covariances.square().sum(1) / (shares @ centred.square() + 1e-9)
+    strongest, columns = explained.topk(min(_FOCUS_SIZE, len(explained)))
+    return Focus(columns, (strongest / strongest[0].clamp(min=1e-30)).square())
+
+
+def _fit_focused_kernel(
+    focus: Focus, statistics: Tensor, n_anchors: int, target: Tensor, weights: Tensor
+) -> _Kernel:
+    """The focus has seen every target, so this kernel is judged by folds that each choose anew."""
+
+    def solve(gram: Tensor, rows: Tensor, penalty: float) -> Tensor:
+        roots = weights[rows, None].sqrt()
+        system = gram * roots * roots.T
+        system.diagonal().add_(penalty)
+        return torch.cholesky_solve(target[rows] * roots, torch.linalg.cholesky(system)) * roots
+
+    rows = torch.arange(len(target))
+    left_out = target.new_zeros(len(_FOCUS_PENALTIES), *target.shape)
+    for fold in range(min(_FOCUS_FOLDS, len(rows)) if len(rows) > 1 else 0):
+        judged, seen = rows[fold::_FOCUS_FOLDS], rows[rows % _FOCUS_FOLDS != fold]
+        own = _choose_focus(statistics[seen], target[seen], weights[seen])
+        anchors = seen[seen < n_anchors]
+        distances = own.distances(statistics[torch.cat([anchors, judged])], statistics[anchors])
+        gram, beyond = _similarities(distances, 1.0)[0].split([len(anchors), len(judged)])
+        for predictions, penalty in zip(left_out, _FOCUS_PENALTIES, strict=True):
+            predictions[judged] = beyond @ solve(gram, anchors, penalty)
+    best = int(((left_out - target).square().sum(2) @ weights).argmin())
+    gram, width = _similarities(focus.distances(*[statistics[:n_anchors]] * 2), 1.0)
+    return _Kernel(width, solve(gram, rows[:n_anchors], _FOCUS_PENALTIES[best]), left_out[best])
 
 
 def _best_ridge(

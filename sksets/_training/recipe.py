@@ -14,7 +14,7 @@ _LARGEST_SET_FOR_SAB = 48
 _MIN_SETS_TO_HOLD_OUT = 20
 _SET_OVERHEAD = 8  # what a set costs beyond its elements, in elements
 _MIN_SAMPLED_SIZE = 64
-_EPOCHS_PER_MEMBER = 20
+_EPOCHS_PER_MEMBER = 16
 _MIN_EPOCHS, _MAX_EPOCHS = 12, 30
 _MIN_STEPS = 60
 _MAX_MEMBERS = 8
@@ -65,7 +65,7 @@ def resolve_recipe(
     resolve("block", "sab" if largest <= _LARGEST_SET_FOR_SAB else "isab")
     resolve("num_blocks", 2 if paper or largest > 1 else 0)
     resolve("ln", not paper)
-    resolve("lr", 1e-3 if paper else 3e-3)
+    resolve("lr", 2e-3 if paper else 3e-3)
     resolve("weight_decay", 0.01 if paper else 0.2)
     resolve("early_stopping", has_validation or n_sets >= _MIN_SETS_TO_HOLD_OUT)
     batch_size = resolve("batch_size", min(512, max(32, 2 ** round(math.log2(0.8 * n_sets**0.5)))))
@@ -87,7 +87,7 @@ def resolve_recipe(
 
 def _work_budget(n_sets: int) -> float:
     """Elements to process in a fit, over all members and epochs."""
-    return 13_000 * n_sets**0.7
+    return 13_000 * (n_sets + 100) ** 0.7
 
 
 def _affordable_size(sizes: np.ndarray, elements_per_epoch: float) -> int | None:

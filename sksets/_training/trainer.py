@@ -198,7 +198,9 @@ class Trainer:
             rows = judged.rows
             parts.append(left_out[rows] if is_internal else path(judged.source.statistics(rows)))
         weights = torch.tensor(judged.weights.max(0), dtype=torch.float64)
-        blend = fit_blend(objective, torch.stack(parts), torch.tensor(judged.y), weights)
+        blend = fit_blend(
+            objective, torch.stack(parts), torch.tensor(judged.y), weights, trust_last=True
+        )
         path = rescaled(path, Blend(blend.weights[-1:], blend.shift))
         net.module_.set_blend(*self.team.from_first((float(blend.weights[0]), path)))
 

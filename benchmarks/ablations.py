@@ -1,0 +1,76 @@
+"""What each part of the default model is worth: the change in score when it is taken out."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import torch
+from accuracy import fit_sksets
+from runner import run, table
+from tasks import Split, Task
+
+from sksets._training import blending, kernel_fit, trainer
+from sksets.nn import _default_network
+from sksets.preprocessing import _encoding, _fit_encoding, _numbers
+
+
+def without_kernels(*parts: int) -> Any:
+    """The parts are the linear map and the Laplace, Gaussian and focused kernels, in that order."""
+
+    def fit_blend(objective: Any, outputs: torch.Tensor, *args: Any) -> blending.Blend:
+        kept = torch.tensor([part not in parts for part in range(len(outputs))])
+        blend = blending.fit_blend(objective, outputs * kept[:, None, None], *args)
+        return blend._replace(weights=blend.weights * kept)
+
+    return patch.object(kernel_fit, "fit_blend", fit_blend)
+
+
+def without_statistics() -> Any:
+    forward = _default_network.DefaultNetwork.forward
+
+    def blind(network: Any, batch: Any) -> torch.Tensor:
+        return forward(network, replace(batch, statistics=0 * batch.statistics))
+
+    return patch.object(_default_network.DefaultNetwork, "forward", blind)
+
+
+PATCHES: dict[str, Callable[[], Any]] = {
+    "kernel path": partial(without_kernels, 0, 1, 2, 3),
+    "linear map": partial(without_kernels, 0),
+    "laplace kernel": partial(without_kernels, 1),
+    "gaussian kernel": partial(without_kernels, 2),
+    "focused kernel": partial(without_kernels, 3),
+    "muon": lambda: patch("sksets._training.net.parameter_groups", lambda m: m.parameters()),
+    "statistics in the network": without_statistics,
+    "level scales": lambda: patch.object(_fit_encoding, "fit_level_scales", lambda *_: []),
+    "ranks": lambda: patch.object(_numbers, "_is_skewed", lambda *_: False),
+    "repeat counts": lambda: patch.object(_encoding, "count_equals", lambda k, _: np.ones(len(k))),
+    "best epoch": lambda: patch.object(trainer.BestEpoch, "on_epoch_end", lambda *_, **__: None),
+}
+PARAMETERS: dict[str, dict[str, Any]] = {
+    "attention blocks": {"num_blocks": 0},
+    "ensemble": {"n_estimators": 1},
+}
+
+
+def fit_without(part: str, task: Task, split: Split, seed: int) -> Callable[[], np.ndarray]:
+    with PATCHES.get(part, nullcontext)():
+        predicted = fit_sksets(task, split, seed, **PARAMETERS.get(part, {}))()
+    return lambda: predicted
+
+
+def main() -> None:
+    parts = {f"without {part}": partial(fit_without, part) for part in PATCHES | PARAMETERS}
+    results = run({"sksets": fit_sksets} | parts, __doc__)
+    whole = results[results["model"] == "sksets"]
+    paired = results[results["model"].isin(parts)].merge(whole, on=["task", "fold", "seed"])
+    paired = paired.assign(model=paired["model_x"], change=paired["score_x"] - paired["score_y"])
+    print(table(paired, "change").T.to_string(float_format="{:+.4f}".format, na_rep=""))
+
+
+if __name__ == "__main__":
+    main()
