@@ -20,7 +20,7 @@ from sksets._estimators import parameters, targets
 from sksets._estimators.fitted import FORMAT_VERSION, Fitted, check_version
 from sksets._training.distributed import Team, join_team
 from sksets._training.examples import Examples, canonical_order
-from sksets._training.hardware import resolve_device, threads
+from sksets._training.hardware import ordinary_torch, resolve_device, threads
 from sksets._training.layout import check_full_attention
 from sksets._training.objectives import Objective
 from sksets._training.recipe import Recipe, resolve_recipe
@@ -167,7 +167,7 @@ class BaseSetTransformer(BaseEstimator):
         self._check_parameters()
         before = dict(vars(self))
         try:
-            with threads(self.n_jobs), torch.inference_mode(False), torch.enable_grad():
+            with threads(self.n_jobs), ordinary_torch():
                 yield
         except BaseException:
             self.__dict__.clear()
@@ -210,12 +210,12 @@ class BaseSetTransformer(BaseEstimator):
             None if val_sets is None else self._read_target(y_val, val_sets, "y_val", False)
         )
 
-        order = canonical_order(sets, target, weights)
+        order = canonical_order(sets, target, weights, rescale=not incremental)
         team, job = join_team(device), self._job_digest(order.digest)
         team.check_same_job(job)
         seed = self._seed(job, team) if first else self._fitted.seed
         training = sets[order.rows]
-        recipe = self._recipe(training, val_sets is not None, device, first)
+        recipe = self._recipe(training, val_sets is not None, device, first, incremental)
         if first:
             summaries = self.architecture == "auto"
             encoding = fit_encoding(training, summaries=summaries, keep_constant=incremental)
@@ -235,6 +235,8 @@ class BaseSetTransformer(BaseEstimator):
             )
         if first:
             objective = self._make_objective(train.y, train.weights)
+            if incremental:
+                objective.expect_variation()
             width = self._embedding_width()
             spec = network_spec(recipe, encoding, training.sizes, len(objective.base), width)
             net = build_net(spec, objective, recipe, seed, device)
@@ -255,10 +257,14 @@ class BaseSetTransformer(BaseEstimator):
         if not incremental:
             self._after_training(training)
 
+    def _parameters(self) -> dict[str, Any]:
+        # get_params would miss those that a subclass leaves out of its signature.
+        return {name: getattr(self, name) for name in self._parameter_constraints}
+
     def _job_digest(self, data_digest: str) -> str:
         """Identifies this fit: its data, and the parameters that shape the result."""
         unrelated = ("callbacks", "checkpoint_dir", "verbose", "device", "n_jobs", "compile")
-        params = {k: v for k, v in self.get_params(deep=False).items() if k not in unrelated}
+        params = {k: v for k, v in self._parameters().items() if k not in unrelated}
         if isinstance(self.random_state, np.random.RandomState):
             params["random_state"] = self._requested_seed()
         return hashlib.sha256(f"{type(self).__name__}{params}{data_digest}".encode()).hexdigest()
@@ -276,8 +282,12 @@ class BaseSetTransformer(BaseEstimator):
             return int(job[:8], 16)  # a resumed fit must hold out the same sets
         return team.from_first(int(np.random.default_rng().integers(2**32)))
 
-    def _recipe(self, sets: SetArray, validated: bool, device: torch.device, first: bool) -> Recipe:
-        params = self.get_params(deep=False)
+    def _recipe(
+        self, sets: SetArray, validated: bool, device: torch.device, first: bool, incremental: bool
+    ) -> Recipe:
+        params = self._parameters()
+        if incremental and params["num_blocks"] == "auto" and not sets._store.flat:
+            params["num_blocks"] = 2 if first else "auto"  # later sets may be larger
         if not first:
             fixed = {name: getattr(self._fitted.recipe, name) for name in parameters.STRUCTURAL}
             for name, value in fixed.items():

@@ -11,7 +11,7 @@ import torch
 
 from sksets._data import Schema
 from sksets._training.checkpoints import plain_history
-from sksets._training.hardware import resolve_device
+from sksets._training.hardware import ordinary_torch, resolve_device
 from sksets._training.inference import Predictor
 from sksets._training.net import SetNet
 from sksets._training.objectives import OBJECTIVES
@@ -77,7 +77,7 @@ class Fitted:
     ) -> "Fitted":
         recipe, seed = Recipe(**state["recipe"]), state["seed"]
         objective = OBJECTIVES[state["objective"]["kind"]](**state["objective"]["settings"])
-        with torch.inference_mode(False):
+        with ordinary_torch():
             net = build_net(
                 NetworkSpec(**state["spec"]), objective, recipe, seed, device, state["history"]
             )

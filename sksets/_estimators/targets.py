@@ -1,5 +1,6 @@
 """Checking targets and weights."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -26,10 +27,8 @@ def read_target(y: Any, sets: SetArray, owner: str, name: str = "y") -> np.ndarr
     _refuse_missing(values, sets, name)
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported in {name}. Pass real numbers.")
-    if values.dtype.kind == "O":
-        inferred = pd.Series(values.ravel()).infer_objects()
-        if inferred.dtype.kind in "biuf":
-            values = inferred.to_numpy().reshape(values.shape)
+    if values.dtype.kind == "O" and all(isinstance(v, Real | np.bool_) for v in values.flat):
+        values = np.array(values.tolist())
     if values.dtype.kind == "f":
         _refuse(np.isinf(values), sets, f"{name} contains infinity", "Drop or correct that set.")
     return values

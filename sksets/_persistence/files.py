@@ -112,6 +112,16 @@ def load(path: str | os.PathLike[str], device: str | torch.device = "auto") -> A
     ------
     ValueError
         If the file is damaged, is not a saved model, or has a newer format.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import sksets
+    >>> model = sksets.SetTransformerRegressor(max_epochs=1).fit([["a", "b"], ["c"]], [2.0, 1.0])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     sksets.save(model, f"{folder}/model.sksets")
+    ...     sksets.load(f"{folder}/model.sksets", device="cpu").predict([["a"]]).shape
+    (1,)
     """
     resolve_device(device)
     document, tensors = read_container(Path(path))

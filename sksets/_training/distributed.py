@@ -50,9 +50,9 @@ def join_team(device: torch.device) -> Team:
     if not dist.is_available():
         return ALONE
     launched = "TORCHELASTIC_RUN_ID" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1
+    if device.type == "cuda" and (launched or dist.is_initialized()):
+        torch.cuda.set_device(device)  # where NCCL sends objects from
     if launched and not dist.is_initialized():
-        if device.type == "cuda":
-            torch.cuda.set_device(device)
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
         atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
     return Team(dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else ALONE

@@ -16,7 +16,7 @@ _MAX_MERGED = 8
 class Examples(NamedTuple):
     sets: SetArray
     y: np.ndarray
-    weights: np.ndarray  # with a mean of 1
+    weights: np.ndarray  # with a mean of 1, except in partial_fit, where calls must compare
 
 
 class Canonical(NamedTuple):
@@ -25,7 +25,9 @@ class Canonical(NamedTuple):
     digest: str  # identifies the sets, targets and weights
 
 
-def canonical_order(sets: SetArray, y: np.ndarray | None, weights: np.ndarray) -> Canonical:
+def canonical_order(
+    sets: SetArray, y: np.ndarray | None, weights: np.ndarray, rescale: bool
+) -> Canonical:
     """Drop sets of no weight, merge equal examples, and order the rest by hash."""
     keys = fingerprints(sets)
     if y is not None:
@@ -40,8 +42,9 @@ def canonical_order(sets: SetArray, y: np.ndarray | None, weights: np.ndarray) -
     )
     copies = -(-counts // _MAX_MERGED)
     merged = (np.bincount(inverse, weights[rows]) / copies).repeat(copies)
-    merged /= merged.max()
-    merged /= merged.mean()
+    if rescale:
+        merged /= merged.max()
+        merged /= merged.mean()
     digest = hashlib.sha256(keys.tobytes() + merged.tobytes()).hexdigest()
     return Canonical(rows[first].repeat(copies), merged, digest)
 

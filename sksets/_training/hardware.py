@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 
 import joblib
@@ -64,6 +64,15 @@ def send(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
     if device.type == "cuda" and tensor.device.type == "cpu":
         return tensor.pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
+
+
+@contextmanager
+def ordinary_torch() -> Iterator[None]:
+    """Suspend the caller's no_grad, inference mode or default device while building or training."""
+    # A device context slows every operation, so it is entered only when needed.
+    device = nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu")
+    with torch.inference_mode(False), torch.enable_grad(), device:
+        yield
 
 
 @contextmanager

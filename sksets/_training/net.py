@@ -128,7 +128,7 @@ class SetNet(skorch.NeuralNet):
         run = self._run()
         self._set_training(training)
         listened = self._listens_to("on_batch_end")
-        scheduled = training and not any(isinstance(c, LRScheduler) for _, c in self.callbacks_)
+        scheduled = training and not self.has_scheduler()
         losses, masses, validated = [], [], []
         for position, batch in enumerate(iterator):
             if scheduled:
@@ -192,7 +192,10 @@ class SetNet(skorch.NeuralNet):
     ) -> Iterator[Any]:
         batches = EvaluationBatches(X)
         with torch.no_grad():
-            outputs = torch.cat([self.module_.predict(sets) for sets, _ in batches])
+            if self.run_ is None:
+                outputs = torch.cat([self.module_.predict(sets) for sets, _ in batches])
+            else:  # a member must not be scored on held-out sets that it trained on
+                outputs = torch.cat([self.validation_step(batch)["y_pred"] for batch in batches])
         yield outputs.to(device)[batches.order.argsort()]
 
     def predict_proba(self, X: SetDataset) -> np.ndarray:
@@ -204,6 +207,9 @@ class SetNet(skorch.NeuralNet):
         if isinstance(self.criterion_, Classes):
             return response.argmax(1)
         return (response > 0.5).astype(int) if self._classifies() else response
+
+    def has_scheduler(self) -> bool:
+        return any(isinstance(callback, LRScheduler) for _, callback in self.callbacks_)
 
     def _run(self) -> Run:
         if self.run_ is None:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 _MAX_LOG_RATE = 30.0
+_CONSTANT_SCALE = 1e-15
 
 
 class Objective(nn.Module):
@@ -43,6 +44,9 @@ class Objective(nn.Module):
     def surprise(self, mean_loss: Tensor) -> Tensor:
         """The negative log-likelihood per set that a mean loss stands for."""
         return mean_loss
+
+    def expect_variation(self) -> None:
+        """Prepare for later targets that vary where those so far were constant."""
 
     def scores(self, outputs: Tensor) -> Tensor:
         return outputs + self.base.to(outputs)
@@ -123,6 +127,10 @@ class Values(Objective):
     def kernel_target(self, y: Tensor) -> Tensor:
         return (y - self.base) / self.scale
 
+    def expect_variation(self) -> None:
+        magnitude = self.base.abs().where(self.base != 0, 1)
+        self.scale = self.scale.where(self.scale > 2 * _CONSTANT_SCALE * magnitude, magnitude)
+
     def surprise(self, mean_loss: Tensor) -> Tensor:
         # The noise level is unknown, and profiling it out leaves the logarithm of the loss.
         return (mean_loss.clamp(min=0) + 1e-12).log() / 2
@@ -177,6 +185,9 @@ class Rates(Values):
     def kernel_target(self, y: Tensor) -> Tensor:
         return (y / self.scale + 0.25).log()
 
+    def expect_variation(self) -> None:
+        pass  # the scale is the mean, not a spread
+
 
 OBJECTIVES: dict[str, type[Objective]] = {
     objective.kind: objective for objective in (Classes, Labels, Values, Quantiles, Rates)
@@ -195,4 +206,4 @@ def _magnitude(y: np.ndarray) -> np.ndarray:
 
 def _positive(relative_spread: np.ndarray) -> np.ndarray:
     # A constant target gets a scale so small that it is predicted as that constant.
-    return np.maximum(relative_spread, 1e-15)
+    return np.maximum(relative_spread, _CONSTANT_SCALE)

@@ -12,6 +12,7 @@ from sksets._training.hardware import has_fast_bfloat16
 
 _LARGEST_SET_FOR_SAB = 48
 _MIN_SETS_TO_HOLD_OUT = 20
+_MIN_HELD_OUT = 32  # over all members
 _SET_OVERHEAD = 8  # what a set costs beyond its elements, in elements
 _MIN_SAMPLED_SIZE = 64
 _EPOCHS_PER_MEMBER = 16
@@ -74,7 +75,8 @@ def resolve_recipe(
     cap = resolve("max_set_size", None if paper else _affordable_size(sizes, budget / _MIN_EPOCHS))
     elements = float(np.minimum(sizes, cap or largest).sum())
     passes = budget / (elements + _SET_OVERHEAD * n_sets)
-    affordable = min(_MAX_MEMBERS, max(1, round(passes / _EPOCHS_PER_MEMBER)))
+    needed = math.ceil(_MIN_HELD_OUT / (n_sets * values["validation_fraction"]))
+    affordable = min(_MAX_MEMBERS, max(needed, round(passes / _EPOCHS_PER_MEMBER)))
     members = resolve("n_estimators", 1 if paper else affordable)
     epochs = min(_MAX_EPOCHS, max(_MIN_EPOCHS, round(passes / (1 if paper else affordable))))
     resolve("max_epochs", max(epochs, math.ceil(_MIN_STEPS / math.ceil(n_sets / batch_size))))

@@ -1,12 +1,13 @@
 """Gathering padded batches from flat, encoded sets."""
 
-from typing import Any, Protocol
+from collections.abc import Iterator
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from sksets._data import SetArray
+from sksets._data import SetArray, windows
 from sksets._training.hardware import fits_on, send
 from sksets._training.layout import Limits, cut_into_groups
 from sksets.nn._batch import Chunk, SetBatch
@@ -42,11 +43,17 @@ class ResidentSource:
     """Sets encoded once. With `move`, they are also sent to the device once."""
 
     def __init__(
-        self, encoded: Encoded, sizes: np.ndarray, limits: Limits, device: torch.device, move: bool
+        self,
+        encoded: Encoded,
+        sizes: np.ndarray,
+        limits: Limits,
+        device: torch.device,
+        move: bool,
+        stored_cap: int | None = None,
     ):
         self.sizes, self.limits, self.device = sizes, limits, device
         self.home = device if move else torch.device("cpu")
-        self.counts = np.maximum(sizes, 1)
+        self.counts = np.clip(sizes, 1, stored_cap)  # the elements present in `encoded`
         self.largest = int(self.counts.max())
         self.starts = self.counts.cumsum() - self.counts
         self.numbers, self.codes, *self.per_set = (
@@ -68,7 +75,7 @@ class ResidentSource:
             index = np.minimum(slots, counts[group, None] - 1)
             if rng is not None:
                 for row in np.flatnonzero(counts[group] > width):
-                    index[row] = rng.choice(counts[group][row], width, replace=False, shuffle=False)
+                    index[row] = _sample(counts[group][row], width, rng)
             index += self.starts[rows[group], None]
             numbers, codes = self._gather([self.numbers, self.codes], index)
             padded = used[group][0] < width
@@ -97,19 +104,34 @@ class StreamedSource:
     def batch(
         self, rows: np.ndarray, cap: int | None = None, rng: np.random.Generator | None = None
     ) -> SetBatch:
-        source = ResidentSource(
-            self._encode(rows), self.sizes[rows], self.limits, self.device, False
-        )
+        # Sampling each window as it is read keeps whole large sets from piling up.
+        parts = [_sampled(encoded, sizes, cap, rng) for encoded, sizes in self._windows(rows)]
+        encoded = Encoded(*map(np.concatenate, zip(*parts, strict=True))) if parts[1:] else parts[0]
+        source = ResidentSource(encoded, self.sizes[rows], self.limits, self.device, False, cap)
         source.largest = self.largest
-        return source.batch(np.arange(len(rows)), cap, rng)
+        return source.batch(np.arange(len(rows)), cap)
 
     def statistics(self, rows: np.ndarray) -> Tensor:
-        starts = self.sizes[rows].cumsum() // self.encoding.window
-        parts: Any = np.split(rows, np.flatnonzero(np.diff(starts)) + 1)
-        return torch.from_numpy(np.concatenate([self._encode(part).statistics for part in parts]))
+        return torch.from_numpy(np.concatenate([e.statistics for e, _ in self._windows(rows)]))
 
-    def _encode(self, rows: np.ndarray) -> Encoded:
-        return self.encoding.encode(self.sets[rows], self.lookups, np.float32)
+    def _windows(self, rows: np.ndarray) -> Iterator[tuple[Encoded, np.ndarray]]:
+        for window in windows(self.sets[rows], self.encoding.window):
+            yield self.encoding.encode(window, self.lookups, np.float32), window.sizes
+
+
+def _sample(size: int, cap: int, rng: np.random.Generator) -> np.ndarray:
+    return rng.choice(size, cap, replace=False, shuffle=False) if size > cap else np.arange(size)
+
+
+def _sampled(
+    encoded: Encoded, sizes: np.ndarray, cap: int | None, rng: np.random.Generator | None
+) -> Encoded:
+    if cap is None or rng is None or sizes.max() <= cap:
+        return encoded
+    counts = np.maximum(sizes, 1)
+    pairs = zip(counts.cumsum() - counts, counts, strict=True)
+    kept = np.concatenate([start + _sample(count, cap, rng) for start, count in pairs])
+    return encoded._replace(numbers=encoded.numbers[kept], codes=encoded.codes[kept])
 
 
 def _chunks(whole: Chunk, limit: int | None) -> list[Chunk]:

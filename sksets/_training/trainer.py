@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from skorch.history import History
 
-from sksets._training.batches import EvaluationBatches, SetDataset
+from sksets._training.batches import SetDataset
 from sksets._training.blending import Blend, fit_blend
 from sksets._training.checkpoints import Checkpoint
 from sksets._training.distributed import Team
@@ -32,7 +32,7 @@ from sksets.nn._spec import NetworkSpec
 from sksets.preprocessing._encoding import Encoding
 from sksets.preprocessing._fit_encoding import summary_sample_size
 
-_MIN_SETS_TO_BLEND = 16
+_MIN_SETS_TO_BLEND = 8
 
 
 def network_spec(
@@ -128,11 +128,13 @@ class Trainer:
         def dataset(source: Any, chosen: Examples, mask: np.ndarray) -> SetDataset:
             rows = np.flatnonzero(mask.any(0))
             weights = mask[:, rows] * chosen.weights[rows]
-            return SetDataset(source, rows, chosen.y[rows], weights / weights.mean())
+            unit = 1 if self.incremental else weights.mean()
+            return SetDataset(source, rows, chosen.y[rows], weights / unit)
 
         source = make_source(examples.sets, self.encoding, limits, device)
         held_out = np.zeros((members, len(examples.y)), dtype=bool)
-        if validation is None and self.recipe.early_stopping and not self.incremental:
+        watched = any(map(_watches_validation, self.callbacks))
+        if validation is None and (self.recipe.early_stopping or watched) and not self.incremental:
             rng = np.random.default_rng(self.seed)
             held_out = hold_out(examples.y, members, self.recipe.validation_fraction, rng)
         training = dataset(source, examples, ~held_out)
@@ -142,6 +144,11 @@ class Trainer:
             training.validation = dataset(source, validation, everything)
         elif held_out.any():
             training.validation = dataset(source, examples, held_out)
+        elif watched:
+            raise ValueError(
+                "A callback monitors the validation loss, but no sets can be held out here. Use "
+                "fit with X_val, or let the callback monitor the training loss."
+            )
         return training
 
     def _run_epochs(self, dataset: SetDataset, best: BestEpoch | None) -> None:
@@ -154,9 +161,12 @@ class Trainer:
         net.callbacks += [_private_copy(callback) for callback in self.callbacks]
         net.lr, net.batch_size, net.verbose = recipe.lr, recipe.batch_size, int(speaks > 1)
         net.max_epochs = 1 if self.incremental else recipe.max_epochs
+        was_scheduled = net.has_scheduler()
         net.initialize_callbacks()
         for group in net.optimizer_.param_groups:
-            group.update(lr=recipe.lr, weight_decay=recipe.weight_decay)
+            group.update(initial_lr=recipe.lr, weight_decay=recipe.weight_decay)
+            if not was_scheduled:  # a scheduler carries on from the rate that it left
+                group["lr"] = recipe.lr
         if saver is not None:
             saver.resume(net)
         try:
@@ -186,9 +196,7 @@ class Trainer:
             validation.y[judges],
             validation.weights[:, judges],
         )
-        batches = EvaluationBatches(judged)
-        outputs = torch.cat([net.validation_step(batch)["y_pred"] for batch in batches])
-        parts = [outputs.cpu().double()[batches.order.argsort()]]
+        parts = [next(net.forward_iter(judged)).double()]
         path = KernelPath(spec.n_statistics, spec.n_outputs)
         if spec.n_statistics:
             y, weights = (torch.tensor(values[sample]) for values in (examples.y, examples.weights))
@@ -203,6 +211,11 @@ class Trainer:
         )
         path = rescaled(path, Blend(blend.weights[-1:], blend.shift))
         net.module_.set_blend(*self.team.from_first((float(blend.weights[0]), path)))
+
+
+def _watches_validation(callback: Any) -> bool:
+    callback = callback[1] if isinstance(callback, tuple | list) else callback
+    return str(getattr(callback, "monitor", "")).startswith("valid_")
 
 
 def _private_copy(callback: Any) -> Any:

@@ -60,6 +60,8 @@ def feature_importance(
     check_scalar(n_repeats, "n_repeats", Integral, min_val=1)
     scorer, sets = check_scoring(estimator, scoring), read_sets(X)
     check_target_alignment(sets, y)
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31)
     rng = np.random.default_rng(random_state)
     intact = scorer(estimator, sets, y)
     falls = np.array(

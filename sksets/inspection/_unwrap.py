@@ -9,13 +9,12 @@ from sksets._data import SetArray, read_sets
 from sksets._estimators.base import BaseSetTransformer
 
 
-def model_and_sets(estimator: Any, X: Any) -> tuple[BaseSetTransformer, SetArray]:
-    """The final estimator, and `X` as it reaches that estimator."""
-    given = X
+def unwrap(estimator: Any) -> tuple[list[Any], BaseSetTransformer]:
+    """The transformers that come first, and the final estimator."""
+    steps = []
     while not isinstance(estimator, BaseSetTransformer):
         if isinstance(estimator, Pipeline):
-            for _, step in estimator.steps[:-1]:
-                X = X if step is None or step == "passthrough" else step.transform(X)
+            steps += [step for _, step in estimator.steps[:-1] if step not in (None, "passthrough")]
             estimator = estimator[-1]
         elif hasattr(estimator, "best_estimator_"):
             estimator = estimator.best_estimator_
@@ -24,6 +23,14 @@ def model_and_sets(estimator: Any, X: Any) -> tuple[BaseSetTransformer, SetArray
                 f"Got a {type(estimator).__name__}. Pass a fitted sksets estimator, or a fitted "
                 "pipeline or search that ends in one."
             )
+    return steps, estimator
+
+
+def model_and_sets(estimator: Any, X: Any) -> tuple[BaseSetTransformer, SetArray]:
+    """The final estimator, and `X` as it reaches that estimator."""
+    (steps, estimator), given = unwrap(estimator), X
+    for step in steps:
+        X = step.transform(X)
     sets = estimator._read(X)
     if X is not given and not np.array_equal(read_sets(given).sizes, sets.sizes):
         raise ValueError(

@@ -1,15 +1,19 @@
 """Every attention computation in the package."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from sksets.nn._precision import full_precision
 
 _FEW_KEYS, _FEW_BFLOAT16_KEYS = 64, 768
+_MAX_SCORES = 2**26
+_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def attend(
@@ -21,7 +25,9 @@ def attend(
     """
     q, k, v = (_split_heads(x, num_heads) for x in (queries, keys, values))
     mask = None if mask is None else mask[:, None, None, :]
-    heads = functional.scaled_dot_product_attention(q, k, v, attn_mask=mask, scale=scale)
+    # cuDNN's kernel, which CUDA may pick in half precision, compiles anew for every length.
+    with sdpa_kernel(_BACKENDS) if v.is_cuda and v.element_size() == 2 else nullcontext():
+        heads = functional.scaled_dot_product_attention(q, k, v, attn_mask=mask, scale=scale)
     return heads.transpose(1, 2).flatten(2)
 
 
@@ -30,7 +36,13 @@ def attend_quickly(
 ) -> Tensor:
     """`attend` on scaled keys. The fused CPU kernel is slow on few keys and in bfloat16."""
     if queries.device.type != "cpu":
-        return attend(queries, keys, values, mask, num_heads, 1.0)
+        # In float64, CUDA has no fused kernel and would hold all the scores at once.
+        per_query = len(keys) * num_heads * keys.shape[1]
+        step = max(1, _MAX_SCORES // per_query) if keys.dtype == torch.float64 else queries.shape[1]
+        parts = [
+            attend(part, keys, values, mask, num_heads, 1.0) for part in queries.split(step, 1)
+        ]
+        return torch.cat(parts, 1) if parts[1:] else parts[0]
     if keys.shape[1] > (_FEW_BFLOAT16_KEYS if values.dtype == torch.bfloat16 else _FEW_KEYS):
         with full_precision(queries.device):
             inputs = _widened(queries), _widened(keys), _widened(values)

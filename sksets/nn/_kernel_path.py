@@ -33,9 +33,9 @@ class KernelPath(nn.Module):
 
     def __init__(self, n_statistics: int, n_outputs: int):
         super().__init__()
-        self.register_buffer("anchors", torch.zeros(0, n_statistics))
+        self.register_buffer("anchors", torch.zeros(0, n_statistics, dtype=torch.float32))
         self.register_buffer("focus_columns", torch.zeros(0, dtype=torch.int64))
-        self.register_buffer("focus_weights", torch.zeros(0))
+        self.register_buffer("focus_weights", torch.zeros(0, dtype=torch.float32))
         # Coefficients can be large and cancel, so they are summed in float64.
         self.register_buffer("widths", torch.ones(3, dtype=torch.float64))
         self.register_buffer("coefficients", torch.zeros(3, 0, n_outputs, dtype=torch.float64))

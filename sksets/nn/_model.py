@@ -32,9 +32,11 @@ class SetModel(nn.Module):
         # Members share the readout, which keeps their embeddings in one space.
         self.readout = MemberLinear(1, width, spec.n_outputs, rng) if spec.n_components else None
         self.kernel = KernelPath(spec.n_statistics, spec.n_outputs)
-        self.register_buffer("network_weight", torch.ones(()))
-        self.register_buffer("embedding_center", torch.zeros(spec.n_components or 0))
-        self.register_buffer("embedding_scale", torch.ones(()))
+        self.register_buffer("network_weight", torch.ones(()).float())
+        self.register_buffer("embedding_center", torch.zeros(spec.n_components or 0).float())
+        self.register_buffer("embedding_scale", torch.ones(()).float())
+        for parameter in self.parameters():  # whatever torch's default type is
+            parameter.data = parameter.data.float()
 
     def forward(self, batch: SetBatch) -> Tensor:
         """Each member's outputs, (M, B, n_outputs): what training sees."""

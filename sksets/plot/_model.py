@@ -3,9 +3,9 @@
 from typing import Any
 
 import pandas as pd
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from sksets.inspection._unwrap import unwrap
 from sksets.plot._axes import axes_or_new, signed_bars
 
 
@@ -31,8 +31,7 @@ def training_curves(estimator: Any, *, ax: Any = None) -> Any:
     >>> plot.training_curves(model).get_xlabel()
     'Epoch'
     """
-    estimator = getattr(estimator, "best_estimator_", estimator)
-    estimator = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+    _, estimator = unwrap(estimator)
     check_is_fitted(estimator)
     ax = axes_or_new(ax)
     for key, label in (("train_loss", "Training"), ("valid_loss", "Validation")):

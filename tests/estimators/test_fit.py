@@ -2,12 +2,14 @@ import copy
 import threading
 
 import numpy as np
+import pandas as pd
 import pytest
 import skorch
 import torch
 from sklearn.exceptions import NotFittedError
 from skorch import callbacks
 
+from sksets import SetTransformerClassifier
 from tests.small import MAKERS, classifier, output, regressor, two_classes
 
 EACH = pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
@@ -149,29 +151,6 @@ def test_a_failed_refit_leaves_the_earlier_model_whole(warm_start):
     np.testing.assert_array_equal(model.predict_proba(X), expected)
 
 
-def test_warm_start_continues_from_the_weights():
-    X, y = two_classes()
-    model = regressor(warm_start=True, early_stopping=False).fit(X, y)
-    first = model.predict(X)
-    np.testing.assert_array_equal(model.set_params(lr=0, dropout=0.1).fit(X, y).predict(X), first)
-    model.set_params(lr=0.01).fit(X, y)
-    assert model.n_iter_ == 9
-    assert model.history_[-1, "train_loss"] < model.history_[2, "train_loss"]
-    with pytest.raises(ValueError, match="dim_hidden is 8, but the fitted model has 16"):
-        model.set_params(dim_hidden=8).fit(X, y)
-
-
-def test_partial_fit_learns_from_one_set_at_a_time():
-    X, y = two_classes(150)
-    model = classifier(lr=0.02)
-    for elements, label in zip(X, y, strict=True):
-        model.partial_fit([elements], [label], classes=[0, 1])
-    assert model.n_iter_ == 150
-    assert model.score(*two_classes(seed=1)) > 0.85
-    with pytest.raises(ValueError, match="label 7 is not among"):
-        model.partial_fit(X[:1], [7])
-
-
 def test_validation_sets_replace_the_split_and_stop_training():
     X, y = two_classes()
     model = classifier(max_epochs=30).fit(X, y, X_val=X[:10], y_val=1 - y[:10])
@@ -243,3 +222,29 @@ def test_n_jobs_sets_the_threads_for_the_call_only(monkeypatch):
     for n_jobs in (3, -1):
         classifier(n_jobs=n_jobs, max_epochs=1, callbacks=[Watch()]).fit(*two_classes(4))
     assert (seen, torch.get_num_threads()) == ([3, 1], before)
+
+
+@EACH
+def test_torchs_global_settings_do_not_matter(make):
+    X, y = two_classes()
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.inference_mode(), torch.device("meta"):
+            model = make().fit(X, y)
+        found = output(copy.deepcopy(model), X)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    np.testing.assert_array_equal(found, output(model, X))
+
+
+def test_a_subclass_may_offer_fewer_parameters():
+    class Narrow(SetTransformerClassifier):
+        def __init__(self, max_epochs=2):
+            super().__init__(max_epochs=max_epochs, n_estimators=1)
+
+    assert copy.deepcopy(Narrow().fit(*two_classes(10))).n_iter_ == 2
+
+
+def test_labels_may_mix_boolean_and_integer_columns():
+    X, y = two_classes(10)
+    assert classifier().fit(X, pd.DataFrame({"a": y, "b": y == 0})).predict(X).shape == (10, 2)

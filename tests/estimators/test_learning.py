@@ -162,3 +162,10 @@ def test_the_encoder_reads_its_target(target_type, y, expected):
     model = encoder(target_type=target_type).fit(X, y)
     assert model.target_type_ == expected
     assert np.array_equal(model.transform(X), encoder().fit_transform(X)) == (expected == "none")
+
+
+def test_one_relevant_column_among_many_is_found_from_few_sets():
+    X = np.random.default_rng(0).normal(size=(300, 10, 200)).astype(np.float32)
+    y = np.arange(300) % 2
+    X[y == 1, 0, 7] += 6
+    assert classifier().fit(X[:60], y[:60]).score(X[60:], y[60:]) > 0.9

@@ -148,3 +148,10 @@ def test_models_stored_by_every_release_predict_the_same(path):
     for model in (sksets.load(path), pickle.loads(path.with_suffix(".pickle").read_bytes())):
         np.testing.assert_allclose(output(model, X), expected, atol=1e-7)
         assert model.n_iter_ == len(model.history_) > 0
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("models_v*")), ids=lambda p: p.name)
+def test_sets_and_transformers_pickled_by_every_release_open(folder):
+    statistics, X, expected = pickle.loads((folder / "statistics.pickle").read_bytes())
+    np.testing.assert_allclose(statistics.transform(X), expected)

@@ -50,3 +50,7 @@ def test_full_attention_refuses_a_huge_set_with_the_way_out():
     ):
         with pytest.raises(ValueError, match="Set 0 has 100,000 elements.*block='isab'"):
             call()
+
+
+def test_few_large_sets_still_get_enough_members_to_calibrate():
+    assert recipe([5000] * 100).n_estimators == 3

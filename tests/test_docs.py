@@ -1,0 +1,48 @@
+"""The code in the README and the manual runs, and so do the examples in docstrings."""
+
+import doctest
+import inspect
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import sksets
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [
+    p
+    for p in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    if BLOCK.search(p.read_text("utf-8"))
+]
+MODULES = [sksets, *filter(inspect.ismodule, map(vars(sksets).get, sksets.__all__))]
+PUBLIC = {
+    f"{module.__name__}.{name}": getattr(module, name)
+    for module in MODULES
+    for name in module.__all__
+    if callable(getattr(module, name))
+}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_code_on_a_page_runs(page, tmp_path):
+    script = tmp_path / "page.py"
+    script.write_text(
+        "import matplotlib; matplotlib.use('agg')\n"
+        + "\n".join(BLOCK.findall(page.read_text("utf-8"))),
+        "utf-8",
+    )
+    command = [sys.executable, "-W", "error::UserWarning", script]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_a_public_name_has_an_example_that_runs(name):
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
+    for example in doctest.DocTestFinder().find(PUBLIC[name], name, module=False, globs={}):
+        runner.run(example)
+    assert runner.tries and not runner.failures
