@@ -8,7 +8,7 @@ demo: .venv/.package
 	$(BIN)/python examples/demo.py
 
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 8
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
 
 lint: .venv/.test .venv/.lint
 	$(BIN)/ruff check .
@@ -29,7 +29,7 @@ test-oldest:
 	$(PYTHON) -m venv .venv-oldest
 	.venv-oldest/bin/python tools/install_torch.py 2.5.0
 	.venv-oldest/bin/python $(PIP) -e '.[test]' -c tools/oldest.txt
-	OMP_NUM_THREADS=1 .venv-oldest/bin/pytest -n auto --maxprocesses 8
+	OMP_NUM_THREADS=1 .venv-oldest/bin/pytest -n auto --maxprocesses 8 --dist worksteal
 
 # The environment of the benchmarks' neural peers.
 peers:

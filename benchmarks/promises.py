@@ -2,6 +2,7 @@
 
 import argparse
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
 from tasks import Task
 
 from sksets import SetTransformerClassifier as Classifier
@@ -151,9 +153,17 @@ def removal(data: Path, rng: np.random.Generator) -> Findings:
         yield f"fall in true probability, {name} removed", fall, target
 
 
+def conformance(data: Path, rng: np.random.Generator) -> Findings:
+    for estimator in (Classifier(), Regressor(), SetTransformerEncoder()):
+        with warnings.catch_warnings(action="ignore"):
+            results = check_estimator(estimator, on_fail=None)
+        failed = sum(result["status"] == "failed" for result in results)
+        yield f"failed of {len(results)} checks, {estimator}", failed, "0, within 300 s"
+
+
 CHECKS: list[Callable[[Path, np.random.Generator], Findings]] = [
     *(largest, paper_max, counting, interaction, missing, planted),
-    *(quantile, shuffled, encoder, removal),
+    *(quantile, shuffled, encoder, removal, conformance),
 ]
 
 

@@ -107,7 +107,8 @@ def test_awkward_training_data_fits(make, early_stopping, n_sets, lonely_class, 
 def test_each_parameter_changes_the_model(name, value):
     X, y = two_classes(40)
     X, usual = [elements.round() for elements in X], {"block": "isab"}
-    found = [classifier(**p).fit(X, y).predict_proba(X) for p in (usual, usual | {name: value})]
+    # Log odds, since probabilities this close to 0 and 1 hide a change.
+    found = [classifier(**p).fit(X, y).decision_function(X) for p in (usual, usual | {name: value})]
     assert np.abs(found[0] - found[1]).max() > 1e-5
 
 

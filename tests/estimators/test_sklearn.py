@@ -31,12 +31,14 @@ from sksets.preprocessing import ElementWise
 from tests.small import MAKERS, classifier, encoder, two_classes
 
 DEFAULTS = [SetTransformerClassifier(), SetTransformerRegressor(), SetTransformerEncoder()]
+# `benchmarks/promises.py` checks and times all three with their defaults.
+CHECKED = [DEFAULTS[0], *(clone(model).set_params(n_estimators=1) for model in DEFAULTS[1:])]
 CONTAINERS = pytest.mark.parametrize("container", [list, SetArray])
 
 
 @pytest.mark.filterwarnings("ignore:X is a list of equally long lists")
-@estimator_checks.parametrize_with_checks(DEFAULTS)
-def test_default_estimators_pass_the_checks(estimator, check):
+@estimator_checks.parametrize_with_checks(CHECKED)
+def test_the_estimators_pass_the_checks(estimator, check):
     check(estimator)
 
 
