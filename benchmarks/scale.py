@@ -94,9 +94,10 @@ def folder() -> str:
         model = SetTransformerRegressor(max_epochs=1, random_state=0)
         with peak_memory() as memory:
             elapsed = seconds(lambda: model.fit(SetArray.load(path), np.concatenate(targets)))
+            model.predict(SetArray.load(path))
     return (
-        f"One epoch on a 4 GiB folder: {elapsed:.0f} s, {memory.peak / GIB:.2f} GiB of anonymous "
-        "memory in all (target: 1.5)"
+        f"One epoch on a 4 GiB folder ({elapsed:.0f} s), then predicting it: "
+        f"{memory.peak / GIB:.2f} GiB of anonymous memory in all (target: 1.5)"
     )
 
 

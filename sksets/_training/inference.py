@@ -45,8 +45,13 @@ class Predictor:
     def _per_set(
         self, sets: SetArray, device: torch.device, precision: str, method: Callable[..., Tensor]
     ) -> Tensor:
-        rows, parts = zip(*self._run(sets, device, precision, method), strict=True)
-        values = torch.cat(parts).cpu().numpy()[np.concatenate(rows).argsort()]
+        values = np.empty(0)
+        # One array, as results kept per batch would pin the freed memory between them.
+        for rows, part in self._run(sets, device, precision, method):
+            found = part.cpu().numpy()
+            if not len(values):
+                values = np.empty((len(sets), found.shape[1]), found.dtype)
+            values[rows] = found
         if not np.isfinite(values).all():
             raise ValueError(
                 f"The model's output for set {np.isfinite(values).all(1).argmin()} is not finite, "

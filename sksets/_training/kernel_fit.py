@@ -10,7 +10,7 @@ from sksets._training.objectives import Objective
 from sksets.nn._kernel_path import Focus, KernelPath, manhattan, squared_euclidean
 from sksets.preprocessing._numbers import compress_tails
 
-_MAX_ANCHORS = 2500
+_MAX_ANCHORS = 1500  # solving is cubic in these, and 2,500 scored no better
 _MAX_ANCHOR_ENTRIES = 2**21
 _PENALTIES = [10 ** (step / 2) for step in range(-6, 7)]  # times the kernel's variance
 _FOCUS_SIZE, _FOCUS_FOLDS = 64, 5

@@ -1,6 +1,5 @@
 """Every attention computation in the package."""
 
-from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import NamedTuple
 
@@ -76,6 +75,13 @@ class Attended(NamedTuple):
     values: Tensor  # (..., B, Q, D)
     log_mass: Tensor | None  # (..., B, Q, 1): the chunk's share, needed only to merge chunks
 
+    def merged(self, other: "Attended") -> "Attended":
+        """What one softmax over the elements of both chunks would give."""
+        assert self.log_mass is not None and other.log_mass is not None
+        share = (other.log_mass - self.log_mass).sigmoid()
+        values = _widened(self.values).lerp(_widened(other.values), share)
+        return Attended(values, self.log_mass.logaddexp(other.log_mass))
+
 
 def read_elements(scores: Tensor, elements: Tensor, mask: Tensor | None, partial: bool) -> Attended:
     """Average (..., B, N, D) elements by the softmax of their (..., B, Q, N) scores."""
@@ -90,14 +96,6 @@ def read_by_head(scores: Tensor, values: Tensor, mask: Tensor | None, num_heads:
         _split_heads(x, num_heads).contiguous() for x in (element_weights(scores, mask).mT, values)
     )
     return (weights.mT @ values).transpose(1, 2).flatten(2)
-
-
-def merge_chunks(parts: Sequence[Attended]) -> Tensor:
-    """The values that one softmax over all the chunks' elements would give."""
-    if len(parts) == 1:
-        return parts[0].values
-    shares = torch.stack([part.log_mass for part in parts if part.log_mass is not None]).softmax(0)
-    return (shares * torch.stack([part.values for part in parts])).sum(0)
 
 
 def _split_heads(x: Tensor, num_heads: int) -> Tensor:

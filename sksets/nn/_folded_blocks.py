@@ -5,12 +5,10 @@ queries, and `fc_v` applies after the average. The key's bias shifts all scores 
 so the softmax ignores it.
 """
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor, nn
 
-from sksets.nn._attention import Attended, attend_quickly, merge_chunks, read_by_head, read_elements
+from sksets.nn._attention import Attended, attend_quickly, read_by_head, read_elements
 from sksets.nn._blocks import ISAB, MAB, PMA, SAB
 from sksets.nn._linear import linear
 
@@ -50,8 +48,8 @@ class FoldedPMA(PMA):
     def read(self, X: Tensor, mask: Tensor | None, partial: bool) -> Attended:
         return read_elements(self.scores(X), X, mask, partial)
 
-    def finish(self, parts: Sequence[Attended]) -> Tensor:
-        return _from_averages(self.mab, self.S, merge_chunks(parts)).flatten(1)
+    def finish(self, attended: Attended) -> Tensor:
+        return _from_averages(self.mab, self.S, attended.values).flatten(1)
 
 
 def _apply(layer: nn.Linear, x: Tensor) -> Tensor:

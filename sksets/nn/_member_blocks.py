@@ -1,18 +1,11 @@
 """Pre-norm attention blocks and pooling for the default network, on (M, B, N, D) tensors."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from sksets.nn._attention import (
-    Attended,
-    attend_quickly,
-    inducing_weights,
-    merge_chunks,
-    read_elements,
-)
+from sksets.nn._attention import Attended, attend_quickly, inducing_weights, read_elements
 from sksets.nn._member_layers import FeedForward, HiddenLinear, normalised, uniform
 from sksets.nn._spec import NetworkSpec
 
@@ -106,6 +99,12 @@ class _PoolPart(NamedTuple):
     maximum: Tensor
     size: int
 
+    def merged(self, other: "_PoolPart") -> "_PoolPart":
+        size = self.size + other.size
+        mean = self.mean.lerp(other.mean, other.size / size)
+        maximum = self.maximum.maximum(other.maximum)
+        return _PoolPart(self.attended.merged(other.attended), mean, maximum, size)
+
 
 class Pool(nn.Module):
     """Attention pooling beside the mean and the maximum: (M, B, (num_seeds + 2) * D)."""
@@ -126,11 +125,7 @@ class Pool(nn.Module):
         attended = self.reader.read(normalised(h, self.ln), mask, partial)
         return _PoolPart(attended, mean, h.max(2).values, h.shape[2])
 
-    def finish(self, parts: Sequence[_PoolPart]) -> Tensor:
-        _, mean, maximum, _ = parts[0]
-        if len(parts) > 1:
-            total = sum(part.size for part in parts)
-            mean = torch.stack([part.mean * (part.size / total) for part in parts]).sum(0)
-            maximum = torch.stack([part.maximum for part in parts]).amax(0)
-        attended = self.reader.project(merge_chunks([part.attended for part in parts]))
+    def finish(self, part: _PoolPart) -> Tensor:
+        _, mean, maximum, _ = part
+        attended = self.reader.project(part.attended.values)
         return torch.cat([attended.flatten(2).to(mean.dtype), maximum, mean], -1)

@@ -1,13 +1,15 @@
 """How a network walks over groups and chunks, whatever its layers."""
 
 from collections.abc import Sequence
+from functools import reduce
+from itertools import chain
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from sksets.nn._attention import element_weights, merge_chunks
+from sksets.nn._attention import element_weights
 from sksets.nn._batch import Chunk, SetBatch
 
 
@@ -34,7 +36,7 @@ class PoolingNetwork(nn.Module):
         return (torch.cat(pooled, -2) if len(pooled) > 1 else pooled[0]).to(batch.sizes.dtype)
 
     def pool_whole(self, chunk: Chunk) -> Tensor:
-        return self.pool.finish([self.pool.read(self._elements(chunk), chunk.mask, False)])
+        return self.pool.finish(self.pool.read(self._elements(chunk), chunk.mask, False))
 
     def pooling_weights(self, chunks: Sequence[Chunk]) -> Tensor:
         """Each element's weight in the attention pool, (B, N), averaged over heads and members."""
@@ -42,7 +44,12 @@ class PoolingNetwork(nn.Module):
             scores = self.pool.scores(self._elements(chunks[0]))
         else:
             summaries = self._summaries(chunks)
-            scores = torch.cat([self.pool.scores(self._replay(c, summaries)) for c in chunks], -1)
+            parts = (self.pool.scores(self._replay(chunk, summaries)) for chunk in chunks)
+            first = next(parts)
+            scores = first.new_empty(*first.shape[:-1], sum(c.numbers.shape[1] for c in chunks))
+            places = scores.split(first.shape[-1], -1)
+            for place, part in zip(places, chain([first], parts), strict=True):
+                place.copy_(part)
         weights = element_weights(scores, chunks[0].mask).mean(-2)
         return weights.reshape(-1, *weights.shape[-2:]).mean(0)
 
@@ -53,16 +60,20 @@ class PoolingNetwork(nn.Module):
         return h
 
     def _pool_chunks(self, chunks: Sequence[Chunk]) -> Tensor:
-        summaries = self._summaries(chunks)
-        return self.pool.finish([self._read(self.pool, c, summaries) for c in chunks])
+        return self.pool.finish(self._read_all(self.pool, chunks, self._summaries(chunks)))
 
     def _summaries(self, chunks: Sequence[Chunk]) -> tuple[Any, ...]:
         """One pass over the chunks per block, so that no hidden state of the whole set is held."""
         summaries: tuple[Any, ...] = ()
         for block in self.blocks:
-            parts = [self._read(block, chunk, summaries) for chunk in chunks]
-            summaries += (block.summarise(merge_chunks(parts)),)
+            summaries += (block.summarise(self._read_all(block, chunks, summaries).values),)
         return summaries
+
+    def _read_all(self, stage: Any, chunks: Sequence[Chunk], summaries: Sequence[Any]) -> Any:
+        # Small results kept from every chunk would pin the freed blocks between them, and the
+        # heap would grow with the set. So each is merged at once.
+        parts = (self._read(stage, chunk, summaries) for chunk in chunks)
+        return reduce(lambda total, part: total.merged(part), parts)
 
     def _read(self, stage: Any, chunk: Chunk, summaries: Sequence[Any]) -> Any:
         def read() -> Any:
