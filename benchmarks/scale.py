@@ -61,7 +61,7 @@ def growth() -> str:
 def huge_training_set() -> str:
     X, y = random_sets([100_000] + [20] * 500)
     lines = []
-    for params in ({}, {"max_set_size": None, "max_epochs": 1}):
+    for params in ({}, {"max_set_size": None, "max_epochs": 1, "n_estimators": 8}):
         with peak_memory() as memory:
             SetTransformerRegressor(random_state=0, **params).fit(X, y)
         lines.append(

@@ -1,7 +1,6 @@
 """How a network walks over groups and chunks, whatever its layers."""
 
 from collections.abc import Sequence
-from functools import reduce
 from itertools import chain
 from typing import Any
 
@@ -11,6 +10,9 @@ from torch.utils.checkpoint import checkpoint
 
 from sksets.nn._attention import element_weights
 from sksets.nn._batch import Chunk, SetBatch
+from sksets.nn._heap import release_freed_memory
+
+_CHUNKS_PER_RELEASE = 8
 
 
 class PoolingNetwork(nn.Module):
@@ -72,8 +74,12 @@ class PoolingNetwork(nn.Module):
     def _read_all(self, stage: Any, chunks: Sequence[Chunk], summaries: Sequence[Any]) -> Any:
         # Small results kept from every chunk would pin the freed blocks between them, and the
         # heap would grow with the set. So each is merged at once.
-        parts = (self._read(stage, chunk, summaries) for chunk in chunks)
-        return reduce(lambda total, part: total.merged(part), parts)
+        total = self._read(stage, chunks[0], summaries)
+        for position, chunk in enumerate(chunks[1:], 1):
+            total = total.merged(self._read(stage, chunk, summaries))
+            if position % _CHUNKS_PER_RELEASE == 0 and torch.is_grad_enabled():
+                release_freed_memory()  # the graph does keep something from every chunk
+        return total
 
     def _read(self, stage: Any, chunk: Chunk, summaries: Sequence[Any]) -> Any:
         def read() -> Any:
