@@ -23,7 +23,7 @@ from torchmil.models import ABMIL, TransformerABMIL
 
 from sksets.nn import pad_collate
 
-DIM, EPOCHS, BATCH, PATIENCE, MAX_SIZE, MAX_SECONDS = 64, 30, 32, 10, 128, 90
+DIM, EPOCHS, BATCH, PATIENCE, MAX_SIZE, MAX_SECONDS = 64, 30, 32, 10, 128, 150
 
 
 def tensors(task: Task, train: np.ndarray) -> list[Tensor]:
