@@ -1,4 +1,7 @@
-"""Store small models in the current format, for every later version to open in its tests."""
+"""Store small models in the current format, for every later version to open in its tests.
+
+Run it in the environment of `make test-oldest`: numpy reads older pickles, but not newer ones.
+"""
 
 import json
 import pickle
@@ -23,7 +26,7 @@ def main() -> None:
     X[:20].save(folder / "sets")
     statistics = sksets.preprocessing.SetStatistics().fit(X)
     (folder / "statistics.pickle").write_bytes(
-        pickle.dumps((statistics, X[:20], statistics.transform(X[:20])), protocol=5)
+        pickle.dumps((statistics, X[:20], statistics.transform(X[:20])), protocol=4)
     )
     small = {"dim_hidden": 4, "num_heads": 2, "n_estimators": 2, "max_epochs": 8, "lr": 0.03}
     small |= {"validation_fraction": 0.3, "random_state": 0}
@@ -46,7 +49,7 @@ def main() -> None:
     }
     for name, (model, target, method) in models.items():
         sksets.save(model.fit(X, target), folder / f"{name}.sksets")
-        (folder / f"{name}.pickle").write_bytes(pickle.dumps(model, protocol=5))
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(model, protocol=4))
         (folder / f"{name}.json").write_text(json.dumps(getattr(model, method)(X[:20]).tolist()))
 
 

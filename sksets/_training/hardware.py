@@ -70,7 +70,7 @@ def send(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
 def ordinary_torch() -> Iterator[None]:
     """Suspend the caller's no_grad, inference mode or default device while building or training."""
     # A device context slows every operation, so it is entered only when needed.
-    device = nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu")
+    device = nullcontext() if torch.empty(0).device.type == "cpu" else torch.device("cpu")
     with torch.inference_mode(False), torch.enable_grad(), device:
         yield
 

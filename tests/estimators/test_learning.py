@@ -36,10 +36,10 @@ def test_several_labels_are_learned_and_the_outputs_agree():
 @pytest.mark.parametrize("multilabel", [False, True])
 @pytest.mark.parametrize(("class_weight", "rate"), [(None, 0.2), ("balanced", 0.5), ({1: 16}, 0.8)])
 def test_noise_gives_the_weighted_class_rate(class_weight, rate, multilabel):
-    X, y = sets_of_sizes([3] * 600), np.arange(400) % 5 == 0
+    X, y = sets_of_sizes([3] * 1400), np.arange(1200) % 5 == 0
     y = np.c_[y[::-1], y] if multilabel else y
-    model = classifier(class_weight=class_weight, max_epochs=10).fit(X[:400], y)
-    assert np.abs(model.predict_proba(X[400:])[:, 1] - rate).mean() < 0.08
+    model = classifier(class_weight=class_weight, max_epochs=4).fit(X[:1200], y)
+    assert np.abs(model.predict_proba(X[1200:])[:, 1] - rate).mean() < 0.08
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "poisson", "quantile"])
