@@ -286,8 +286,8 @@ class BaseSetTransformer(BaseEstimator):
         self, sets: SetArray, validated: bool, device: torch.device, first: bool, incremental: bool
     ) -> Recipe:
         params = self._parameters()
-        if incremental and params["num_blocks"] == "auto" and not sets._store.flat:
-            params["num_blocks"] = 2 if first else "auto"  # later sets may be larger
+        if first and incremental and params["num_blocks"] == "auto" and not sets._store.flat:
+            params["num_blocks"] = 2  # later sets may be larger
         if not first:
             fixed = {name: getattr(self._fitted.recipe, name) for name in parameters.STRUCTURAL}
             for name, value in fixed.items():

@@ -59,7 +59,7 @@ def save(estimator: BaseSetTransformer, path: str | os.PathLike[str]) -> None:
         )
     check_is_fitted(estimator)
     state, tensors = estimator.__getstate__(), dict[str, np.ndarray]()
-    attributes = dict(state["attributes"])
+    attributes = state["attributes"]
     attributes.pop("_metadata_request", None)
     packed, left_out = {}, []
     for key, value in attributes.items():

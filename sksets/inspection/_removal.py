@@ -22,16 +22,11 @@ class Search:
     def __init__(self, size: int, positions: Callable[[], np.ndarray]):
         self.size = size
         self.measured: list[tuple[np.ndarray, np.ndarray]] = []
-        self.pending = list(np.arange(size)[:, None]) if size <= MAX_REMOVALS else [np.arange(size)]
-        self.left = 0
-        if size > MAX_REMOVALS:
+        if size <= MAX_REMOVALS:
+            self.pending, self.left = list(np.arange(size)[:, None]), 0
+        else:
             self.positions = positions()
-            whole = self.pending.pop()
-            spreads = [(self._spread(whole), whole)]
-            while len(spreads) < _FIRST_GROUPS and spreads[-1][0] > 0:
-                spreads += [(self._spread(half), half) for half in self._halves(spreads.pop()[1])]
-                spreads.sort(key=lambda pair: pair[0])
-            self.pending = [group for _, group in spreads]
+            self.pending = self._first_groups()
             self.left = MAX_REMOVALS - len(self.pending)
 
     def record(self, effects: list[np.ndarray]) -> None:
@@ -53,6 +48,14 @@ class Search:
         for group, effect in self.measured:
             effects[group] = effect / len(group)
         return effects
+
+    def _first_groups(self) -> list[np.ndarray]:
+        whole = np.arange(self.size)
+        spreads = [(self._spread(whole), whole)]
+        while len(spreads) < _FIRST_GROUPS and spreads[-1][0] > 0:
+            spreads += [(self._spread(half), half) for half in self._halves(spreads.pop()[1])]
+            spreads.sort(key=lambda pair: pair[0])
+        return [group for _, group in spreads]
 
     def _spread(self, group: np.ndarray) -> float:
         # The range, unlike the variance, notices one unusual element among many.
