@@ -1,56 +1,131 @@
-"""Store small models in the current format, for every later version to open in its tests.
+"""Store models and sets in the current formats, for every later version to open in its tests.
 
 Run it in the environment of `make test-oldest`: numpy reads older pickles, but not newer ones.
 """
 
+import argparse
 import json
 import pickle
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import sksets
-from sksets._estimators.fitted import FORMAT_VERSION
+from sksets.preprocessing import ElementWise, SetStatistics
+
+SMALL = {"dim_hidden": 4, "num_heads": 2, "max_epochs": 8, "lr": 0.03, "random_state": 0}
 
 
-def main() -> None:
-    folder = Path(__file__).parents[1] / "tests" / "fixtures" / f"models_v{FORMAT_VERSION}"
-    folder.mkdir()  # fails if it exists, since old fixtures must never change
+def store_model(folder: Path, name: str, model: Any, X: sksets.SetArray) -> None:
+    """The saved file, the pickle, and what the model predicts for `X`."""
+    method = next(m for m in ("predict_proba", "transform", "predict") if hasattr(model, m))
+    sksets.save(model, folder / f"{name}.sksets")
+    store_pickle(folder / f"{name}.pickle", model)
+    (folder / f"{name}.json").write_text(json.dumps(getattr(model, method)(X).tolist()))
+
+
+def store_pickle(path: Path, value: Any) -> None:
+    path.write_bytes(pickle.dumps(value, protocol=4))
+
+
+def write_models(folder: Path) -> None:
+    """Each estimator, architecture and loss."""
     orders, customers = sksets.datasets.make_orders(60, as_tables=True, random_state=0)
-    orders["amount"] *= 10.0 ** orders["category"].factorize()[0]  # so it is scaled by level
+    orders["amount"] *= 10.0 ** orders["category"].factorize()[0]  # so it is scaled by category
     orders = pd.concat([orders, orders[:20]])[
         ["customer", "ordered_at", "category", "amount", "rating"]
     ]
     X, y = sksets.group_sets(orders, by="customer", sets=customers, target="churned")
     X[:20].save(folder / "sets")
-    statistics = sksets.preprocessing.SetStatistics().fit(X)
-    (folder / "statistics.pickle").write_bytes(
-        pickle.dumps((statistics, X[:20], statistics.transform(X[:20])), protocol=4)
-    )
-    small = {"dim_hidden": 4, "num_heads": 2, "n_estimators": 2, "max_epochs": 8, "lr": 0.03}
-    small |= {"validation_fraction": 0.3, "random_state": 0}
+    statistics = SetStatistics().fit(X)
+    store_pickle(folder / "statistics.pickle", (statistics, X[:20], statistics.transform(X[:20])))
+    small = SMALL | {"n_estimators": 2, "validation_fraction": 0.3}
     classifier, regressor = sksets.SetTransformerClassifier, sksets.SetTransformerRegressor
     sizes = np.c_[X.sizes, X.sizes % 2]
     models = {
-        "classes": (classifier(**small), np.array(["stayed", "left"])[y], "predict_proba"),
-        "labels": (
-            classifier(architecture="paper", block="isab", **small),
-            sizes > 0,
-            "predict_proba",
-        ),
-        "rates": (regressor(loss="poisson", block="isab", **small), sizes, "predict"),
-        "quantile": (regressor(loss="quantile", architecture="paper", **small), X.sizes, "predict"),
-        "encoder": (
-            sksets.SetTransformerEncoder(2, block="isab", **small),
-            X.sizes / 3,
-            "transform",
-        ),
+        "classes": (classifier(**small), np.array(["stayed", "left"])[y]),
+        "labels": (classifier(architecture="paper", block="isab", **small), sizes > 0),
+        "rates": (regressor(loss="poisson", block="isab", **small), sizes),
+        "quantile": (regressor(loss="quantile", architecture="paper", **small), X.sizes),
+        "encoder": (sksets.SetTransformerEncoder(2, block="isab", **small), X.sizes / 3),
     }
-    for name, (model, target, method) in models.items():
-        sksets.save(model.fit(X, target), folder / f"{name}.sksets")
-        (folder / f"{name}.pickle").write_bytes(pickle.dumps(model, protocol=4))
-        (folder / f"{name}.json").write_text(json.dumps(getattr(model, method)(X[:20]).tolist()))
+    for name, (model, target) in models.items():
+        store_model(folder, name, model.fit(X, target), X[:20])
+
+
+def write_limits(folder: Path) -> None:
+    """Models whose data passes each limit that shapes the encoding or the network."""
+    rng, n_sets, size = np.random.default_rng(0), 48, 400
+    n = n_sets * size
+
+    def dates(count: int) -> pd.DatetimeIndex:
+        return pd.to_datetime(rng.integers(10**9, 2 * 10**9, count), unit="s")
+
+    # Long format: a name, its value and a time. Only the commonest names occur in every set.
+    name = np.minimum(rng.geometric(0.02, n), 150)
+    measurements = pd.DataFrame(
+        {
+            "patient": np.arange(n_sets).repeat(size),
+            "name": [f"test {code}" for code in name],
+            "value": 100.0 * name + rng.normal(size=n),
+            "item": [f"item {code}" for code in rng.permutation(n) % 4500],
+        }
+        | {column: dates(n) for column in ("ordered", "taken", "read")}
+    )
+    patients = pd.DataFrame(
+        {"patient": np.arange(n_sets), "ward": rng.choice(list("abc"), n_sets)}
+        | {column: dates(n_sets) for column in ("born", "admitted", "moved", "left")}
+    )
+    y = measurements["value"].where(name == 1).groupby(measurements["patient"]).mean().to_numpy()
+    X = sksets.group_sets(measurements, "patient", sets=patients)
+    X[:4].save(folder / "sets")
+    # Networks alone, as calibration could give them a weight of zero and so hide a change.
+    model = sksets.SetTransformerRegressor(n_estimators=8, early_stopping=False, **SMALL)
+    store_model(folder, "measurements", model.set_params(dim_hidden=8).fit(X, y), X[:4])
+    (folder / "measurements.pickle").unlink()  # megabytes of the same state
+
+
+def write_pickles(folder: Path) -> None:
+    """A pipeline, and a view of a folder. The view's path is relative, so that it can move."""
+    X, y = sksets.datasets.make_orders(60, random_state=0)
+    X[:20].save(folder / "sets")
+    # A step with next to no state of its own, since scikit-learn's pickles may not last.
+    model = sksets.SetTransformerClassifier(n_estimators=2, **SMALL)
+    pipeline = make_pipeline(ElementWise(FunctionTransformer(np.sqrt)), model)
+    numbers = X[:, ["amount", "delivery_days", "plan"]]
+    store_pickle(folder / "pipeline.pickle", pipeline.fit(numbers, y))
+    (folder / "pipeline.json").write_text(json.dumps(pipeline.predict_proba(numbers[:20]).tolist()))
+
+    view = sksets.SetArray.load(folder / "sets")[[7, 2, 7, 19], ["plan", "category", "amount"]]
+    reduced = view.__reduce_ex__(4)
+    reduced[2]["folder"]["path"] = "sets"
+    store_pickle(folder / "view.pickle", _Reduced(reduced[2]))
+
+
+class _Reduced:
+    """Pickles as a SetArray with the given state."""
+
+    def __init__(self, state: dict[str, Any]):
+        self.state = state
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return object.__new__, (sksets.SetArray,), self.state
+
+
+def main() -> None:
+    writers = {"models": write_models, "limits": write_limits, "pickles": write_pickles}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("version", type=int, help="the format version, for the folders' names")
+    parser.add_argument("kinds", nargs="+", choices=list(writers))
+    args = parser.parse_args()
+    for kind in args.kinds:
+        folder = Path(__file__).parents[1] / "tests" / "fixtures" / f"{kind}_v{args.version}"
+        folder.mkdir()  # fails if it exists, since old fixtures must never change
+        writers[kind](folder)
 
 
 if __name__ == "__main__":

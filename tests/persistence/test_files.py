@@ -1,8 +1,6 @@
-import json
 import pickle
 import subprocess
 import sys
-from pathlib import Path
 
 import joblib
 import numpy as np
@@ -16,8 +14,6 @@ from skorch.callbacks import EarlyStopping
 
 import sksets
 from tests.small import MAKERS, classifier, encoder, output, two_classes
-
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 @pytest.fixture
@@ -139,19 +135,3 @@ def test_foreign_and_newer_files_are_refused(content, message, tmp_path):
 
 def test_a_pickle_names_no_private_module():
     assert b"sksets._" not in pickle.dumps(classifier().fit(*two_classes()))
-
-
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("models_v*/*.sksets")), ids=lambda p: p.stem)
-def test_models_stored_by_every_release_predict_the_same(path):
-    X = sksets.SetArray.load(path.parent / "sets")
-    expected = json.loads(path.with_suffix(".json").read_text())
-    for model in (sksets.load(path), pickle.loads(path.with_suffix(".pickle").read_bytes())):
-        np.testing.assert_allclose(output(model, X), expected, atol=1e-7)
-        assert model.n_iter_ == len(model.history_) > 0
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("models_v*")), ids=lambda p: p.name)
-def test_sets_and_transformers_pickled_by_every_release_open(folder):
-    statistics, X, expected = pickle.loads((folder / "statistics.pickle").read_bytes())
-    np.testing.assert_allclose(statistics.transform(X), expected)
