@@ -1,7 +1,7 @@
 """What each part of the default model is worth: the change in score when it is taken out."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,9 +13,9 @@ from accuracy import fit_sksets
 from runner import run, table
 from tasks import Split, Task
 
+from sksets._encoding import scaling, table_fit
+from sksets._model import default_network
 from sksets._training import blending, kernel_fit, trainer
-from sksets.nn import _default_network
-from sksets.preprocessing import _encoding, _fit_encoding, _numbers
 
 
 def without_kernels(*parts: int) -> Any:
@@ -30,12 +30,24 @@ def without_kernels(*parts: int) -> Any:
 
 
 def without_statistics() -> Any:
-    forward = _default_network.DefaultNetwork.forward
+    forward = default_network.DefaultNetwork.forward
 
     def blind(network: Any, batch: Any) -> torch.Tensor:
         return forward(network, replace(batch, statistics=0 * batch.statistics))
 
-    return patch.object(_default_network.DefaultNetwork, "forward", blind)
+    return patch.object(default_network.DefaultNetwork, "forward", blind)
+
+
+@contextmanager
+def without_repeat_counts() -> Iterator[None]:
+    def ones(keys: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        return np.ones(len(keys))
+
+    with (
+        patch("sksets._encoding.table.count_repeats", ones),
+        patch("sksets._encoding.kinds.categories.count_repeats", ones),
+    ):
+        yield
 
 
 PATCHES: dict[str, Callable[[], Any]] = {
@@ -46,9 +58,9 @@ PATCHES: dict[str, Callable[[], Any]] = {
     "focused kernel": partial(without_kernels, 3),
     "muon": lambda: patch("sksets._training.net.parameter_groups", lambda m: m.parameters()),
     "statistics in the network": without_statistics,
-    "level scales": lambda: patch.object(_fit_encoding, "fit_level_scales", lambda *_: []),
-    "ranks": lambda: patch.object(_numbers, "_is_skewed", lambda *_: False),
-    "repeat counts": lambda: patch.object(_encoding, "count_equals", lambda k, _: np.ones(len(k))),
+    "level scales": lambda: patch.object(table_fit, "fit_level_scales", lambda *_: []),
+    "ranks": lambda: patch.object(scaling, "_is_skewed", lambda *_: False),
+    "repeat counts": without_repeat_counts,
     "best epoch": lambda: patch.object(trainer.BestEpoch, "on_epoch_end", lambda *_, **__: None),
 }
 PARAMETERS: dict[str, dict[str, Any]] = {

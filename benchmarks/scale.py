@@ -11,8 +11,8 @@ import torch
 from measuring import in_new_process, peak_memory
 
 from sksets import SetArray, SetTransformerRegressor
-from sksets._training.layout import Limits
-from sksets._training.sources import make_source
+from sksets._data import read_sets
+from sksets._runtime import Limits, make_source
 
 GIB = 2**30
 
@@ -105,8 +105,8 @@ def latency() -> str:
     X, y = random_sets([20] * 500)
     model = SetTransformerRegressor(max_epochs=2, random_state=0).fit(X, y)
     module, device = model.net_.module_, torch.device(model.net_.device)
-    limits = Limits.of(module.spec, device, False)
-    source = make_source(SetArray(X[:1]), model._fitted.encoding, limits, device)
+    limits = Limits.choose(module.spec, device, False)
+    source = make_source(read_sets(X[:1]), model._model.encoding, limits, device)
     batch = source.batch(np.arange(1))
     with torch.no_grad():
         bare = 1e3 * seconds(lambda: module.predict(batch).cpu(), 300)

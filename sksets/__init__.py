@@ -6,8 +6,10 @@ from sksets._estimators import (
     SetTransformerClassifier,
     SetTransformerEncoder,
     SetTransformerRegressor,
+    load,
+    save,
 )
-from sksets._persistence import load, save
+from sksets._public_names import blank_instance as blank_instance  # pickles call it by this name
 from sksets._version import __version__
 
 __all__ = [

@@ -1,35 +1,39 @@
-"""From the user's input to a checked ragged container. Nothing here knows about models."""
+"""From the user's input to a checked store of sets. Nothing here knows about models."""
 
-from sksets._data._atomic import replacing
-from sksets._data._cells import Cells
-from sksets._data._element_table import densify, element_table, with_elements
-from sksets._data._elements import element_cells, row_hashes, subsets, windows
-from sksets._data._fingerprints import fingerprints
-from sksets._data._grouping import group_sets
-from sksets._data._permutation import permute_column
-from sksets._data._reading import read_for_fit, read_for_predict, read_sets
-from sksets._data._schema import Column, Schema
-from sksets._data._set_array import SetArray
-from sksets._data._targets import check_target_alignment
+from sksets._data.checks.schema import Column, Schema, upgrade_schema_1
+from sksets._data.checks.targets import check_target_alignment
+from sksets._data.formats.atomic import replacing
+from sksets._data.grouping import group_sets
+from sksets._data.reading import read_for_fit, read_for_predict, read_sets
+from sksets._data.set_array import SetArray, as_set_array
+from sksets._data.store.cells import Cells
+from sksets._data.store.derived import permute_column, subsets
+from sksets._data.store.hashing import fingerprints, hash_rows
+from sksets._data.store.store import FEATURES, Store
+from sksets._data.store.table import Table
+from sksets._data.transforming import densify, element_table, with_elements
 
 __all__ = [
+    "FEATURES",
     "Cells",
     "Column",
     "Schema",
     "SetArray",
+    "Store",
+    "Table",
+    "as_set_array",
     "check_target_alignment",
     "densify",
-    "element_cells",
     "element_table",
     "fingerprints",
     "group_sets",
+    "hash_rows",
     "permute_column",
     "read_for_fit",
     "read_for_predict",
     "read_sets",
     "replacing",
-    "row_hashes",
     "subsets",
-    "windows",
+    "upgrade_schema_1",
     "with_elements",
 ]

@@ -2,10 +2,17 @@
 
 from sksets._estimators.classifier import SetTransformerClassifier
 from sksets._estimators.encoder import SetTransformerEncoder
+from sksets._estimators.probe import Probe
 from sksets._estimators.regressor import SetTransformerRegressor
+from sksets._estimators.saving import load, save
+from sksets._estimators.wrappers import unwrap
 
-__all__ = ["SetTransformerClassifier", "SetTransformerEncoder", "SetTransformerRegressor"]
-
-# Pickles name a class by its module, and only the public one is sure to stay.
-for _name in __all__:
-    globals()[_name].__module__ = "sksets"
+__all__ = [
+    "Probe",
+    "SetTransformerClassifier",
+    "SetTransformerEncoder",
+    "SetTransformerRegressor",
+    "load",
+    "save",
+    "unwrap",
+]

@@ -1,13 +1,9 @@
 """The fit that all three estimators share."""
 
-import copy
-import hashlib
-import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
-from pathlib import Path
-from typing import Any, ClassVar, Self
+from dataclasses import asdict, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -15,23 +11,62 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sksets._data import SetArray, read_for_fit, read_for_predict
+from sksets._constraints import validate_parameters
+from sksets._data import Schema, Store, read_for_fit, read_for_predict
+from sksets._encoding import Encoding
 from sksets._estimators import parameters, targets
-from sksets._estimators.fitted import FORMAT_VERSION, Fitted, check_version
-from sksets._training.distributed import Team, join_team
-from sksets._training.examples import Examples, canonical_order
-from sksets._training.hardware import ordinary_torch, resolve_device, threads
-from sksets._training.layout import check_full_attention
-from sksets._training.objectives import Objective
-from sksets._training.recipe import Recipe, resolve_recipe
-from sksets._training.trainer import Trainer, build_net, network_spec
-from sksets.preprocessing._encoding import Encoding
-from sksets.preprocessing._fit_encoding import fit_encoding
+from sksets._estimators.job import Job
+from sksets._model import Objective, SetModel
+from sksets._persistence import FORMAT_VERSION, migrate, model_from_state, model_state
+from sksets._public_names import PickledByPublicName
+from sksets._runtime import (
+    FittedModel,
+    check_full_attention,
+    ordinary_torch,
+    resolve_device,
+    threads,
+)
+from sksets._training import (
+    Examples,
+    Recipe,
+    SetNet,
+    Trainer,
+    as_history,
+    build_net,
+    canonical_order,
+    network_spec,
+    resolve_recipe,
+)
 
-_DERIVED = ("_fitted", "net_", "n_iter_", "resolved_params_", "n_features_in_", "feature_names_in_")
+# Attributes that are rebuilt from the stored model, and so are not stored themselves.
+_DERIVED = (
+    "_model",
+    "_net",
+    "_placed_for",
+    "n_iter_",
+    "resolved_params_",
+    "n_features_in_",
+    "feature_names_in_",
+)
 
 
-class BaseSetTransformer(BaseEstimator):
+class _Input(NamedTuple):
+    """Checked sets. `y` is None where the estimator makes its own target."""
+
+    sets: Store
+    y: np.ndarray | None
+    weights: np.ndarray
+
+
+class _Prepared(NamedTuple):
+    schema: Schema
+    training: _Input  # in canonical order
+    validation: _Input | None
+    recipe: Recipe
+    job: Job
+
+
+class BaseSetTransformer(PickledByPublicName, BaseEstimator):
     """Subclasses supply the target, the loss and the outputs."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = parameters.CONSTRAINTS
@@ -44,16 +79,16 @@ class BaseSetTransformer(BaseEstimator):
     num_blocks: int | str
     warm_start: bool
     callbacks: list[Any] | None
-    checkpoint_dir: str | os.PathLike[str] | None
-    random_state: Any
     verbose: int
     categorical_features: Any
     device: str | torch.device
     precision: str
     n_jobs: int | None
-    _fitted: Fitted
+    _model: FittedModel
+    _net: SetNet | None  # None until training or the user needs it
+    _placed_for: str | torch.device  # the value of `device` that the model's place answers
 
-    def _read_target(self, y: Any, sets: SetArray, name: str, first: bool) -> np.ndarray | None:
+    def _read_target(self, y: Any, sets: Store, name: str, first: bool) -> np.ndarray | None:
         """The target as the objective takes it. If `first`, also learn its classes or shape."""
         raise NotImplementedError
 
@@ -63,14 +98,14 @@ class BaseSetTransformer(BaseEstimator):
     def _weigh(self, y: np.ndarray | None, weights: np.ndarray) -> np.ndarray:
         return weights
 
-    def _own_target(self, sets: SetArray, encoding: Encoding, seed: int) -> np.ndarray:
+    def _own_target(self, sets: Store, encoding: Encoding, seed: int) -> np.ndarray:
         """The target to learn when `_read_target` gives none."""
         raise NotImplementedError
 
     def _embedding_width(self) -> int | None:
         return None
 
-    def _after_training(self, sets: SetArray) -> None:
+    def _after_training(self, sets: Store) -> None:
         pass
 
     def fit(
@@ -81,7 +116,7 @@ class BaseSetTransformer(BaseEstimator):
         Parameters
         ----------
         X : collection of sets
-            A :class:`~sksets.SetArray`, a list of arrays or data frames, or another accepted form.
+            A :class:`~sksets.Store`, a list of arrays or data frames, or another accepted form.
         y : array-like of shape (n_sets,) or (n_sets, n_outputs)
             The target of each set.
         sample_weight : array-like of shape (n_sets,), default=None
@@ -123,11 +158,19 @@ class BaseSetTransformer(BaseEstimator):
         return self
 
     @property
+    def net_(self) -> SetNet:
+        check_is_fitted(self)
+        if self._net is None:
+            self._net = build_net(self._model)
+        return self._net
+
+    @property
     def history_(self) -> Any:
-        return self.net_.history
+        check_is_fitted(self)
+        return self._model.history
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_fitted" in vars(self)
+        return "_model" in vars(self)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -138,29 +181,20 @@ class BaseSetTransformer(BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         """Parameters, and the model as plain values that do not depend on our classes."""
         own = {name: value for name, value in self.__dict__.items() if name not in _DERIVED}
-        model = self._fitted.to_state() if self.__sklearn_is_fitted__() else None
+        model = model_state(self._model) if self.__sklearn_is_fitted__() else None
         return {"format": FORMAT_VERSION, "attributes": own, "model": model}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        check_version(state["format"])
+        state = migrate(state)
+        public = next(c for c in type(self).__mro__ if BaseSetTransformer in c.__bases__)
         # Parameters added since the pickle was written take their defaults.
-        self.__dict__.update(BaseSetTransformer._defaults(type(self)) | state["attributes"])
+        self.__dict__.update(vars(public()) | state["attributes"])
         if state["model"] is not None:
             try:
                 device = resolve_device(self.device)
             except ValueError:
                 device = torch.device("cpu")
-            self._publish(Fitted.from_state(state["model"], device, self.device))
-
-    @staticmethod
-    def _defaults(cls: type) -> dict[str, Any]:
-        owner = next(c for c in cls.__mro__ if c.__module__ == "sksets")
-        return vars(owner())
-
-    def _store_parameters(self, arguments: dict[str, Any]) -> None:
-        for name, value in arguments.items():
-            if name not in ("self", "__class__"):
-                setattr(self, name, value)
+            self._publish(model_from_state(state["model"], device), None)
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:
@@ -175,7 +209,7 @@ class BaseSetTransformer(BaseEstimator):
             raise
 
     def _check_parameters(self) -> None:
-        self._validate_params()
+        validate_parameters(self)
         if self.dim_hidden % self.num_heads:
             raise ValueError(
                 f"num_heads={self.num_heads} does not divide dim_hidden={self.dim_hidden}. Make "
@@ -195,132 +229,135 @@ class BaseSetTransformer(BaseEstimator):
         first: bool,
         incremental: bool,
     ) -> None:
+        data = self._prepare(X, y, sample_weight, X_val, y_val, first, incremental)
+        net, training = self._start(data, incremental) if first else self._resume(data)
+        validation = data.validation and self._examples(
+            data.validation, net.model_.encoding, net.model_.seed
+        )
+        trainer = self._trainer(net, data, incremental)
+        with trainer.running():
+            dataset = trainer.split(training, validation)
+            trainer.train(dataset)
+            trainer.calibrate(dataset, training)
+        self._publish(replace(net.model_, recipe=asdict(data.recipe), history=net.history), net)
+        if not incremental:
+            self._after_training(training.sets)
+
+    def _prepare(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        X_val: Any,
+        y_val: Any,
+        first: bool,
+        incremental: bool,
+    ) -> _Prepared:
+        """Check all the input, order it, and resolve the parameters."""
         owner, device = type(self).__name__, resolve_device(self.device)
         if first:
             categorical = self.categorical_features
             sets, schema = read_for_fit(X, categorical_features=categorical, owner=owner)
         else:
-            sets, schema = self._read(X), self._fitted.schema
+            sets, schema = self._read(X), self._model.schema
         target = self._read_target(y, sets, "y", first)
         weights = self._weigh(target, targets.read_weights(sample_weight, sets))
-        if X_val is None and y_val is not None:
-            raise ValueError("y_val was passed without X_val. Pass both, or neither.")
-        val_sets = None if X_val is None else read_for_predict(X_val, schema, owner=owner)
-        val_target = (
-            None if val_sets is None else self._read_target(y_val, val_sets, "y_val", False)
-        )
+        validation = self._read_validation(X_val, y_val, schema)
 
         order = canonical_order(sets, target, weights, rescale=not incremental)
-        team, job = join_team(device), self._job_digest(order.digest)
-        team.check_same_job(job)
-        seed = self._seed(job, team) if first else self._fitted.seed
-        training = sets[order.rows]
-        recipe = self._recipe(training, val_sets is not None, device, first, incremental)
-        if first:
-            summaries = self.architecture == "auto"
-            encoding = fit_encoding(training, summaries=summaries, keep_constant=incremental)
-        else:
-            encoding = self._fitted.encoding
+        ordered = None if target is None else target[order.rows]
+        training = _Input(sets.take(order.rows), ordered, order.weights)
+        job = Job(owner, self._parameters(), order.digest, device)
+        recipe = self._recipe(training.sets, validation is not None, device, first, incremental)
+        for checked in (sets, *([validation.sets] if validation else [])):
+            check_full_attention(recipe.block, recipe.num_blocks, checked.sizes)
+        return _Prepared(schema, training, validation, recipe, job)
 
-        def examples(sets: SetArray, y: np.ndarray | None, weights: np.ndarray) -> Examples:
-            return Examples(
-                sets, self._own_target(sets, encoding, seed) if y is None else y, weights
-            )
+    def _read_validation(self, X_val: Any, y_val: Any, schema: Schema) -> _Input | None:
+        if X_val is None:
+            if y_val is not None:
+                raise ValueError("y_val was passed without X_val. Pass both, or neither.")
+            return None
+        sets = read_for_predict(X_val, schema, owner=type(self).__name__)
+        target = self._read_target(y_val, sets, "y_val", False)
+        return _Input(sets, target, self._weigh(target, np.ones(len(sets))))
 
-        train = examples(training, None if target is None else target[order.rows], order.weights)
-        validation = None
-        if val_sets is not None:
-            validation = examples(
-                val_sets, val_target, self._weigh(val_target, np.ones(len(val_sets)))
-            )
-        if first:
-            objective = self._make_objective(train.y, train.weights)
-            if incremental:
-                objective.expect_variation()
-            width = self._embedding_width()
-            spec = network_spec(recipe, encoding, training.sizes, len(objective.base), width)
-            net = build_net(spec, objective, recipe, seed, device)
-        else:
-            net = self._fitted.continued(recipe, device)
-        for checked in (sets, *([] if val_sets is None else [val_sets])):
-            check_full_attention(net.module_.spec, checked.sizes)
-
-        checkpoint = None
-        if self.checkpoint_dir is not None and not incremental:
-            checkpoint = Path(self.checkpoint_dir) / f"sksets-{job[:24]}-{len(net.history)}.pt"
-        callbacks, verbose = list(self.callbacks or []), int(self.verbose)
-        trainer = Trainer(
-            net, encoding, recipe, seed, team, callbacks, verbose, checkpoint, incremental
+    def _start(self, data: _Prepared, incremental: bool) -> tuple[SetNet, Examples]:
+        """Learn the encoding and the target's scale, and draw the first weights."""
+        sets, recipe, seed = data.training.sets, data.recipe, data.job.draw_seed()
+        # A column that is constant in the first call of partial_fit may vary in the next.
+        encoding = Encoding.fit(
+            sets, statistics=recipe.architecture == "auto", keep_constant=incremental
         )
-        trainer.train(train, validation)
-        self._publish(Fitted(schema, encoding, recipe, seed, net, self.device))
-        if not incremental:
-            self._after_training(training)
+        training = self._examples(data.training, encoding, seed)
+        objective = self._make_objective(training.y, training.weights)
+        if incremental:
+            objective.expect_variation()
+        width = self._embedding_width()
+        spec = network_spec(recipe, encoding, sets.sizes, len(objective.base), width)
+        module = SetModel(spec, seed).to(data.job.device)
+        model = FittedModel(data.schema, encoding, module, objective, asdict(recipe), seed, [])
+        return build_net(model), training
+
+    def _resume(self, data: _Prepared) -> tuple[SetNet, Examples]:
+        """Our net, or a copy if it must move or change its dropout."""
+        model, device, dropout = self._model, data.job.device, data.recipe.dropout
+        training = self._examples(data.training, model.encoding, model.seed)
+        if device == model.device and dropout == model.module.spec.dropout:
+            return self.net_, training
+        state = model_state(model)
+        state["spec"]["dropout"] = dropout
+        return build_net(model_from_state(state, device)), training
+
+    def _examples(self, given: _Input, encoding: Encoding, seed: int) -> Examples:
+        y = self._own_target(given.sets, encoding, seed) if given.y is None else given.y
+        return Examples(given.sets, y, given.weights)
+
+    def _trainer(self, net: SetNet, data: _Prepared, incremental: bool) -> Trainer:
+        checkpoint = None if incremental else data.job.checkpoint(len(net.history))
+        callbacks, verbose = list(self.callbacks or []), int(self.verbose)
+        return Trainer(
+            net, data.recipe, data.job.processes, callbacks, verbose, checkpoint, incremental
+        )
 
     def _parameters(self) -> dict[str, Any]:
         # get_params would miss those that a subclass leaves out of its signature.
         return {name: getattr(self, name) for name in self._parameter_constraints}
 
-    def _job_digest(self, data_digest: str) -> str:
-        """Identifies this fit: its data, and the parameters that shape the result."""
-        unrelated = ("callbacks", "checkpoint_dir", "verbose", "device", "n_jobs", "compile")
-        params = {k: v for k, v in self._parameters().items() if k not in unrelated}
-        if isinstance(self.random_state, np.random.RandomState):
-            params["random_state"] = self._requested_seed()
-        return hashlib.sha256(f"{type(self).__name__}{params}{data_digest}".encode()).hexdigest()
-
-    def _requested_seed(self) -> int | None:
-        if isinstance(self.random_state, np.random.RandomState):
-            return int(copy.deepcopy(self.random_state).randint(2**31))
-        return None if self.random_state is None else int(self.random_state)
-
-    def _seed(self, job: str, team: Team) -> int:
-        seed = self._requested_seed()
-        if seed is not None:
-            return seed
-        if self.checkpoint_dir is not None:
-            return int(job[:8], 16)  # a resumed fit must hold out the same sets
-        return team.from_first(int(np.random.default_rng().integers(2**32)))
-
     def _recipe(
-        self, sets: SetArray, validated: bool, device: torch.device, first: bool, incremental: bool
+        self, sets: Store, validated: bool, device: torch.device, first: bool, incremental: bool
     ) -> Recipe:
         params = self._parameters()
-        if first and incremental and params["num_blocks"] == "auto" and not sets._store.flat:
+        if first and incremental and params["num_blocks"] == "auto" and not sets.flat:
             params["num_blocks"] = 2  # later sets may be larger
         if not first:
-            fixed = {name: getattr(self._fitted.recipe, name) for name in parameters.STRUCTURAL}
-            for name, value in fixed.items():
-                if params[name] != value and (params[name] != "auto" or name == "architecture"):
-                    raise ValueError(
-                        f"{name} is {params[name]!r}, but the fitted model has {value!r}, so "
-                        "training cannot continue from it. Call fit with warm_start=False."
-                    )
-            params |= fixed
-        return resolve_recipe(params, sets.sizes, sets.shape[1], validated, device)
+            params = parameters.keep_structure(params, self._model.recipe)
+        return resolve_recipe(params, sets.sizes, len(sets.names), validated, device)
 
-    def _publish(self, fitted: Fitted) -> None:
-        self._fitted = fitted
-        self.net_ = fitted.net
-        self.n_iter_ = len(fitted.net.history)
-        self.resolved_params_ = asdict(fitted.recipe)
-        self.n_features_in_ = len(fitted.schema.columns)
+    def _publish(self, model: FittedModel, net: SetNet | None) -> None:
+        model.history = as_history(model.history)
+        if net is not None:
+            net.model_ = model
+        self._model, self._net, self._placed_for = model, net, self.device
+        self.n_iter_ = len(model.history)
+        self.resolved_params_ = dict(model.recipe)
+        self.n_features_in_ = len(model.schema.columns)
         self.__dict__.pop("feature_names_in_", None)
-        if fitted.schema.named:
-            self.feature_names_in_ = np.array([c.name for c in fitted.schema.columns], dtype=object)
+        if model.schema.named:
+            self.feature_names_in_ = np.array(model.schema.feature_names(), dtype=object)
 
-    def _read(self, X: Any) -> SetArray:
+    def _read(self, X: Any) -> Store:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        return read_for_predict(X, self._fitted.schema, owner=type(self).__name__)
+        return read_for_predict(X, self._model.schema, owner=type(self).__name__)
 
-    def _infer(self, method: str, sets: SetArray) -> Any:
-        """Run one of the predictor's methods on sets that have been read."""
-        fitted = self._fitted
+    def _infer(self, method: Callable[..., Any], sets: Store) -> Any:
+        """Run one of the fitted model's methods on sets that have been read."""
         with threads(self.n_jobs):
-            device = fitted.device_for(self.device)
-            return getattr(fitted.predictor, method)(sets, device, self.precision)
+            moved = self.device != self._placed_for
+            device = resolve_device(self.device) if moved else self._model.device
+            return method(self._model, sets, device, self.precision)
 
-    def _explained(self, sets: SetArray) -> np.ndarray:
+    def _raw_predict(self, sets: Store) -> np.ndarray:
         """The (n_sets, n_outputs) values whose changes explain a prediction."""
         raise NotImplementedError

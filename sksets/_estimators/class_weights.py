@@ -3,25 +3,29 @@
 from typing import Any
 
 import numpy as np
+from sklearn.utils.class_weight import compute_class_weight
 
 
 def class_weights(
     class_weight: Any, classes: np.ndarray, y: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
     """One weight per class, given class indices and sample weights."""
-    if class_weight is None:
-        return np.ones(len(classes))
-    if class_weight == "balanced":
+    if class_weight == "balanced":  # scikit-learn refuses an absent class, which partial_fit allows
         totals = np.bincount(y, weights, len(classes))
         return totals.mean() / np.where(totals > 0, totals, np.inf)
-    if not isinstance(class_weight, dict):
+    if isinstance(class_weight, list):
         raise ValueError("class_weight is a list, which is for several labels. Pass one dict.")
-    names = classes.tolist()
-    # A fold may lack a class, so extra keys are a mistake only if some class has no weight.
-    unknown = [key for key in class_weight if key not in names]
-    if unknown and any(name not in class_weight for name in names):
-        raise ValueError(f"class_weight names {unknown}, which are not among the classes {names}.")
-    found = np.array([class_weight.get(name, 1.0) for name in names], dtype=np.float64)
+    # scikit-learn gets indices, because it takes only numbers and text as classes.
+    names = {name: index for index, name in enumerate(classes.tolist())}
+    indices = np.arange(len(classes))
+    by_index = {names.get(key, repr(key)): weight for key, weight in (class_weight or {}).items()}
+    try:
+        found = compute_class_weight(by_index, classes=indices, y=indices)
+    except ValueError as error:
+        raise ValueError(
+            f"class_weight is {class_weight}: some keys are not among the classes {list(names)}, "
+            "or some weights are no numbers."
+        ) from error
     if not (np.isfinite(found) & (found >= 0)).all():
         raise ValueError(f"class_weight is {class_weight}. Use finite weights of 0 or more.")
     return found

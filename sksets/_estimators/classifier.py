@@ -7,18 +7,21 @@ import numpy as np
 import torch
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import StrOptions
 
-from sksets._data import SetArray
+from sksets._constraints import (
+    one_of,
+)
+from sksets._data import Store
 from sksets._estimators import targets
 from sksets._estimators.base import BaseSetTransformer
 from sksets._estimators.class_weights import class_weights, label_weights
 from sksets._estimators.parameters import CONSTRAINTS, Auto, with_shared_docs
-from sksets._training.objectives import Classes, Labels, Objective
+from sksets._model import Classes, Labels, Objective
+from sksets._runtime import FittedModel
 
 
 @with_shared_docs
-class SetTransformerClassifier(ClassifierMixin, BaseSetTransformer):
+class SetTransformerClassifier(ClassifierMixin, BaseSetTransformer, module="sksets"):
     """Predict a class, or several labels, for each set.
 
     A 1-D `y` holds classes of any type. A 2-D `y` of zeros and ones has one column per label.
@@ -49,10 +52,9 @@ class SetTransformerClassifier(ClassifierMixin, BaseSetTransformer):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = CONSTRAINTS | {
-        "class_weight": [dict, list, StrOptions({"balanced"}), None]
+        "class_weight": [dict, list, one_of("balanced"), None]
     }
     _target_attributes = ("classes_", "_label_dtype")
-    class_weight: Any
     classes_: np.ndarray
     _label_dtype: str | None  # None for one class per set
 
@@ -88,7 +90,34 @@ class SetTransformerClassifier(ClassifierMixin, BaseSetTransformer):
         compile: bool = False,
         n_jobs: int | None = None,
     ):
-        self._store_parameters(locals())
+        self.class_weight = class_weight
+        self.architecture = architecture
+        self.block = block
+        self.dim_hidden = dim_hidden
+        self.num_heads = num_heads
+        self.num_blocks = num_blocks
+        self.num_inds = num_inds
+        self.num_seeds = num_seeds
+        self.ln = ln
+        self.dropout = dropout
+        self.n_estimators = n_estimators
+        self.lr = lr
+        self.max_epochs = max_epochs
+        self.batch_size = batch_size
+        self.weight_decay = weight_decay
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.warm_start = warm_start
+        self.callbacks = callbacks
+        self.checkpoint_dir = checkpoint_dir
+        self.random_state = random_state
+        self.verbose = verbose
+        self.categorical_features = categorical_features
+        self.max_set_size = max_set_size
+        self.device = device
+        self.precision = precision
+        self.compile = compile
+        self.n_jobs = n_jobs
 
     def partial_fit(  # type: ignore[override]
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
@@ -138,7 +167,7 @@ class SetTransformerClassifier(ClassifierMixin, BaseSetTransformer):
         ndarray of shape (n_sets,) or (n_sets, n_classes)
             For two classes, the log odds of ``classes_[1]``.
         """
-        scores = self._explained(self._read(X))
+        scores = self._raw_predict(self._read(X))
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
@@ -197,10 +226,10 @@ class SetTransformerClassifier(ClassifierMixin, BaseSetTransformer):
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _scores(self, sets: SetArray) -> torch.Tensor:
-        return self.net_.criterion_.scores(self._infer("outputs", sets))
+    def _scores(self, sets: Store) -> torch.Tensor:
+        return self._model.objective.scores(self._infer(FittedModel.outputs, sets))
 
-    def _explained(self, sets: SetArray) -> np.ndarray:
+    def _raw_predict(self, sets: Store) -> np.ndarray:
         scores = self._scores(sets).numpy()
         if self._label_dtype is not None:
             return scores
@@ -208,7 +237,7 @@ class SetTransformerClassifier(ClassifierMixin, BaseSetTransformer):
             np.diff(scores) if len(self.classes_) == 2 else scores - scores.mean(1, keepdims=True)
         )
 
-    def _read_target(self, y: Any, sets: SetArray, name: str, first: bool) -> np.ndarray:
+    def _read_target(self, y: Any, sets: Store, name: str, first: bool) -> np.ndarray:
         labels = targets.as_labels(targets.read_target(y, sets, type(self).__name__, name))
         if first:
             announced = self.__dict__.pop("_announced_classes", None)

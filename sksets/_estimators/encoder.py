@@ -7,22 +7,27 @@ import numpy as np
 import torch
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import StrOptions
 
-from sksets._data import SetArray
+from sksets._constraints import (
+    POSITIVE,
+    one_of,
+)
+from sksets._data import Store
+from sksets._encoding import Encoding, signature_settings, signatures
 from sksets._estimators import targets
 from sksets._estimators.base import BaseSetTransformer
-from sksets._estimators.parameters import CONSTRAINTS, POSITIVE, Auto, with_shared_docs
-from sksets._training.objectives import Classes, Labels, Objective, Values
-from sksets.preprocessing._encoding import Encoding
-from sksets.preprocessing._signatures import signatures
+from sksets._estimators.parameters import CONSTRAINTS, Auto, with_shared_docs
+from sksets._model import Classes, Labels, Objective, Values
+from sksets._runtime import FittedModel
 
 _MAX_INTEGER_CLASSES = 30
 _SETS_FOR_SCALING = 2000
 
 
 @with_shared_docs
-class SetTransformerEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseSetTransformer):
+class SetTransformerEncoder(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseSetTransformer, module="sksets"
+):
     """Turn each set into one vector, for any scikit-learn model to use.
 
     With `y`, the vector is trained to predict it. Without, it is trained to describe the
@@ -56,11 +61,9 @@ class SetTransformerEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     _parameter_constraints: ClassVar[dict[str, Any]] = CONSTRAINTS | {
         "n_components": [POSITIVE],
-        "target_type": [StrOptions({"auto", "classes", "values", "none"})],
+        "target_type": [one_of("auto", "classes", "values", "none")],
     }
-    _target_attributes = ("target_type_", "_classes", "_target_width")
-    n_components: int
-    target_type: str
+    _target_attributes = ("target_type_", "_classes", "_target_width", "_signature")
 
     def __init__(
         self,
@@ -95,7 +98,35 @@ class SetTransformerEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         compile: bool = False,
         n_jobs: int | None = None,
     ):
-        self._store_parameters(locals())
+        self.n_components = n_components
+        self.target_type = target_type
+        self.architecture = architecture
+        self.block = block
+        self.dim_hidden = dim_hidden
+        self.num_heads = num_heads
+        self.num_blocks = num_blocks
+        self.num_inds = num_inds
+        self.num_seeds = num_seeds
+        self.ln = ln
+        self.dropout = dropout
+        self.n_estimators = n_estimators
+        self.lr = lr
+        self.max_epochs = max_epochs
+        self.batch_size = batch_size
+        self.weight_decay = weight_decay
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.warm_start = warm_start
+        self.callbacks = callbacks
+        self.checkpoint_dir = checkpoint_dir
+        self.random_state = random_state
+        self.verbose = verbose
+        self.categorical_features = categorical_features
+        self.max_set_size = max_set_size
+        self.device = device
+        self.precision = precision
+        self.compile = compile
+        self.n_jobs = n_jobs
 
     def fit(
         self,
@@ -124,7 +155,7 @@ class SetTransformerEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         ndarray of shape (n_sets, n_components)
             Centred on the training sets, with an average variance of 1.
         """
-        return self._explained(self._read(X))
+        return self._raw_predict(self._read(X))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -133,19 +164,20 @@ class SetTransformerEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     @property
     def _n_features_out(self) -> int:
-        return self.net_.module_.spec.n_components
+        return self._model.module.spec.n_components or 0
 
-    def _explained(self, sets: SetArray) -> np.ndarray:
-        return self._infer("embeddings", sets).numpy()
+    def _raw_predict(self, sets: Store) -> np.ndarray:
+        return self._infer(FittedModel.embeddings, sets).numpy()
 
     def _embedding_width(self) -> int:
         return int(self.n_components)
 
-    def _read_target(self, y: Any, sets: SetArray, name: str, first: bool) -> np.ndarray | None:
+    def _read_target(self, y: Any, sets: Store, name: str, first: bool) -> np.ndarray | None:
         if first:
             unsupervised = self.target_type == "auto" and y is None
             self.target_type_ = "none" if unsupervised else self.target_type
             self._classes, self._target_width = np.empty(0), 0
+            self._signature = signature_settings()
         elif name == "y" and self.n_components != self._n_features_out:
             raise ValueError("n_components has changed. Call fit with warm_start=False.")
         if self.target_type_ == "none":
@@ -163,8 +195,8 @@ class SetTransformerEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
             self._classes = targets.classes_of(labels)
         return targets.encode_labels(labels, self._classes, self._target_width > 1)
 
-    def _own_target(self, sets: SetArray, encoding: Encoding, seed: int) -> np.ndarray:
-        return signatures(sets, encoding, seed)
+    def _own_target(self, sets: Store, encoding: Encoding, seed: int) -> np.ndarray:
+        return signatures(sets, encoding, seed, **self._signature)
 
     def _make_objective(self, y: np.ndarray, weights: np.ndarray) -> Objective:
         if self.target_type_ != "classes":
@@ -173,9 +205,11 @@ class SetTransformerEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
             return Classes.fit(y, weights, len(self._classes))
         return Labels.fit(y, weights, np.ones((2, y.shape[1])))
 
-    def _after_training(self, sets: SetArray) -> None:
-        model = self.net_.module_
-        embeddings = self._infer("embeddings", sets[:_SETS_FOR_SCALING]).to(model.embedding_scale)
+    def _after_training(self, sets: Store) -> None:
+        model = self._model.module
+        embeddings = self._infer(FittedModel.embeddings, sets.take(slice(_SETS_FOR_SCALING))).to(
+            model.embedding_scale
+        )
         model.embedding_center += embeddings.mean(0) * model.embedding_scale
         spread = embeddings.var(0, correction=0).mean().sqrt()
         model.embedding_scale *= spread if spread > 1e-3 else 1

@@ -1,37 +1,42 @@
 """The parameters that all three estimators share: their constraints and their documentation."""
 
 import os
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, Literal, TypeVar
 
 import torch
-from sklearn.utils._param_validation import Interval, StrOptions
+
+from sksets._constraints import (
+    COUNT,
+    FRACTION,
+    NON_NEGATIVE,
+    POSITIVE,
+    RATE,
+    one_of,
+)
 
 Auto = Literal["auto"]
 _Class = TypeVar("_Class", bound=type)
 
-_AUTO = StrOptions({"auto"})
-POSITIVE = Interval(Integral, 1, None, closed="left")
-_COUNT = Interval(Integral, 0, None, closed="left")
-_NON_NEGATIVE = Interval(Real, 0, None, closed="left")
+_AUTO = one_of("auto")
 
 CONSTRAINTS: dict[str, Any] = {
-    "architecture": [StrOptions({"auto", "paper"})],
-    "block": [StrOptions({"auto", "isab", "sab"})],
+    "architecture": [one_of("auto", "paper")],
+    "block": [one_of("auto", "isab", "sab")],
     "dim_hidden": [POSITIVE],
     "num_heads": [POSITIVE],
-    "num_blocks": [_COUNT, _AUTO],
+    "num_blocks": [COUNT, _AUTO],
     "num_inds": [POSITIVE],
     "num_seeds": [POSITIVE],
     "ln": ["boolean", _AUTO],
-    "dropout": [Interval(Real, 0, 1, closed="left")],
+    "dropout": [RATE],
     "n_estimators": [POSITIVE, _AUTO],
-    "lr": [_NON_NEGATIVE, _AUTO],
-    "max_epochs": [_COUNT, _AUTO],
+    "lr": [NON_NEGATIVE, _AUTO],
+    "max_epochs": [COUNT, _AUTO],
     "batch_size": [POSITIVE, _AUTO],
-    "weight_decay": [_NON_NEGATIVE, _AUTO],
+    "weight_decay": [NON_NEGATIVE, _AUTO],
     "early_stopping": ["boolean", _AUTO],
-    "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
+    "validation_fraction": [FRACTION],
     "warm_start": ["boolean"],
     "callbacks": [list, tuple, None],
     "checkpoint_dir": [str, os.PathLike, None],
@@ -40,13 +45,13 @@ CONSTRAINTS: dict[str, Any] = {
     "categorical_features": ["array-like", None],
     "max_set_size": [POSITIVE, _AUTO, None],
     "device": [str, torch.device],
-    "precision": [StrOptions({"auto", "float32", "bfloat16"})],
+    "precision": [one_of("auto", "float32", "bfloat16")],
     "compile": ["boolean"],
     "n_jobs": [Integral, None],
 }
 
 # These fix the shapes of the weights, so they cannot change when training continues.
-STRUCTURAL = (
+_STRUCTURAL = (
     "architecture",
     "block",
     "dim_hidden",
@@ -120,7 +125,8 @@ _PARAMETERS = """architecture : {"auto", "paper"}, default="auto"
         Number of torch threads during a call. None leaves them as they are, and -1 takes all."""
 
 _ATTRIBUTES = """net_ : skorch.NeuralNet
-        The trained net. Its ``module_`` is the whole model.
+        The trained net. Its ``module_`` is the whole model. Its ``predict`` takes what the
+        estimator takes, and gives class indices or a column per output, as skorch does.
     history_ : skorch.history.History
         One record per epoch, with "train_loss" and, if sets were held out, "valid_loss".
     n_iter_ : int
@@ -131,6 +137,17 @@ _ATTRIBUTES = """net_ : skorch.NeuralNet
         Number of columns, set-level features included.
     feature_names_in_ : ndarray of str
         Their names, if they had names."""
+
+
+def keep_structure(params: dict[str, Any], fitted: dict[str, Any]) -> dict[str, Any]:
+    """The parameters to continue training with, given those that the fitted model resolved."""
+    for name in _STRUCTURAL:
+        if params[name] != fitted[name] and (params[name] != "auto" or name == "architecture"):
+            raise ValueError(
+                f"{name} is {params[name]!r}, but the fitted model has {fitted[name]!r}, so "
+                "training cannot continue from it. Call fit with warm_start=False."
+            )
+    return params | {name: fitted[name] for name in _STRUCTURAL}
 
 
 def with_shared_docs(cls: _Class) -> _Class:

@@ -1,24 +1,27 @@
 """Numbers from sets."""
 
 import os
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval, StrOptions
 
-from sksets._data import SetArray
+from sksets._constraints import (
+    FRACTION,
+    one_of,
+)
+from sksets._data import Store
 from sksets._estimators import targets
 from sksets._estimators.base import BaseSetTransformer
 from sksets._estimators.parameters import CONSTRAINTS, Auto, with_shared_docs
-from sksets._training.objectives import Objective, Quantiles, Rates, Values
+from sksets._model import Objective, Quantiles, Rates, Values
+from sksets._runtime import FittedModel
 
 
 @with_shared_docs
-class SetTransformerRegressor(RegressorMixin, BaseSetTransformer):
+class SetTransformerRegressor(RegressorMixin, BaseSetTransformer, module="sksets"):
     """Predict one or several numbers, of any scale, for each set.
 
     Parameters
@@ -46,12 +49,10 @@ class SetTransformerRegressor(RegressorMixin, BaseSetTransformer):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = CONSTRAINTS | {
-        "loss": [StrOptions({"squared_error", "absolute_error", "poisson", "quantile"})],
-        "quantile": [Interval(Real, 0, 1, closed="neither")],
+        "loss": [one_of("squared_error", "absolute_error", "poisson", "quantile")],
+        "quantile": [FRACTION],
     }
     _target_attributes = ("_target_shape", "_fitted_loss")
-    loss: str
-    quantile: float
 
     def __init__(
         self,
@@ -86,7 +87,35 @@ class SetTransformerRegressor(RegressorMixin, BaseSetTransformer):
         compile: bool = False,
         n_jobs: int | None = None,
     ):
-        self._store_parameters(locals())
+        self.loss = loss
+        self.quantile = quantile
+        self.architecture = architecture
+        self.block = block
+        self.dim_hidden = dim_hidden
+        self.num_heads = num_heads
+        self.num_blocks = num_blocks
+        self.num_inds = num_inds
+        self.num_seeds = num_seeds
+        self.ln = ln
+        self.dropout = dropout
+        self.n_estimators = n_estimators
+        self.lr = lr
+        self.max_epochs = max_epochs
+        self.batch_size = batch_size
+        self.weight_decay = weight_decay
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.warm_start = warm_start
+        self.callbacks = callbacks
+        self.checkpoint_dir = checkpoint_dir
+        self.random_state = random_state
+        self.verbose = verbose
+        self.categorical_features = categorical_features
+        self.max_set_size = max_set_size
+        self.device = device
+        self.precision = precision
+        self.compile = compile
+        self.n_jobs = n_jobs
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the target.
@@ -101,7 +130,7 @@ class SetTransformerRegressor(RegressorMixin, BaseSetTransformer):
         ndarray of shape (n_sets,) or (n_sets, n_outputs)
             The predictions, shaped like the `y` seen in `fit`.
         """
-        return self._explained(self._read(X)).reshape(-1, *self._target_shape)
+        return self._raw_predict(self._read(X)).reshape(-1, *self._target_shape)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -109,10 +138,10 @@ class SetTransformerRegressor(RegressorMixin, BaseSetTransformer):
         tags.target_tags.positive_only = self.loss == "poisson"
         return tags
 
-    def _explained(self, sets: SetArray) -> np.ndarray:
-        return self.net_.criterion_.response(self._infer("outputs", sets)).numpy()
+    def _raw_predict(self, sets: Store) -> np.ndarray:
+        return self._model.objective.response(self._infer(FittedModel.outputs, sets)).numpy()
 
-    def _read_target(self, y: Any, sets: SetArray, name: str, first: bool) -> np.ndarray:
+    def _read_target(self, y: Any, sets: Store, name: str, first: bool) -> np.ndarray:
         values = targets.read_target(y, sets, type(self).__name__, name)
         loss = f"quantile {self.quantile}" if self.loss == "quantile" else self.loss
         if first:
@@ -134,7 +163,7 @@ class SetTransformerRegressor(RegressorMixin, BaseSetTransformer):
         if self.loss == "squared_error":
             return Values.fit(y, weights)
         if self.loss != "poisson":
-            return Quantiles.at(y, weights, self.quantile if self.loss == "quantile" else 0.5)
+            return Quantiles.fit(y, weights, self.quantile if self.loss == "quantile" else 0.5)
         if not y.any(0).all():
             raise ValueError("loss='poisson' needs a positive target, but y is zero throughout.")
-        return Rates.of(y, weights)
+        return Rates.fit(y, weights)

@@ -8,10 +8,10 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import column_or_1d
 
-from sksets._data import SetArray, check_target_alignment
+from sksets._data import Store, check_target_alignment
 
 
-def read_target(y: Any, sets: SetArray, owner: str, name: str = "y") -> np.ndarray:
+def read_target(y: Any, sets: Store, owner: str, name: str = "y") -> np.ndarray:
     """A dense array with one complete row per set."""
     if y is None:
         raise ValueError(f"{owner} requires {name} to be passed, but the target {name} is None.")
@@ -111,7 +111,7 @@ def check_width(y: np.ndarray, expected: int) -> np.ndarray:
     return y
 
 
-def read_weights(sample_weight: Any, sets: SetArray) -> np.ndarray:
+def read_weights(sample_weight: Any, sets: Store) -> np.ndarray:
     if sample_weight is None:
         return np.ones(len(sets))
     check_target_alignment(sets, sample_weight, "sample_weight")
@@ -128,7 +128,7 @@ def read_weights(sample_weight: Any, sets: SetArray) -> np.ndarray:
     return weights
 
 
-def _check_length(values: np.ndarray, sets: SetArray, name: str) -> None:
+def _check_length(values: np.ndarray, sets: Store, name: str) -> None:
     if len(values) != len(sets):
         raise ValueError(
             f"Found input variables with inconsistent numbers of samples: there are {len(sets)} "
@@ -136,12 +136,12 @@ def _check_length(values: np.ndarray, sets: SetArray, name: str) -> None:
         )
 
 
-def _refuse_missing(values: np.ndarray, sets: SetArray, name: str) -> None:
+def _refuse_missing(values: np.ndarray, sets: Store, name: str) -> None:
     problem = f"{name} contains NaN or another missing value"
     _refuse(pd.isna(values), sets, problem, "Drop the sets that have no target.")
 
 
-def _refuse(found: np.ndarray, sets: SetArray, problem: str, fix: str) -> None:
+def _refuse(found: np.ndarray, sets: Store, problem: str, fix: str) -> None:
     if found.any():
         position = int(found.reshape(len(found), -1).any(1).argmax())
-        raise ValueError(f"{problem} for set {sets.ids[[position]].tolist()[0]!r}. {fix}")
+        raise ValueError(f"{problem} for set {sets.name_set(position)}. {fix}")

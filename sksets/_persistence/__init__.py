@@ -1,5 +1,19 @@
-"""Saving and loading estimators without pickle."""
+"""Stored models: their state as plain values, its migrations, and the file that holds it."""
 
-from sksets._persistence.files import load, save
+from sksets._persistence.container import read_container, write_container
+from sksets._persistence.migrations import FORMAT_VERSION, migrate
+from sksets._persistence.state import model_from_state, model_state, plain_history
+from sksets._persistence.values import NotStorable, pack, unpack
 
-__all__ = ["load", "save"]
+__all__ = [
+    "FORMAT_VERSION",
+    "NotStorable",
+    "migrate",
+    "model_from_state",
+    "model_state",
+    "pack",
+    "plain_history",
+    "read_container",
+    "unpack",
+    "write_container",
+]

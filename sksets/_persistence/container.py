@@ -10,7 +10,7 @@ import safetensors
 import safetensors.numpy
 
 from sksets._data import replacing
-from sksets._estimators.fitted import FORMAT_VERSION, check_version
+from sksets._persistence.migrations import FORMAT_VERSION, check_version
 
 _DOCUMENT = "document"
 
@@ -26,7 +26,8 @@ def write_container(path: Path, document: Any, tensors: dict[str, np.ndarray]) -
         file.write(safetensors.numpy.save(tensors, metadata))
 
 
-def read_container(path: Path) -> tuple[Any, dict[str, np.ndarray]]:
+def read_container(path: Path) -> tuple[int, Any, dict[str, np.ndarray]]:
+    """The format version, the document and the arrays."""
     path.open("rb").close()  # for Python's own errors about missing files and folders
     try:
         with safetensors.safe_open(path, "np") as file:
@@ -44,7 +45,7 @@ def read_container(path: Path) -> tuple[Any, dict[str, np.ndarray]]:
         ) from error
     if metadata.get("sha256") != _checksum(tensors):
         raise ValueError(f"{path} is damaged: its checksum does not match. Restore it from a copy.")
-    return json.loads(tensors.pop(_DOCUMENT).tobytes()), tensors
+    return int(version), json.loads(tensors.pop(_DOCUMENT).tobytes()), tensors
 
 
 def _checksum(tensors: dict[str, np.ndarray]) -> str:

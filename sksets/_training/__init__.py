@@ -1,1 +1,21 @@
-"""Training and running a model. The only part of the package that imports skorch."""
+"""Training a model. The only part of the package that imports skorch."""
+
+from sksets._training.distributed import ProcessGroup, join_process_group
+from sksets._training.examples import Examples, canonical_order
+from sksets._training.net import SetNet, as_history, build_net
+from sksets._training.recipe import Recipe, network_spec, resolve_recipe
+from sksets._training.trainer import Trainer
+
+__all__ = [
+    "Examples",
+    "ProcessGroup",
+    "Recipe",
+    "SetNet",
+    "Trainer",
+    "as_history",
+    "build_net",
+    "canonical_order",
+    "join_process_group",
+    "network_spec",
+    "resolve_recipe",
+]

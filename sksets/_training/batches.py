@@ -8,10 +8,9 @@ import skorch
 import torch
 from torch import Tensor
 
-from sksets._training.distributed import ALONE, Team
-from sksets._training.hardware import send
-from sksets._training.sources import Source
-from sksets.nn._batch import SetBatch
+from sksets._model import SetBatch
+from sksets._runtime import Source, send
+from sksets._training.distributed import ALONE, ProcessGroup
 
 _EVALUATION_ELEMENTS = 2**15
 
@@ -36,6 +35,9 @@ class SetDataset(skorch.dataset.Dataset):
     def __getitem__(self, position: int) -> tuple[SetBatch, Any]:
         return self.source.batch(self.rows[[position]]), self.y[position]
 
+    def subset(self, chosen: np.ndarray) -> "SetDataset":
+        return SetDataset(self.source, self.rows[chosen], self.y[chosen], self.weights[:, chosen])
+
     def batch(
         self, positions: np.ndarray, cap: int | None = None, rng: np.random.Generator | None = None
     ) -> tuple[SetBatch, Tensor]:
@@ -59,29 +61,29 @@ class TrainingBatches:
         seed: int,
         first_epoch: int,
         device: torch.device,
-        team: Team = ALONE,
+        processes: ProcessGroup = ALONE,
     ):
         self.dataset, self.batch_size, self.cap = dataset, batch_size, cap
-        self.seed, self.epoch, self.device, self.team = seed, first_epoch, device, team
+        self.seed, self.epoch, self.device, self.processes = seed, first_epoch, device, processes
 
     def __len__(self) -> int:
         return -(-len(self.dataset) // self.batch_size)
 
     def __iter__(self) -> Iterator[tuple[SetBatch, Tensor]]:
-        dataset, team = self.dataset, self.team
+        dataset, processes = self.dataset, self.processes
         order = np.random.default_rng([self.seed, self.epoch]).permutation(len(dataset))
-        rng = np.random.default_rng([self.seed, self.epoch, team.rank + 1])
+        rng = np.random.default_rng([self.seed, self.epoch, processes.rank + 1])
         generator = torch.Generator(self.device if self.device.type == "cuda" else "cpu")
         generator.manual_seed(int(rng.integers(2**63)))
         self.epoch += 1
         full = min(self.batch_size, len(order))
         for positions in np.split(order, range(full, len(order), full)):
             positions = positions[dataset.sizes[positions].argsort(kind="stable")]
-            mine = positions[team.rank :: team.size]
+            mine = positions[processes.rank :: processes.size]
             # A rank with no set still takes the step, on a set of no weight.
             batch, y = dataset.batch(mine if len(mine) else positions[:1], self.cap, rng)
             # A set counts the same in a short last batch, and on any number of ranks.
-            batch.share = len(mine) * team.size / full
+            batch.share = len(mine) * processes.size / full
             batch.training, batch.generator = True, generator
             yield batch, y
 

@@ -7,7 +7,7 @@ import torch
 from scipy.optimize import minimize
 from torch import Tensor
 
-from sksets._training.objectives import Objective
+from sksets._model import Objective
 
 
 class Blend(NamedTuple):
@@ -36,7 +36,7 @@ def fit_blend(
         with torch.enable_grad():
             point = torch.tensor(values, requires_grad=True)
             outputs = Blend(point[:n_parts], point[n_parts:]).apply(standard)
-            total = objective.surprise(objective.losses(outputs, y) @ shares)
+            total = objective.negative_log_likelihood(objective.losses(outputs, y) @ shares)
             total = total + (point - expected).square().sum() / (2 * n_sets)
             return total.item(), torch.autograd.grad(total, point)[0].numpy()
 

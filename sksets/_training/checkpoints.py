@@ -9,6 +9,7 @@ from skorch.callbacks import Callback
 from skorch.history import History
 
 from sksets._data import replacing
+from sksets._persistence import plain_history
 from sksets._training.net import SetNet
 from sksets._training.stopping import BestEpoch
 
@@ -20,7 +21,7 @@ class Checkpoint(Callback):
         self.path, self.best = path, best
 
     def on_epoch_end(self, net: SetNet, **kwargs: Any) -> None:
-        if net.run_ is None or net.run_.team.rank:
+        if net.run_ is None or net.run_.processes.rank:
             return
         state = {
             "weights": net.module_.state_dict(),
@@ -34,7 +35,7 @@ class Checkpoint(Callback):
 
     def resume(self, net: SetNet) -> None:
         assert net.run_ is not None
-        state = net.run_.team.from_first(self._read())
+        state = net.run_.processes.broadcast(self._read())
         if state is None:
             return
         net.module_.load_state_dict(state["weights"])
@@ -52,12 +53,3 @@ class Checkpoint(Callback):
             raise ValueError(
                 f"The checkpoint {self.path} is damaged. Delete it to start this fit afresh."
             ) from error
-
-
-def plain_history(value: Any) -> Any:
-    """A history with its tensors and numpy values, which callbacks may record, as Python's."""
-    if isinstance(value, dict):
-        return {key: plain_history(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain_history(item) for item in value]
-    return value.tolist() if hasattr(value, "tolist") else value

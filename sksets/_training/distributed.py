@@ -11,13 +11,13 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 
-class Team(NamedTuple):
+class ProcessGroup(NamedTuple):
     """The processes that share one fit."""
 
     rank: int
     size: int
 
-    def from_first(self, value: Any) -> Any:
+    def broadcast(self, value: Any) -> Any:
         """Rank 0's value, so that no two ranks can decide differently."""
         if self.size == 1:
             return value
@@ -36,17 +36,17 @@ class Team(NamedTuple):
                 "rank the same estimator and all of X and y: fit shares out the work itself."
             )
 
-    def share(self, module: nn.Module) -> nn.Module:
+    def wrap(self, module: nn.Module) -> nn.Module:
         if self.size == 1:
             return module
         # The folded blocks leave the keys' biases without a gradient.
         return DistributedDataParallel(module, find_unused_parameters=True)
 
 
-ALONE = Team(0, 1)
+ALONE = ProcessGroup(0, 1)
 
 
-def join_team(device: torch.device) -> Team:
+def join_process_group(device: torch.device) -> ProcessGroup:
     if not dist.is_available():
         return ALONE
     launched = "TORCHELASTIC_RUN_ID" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1
@@ -55,7 +55,7 @@ def join_team(device: torch.device) -> Team:
     if launched and not dist.is_initialized():
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
         atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
-    return Team(dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else ALONE
+    return ProcessGroup(dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else ALONE
 
 
 def gradient_sync(module: nn.Module, enabled: bool) -> AbstractContextManager[Any]:

@@ -5,10 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from sksets._encoding import Tails
+from sksets._model import Focus, KernelPath, Objective, manhattan, squared_euclidean
 from sksets._training.blending import Blend, fit_blend
-from sksets._training.objectives import Objective
-from sksets.nn._kernel_path import Focus, KernelPath, manhattan, squared_euclidean
-from sksets.preprocessing._numbers import compress_tails
 
 _MAX_ANCHORS = 1500  # solving is cubic in these, and 2,500 scored no better
 _MAX_ANCHOR_ENTRIES = 2**21
@@ -29,7 +28,7 @@ def fit_kernel_path(
     """The path, and its output for each set as if that set had been left out."""
     n_sets, n_statistics = statistics.shape
     target = objective.kernel_target(y)
-    target = torch.from_numpy(compress_tails(target.numpy().copy()))
+    target = torch.from_numpy(Tails.default().compress(target.numpy().copy()))
     target = target - weights @ target / weights.sum()
     n_anchors = min(n_sets, _MAX_ANCHORS, max(256, _MAX_ANCHOR_ENTRIES // n_statistics))
     path = KernelPath(n_statistics, target.shape[1])
@@ -114,7 +113,7 @@ def _choose_focus(statistics: Tensor, target: Tensor, weights: Tensor) -> Focus:
 def _fit_focused_kernel(
     focus: Focus, statistics: Tensor, n_anchors: int, target: Tensor, weights: Tensor
 ) -> _Kernel:
-    """The focus has seen every target, so this kernel is judged by folds that each choose anew."""
+    """The focus has seen every target, so this kernel is scored on folds that each choose anew."""
 
     def solve(gram: Tensor, rows: Tensor, penalty: float) -> Tensor:
         roots = weights[rows, None].sqrt()
@@ -125,13 +124,13 @@ def _fit_focused_kernel(
     rows = torch.arange(len(target))
     left_out = target.new_zeros(len(_FOCUS_PENALTIES), *target.shape)
     for fold in range(min(_FOCUS_FOLDS, len(rows)) if len(rows) > 1 else 0):
-        judged, seen = rows[fold::_FOCUS_FOLDS], rows[rows % _FOCUS_FOLDS != fold]
+        held_out, seen = rows[fold::_FOCUS_FOLDS], rows[rows % _FOCUS_FOLDS != fold]
         own = _choose_focus(statistics[seen], target[seen], weights[seen])
         anchors = seen[seen < n_anchors]
-        distances = own.distances(statistics[torch.cat([anchors, judged])], statistics[anchors])
-        gram, beyond = _similarities(distances, 1.0)[0].split([len(anchors), len(judged)])
+        distances = own.distances(statistics[torch.cat([anchors, held_out])], statistics[anchors])
+        gram, beyond = _similarities(distances, 1.0)[0].split([len(anchors), len(held_out)])
         for predictions, penalty in zip(left_out, _FOCUS_PENALTIES, strict=True):
-            predictions[judged] = beyond @ solve(gram, anchors, penalty)
+            predictions[held_out] = beyond @ solve(gram, anchors, penalty)
     best = int(((left_out - target).square().sum(2) @ weights).argmin())
     gram, width = _similarities(focus.distances(*[statistics[:n_anchors]] * 2), 1.0)
     return _Kernel(width, solve(gram, rows[:n_anchors], _FOCUS_PENALTIES[best]), left_out[best])

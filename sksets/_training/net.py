@@ -10,19 +10,20 @@ import numpy as np
 import skorch
 import torch
 from skorch.callbacks import Callback, EarlyStopping, EpochTimer, LRScheduler, PrintLog
+from skorch.history import History
 from skorch.utils import TeeGenerator
 from torch import Tensor, nn
 
+from sksets._attention import mixed_precision
+from sksets._data import read_for_predict
+from sksets._model import Classes, Labels, SetBatch
+from sksets._runtime import FittedModel, Limits
 from sksets._training.batches import EvaluationBatches, SetDataset, TrainingBatches
-from sksets._training.distributed import ALONE, Team, gradient_sync
-from sksets._training.layout import Limits
-from sksets._training.objectives import Classes, Labels
-from sksets._training.optimizer import parameter_groups, schedule
-from sksets.nn._batch import SetBatch
-from sksets.nn._precision import mixed_precision
+from sksets._training.distributed import ALONE, ProcessGroup, gradient_sync
+from sksets._training.optimizer import MuonAdamW, parameter_groups, schedule
 
 _MAX_GRADIENT_NORM = 1.0
-_STEADY_LR_SHARE = 0.3
+_STEADY_LR_SHARE = 0.3  # partial_fit cannot know when training ends, so its rate cannot fall
 
 
 class StopTraining(Exception):
@@ -40,7 +41,7 @@ class Run:
     scheduled: bool = True
     max_set_size: int | None = None
     bfloat16: bool = False
-    team: Team = ALONE
+    processes: ProcessGroup = ALONE
     # The last validation pass: outputs of the members that held each set out, targets, weights.
     validated: list[Tensor] = field(default_factory=list)
 
@@ -52,6 +53,7 @@ class SetNet(skorch.NeuralNet):
     for batches. Ctrl-C is not swallowed.
     """
 
+    model_: FittedModel
     run_: Run | None = None
 
     @property
@@ -93,7 +95,7 @@ class SetNet(skorch.NeuralNet):
             run.seed,
             len(self.history),
             torch.device(self.device),
-            run.team,
+            run.processes,
         )
 
     def partial_fit(self, X: SetDataset, y: Any = None, **fit_params: Any) -> "SetNet":
@@ -125,7 +127,7 @@ class SetNet(skorch.NeuralNet):
     ) -> None:
         if iterator is None:
             return
-        run = self._run()
+        run = self.current_run()
         self._set_training(training)
         listened = self._listens_to("on_batch_end")
         scheduled = training and not self.has_scheduler()
@@ -149,14 +151,14 @@ class SetNet(skorch.NeuralNet):
         self._record_epoch(prefix, torch.stack(losses).tolist(), masses)
 
     def train_step(self, batch: tuple[SetBatch, Tensor], **_: Any) -> dict[str, Tensor]:
-        run, (sets, y) = self._run(), batch
+        run, (sets, y) = self.current_run(), batch
         self.optimizer_.zero_grad()
-        pieces = list(sets.pieces(run.limits.piece))
+        micro_batches = list(sets.micro_batches(run.limits.micro_batch))
         losses, outputs = [], []
-        for rows, piece in pieces:
-            with gradient_sync(run.module, piece is pieces[-1][1]):
-                members = self.infer(piece)
-                loss = self.get_loss(members, y[rows], piece) * (len(piece) / len(sets))
+        for rows, part in micro_batches:
+            with gradient_sync(run.module, part is micro_batches[-1][1]):
+                members = self.infer(part)
+                loss = self.get_loss(members, y[rows], part) * (len(part) / len(sets))
                 (loss * sets.share).backward()
             losses.append(loss.detach())
             outputs.append(members.detach().mean(0))
@@ -172,12 +174,12 @@ class SetNet(skorch.NeuralNet):
     def validation_step(self, batch: tuple[SetBatch, Tensor], **_: Any) -> dict[str, Tensor]:
         sets, y = batch
         assert sets.weights is not None
-        judges = (sets.weights > 0).float()[..., None]
-        outputs = (self.infer(sets) * judges).sum(0) / judges.sum(0).clamp(min=1)
+        held_out = (sets.weights > 0).float()[..., None]
+        outputs = (self.infer(sets) * held_out).sum(0) / held_out.sum(0).clamp(min=1)
         return {"loss": self.get_loss(outputs, y, sets), "y_pred": outputs}
 
     def infer(self, x: SetBatch, **_: Any) -> Tensor:
-        run = self._run()
+        run = self.current_run()
         with mixed_precision(x.sizes.device, run.bfloat16):
             return (run.module if x.training else self.module_)(x)
 
@@ -187,9 +189,12 @@ class SetNet(skorch.NeuralNet):
         losses = self.criterion_.losses(y_pred, y_true)
         return (losses if X is None else losses * X.weights).mean()
 
-    def forward_iter(
-        self, X: SetDataset, training: bool = False, device: Any = "cpu"
-    ) -> Iterator[Any]:
+    def forward_iter(self, X: Any, training: bool = False, device: Any = "cpu") -> Iterator[Any]:
+        """Outputs for what the estimator takes, or for the dataset that a callback passes."""
+        if not isinstance(X, SetDataset):
+            sets = read_for_predict(X, self.model_.schema, owner="the estimator")
+            yield self.model_.outputs(sets, self.model_.device, "auto").to(device)
+            return
         batches = EvaluationBatches(X)
         with torch.no_grad():
             if self.run_ is None:
@@ -198,11 +203,11 @@ class SetNet(skorch.NeuralNet):
                 outputs = torch.cat([self.validation_step(batch)["y_pred"] for batch in batches])
         yield outputs.to(device)[batches.order.argsort()]
 
-    def predict_proba(self, X: SetDataset) -> np.ndarray:
+    def predict_proba(self, X: Any) -> np.ndarray:
         outputs = torch.cat([part.cpu() for part in self.forward_iter(X)])
         return self.criterion_.response(outputs).numpy()
 
-    def predict(self, X: SetDataset) -> np.ndarray:
+    def predict(self, X: Any) -> np.ndarray:
         response = self.predict_proba(X)
         if isinstance(self.criterion_, Classes):
             return response.argmax(1)
@@ -211,7 +216,7 @@ class SetNet(skorch.NeuralNet):
     def has_scheduler(self) -> bool:
         return any(isinstance(callback, LRScheduler) for _, callback in self.callbacks_)
 
-    def _run(self) -> Run:
+    def current_run(self) -> Run:
         if self.run_ is None:
             raise ValueError(
                 "This net trains only through its estimator. Call the estimator's fit."
@@ -226,7 +231,7 @@ class SetNet(skorch.NeuralNet):
         return any(getattr(type(c), hook, None) is not idle for _, c in self.callbacks_)
 
     def _set_lr(self, epoch_progress: float) -> None:
-        run, share = self._run(), _STEADY_LR_SHARE
+        run, share = self.current_run(), _STEADY_LR_SHARE
         if run.scheduled:
             # A callback may have loaded a longer history, from which the schedule starts over.
             done = (len(self.history) - 1 - run.first_epoch) % self.max_epochs
@@ -238,7 +243,7 @@ class SetNet(skorch.NeuralNet):
         name, history = f"{prefix}_loss", self.history
         for record, loss in zip(history[-1]["batches"][-len(losses) :], losses, strict=True):
             record[name] = loss
-        loss = self._run().team.from_first(float(np.average(losses, weights=sizes)))
+        loss = self.current_run().processes.broadcast(float(np.average(losses, weights=sizes)))
         if not math.isfinite(loss):
             raise ValueError(
                 f"The {'training' if prefix == 'train' else 'validation'} loss became NaN or "
@@ -249,3 +254,27 @@ class SetNet(skorch.NeuralNet):
         history.record(name, loss)
         history.record(f"{name}_best", loss < best)
         history.record(f"{prefix}_batch_count", len(losses))
+
+
+def build_net(model: FittedModel) -> SetNet:
+    """A net around the model's own module and history, with a fresh optimizer."""
+    recipe = model.recipe
+    net = SetNet(
+        model.module,
+        criterion=model.objective,
+        optimizer=MuonAdamW,
+        lr=recipe["lr"],
+        max_epochs=recipe["max_epochs"],
+        batch_size=recipe["batch_size"],
+        train_split=None,
+        verbose=0,
+        device=str(model.device),
+        optimizer__weight_decay=recipe["weight_decay"],
+    ).initialize()
+    net.module_.eval()
+    net.model_, net.history = model, as_history(model.history)
+    return net
+
+
+def as_history(epochs: list[Any]) -> History:
+    return epochs if isinstance(epochs, History) else History(epochs)

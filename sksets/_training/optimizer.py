@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from sksets._training.hardware import has_fast_bfloat16
-from sksets.nn._member_layers import HiddenLinear
+from sksets._model import HiddenLinear
+from sksets._runtime import has_fast_bfloat16
 
 _WARM_UP = 0.1
 # Coefficients of Muon's quintic iteration, which drives every singular value towards 1.

@@ -8,18 +8,24 @@ from typing import Any
 import numpy as np
 import torch
 
-from sksets._training.hardware import has_fast_bfloat16
+from sksets._encoding import Encoding
+from sksets._model import Constants, InputShape, NetworkSpec
+from sksets._runtime import has_fast_bfloat16
 
-_LARGEST_SET_FOR_SAB = 48
+_LARGEST_SET_FOR_SAB = 48  # about where inducing points become the cheaper block
 _MIN_SETS_TO_HOLD_OUT = 20
 _MIN_HELD_OUT = 32  # over all members
 _SET_OVERHEAD = 8  # what a set costs beyond its elements, in elements
 _MIN_SAMPLED_SIZE = 64
-_EPOCHS_PER_MEMBER = 16
+_EPOCHS_PER_MEMBER = 16  # beyond this many, another member helps more than more epochs
 _MIN_EPOCHS, _MAX_EPOCHS = 12, 30
-_MIN_STEPS = 60
+_MIN_STEPS = 60  # tiny data needs more epochs for the optimizer to get anywhere
 _MAX_MEMBERS = 8
 _MIN_BFLOAT16_PRODUCT = 2**22  # multiplications in one layer, per batch
+# The budget grows more slowly than the data, so small data gets many passes and large data few.
+# These three were tuned on the benchmark tasks, for fits of seconds to two minutes on two cores.
+_BUDGET_SCALE, _BUDGET_EXTRA_SETS, _BUDGET_GROWTH = 13_000, 100, 0.7
+_COLUMNS_PER_NETWORK = 500  # reading this many columns costs as much as the rest of the network
 
 
 @dataclass(frozen=True)
@@ -71,7 +77,7 @@ def resolve_recipe(
     resolve("early_stopping", has_validation or n_sets >= _MIN_SETS_TO_HOLD_OUT)
     batch_size = resolve("batch_size", min(512, max(32, 2 ** round(math.log2(0.8 * n_sets**0.5)))))
 
-    budget = _work_budget(n_sets) / (1 + n_columns / 500)
+    budget = _work_budget(n_sets) / (1 + n_columns / _COLUMNS_PER_NETWORK)
     cap = resolve("max_set_size", None if paper else _affordable_size(sizes, budget / _MIN_EPOCHS))
     elements = float(np.minimum(sizes, cap or largest).sum())
     passes = budget / (elements + _SET_OVERHEAD * n_sets)
@@ -87,9 +93,27 @@ def resolve_recipe(
     return Recipe(**values)
 
 
+def network_spec(
+    recipe: Recipe, encoding: Encoding, sizes: np.ndarray, n_outputs: int, n_components: int | None
+) -> NetworkSpec:
+    names = {field.name for field in fields(NetworkSpec)}
+    # One huge set should not decide what is typical.
+    typical = np.minimum(sizes, 4 * np.quantile(sizes, 0.9)).astype(float)
+    return NetworkSpec(
+        **{name: value for name, value in vars(recipe).items() if name in names},
+        constants=Constants.default(),
+        elements=InputShape(encoding.elements.width, encoding.elements.n_levels),
+        features=InputShape(encoding.features.width, encoding.features.n_levels),
+        n_statistics=encoding.n_statistics,
+        n_outputs=n_outputs,
+        typical_size=max(1.0, float(np.sqrt(np.mean(typical**2)))),
+        n_components=n_components,
+    )
+
+
 def _work_budget(n_sets: int) -> float:
     """Elements to process in a fit, over all members and epochs."""
-    return 13_000 * (n_sets + 100) ** 0.7
+    return _BUDGET_SCALE * (n_sets + _BUDGET_EXTRA_SETS) ** _BUDGET_GROWTH
 
 
 def _affordable_size(sizes: np.ndarray, elements_per_epoch: float) -> int | None:

@@ -29,7 +29,7 @@ class BestEpoch(Callback):
         assert net.run_ is not None
         outputs, y, weights = net.run_.validated
         losses = [(net.criterion_.losses(outputs * s, y) * weights).mean() for s in _SHRINKAGES]
-        loss = net.run_.team.from_first(torch.stack(losses).min().item())
+        loss = net.run_.processes.broadcast(torch.stack(losses).min().item())
         net.history.record("calibrated_loss", loss)
         state = self.state_
         state["waited"] += 1

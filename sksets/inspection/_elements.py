@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from sksets._data import SetArray, windows
+from sksets._data import Store
+from sksets._encoding import Encoding
 from sksets.inspection._removal import Search, run_searches
 from sksets.inspection._unwrap import model_and_sets
-from sksets.preprocessing._encoding import Encoding, Lookups
 
 _CATEGORY_AXES = 4
 
@@ -48,15 +48,15 @@ def element_importance(estimator: Any, X: Any) -> list[np.ndarray]:
     [1.0, -2.0, 1.0]
     """
     model, sets = model_and_sets(estimator, X)
-    encoding = model._fitted.encoding
-    lookups, found = encoding.lookups(sets), []
-    for window in windows(sets, encoding.window):
-        whole = model._explained(window)
+    encoding = model.encoding
+    found = []
+    for batch in sets.batches(encoding.batch_size):
+        whole = model.raw_predict(batch)
         searches = [
-            Search(size, partial(_positions, window, row, encoding, lookups))
-            for row, size in enumerate(window.sizes.tolist())
+            Search(size, partial(_positions, batch, row, encoding))
+            for row, size in enumerate(batch.sizes.tolist())
         ]
-        run_searches(searches, window, whole, model._explained)
+        run_searches(searches, batch, whole, model.raw_predict)
         found += [search.effects(whole.shape[1]) for search in searches]
     return [effects[:, 0] if effects.shape[1] == 1 else effects for effects in found]
 
@@ -90,12 +90,12 @@ def attention_weights(estimator: Any, X: Any) -> list[np.ndarray]:
     [(2,), (1,), (3,)]
     """
     model, sets = model_and_sets(estimator, X)
-    return [weights.numpy() for weights in model._infer("pooling_weights", sets)]
+    return model.pooling_weights(sets)
 
 
-def _positions(sets: SetArray, row: int, encoding: Encoding, lookups: Lookups) -> np.ndarray:
+def _positions(sets: Store, row: int, encoding: Encoding) -> np.ndarray:
     """A point per element of one set, close to those of similar elements."""
-    numbers, codes, *_ = encoding.encode(sets[row : row + 1], lookups, np.float32)
+    numbers, codes = encoding.encode(sets.take(slice(row, row + 1)), np.float32).elements
     angles = codes[..., None] * np.sqrt(np.arange(2, 2 + _CATEGORY_AXES) + 0.5)
     levels = 2 * np.cos(angles).reshape(len(codes), -1)
     return np.concatenate([numbers, levels], axis=1, dtype=np.float32)

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.metrics import check_scoring
 from sklearn.utils import check_scalar
 
-from sksets._data import check_target_alignment, permute_column, read_sets
+from sksets._data import Store, as_set_array, check_target_alignment, permute_column, read_sets
 
 
 def feature_importance(
@@ -63,12 +63,16 @@ def feature_importance(
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31)
     rng = np.random.default_rng(random_state)
-    intact = scorer(estimator, sets, y)
+
+    def score(store: Store) -> float:
+        return scorer(estimator, as_set_array(store), y)
+
+    intact = score(sets)
     falls = np.array(
         [
-            [intact - scorer(estimator, permute_column(sets, j, rng), y) for _ in range(n_repeats)]
-            for j in range(sets.shape[1])
+            [intact - score(permute_column(sets, j, rng)) for _ in range(n_repeats)]
+            for j in range(len(sets.names))
         ]
     )
-    table = pd.DataFrame({"importance": falls.mean(1), "std": falls.std(1)}, index=sets.columns)
+    table = pd.DataFrame({"importance": falls.mean(1), "std": falls.std(1)}, index=list(sets.names))
     return table.sort_values("importance", ascending=False, kind="stable")

@@ -4,19 +4,19 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sksets._data import SetArray, subsets
+from sksets._data import Store, subsets
 
 MAX_REMOVALS = 64
-_FIRST_GROUPS = 24
+_FIRST_CLUSTERS = 24
 _SPLITS_PER_ROUND = 4
 _BATCH_CELLS = 2**22
 
 
 class Search:
-    """The groups of one set whose removal has been, or is about to be, measured.
+    """The clusters of one set whose removal has been, or is about to be, measured.
 
-    A small set is measured element by element. A larger one starts from groups of similar
-    elements, which act alike, and then splits the groups that matter most.
+    A small set is measured element by element. A larger one starts from clusters of similar
+    elements, which act alike, and then splits the clusters that matter most.
     """
 
     def __init__(self, size: int, positions: Callable[[], np.ndarray]):
@@ -26,11 +26,11 @@ class Search:
             self.pending, self.left = list(np.arange(size)[:, None]), 0
         else:
             self.positions = positions()
-            self.pending = self._first_groups()
+            self.pending = self._first_clusters()
             self.left = MAX_REMOVALS - len(self.pending)
 
     def record(self, effects: list[np.ndarray]) -> None:
-        """Take the effects of the pending groups, and choose the next ones."""
+        """Take the effects of the pending clusters, and choose the next ones."""
         self.measured += zip(self.pending, effects, strict=True)
         self.pending = []
         if self.left < 2:
@@ -45,39 +45,39 @@ class Search:
 
     def effects(self, n_outputs: int) -> np.ndarray:
         effects = np.zeros((self.size, n_outputs))
-        for group, effect in self.measured:
-            effects[group] = effect / len(group)
+        for cluster, effect in self.measured:
+            effects[cluster] = effect / len(cluster)
         return effects
 
-    def _first_groups(self) -> list[np.ndarray]:
+    def _first_clusters(self) -> list[np.ndarray]:
         whole = np.arange(self.size)
         spreads = [(self._spread(whole), whole)]
-        while len(spreads) < _FIRST_GROUPS and spreads[-1][0] > 0:
+        while len(spreads) < _FIRST_CLUSTERS and spreads[-1][0] > 0:
             spreads += [(self._spread(half), half) for half in self._halves(spreads.pop()[1])]
             spreads.sort(key=lambda pair: pair[0])
-        return [group for _, group in spreads]
+        return [cluster for _, cluster in spreads]
 
-    def _spread(self, group: np.ndarray) -> float:
+    def _spread(self, cluster: np.ndarray) -> float:
         # The range, unlike the variance, notices one unusual element among many.
-        return float(np.square(np.ptp(self.positions[group], axis=0)).sum() * len(group) ** 0.5)
+        return float(np.square(np.ptp(self.positions[cluster], axis=0)).sum() * len(cluster) ** 0.5)
 
-    def _halves(self, group: np.ndarray) -> list[np.ndarray]:
+    def _halves(self, cluster: np.ndarray) -> list[np.ndarray]:
         """Split between the element farthest from the centre and the one farthest from that."""
-        points = self.positions[group].astype(np.float64)
+        points = self.positions[cluster].astype(np.float64)
         first = points[np.square(points - points.mean(0)).sum(1).argmax()]
         to_first = np.square(points - first).sum(1)
         nearer = to_first <= np.square(points - points[to_first.argmax()]).sum(1)
-        return [group[nearer], group[~nearer]]
+        return [cluster[nearer], cluster[~nearer]]
 
 
 def run_searches(
-    searches: list[Search], sets: SetArray, whole: np.ndarray, outputs: Callable[..., np.ndarray]
+    searches: list[Search], sets: Store, whole: np.ndarray, outputs: Callable[..., np.ndarray]
 ) -> None:
-    """Measure the pending groups of all the sets together, round after round."""
+    """Measure the pending clusters of all the sets together, round after round."""
     while any(search.pending for search in searches):
-        jobs = [(row, group) for row, search in enumerate(searches) for group in search.pending]
+        jobs = [(row, cluster) for row, search in enumerate(searches) for cluster in search.pending]
         rows = np.array([row for row, _ in jobs])
-        filled = sets.sizes[rows].cumsum() * sets.shape[1] // _BATCH_CELLS
+        filled = sets.sizes[rows].cumsum() * len(sets.names) // _BATCH_CELLS
         reduced = []
         for part in np.split(np.arange(len(jobs)), np.flatnonzero(np.diff(filled)) + 1):
             kept = [np.delete(np.arange(sets.sizes[jobs[j][0]]), jobs[j][1]) for j in part]

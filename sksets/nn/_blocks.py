@@ -3,10 +3,11 @@
 import torch
 from torch import Tensor, nn
 
-from sksets.nn._attention import attend
+from sksets._attention import attend
+from sksets._public_names import PickledByPublicName
 
 
-class MAB(nn.Module):
+class MAB(PickledByPublicName, nn.Module, module="sksets.nn"):
     """Multihead attention block: each row of ``Q`` attends over the elements of ``K``.
 
     Parameters
@@ -60,7 +61,7 @@ class MAB(nn.Module):
         return self.ln1(h + self.fc_o(h).relu())
 
 
-class SAB(nn.Module):
+class SAB(PickledByPublicName, nn.Module, module="sksets.nn"):
     """Set attention block: every element attends over its whole set.
 
     Parameters
@@ -90,7 +91,7 @@ class SAB(nn.Module):
         return _zero_padding(self.mab(X, X, mask), mask)
 
 
-class ISAB(nn.Module):
+class ISAB(PickledByPublicName, nn.Module, module="sksets.nn"):
     """Induced set attention block: elements interact through learned points, at linear cost.
 
     Parameters
@@ -124,7 +125,7 @@ class ISAB(nn.Module):
         return _zero_padding(self.mab1(X, self.mab0(self.I, X, mask)), mask)
 
 
-class PMA(nn.Module):
+class PMA(PickledByPublicName, nn.Module, module="sksets.nn"):
     """Pooling by multihead attention: learned seeds attend over the elements.
 
     Parameters

@@ -2,10 +2,11 @@
 
 from torch import Tensor, nn
 
+from sksets._public_names import PickledByPublicName
 from sksets.nn._blocks import ISAB, PMA, SAB
 
 
-class SetTransformer(nn.Module):
+class SetTransformer(PickledByPublicName, nn.Module, module="sksets.nn"):
     """Attention blocks, attention pooling and a linear head.
 
     Parameters

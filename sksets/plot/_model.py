@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from sksets.inspection._unwrap import unwrap
+from sksets._estimators import unwrap
 from sksets.plot._axes import axes_or_new, signed_bars
 
 

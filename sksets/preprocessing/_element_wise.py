@@ -3,24 +3,35 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, TransformerMixin, clone
+from sklearn.base import MetaEstimatorMixin, TransformerMixin, clone
 from sklearn.utils import Tags, get_tags
-from sklearn.utils._param_validation import HasMethods
 from sklearn.utils.validation import check_is_fitted
 
+from sksets._constraints import (
+    TRANSFORMER,
+    validate_parameters,
+)
 from sksets._data import (
-    SetArray,
+    FEATURES,
+    Store,
+    as_set_array,
     check_target_alignment,
     densify,
     element_table,
     read_for_fit,
-    read_for_predict,
     with_elements,
 )
+from sksets.preprocessing._base import SetsTransformerBase
 
 
 # scikit-learn's own output wrapping is off, because it would turn a SetArray into a data frame.
-class ElementWise(MetaEstimatorMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class ElementWise(
+    MetaEstimatorMixin,
+    TransformerMixin,
+    SetsTransformerBase,
+    module="sksets.preprocessing",
+    auto_wrap_output_keys=None,
+):
     """Apply a transformer to the elements of all sets, as if they were one table.
 
     Sets come out as a :class:`~sksets.SetArray` with the same sizes and ids, and a flat table
@@ -54,7 +65,7 @@ class ElementWise(MetaEstimatorMixin, TransformerMixin, BaseEstimator, auto_wrap
            [0.25]])
     """
 
-    _parameter_constraints: ClassVar[dict] = {"transformer": [HasMethods(["fit", "transform"])]}
+    _parameter_constraints: ClassVar[dict] = {"transformer": [TRANSFORMER]}
 
     def __init__(self, transformer: Any) -> None:
         self.transformer = transformer
@@ -116,7 +127,7 @@ class ElementWise(MetaEstimatorMixin, TransformerMixin, BaseEstimator, auto_wrap
             The transformed sets.
         """
         check_is_fitted(self, "transformer_")
-        sets = read_for_predict(X, self._schema, owner=type(self).__name__)
+        sets = self._read(X)
         if sets.sizes.any():
             return self._rebuild(X, sets, self.transformer_.transform(element_table(sets)))
         # Transformers refuse a table with no rows, so one element shows what their columns are.
@@ -137,7 +148,7 @@ class ElementWise(MetaEstimatorMixin, TransformerMixin, BaseEstimator, auto_wrap
         """
         check_is_fitted(self, "transformer_")
         names = np.array(self._schema.feature_names(input_features), dtype=object)
-        set_level = np.array([column.set_level for column in self._schema.columns])
+        set_level = np.array([column.table == FEATURES for column in self._schema.columns])
         given = None if hasattr(self._example, "columns") else names[~set_level]
         return np.concatenate([self.transformer_.get_feature_names_out(given), names[set_level]])
 
@@ -180,11 +191,11 @@ class ElementWise(MetaEstimatorMixin, TransformerMixin, BaseEstimator, auto_wrap
             transformer.set_output(**config)
         return transformer
 
-    def _begin_fit(self, X: Any, y: Any) -> tuple[SetArray, np.ndarray | None]:
+    def _begin_fit(self, X: Any, y: Any) -> tuple[Store, np.ndarray | None]:
         """Read the sets, record their columns, and repeat each target for its elements."""
-        self._validate_params()
+        validate_parameters(self)
         sets, schema = read_for_fit(X, owner=type(self).__name__, guard=False)
-        if not sets.sizes.any() or all(column.set_level for column in schema.columns):
+        if not sets.sizes.any() or not sets.tables[0].fields:
             raise ValueError("X has no elements to transform. Pass sets that have some.")
         if y is not None:
             check_target_alignment(sets, y)
@@ -195,22 +206,18 @@ class ElementWise(MetaEstimatorMixin, TransformerMixin, BaseEstimator, auto_wrap
                 )
             y = np.repeat(y, sets.sizes, axis=0)
 
-        for stale in ("transformer_", "feature_names_in_"):
-            self.__dict__.pop(stale, None)
-        self._schema = schema
-        self._example = element_table(sets[[np.argmax(sets.sizes > 0)]])[:1].copy()
-        self.n_features_in_ = len(schema.columns)
-        if schema.named:
-            self.feature_names_in_ = np.array(sets.columns, dtype=object)
+        self.__dict__.pop("transformer_", None)
+        self._remember(schema)
+        self._example = element_table(sets.take(np.flatnonzero(sets.sizes)[:1]))[:1].copy()
         return sets, y
 
-    def _rebuild(self, X: Any, sets: SetArray, output: Any) -> Any:
+    def _rebuild(self, X: Any, sets: Store, output: Any) -> Any:
         output = densify(output)
-        if sets._store.flat:
+        if sets.flat:
             if hasattr(output, "iloc") and hasattr(X, "iloc"):
                 return output.set_axis(X.index)
             return output
-        return with_elements(sets, output, self._output_names(output))
+        return as_set_array(with_elements(sets, output, self._output_names(output)))
 
     def _output_names(self, output: Any) -> list[str] | None:
         if not self._schema.named:

@@ -1,23 +1,23 @@
 """Summarising each set as one row of a plain table."""
 
-from collections.abc import Iterator
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
-from sksets._data import Cells, SetArray, read_for_fit, read_for_predict
+from sksets._constraints import POSITIVE, validate_parameters
+from sksets._data import FEATURES, Table, read_for_fit
+from sksets._encoding import Moments
+from sksets.preprocessing._base import SetsTransformerBase
 
 _STATISTICS = ("mean", "min", "max", "std", "sum")
 _CHUNK_CELLS = 2**18
 
 
-class SetStatistics(TransformerMixin, BaseEstimator):
+class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.preprocessing"):
     """Summarise each set by its size, statistics of its numbers and counts of its categories.
 
     Numbers, durations and datetimes (both in seconds) give their mean, minimum, maximum,
@@ -53,7 +53,7 @@ class SetStatistics(TransformerMixin, BaseEstimator):
 
     _parameter_constraints: ClassVar[dict] = {
         "categorical_features": ["array-like", None],
-        "max_categories": [Interval(Integral, 1, None, closed="left")],
+        "max_categories": [POSITIVE],
     }
 
     def __init__(self, *, categorical_features: Any = None, max_categories: int = 100) -> None:
@@ -75,18 +75,16 @@ class SetStatistics(TransformerMixin, BaseEstimator):
         self
             The fitted transformer.
         """
-        self._validate_params()
-        sets, self._schema = read_for_fit(
+        validate_parameters(self)
+        sets, schema = read_for_fit(
             X, categorical_features=self.categorical_features, owner=type(self).__name__
         )
-        self.categories_: dict[str, np.ndarray] = {}
-        for set_level in (False, True):
-            found = _frequent_levels(sets, set_level, self.max_categories)
-            self.categories_.update(zip(self._names(set_level, "category"), found, strict=True))
-        self.n_features_in_ = len(self._schema.columns)
-        self.__dict__.pop("feature_names_in_", None)
-        if self._schema.named:
-            self.feature_names_in_ = np.array(sets.columns, dtype=object)
+        self._remember(schema)
+        self.categories_ = {
+            field.name: _commonest(field.levels, table.level_counts(field), self.max_categories)
+            for table in sets.all_tables
+            for field in table.fields_of("category")
+        }
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -103,28 +101,9 @@ class SetStatistics(TransformerMixin, BaseEstimator):
             One row per set, in the order of :meth:`get_feature_names_out`.
         """
         check_is_fitted(self, "categories_")
-        sets = read_for_predict(X, self._schema, owner=type(self).__name__)
-        moments = _Moments(len(sets), len(self._names(False, "number", "duration", "datetime")))
-        counts = self._counters(sets, set_level=False)
-        for cells, first, sizes in _chunks(sets):
-            filled = np.flatnonzero(sizes)
-            moments.add(_values(cells), first + filled, sizes[filled])
-            for j, counter in enumerate(counts):
-                counter.add(cells.codes[:, j], first, sizes)
-
-        cells = sets._set_cells()
-        flags = self._counters(sets, set_level=True)
-        for j, counter in enumerate(flags):
-            counter.add(cells.codes[:, j], 0, np.ones(len(sets), dtype=np.int64))
-        return np.column_stack(
-            [
-                sets.sizes,
-                moments.table(),
-                *(counter.table() for counter in counts),
-                _values(cells),
-                *(counter.table() for counter in flags),
-            ]
-        )
+        sets = self._read(X)
+        parts = [part for table in sets.all_tables for part in self._summarise(table)]
+        return np.column_stack(parts)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the name of each statistic.
@@ -142,14 +121,15 @@ class SetStatistics(TransformerMixin, BaseEstimator):
         check_is_fitted(self, "categories_")
         schema = self._schema
         shown = dict(zip(schema.feature_names(), schema.feature_names(input_features), strict=True))
-        names = ["size"]
-        for set_level in (False, True):
-            for name in self._names(set_level, "number", "duration") + self._names(
-                set_level, "datetime"
-            ):
-                names += [shown[name]] if set_level else [f"{shown[name]}_{s}" for s in _STATISTICS]
-            for name in self._names(set_level, "category"):
-                prefix = shown[name] if set_level else f"{shown[name]}_count"
+        names = []
+        for table in (*schema.tables, FEATURES):
+            numbers = self._names(table, "number", "duration") + self._names(table, "datetime")
+            if table == FEATURES:
+                names += [shown[name] for name in numbers]
+            else:
+                names += ["size", *(f"{shown[name]}_{s}" for name in numbers for s in _STATISTICS)]
+            for name in self._names(table, "category"):
+                prefix = shown[name] if table == FEATURES else f"{shown[name]}_count"
                 names += [f"{prefix}_{level}" for level in self.categories_[name]]
         distinct: dict[str, None] = {}
         for name in names:
@@ -163,45 +143,28 @@ class SetStatistics(TransformerMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
-    def _names(self, set_level: bool, *kinds: str) -> list[str]:
-        return [
-            c.name for c in self._schema.columns if c.set_level == set_level and c.kind in kinds
+    def _names(self, table: str, *kinds: str) -> list[str]:
+        return [c.name for c in self._schema.columns if c.table == table and c.kind in kinds]
+
+    def _summarise(self, table: Table) -> list[np.ndarray]:
+        n_sets = len(table.sizes)
+        moments = Moments(len(table.fields_of("number", "duration", "datetime")), n_sets)
+        counters = [
+            _Counter(n_sets, field.levels, self.categories_[field.name])
+            for field in table.fields_of("category")
         ]
-
-    def _counters(self, sets: SetArray, *, set_level: bool) -> list["_Counter"]:
-        columns = zip(self._names(set_level, "category"), sets._levels(set_level), strict=True)
-        return [_Counter(len(sets), levels, self.categories_[name]) for name, levels in columns]
-
-
-class _Moments:
-    """Running statistics per set, so that a set may span several chunks."""
-
-    def __init__(self, n_sets: int, width: int) -> None:
-        self.count, self.total, self.squares = np.zeros((3, n_sets, width))
-        self.low, self.high = np.full((2, n_sets, width), np.nan)
-
-    def add(self, values: np.ndarray, sets: np.ndarray, sizes: np.ndarray) -> None:
-        starts = sizes.cumsum() - sizes
-        present = ~np.isnan(values)
-        count = np.add.reduceat(present, starts, dtype=np.float64)
-        total = np.add.reduceat(np.where(present, values, 0.0), starts)
-        mean = total / np.maximum(count, 1)
-        deviations = np.where(present, values - np.repeat(mean, sizes, axis=0), 0.0)
-        # Merging squared deviations keeps the spread of large values, such as dates, accurate.
-        before = self.count[sets]
-        weight = before * count / np.maximum(before + count, 1)
-        shift = np.where(weight > 0, mean - self.total[sets] / np.maximum(before, 1), 0.0)
-        self.squares[sets] += np.add.reduceat(deviations**2, starts) + weight * shift**2
-        self.count[sets] += count
-        self.total[sets] += total
-        self.low[sets] = np.fmin(self.low[sets], np.fmin.reduceat(values, starts))
-        self.high[sets] = np.fmax(self.high[sets], np.fmax.reduceat(values, starts))
-
-    def table(self) -> np.ndarray:
-        count = np.where(self.count > 0, self.count, np.nan)
-        mean, spread = self.total / count, np.sqrt(self.squares / count)
-        stacked = np.stack([mean, self.low, self.high, spread, self.total], axis=2)
-        return stacked.reshape(len(count), -1)
+        for positions, first, sizes in table.chunks(max(1, _CHUNK_CELLS // self.n_features_in_)):
+            cells, filled = table.read(positions), np.flatnonzero(sizes)
+            values = np.concatenate([cells.numbers, cells.times], axis=1, dtype=np.float64)
+            moments.add(values, first + filled, sizes[filled])
+            for counter, codes in zip(counters, cells.codes.T, strict=True):
+                counter.add(codes, first, sizes)
+        counts = [counter.table() for counter in counters]
+        mean, spread = np.where(moments.count > 0, [moments.mean, moments.spread], np.nan)
+        if table.name == FEATURES:
+            return [mean, *counts]  # of one row, so the value itself
+        statistics = np.stack([mean, moments.low, moments.high, spread, moments.total], axis=2)
+        return [table.sizes, statistics.reshape(n_sets, -1), *counts]
 
 
 class _Counter:
@@ -221,26 +184,7 @@ class _Counter:
         return self.counts[:, 1:]
 
 
-def _chunks(sets: SetArray) -> Iterator[tuple[Cells, int, np.ndarray]]:
-    for positions, first, sizes in sets._store.chunks(max(1, _CHUNK_CELLS // sets.shape[1])):
-        yield sets._element_cells(positions), first, sizes
-
-
-def _values(cells: Cells) -> np.ndarray:
-    return np.concatenate([cells.numbers, cells.times], axis=1, dtype=np.float64)
-
-
-def _frequent_levels(sets: SetArray, set_level: bool, limit: int) -> list[np.ndarray]:
-    columns = sets._levels(set_level)
-    if not columns:
-        return []
-    totals = [np.zeros(len(levels) + 1, dtype=np.int64) for levels in columns]
-    for cells in [sets._set_cells()] if set_level else (chunk[0] for chunk in _chunks(sets)):
-        for j, total in enumerate(totals):
-            np.add.at(total, cells.codes[:, j], 1)
-    chosen = []
-    for levels, total in zip(columns, totals, strict=True):
-        used = np.flatnonzero(total[:-1])
-        used = used[np.argsort(levels[used])]  # ties go by value, never by code
-        chosen.append(np.sort(levels[used[np.argsort(-total[used], kind="stable")[:limit]]]))
-    return chosen
+def _commonest(levels: np.ndarray, counts: np.ndarray, limit: int) -> np.ndarray:
+    used = np.flatnonzero(counts)
+    used = used[np.argsort(levels[used])]  # ties go by value, never by code
+    return np.sort(levels[used[np.argsort(-counts[used], kind="stable")[:limit]]])

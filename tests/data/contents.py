@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from sksets._data import read_for_fit, read_for_predict
+from sksets import _data
+from sksets._data import as_set_array, read_sets
 from tests.strategies import COLUMN_TYPES, make_tables
 
 
 def contents(sets, *, ordered=True):
     """Return, for each set, its rows and its set-level row. None is missing."""
+    store = read_sets(sets)
     found = []
-    features = _rows(sets._set_cells(), sets._levels(True))
-    for start, size, feature in zip(sets._starts, sets.sizes, features, strict=True):
-        rows = _rows(sets._element_cells(np.arange(start, start + size)), sets._levels(False))
+    for position, feature in enumerate(_rows(store.features.read())):
+        rows = [row for table in store.take([position]).tables for row in _rows(table.read())]
         found.append((rows if ordered else sorted(rows, key=repr), feature))
     return found
 
@@ -21,11 +22,33 @@ def elements(sets):
 
 
 def fit(X, **options):
-    return read_for_fit(X, owner="Model", **options)
+    store, schema = _data.read_for_fit(X, owner="Model", **options)
+    return as_set_array(store), schema
+
+
+def read_for_predict(X, schema, owner="Model"):
+    return as_set_array(_data.read_for_predict(X, schema, owner=owner))
 
 
 def predict(X, fitted_on, **options):
-    return read_for_predict(X, fit(fitted_on, **options)[1], owner="Model")
+    return read_for_predict(X, fit(fitted_on, **options)[1])
+
+
+def fingerprints(sets):
+    return _data.fingerprints(read_sets(sets))
+
+
+def permute_column(sets, position, rng):
+    return as_set_array(_data.permute_column(read_sets(sets), position, rng))
+
+
+def check_target_alignment(sets, y, name="y"):
+    _data.check_target_alignment(read_sets(sets), y, name)
+
+
+def table_of(sets):
+    (table,) = read_sets(sets).tables
+    return table
 
 
 def every_type(seed=0):
@@ -33,10 +56,13 @@ def every_type(seed=0):
     return make_tables(COLUMN_TYPES, COLUMN_TYPES, [3, 0, 1, 5, 2, 4], text_keys=True, seed=seed)
 
 
-def _rows(cells, levels):
+def _rows(cells):
     numbers = np.hstack([cells.numbers, cells.times, cells.clock]).tolist()
     return [
         [None if value != value else value for value in row]
-        + [None if code < 0 else known[code] for code, known in zip(codes, levels, strict=True)]
+        + [
+            None if code < 0 else known[code]
+            for code, known in zip(codes, cells.levels, strict=True)
+        ]
         for row, codes in zip(numbers, cells.codes, strict=True)
     ]

@@ -9,8 +9,16 @@ import pandas as pd
 import pytest
 
 from sksets import SetArray, group_sets
-from sksets._data import _folder, fingerprints, permute_column, read_for_predict
-from tests.data.contents import contents, elements, every_type, fit
+from sksets._data.formats import folder_writing
+from tests.data.contents import (
+    contents,
+    elements,
+    every_type,
+    fingerprints,
+    fit,
+    permute_column,
+    read_for_predict,
+)
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -24,7 +32,7 @@ def test_a_saved_view_loads_unchanged(X, tmp_path):
     view = X[[5, 1, 0, 5]]
     view.save(tmp_path)
     loaded = SetArray.load(tmp_path)
-    assert loaded._mapped
+    assert loaded._store.folder
     assert contents(loaded) == contents(view)
     assert fit(loaded)[1] == fit(view)[1]
     pd.testing.assert_frame_equal(loaded.to_frame(), view.to_frame())
@@ -62,7 +70,7 @@ def test_an_interrupted_save_leaves_the_earlier_sets(X, tmp_path, monkeypatch, a
 
     X.save(tmp_path)
     with monkeypatch.context() as patch:
-        patch.setattr(_folder, "index_to_json", fail)
+        patch.setattr(folder_writing, "index_to_json", fail)
         with pytest.raises(OSError, match="disk full"):
             X[::-1].save(tmp_path, append=append)
     assert contents(SetArray.load(tmp_path)) == contents(X)
@@ -110,7 +118,7 @@ def test_altered_files_are_refused(tmp_path):
 def test_a_newer_format_is_refused(X, tmp_path):
     X.save(tmp_path)
     manifest = tmp_path / "sksets.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 2}))
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 99}))
     with pytest.raises(ValueError, match="Upgrade sksets"):
         SetArray.load(tmp_path)
 

@@ -9,8 +9,14 @@ from hypothesis import given
 from sklearn.utils.multiclass import type_of_target
 
 from sksets import group_sets
-from sksets._data import fingerprints, read_for_predict
-from tests.data.contents import contents, elements, every_type, fit
+from tests.data.contents import (
+    contents,
+    elements,
+    every_type,
+    fingerprints,
+    fit,
+    read_for_predict,
+)
 from tests.strategies import SPELLINGS, seeded, tables
 
 

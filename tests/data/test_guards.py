@@ -7,8 +7,7 @@ from sklearn.model_selection import KFold, train_test_split
 from sklearn.utils import shuffle
 
 from sksets import SetArray, group_sets
-from sksets._data import check_target_alignment
-from tests.data.contents import fit
+from tests.data.contents import check_target_alignment, fit
 
 
 def sets_of(values, name="c"):

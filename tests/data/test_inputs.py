@@ -10,8 +10,9 @@ import scipy.sparse
 import torch
 
 from sksets import SetArray
-from sksets._data import _limits, read_sets
-from tests.data.contents import contents, elements, fit
+from sksets._data import FEATURES, as_set_array, read_sets
+from sksets._data.checks import limits
+from tests.data.contents import contents, elements, fit, table_of
 
 LISTS = [[[1.0, 2.0], [3.0, 0.0]], [], [[5.0, 6.0]]]
 ARRAYS = [np.array(rows).reshape(-1, 2) for rows in LISTS]
@@ -62,7 +63,7 @@ def test_every_spelling_gives_the_same_sets(spelling):
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_scalar_columns_beside_lists_are_set_level(library):
     sets, schema = fit(library({"age": [30, 40], "item": [["a", None], []]}))
-    assert [(c.name, c.kind, c.set_level) for c in schema.columns] == [
+    assert [(c.name, c.kind, c.table == FEATURES) for c in schema.columns] == [
         ("age", "number", True),
         ("item", "category", False),
     ]
@@ -109,7 +110,11 @@ def test_equally_long_lists_of_numbers_are_flat_with_a_warning():
     with pytest.warns(UserWarning, match=r"flat table.*np.array\(s\)"):
         sets, schema = fit([[1, 2], [3, 4]])
     assert schema.flat
-    assert elements(sets) == elements(read_sets([[1, 2], [3, 4]])) == [[[1, 2]], [[3, 4]]]
+    assert (
+        elements(sets)
+        == elements(as_set_array(read_sets([[1, 2], [3, 4]])))
+        == [[[1, 2]], [[3, 4]]]
+    )
 
 
 @pytest.mark.parametrize(
@@ -146,12 +151,12 @@ def test_frames_are_joined_by_value_in_their_own_order():
 def test_float32_stays_float32_and_slices_copy_nothing():
     values = np.ones((4, 3, 2), dtype=np.float32)
     sets = SetArray(values)
-    assert np.shares_memory(sets._element_cells(slice(2, 5)).numbers, values)
-    assert SetArray([values[0], np.array([])])._single_precision
-    assert not SetArray(values.astype(int))._single_precision
+    assert np.shares_memory(table_of(sets).read(slice(2, 5)).numbers, values)
+    assert SetArray([values[0], np.array([])])._store.is_single_precision
+    assert not SetArray(values.astype(int))._store.is_single_precision
     mixed = SetArray([pd.DataFrame({"a": values[0, :2, 0], "b": pd.array([1, None])})])
-    assert mixed._single_precision
-    assert mixed._element_cells(slice(None)).numbers.dtype == np.float64
+    assert mixed._store.is_single_precision
+    assert table_of(mixed).read(slice(None)).numbers.dtype == np.float64
 
 
 def _endless():
@@ -199,7 +204,7 @@ def test_bad_input_is_refused_with_its_cause(X, error, message):
 
 
 def test_too_many_categories_are_refused(monkeypatch):
-    monkeypatch.setattr(_limits, "MAX_CATEGORIES", 2)
+    monkeypatch.setattr(limits, "MAX_CATEGORIES", 2)
     with pytest.raises(ValueError, match="'x0' has 3 categories"):
         fit([["a", "b", "c"]])
     with pytest.raises(ValueError, match="'x0' has 3 categories"):

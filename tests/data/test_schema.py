@@ -5,8 +5,16 @@ import pandas as pd
 import pytest
 
 from sksets import SetArray
-from sksets._data import Schema, read_for_predict
-from tests.data.contents import contents, elements, every_type, fit, predict
+from sksets._data import Schema
+from tests.data.contents import (
+    contents,
+    elements,
+    every_type,
+    fit,
+    predict,
+    read_for_predict,
+    table_of,
+)
 
 
 def one(**columns):
@@ -15,7 +23,7 @@ def one(**columns):
 
 def test_a_schema_survives_json():
     _, schema = fit(every_type().group()[0], categorical_features=["int64", "set_date"])
-    assert Schema.from_dict(json.loads(json.dumps(schema.to_dict()))) == schema
+    assert Schema.from_state(json.loads(json.dumps(schema.state()))) == schema
 
 
 def test_columns_in_another_order_are_aligned_by_name():
@@ -111,7 +119,7 @@ def test_categorical_features_works_on_a_view_and_for_dates():
     X = SetArray([pd.DataFrame({"d": NAIVE + pd.Timedelta(days=n)}) for n in range(3)])
     sets, schema = fit(X[[2, 0]], categorical_features=["d"])
     assert contents(read_for_predict(X, schema, owner="Model")[[2, 0]]) == contents(sets)
-    assert len(sets._levels(False)[0]) == 2
+    assert len(table_of(sets).read().levels[0]) == 2
 
 
 @pytest.mark.parametrize("chosen", [["c"], [2], [True], [0.5], "a"])
@@ -122,6 +130,6 @@ def test_bad_categorical_features_are_refused(chosen):
 
 def test_the_clock_is_read_in_the_time_zone_of_fit():
     noon = NAIVE.tz_localize("Europe/Paris")
-    cells = predict(one(t=noon.tz_convert("Asia/Tokyo")), one(t=noon))._element_cells(slice(None))
+    cells = table_of(predict(one(t=noon.tz_convert("Asia/Tokyo")), one(t=noon))).read()
     assert cells.times[0, 0] == noon[0].timestamp()
     assert cells.clock[0, 0] % 86400 == 12 * 3600

@@ -10,9 +10,16 @@ from sklearn.ensemble import BaggingClassifier
 from sklearn.preprocessing import StandardScaler
 
 from sksets import SetArray, group_sets
-from sksets._data import permute_column, read_for_predict
 from sksets.preprocessing import SetStatistics
-from tests.data.contents import contents, elements, every_type, fit
+from tests.data.contents import (
+    contents,
+    elements,
+    every_type,
+    fit,
+    permute_column,
+    read_for_predict,
+    table_of,
+)
 
 
 @pytest.fixture(scope="module")
@@ -33,12 +40,18 @@ def test_rows_are_selected_as_numpy_does(X, rows):
 def test_a_view_copies_no_elements():
     values = np.ones((5, 2, 3))
     view = SetArray(values)[[3, 1]][:, 1:]
-    assert np.shares_memory(view._element_cells(slice(6, 8)).numbers, values)
-    assert view._starts.tolist() == [6, 2]
+    assert np.shares_memory(table_of(view).read(slice(6, 8)).numbers, values)
+    assert table_of(view).starts.tolist() == [6, 2]
+
+
+def test_writing_to_one_set_leaves_the_others_and_the_input():
+    values = np.ones((3, 2, 2))
+    SetArray(values)[1][:] = 0
+    assert values.all()
 
 
 def test_views_share_their_levels(X):
-    assert X[[2]]._levels(False)[0] is X._levels(False)[0]
+    assert table_of(X[[2]]).read().levels[0] is table_of(X).read().levels[0]
 
 
 @pytest.mark.parametrize("key", [6, [-7], [0.5], [True], "a", (0, 0, 0), (slice(None), 99), [[0]]])
@@ -107,14 +120,14 @@ def test_a_pickled_view_holds_only_its_sets_as_plain_arrays(X):
     pd.testing.assert_frame_equal(copy.to_frame(), view.to_frame())
     imported = {arg for op, arg, _ in pickletools.genops(data) if op.name == "GLOBAL"}
     assert {name for name in imported if "sksets" in name or "pandas" in name} == {
-        "sksets SetArray"
+        "sksets blank_instance"
     }
     assert len(pickle.dumps(SetArray(np.ones((1000, 10, 10)))[:1])) < 5000
 
 
 def test_a_pickle_from_a_newer_release_is_refused(X):
     with pytest.raises(ValueError, match="Upgrade sksets"):
-        SetArray.__new__(SetArray).__setstate__(X.__getstate__() | {"version": 2})
+        SetArray.__new__(SetArray).__setstate__(X.__getstate__() | {"version": 99})
 
 
 def test_repr_names_sizes_and_columns():

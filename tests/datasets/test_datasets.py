@@ -6,9 +6,9 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from sksets import group_sets
-from sksets._data import fingerprints
 from sksets.datasets import load_digit_points, make_key_element, make_max_regression, make_orders
 from sksets.preprocessing import SetStatistics
+from tests.data.contents import fingerprints
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ def test_digit_points_redraw_their_images():
     images[points["image"], 7 - points["y"], points["x"]] = points["intensity"]
     np.testing.assert_array_equal(images, digits.images)
     np.testing.assert_array_equal(y, digits.target[X.ids])
-    assert X._single_precision
+    assert X._store.is_single_precision
 
 
 def test_the_target_is_the_largest_element():

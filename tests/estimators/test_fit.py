@@ -249,3 +249,13 @@ def test_a_subclass_may_offer_fewer_parameters():
 def test_labels_may_mix_boolean_and_integer_columns():
     X, y = two_classes(10)
     assert classifier().fit(X, pd.DataFrame({"a": y, "b": y == 0})).predict(X).shape == (10, 2)
+
+
+def test_the_net_predicts_from_what_the_estimator_takes():
+    X, y = two_classes()
+    model = classifier().fit(X, np.array(["no", "yes"])[y])
+    np.testing.assert_allclose(model.net_.predict_proba(X), model.predict_proba(X))
+    np.testing.assert_array_equal(model.classes_[model.net_.predict(X)], model.predict(X))
+    model = regressor().fit(X, 10.0 * y)
+    np.testing.assert_array_equal(model.net_.predict(X)[:, 0], model.predict(X))
+    assert not hasattr(regressor(), "net_")

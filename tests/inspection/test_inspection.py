@@ -42,8 +42,8 @@ def test_an_effect_is_what_removing_the_element_changes(summing):
 
 
 def test_the_number_of_passes_is_bounded(summing, monkeypatch):
-    explained, passes = summing._explained, []
-    monkeypatch.setattr(summing, "_explained", lambda s: passes.append(len(s)) or explained(s))
+    explained, passes = summing._raw_predict, []
+    monkeypatch.setattr(summing, "_raw_predict", lambda s: passes.append(len(s)) or explained(s))
     (effects,) = element_importance(summing, sets_of_sizes([3000]))
     assert effects.shape == (3000,) and sum(passes) <= 65
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import safetensors.numpy
 import sklearn
+import torch
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from skorch.callbacks import EarlyStopping
@@ -133,5 +134,11 @@ def test_foreign_and_newer_files_are_refused(content, message, tmp_path):
         sksets.load(tmp_path / "file")
 
 
-def test_a_pickle_names_no_private_module():
-    assert b"sksets._" not in pickle.dumps(classifier().fit(*two_classes()))
+def test_loading_and_predicting_build_no_optimizer(saved, monkeypatch):
+    path, X, expected = saved
+    monkeypatch.delattr(torch.optim.Optimizer, "add_param_group")
+    model = pickle.loads(pickle.dumps(sksets.load(path, "cpu")))
+    np.testing.assert_array_equal(model.predict_proba(X), expected)
+    assert model.history_[-1, "epoch"] == 3
+    with pytest.raises(AttributeError, match="add_param_group"):
+        model.partial_fit(X, np.arange(20) % 2)

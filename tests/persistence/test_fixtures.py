@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import sksets
 from tests.small import output
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+CONSTANTS_IN = ("sksets._encoding.", "sksets._model.")
 EACH_MODEL = pytest.mark.parametrize(
     "path", sorted(FIXTURES.glob("*/*.sksets")), ids=lambda p: f"{p.parent.name}-{p.stem}"
 )
@@ -31,6 +33,36 @@ def check_stored_model(path):
 @EACH_MODEL
 def test_models_stored_by_every_release_predict_the_same(path):
     check_stored_model(path)
+
+
+def halve_constants(monkeypatch):
+    """Every number that the encoding and the networks are built from, found by its spelling."""
+    modules = [m for name, m in sys.modules.items() if name.startswith(CONSTANTS_IN)]
+    halved = set()
+    for module in modules:
+        for name, value in list(vars(module).items()):
+            if name.startswith("_") and name.isupper() and type(value) in (int, float, tuple):
+                half = np.array(value) // 2 if type(value) is int else np.array(value) / 2
+                monkeypatch.setattr(module, name, half.tolist())
+                halved.add(name)
+    assert {"_MAX_COUNTED_LEVELS", "_TILT", "_MAX_DATE_PAIRS", "_MAX_TABLE_ENTRIES"} < halved
+
+
+@EACH_MODEL
+def test_stored_models_do_not_depend_on_todays_constants(path, monkeypatch, tmp_path):
+    X, model = sksets.SetArray.load(path.parent / "sets"), sksets.load(path)
+    sksets.save(model, tmp_path / "again")
+    expected = output(model, X)
+    halve_constants(monkeypatch)
+    check_stored_model(path)
+    np.testing.assert_allclose(output(sksets.load(tmp_path / "again"), X), expected, atol=1e-7)
+
+
+@EACH_MODEL
+def test_stored_models_still_have_their_net(path):
+    X, model = sksets.SetArray.load(path.parent / "sets"), sksets.load(path)
+    assert list(model.net_.history) == list(model.history_)
+    assert len(model.net_.predict(X)) == len(X)
 
 
 @pytest.mark.parametrize("folder", sorted(FIXTURES.glob("models_v*")), ids=lambda p: p.name)

@@ -11,11 +11,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from sksets import datasets
+from sksets._data import read_sets
+from sksets._persistence import model_from_state, model_state
+from sksets._runtime import Limits, make_source
 from sksets._training.batches import SetDataset
-from sksets._training.layout import Limits
-from sksets._training.net import Run
-from sksets._training.sources import make_source
-from sksets._training.trainer import build_net
+from sksets._training.net import Run, build_net
 from tests.small import classifier, encoder, regressor, two_classes
 
 EACH_NETWORK = pytest.mark.parametrize(
@@ -54,11 +54,11 @@ def test_the_guard_notices_a_tensor_left_behind():
 def test_a_training_step_stays_on_the_device(params, make, shape):
     X, y = datasets.make_orders(12, random_state=0)
     y, meta = shape(np.arange(12) % 2), torch.device("meta")
-    fitted = make(max_epochs=0, dropout=0.1, num_blocks=1, **params).fit(X, y)._fitted
-    net = build_net(fitted.net.module_.spec, fitted.net.criterion_, fitted.recipe, 0, meta)
+    fitted = make(max_epochs=0, dropout=0.1, num_blocks=1, **params).fit(X, y)._model
+    net = build_net(model_from_state(model_state(fitted), meta))
     limits = Limits(1000, 8, 8, 8 if params["block"] == "isab" else None, 0, False)
     net.run_ = Run(net.module_, limits)
-    source = make_source(X, fitted.encoding, limits, meta)
+    source = make_source(read_sets(X), fitted.encoding, limits, meta)
     batches = net.get_iterator(SetDataset(source, np.arange(12), y, np.ones((2, 12))), True)
     with OneDevice():
         step = net.train_step(next(iter(batches)))

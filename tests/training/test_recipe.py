@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from sksets import SetTransformerClassifier
-from sksets._training.examples import hold_out
 from sksets._training.recipe import resolve_recipe
+from sksets._training.splits import hold_out
 from tests.small import regressor, sets_of_sizes, two_classes
 
 

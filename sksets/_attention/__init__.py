@@ -1,0 +1,24 @@
+"""The attention computations that the published blocks and the estimators' networks share."""
+
+from sksets._attention.attention import (
+    Attended,
+    attend,
+    attend_quickly,
+    element_weights,
+    inducing_weights,
+    read_by_head,
+    read_elements,
+)
+from sksets._attention.precision import full_precision, mixed_precision
+
+__all__ = [
+    "Attended",
+    "attend",
+    "attend_quickly",
+    "element_weights",
+    "full_precision",
+    "inducing_weights",
+    "mixed_precision",
+    "read_by_head",
+    "read_elements",
+]

@@ -1,0 +1,116 @@
+"""Every attention computation in the package."""
+
+from contextlib import nullcontext
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from sksets._attention.precision import full_precision
+
+# Up to this many keys, plain products beat the fused CPU kernel.
+_FEW_KEYS, _FEW_BFLOAT16_KEYS = 64, 768
+_MAX_SCORES = 2**26  # half a GiB in float64
+_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+
+
+def attend(
+    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, num_heads: int, scale: float
+) -> Tensor:
+    """Multi-head attention of (B, Q, D) queries over (B, N, D) keys and values.
+
+    Each row of the (B, N) mask needs one True, and the padding must be finite.
+    """
+    q, k, v = (_split_heads(x, num_heads) for x in (queries, keys, values))
+    mask = None if mask is None else mask[:, None, None, :]
+    # cuDNN's kernel, which CUDA may pick in half precision, compiles anew for every length.
+    with sdpa_kernel(_BACKENDS) if v.is_cuda and v.element_size() == 2 else nullcontext():
+        heads = functional.scaled_dot_product_attention(q, k, v, attn_mask=mask, scale=scale)
+    return heads.transpose(1, 2).flatten(2)
+
+
+def attend_quickly(
+    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, num_heads: int
+) -> Tensor:
+    """`attend` on scaled keys. The fused CPU kernel is slow on few keys and in bfloat16."""
+    if queries.device.type != "cpu":
+        # In float64, CUDA has no fused kernel and would hold all the scores at once.
+        per_query = len(keys) * num_heads * keys.shape[1]
+        step = max(1, _MAX_SCORES // per_query) if keys.dtype == torch.float64 else queries.shape[1]
+        parts = [
+            attend(part, keys, values, mask, num_heads, 1.0) for part in queries.split(step, 1)
+        ]
+        return torch.cat(parts, 1) if parts[1:] else parts[0]
+    if keys.shape[1] > (_FEW_BFLOAT16_KEYS if values.dtype == torch.bfloat16 else _FEW_KEYS):
+        with full_precision(queries.device):
+            inputs = _widened(queries), _widened(keys), _widened(values)
+            return attend(*inputs, mask, num_heads, 1.0).to(values.dtype)
+    q, k, v = (_split_heads(x, num_heads).contiguous() for x in (queries, keys, values))
+    # Softmax is vectorised along the last axis, so the longer side goes there.
+    keys_last = k.shape[2] >= min(32, q.shape[2])
+    scores = q @ k.mT if keys_last else k @ q.mT
+    if mask is not None:
+        mask = mask[:, None, None, :]
+        scores = scores + _padding_bias(mask if keys_last else mask.mT, scores.dtype)
+    weights = scores.softmax(-1) if keys_last else scores.softmax(-2).mT
+    return (weights @ v).transpose(1, 2).flatten(2)
+
+
+def element_weights(scores: Tensor, mask: Tensor | None) -> Tensor:
+    """Softmax of (..., B, Q, N) scores over the real elements."""
+    scores = _masked(scores, mask)
+    # Softmax would copy transposed scores.
+    return scores.softmax(-1) if scores.is_contiguous() else scores.mT.softmax(-2).mT
+
+
+def inducing_weights(scores: Tensor, num_heads: int) -> Tensor:
+    """Softmax of (..., heads * inducing points, N) scores over each head's inducing points."""
+    return scores.unflatten(-2, (num_heads, -1)).softmax(-2).flatten(-3, -2)
+
+
+class Attended(NamedTuple):
+    """What learned queries read from one chunk of a set."""
+
+    values: Tensor  # (..., B, Q, D)
+    log_mass: Tensor | None  # (..., B, Q, 1): the chunk's share, needed only to merge chunks
+
+    def merged(self, other: "Attended") -> "Attended":
+        """What one softmax over the elements of both chunks would give."""
+        assert self.log_mass is not None and other.log_mass is not None
+        share = (other.log_mass - self.log_mass).sigmoid()
+        values = _widened(self.values).lerp(_widened(other.values), share)
+        return Attended(values, self.log_mass.logaddexp(other.log_mass))
+
+
+def read_elements(scores: Tensor, elements: Tensor, mask: Tensor | None, partial: bool) -> Attended:
+    """Average (..., B, N, D) elements by the softmax of their (..., B, Q, N) scores."""
+    scores = _masked(scores, mask)
+    log_mass = _widened(scores).logsumexp(-1, keepdim=True) if partial else None
+    return Attended(element_weights(scores, None) @ elements, log_mass)
+
+
+def read_by_head(scores: Tensor, values: Tensor, mask: Tensor | None, num_heads: int) -> Tensor:
+    """Average each head's slice of (B, N, D) values by its share of (B, heads * Q, N) scores."""
+    weights, values = (
+        _split_heads(x, num_heads).contiguous() for x in (element_weights(scores, mask).mT, values)
+    )
+    return (weights.mT @ values).transpose(1, 2).flatten(2)
+
+
+def _split_heads(x: Tensor, num_heads: int) -> Tensor:
+    return x.unflatten(-1, (num_heads, -1)).transpose(1, 2)
+
+
+def _masked(scores: Tensor, mask: Tensor | None) -> Tensor:
+    return scores if mask is None else scores + _padding_bias(mask[:, None, :], scores.dtype)
+
+
+def _padding_bias(mask: Tensor, dtype: torch.dtype) -> Tensor:
+    # Adding a small bias tensor is cheaper than masked_fill, forwards and backwards.
+    return torch.zeros_like(mask, dtype=dtype).masked_fill_(~mask, -torch.inf)
+
+
+def _widened(x: Tensor) -> Tensor:
+    return x.to(torch.promote_types(x.dtype, torch.float32))

@@ -1,0 +1,1 @@
+"""Limits, guards against likely mistakes, and holding input to what fit saw."""

@@ -1,0 +1,143 @@
+"""Holding later input to what fit saw."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+
+from sksets._data.checks.schema import Column, Schema, as_category
+from sksets._data.readers.inputs import ONE_SET_OR_LONG_TABLE
+from sksets._data.store.field import Field, missing_field
+from sksets._data.store.store import ELEMENTS, FEATURES, Store
+from sksets._data.store.table import Table
+
+
+def align(store: Store, schema: Schema, owner: str) -> Store:
+    """Return the store with the schema's columns, in its order, or refuse it."""
+    if not schema.flat and (store.flat or not store.tables[0].n_rows):
+        store = _complete_empty_sets(store, schema)
+    if store.flat and not schema.flat:
+        raise ValueError(
+            f"X is a flat table of shape {(len(store), len(store.names))}, but {owner} was "
+            f"fitted on sets. {ONE_SET_OR_LONG_TABLE}"
+        )
+    found = _match_columns(store, schema, owner)
+    tables = {table.name: table for table in store.all_tables}
+    columns = [
+        (tables[column.table], _conform(*given, tables[column.table], column, schema, owner))
+        for given, column in zip(found, schema.columns, strict=True)
+    ]
+    pairs = zip(columns, store.columns, strict=True)
+    if store.named == schema.named and all(new is old for (_, new), (_, old) in pairs):
+        return store
+    return replace(store.with_columns(columns), named=schema.named)
+
+
+def _complete_empty_sets(store: Store, schema: Schema) -> Store:
+    """Give sets that are all empty the element columns that their input could not show.
+
+    In a pandas frame, lists that are all None look like a flat table, and lists that are all
+    empty hide the fields of their structs.
+    """
+    set_names = {column.name for column in schema.columns if column.table == FEATURES}
+    features = {
+        field.name: field
+        for table, field in store.columns
+        if table is store.features or (store.flat and field.name in set_names)
+    }
+    others = [field for _, field in store.columns if field.name not in features]
+    if any(f.source != "blank" for f in others) or (store.flat and not others):
+        return store
+    if features.keys() != set_names or (store.flat and not store.named):
+        return store
+    empty = Table.from_sizes(ELEMENTS, (), np.zeros(len(store), int))
+    columns = [
+        (store.features, features[c.name])
+        if c.table == FEATURES
+        else (empty, missing_field(c.name, "number", 0))
+        for c in schema.columns
+    ]
+    return replace(store, tables=(empty,), flat=False).with_columns(columns)
+
+
+def _match_columns(store: Store, schema: Schema, owner: str) -> list[tuple[Table, Field]]:
+    names, given = [column.name for column in schema.columns], list(store.names)
+    if given == names:
+        return store.columns
+    # scikit-learn's convention for flat tables is to refuse another order.
+    if store.named and set(given) == set(names) and not store.flat:
+        by_name = dict(zip(given, store.columns, strict=True))
+        return [by_name[name] for name in names]
+    if store.named and (schema.named or set(given) == set(names)):
+        raise ValueError(_name_mismatch(given, names))
+    if len(given) != len(names):
+        hint = "" if store.flat else " Give every element the columns that fit saw."
+        if len(given) == 1 and not store.flat:
+            hint += " If X is one set, put it in a list: [X]."
+        raise ValueError(
+            f"X has {len(given)} features, but {owner} is expecting {len(names)} features as "
+            f"input.{hint}"
+        )
+    if schema.named and len(names) > 1:
+        warnings.warn(
+            f"X does not have valid feature names, but {owner} was fitted with feature names. "
+            "Its columns are read by position.",
+            UserWarning,
+            stacklevel=5,
+        )
+    return store.columns
+
+
+def _name_mismatch(given: list[str], names: list[str]) -> str:
+    """Word a mismatch as scikit-learn does."""
+    message = "The feature names should match those that were passed during fit.\n"
+    for title, differing in (
+        ("unseen at fit time", sorted(set(given) - set(names))),
+        ("seen at fit time, yet now missing", sorted(set(names) - set(given))),
+    ):
+        if differing:
+            shown = differing if len(differing) <= 5 else [*differing[:5], "..."]
+            message += f"Feature names {title}:\n" + "".join(f"- {name}\n" for name in shown)
+    if set(given) == set(names):
+        return message + "Feature names must be in the same order as they were in fit.\n"
+    return message + "Rename, add or drop columns so that they match."
+
+
+def _conform(
+    table: Table, given: Field, home: Table, column: Column, schema: Schema, owner: str
+) -> Field:
+    """Return a field of `table` as the fitted `column`, which belongs in the table `home`."""
+    name, kind = column.name, column.kind
+    if given.name != name:
+        given = given._replace(name=name)
+    same_table = table is home
+    if same_table and given.kind == kind and kind in ("number", "duration"):
+        return given
+    zone = schema.zones.get(name)
+    if same_table and given.kind == kind == "datetime" and bool(given.zone) == bool(zone):
+        return given._replace(zone=zone)
+    if same_table and kind == "category" and _can_be_category(given, schema):
+        return as_category(table, given, schema.spellings.get(name, {}))
+
+    fitted = missing_field(name, kind, home.n_rows, zone=zone)
+    if table.is_blank(given) or (same_table and name in schema.blank):
+        return fitted
+    if not same_table:
+        is_now, was = (
+            "a set-level feature" if t.name == FEATURES else "a column of the elements"
+            for t in (table, home)
+        )
+        raise ValueError(
+            f"Column {name!r} is {is_now}, but it was {was} "
+            f"when {owner} was fitted. Build X in the same way as for fit."
+        )
+    raise ValueError(
+        f"Column {name!r} holds {given.describe()}, but it held {fitted.describe()} when {owner} "
+        "was fitted. Convert it to that type."
+    )
+
+
+def _can_be_category(given: Field, schema: Schema) -> bool:
+    if given.kind == "number":
+        return given.name not in schema.words
+    return given.kind in ("category", schema.declared.get(given.name))

@@ -1,0 +1,137 @@
+"""What fit saw of its input."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sksets._data.checks.limits import check_category_count
+from sksets._data.store.categories import as_numbers, spell, spell_levels
+from sksets._data.store.field import Field, Kind, to_pandas
+from sksets._data.store.store import ELEMENTS, FEATURES, Store
+from sksets._data.store.table import Table
+
+
+class Column(NamedTuple):
+    """One column, as a model sees it. Booleans and decimals are numbers."""
+
+    name: str
+    kind: Kind
+    table: str  # FEATURES for a set-level feature
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns that fit saw, and what is needed to read later input in the same way."""
+
+    columns: tuple[Column, ...]
+    named: bool
+    flat: bool
+    zones: dict[str, str] = field(default_factory=dict)
+    # Columns that had no value, so that their kind was only a guess.
+    blank: tuple[str, ...] = ()
+    # Text columns with no category that a CSV reader would turn into a number.
+    words: tuple[str, ...] = ()
+    # Categories such as "02134", under the number that a CSV reader makes of them.
+    spellings: dict[str, dict[str, str]] = field(default_factory=dict)
+    # The kinds that the columns in categorical_features arrived as.
+    declared: dict[str, Kind] = field(default_factory=dict)
+    tables: tuple[str, ...] = (ELEMENTS,)
+
+    def feature_names(self, input_features: Any = None) -> list[str]:
+        """Return the columns' names, or ``input_features`` once checked against them."""
+        names = [column.name for column in self.columns]
+        if input_features is None:
+            return names
+        given = list(input_features)
+        if self.named and given != names:
+            raise ValueError("input_features is not equal to feature_names_in_")
+        if len(given) != len(names):
+            raise ValueError(
+                "input_features should have length equal to number of features "
+                f"({len(names)}), got {len(given)}"
+            )
+        return given
+
+    def state(self) -> dict[str, Any]:
+        """The stored form, as JSON values."""
+        return {
+            "columns": [{"name": c.name, "kind": c.kind, "table": c.table} for c in self.columns],
+            "tables": list(self.tables),
+            "named": self.named,
+            "flat": self.flat,
+            "zones": self.zones,
+            "blank": list(self.blank),
+            "words": list(self.words),
+            "spellings": self.spellings,
+            "declared": self.declared,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Schema":
+        values: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in state.items()
+        }
+        values["columns"] = tuple(Column(**column) for column in state["columns"])
+        return cls(**values)
+
+
+def upgrade_schema_1(state: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had one table of elements, and a flag on the set-level columns."""
+    return state | {"columns": [name_table(column) for column in state["columns"]]}
+
+
+def name_table(column: dict[str, Any]) -> dict[str, Any]:
+    """Replace format 1's flag by the name of a table."""
+    table = FEATURES if column["set_level"] else ELEMENTS
+    return {key: value for key, value in column.items() if key != "set_level"} | {"table": table}
+
+
+def describe(store: Store, declared: dict[str, Kind]) -> Schema:
+    words, spellings = [], {}
+    for table, column in store.columns:
+        if column.source != "text":
+            continue
+        numbers = as_numbers(sorted(column.levels[table.level_counts(column) > 0]))
+        renamed = {number: level for level, number in numbers.items() if number not in numbers}
+        if renamed:
+            spellings[column.name] = renamed
+        if not numbers:
+            words.append(column.name)
+    return Schema(
+        tuple(Column(f.name, f.kind, t.name) for t, f in store.columns),
+        named=store.named,
+        flat=store.flat,
+        zones={f.name: f.zone for _, f in store.columns if f.zone},
+        blank=tuple(f.name for t, f in store.columns if t.is_blank(f)),
+        words=tuple(words),
+        spellings=spellings,
+        declared=declared,
+        tables=tuple(table.name for table in store.tables),
+    )
+
+
+def as_category(table: Table, column: Field, spellings: dict[str, str]) -> Field:
+    """Read a column as categories. Its values are looked up when read, not copied."""
+    if column.kind == "category":
+        if not spellings or column.source == "text":
+            return column
+        renamed = [spellings.get(level, level) for level in column.levels]
+        return column._replace(levels=np.array(renamed, dtype=object))
+    keys = column.read(slice(0))
+    for positions in table.scan():
+        values = column.read(positions)
+        keys = np.union1d(keys, values[~np.isnan(values)])
+        check_category_count(len(keys), column.name)
+    values = keys
+    if column.kind != "number":
+        values = to_pandas(column.holding(keys)._replace(zone=None), slice(None))
+    codes, levels = spell_levels(spellings.get(text, text) for text in map(spell, values))
+    return column._replace(
+        kind="category",
+        source="",
+        levels=levels,
+        zone=None,
+        keys=keys,
+        key_codes=np.append(codes, np.int32(-1)),
+    )

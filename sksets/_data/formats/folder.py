@@ -1,0 +1,93 @@
+"""Opening a folder of sets: raw arrays that are mapped, not read."""
+
+import json
+import os
+import zlib
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+
+from sksets._data.formats.labels import index_from_json
+from sksets._data.formats.manifest import MANIFEST, Manifest, damaged, data_file, read_manifest
+from sksets._data.store.field import Field, Kind
+from sksets._data.store.store import MappedFolder, Store, feature_table
+from sksets._data.store.table import Table
+
+INT64 = np.dtype("<i8")
+
+
+def load_folder(folder: str | os.PathLike[str]) -> Store:
+    path = Path(folder).resolve()
+    manifest = read_manifest(path)
+    try:
+        return _map(path, manifest)
+    except (KeyError, IndexError, TypeError, AttributeError) as error:
+        raise damaged(path, f"{MANIFEST} is inconsistent") from error
+
+
+def _map(path: Path, manifest: Manifest) -> Store:
+    file = data_file(path, manifest, "labels")
+    lines = file.read_bytes()[: manifest["labels_bytes"]]
+    _verify(file, lines, manifest["labels_crc32"])
+    pieces = [json.loads(line) for line in lines.splitlines()]
+    tables = tuple(_map_table(path, manifest, number) for number in range(len(manifest["tables"])))
+    features = feature_table((), manifest["n_sets"], _joined(pieces, "ids"))
+    by_name = {table.name: table for table in (*tables, features)}
+
+    matrices = tuple(
+        _map_array(
+            data_file(path, manifest, f"block{number}"),
+            np.dtype(block["dtype"]),
+            (by_name[block["table"]].n_rows, block["width"]),
+        )
+        for number, block in enumerate(manifest["blocks"])
+    )
+    columns = []
+    for column in manifest["columns"]:
+        if column["kind"] not in get_args(Kind):
+            raise damaged(path, f"{MANIFEST} is inconsistent")
+        levels = [level for piece in pieces for level in piece["levels"].get(column["name"], ())]
+        field = Field(
+            matrix=matrices[column["block"]],
+            levels=np.array(levels, dtype=object),
+            **{key: column[key] for key in ("name", "kind", "slot", "source", "zone")},
+        )
+        columns.append((by_name[column["table"]], field))
+    folder = MappedFolder(str(path), manifest["token"], matrices)
+    store = Store(tables, features, (), manifest["named"], manifest["flat"], folder)
+    return store.with_columns(columns)
+
+
+def _map_table(path: Path, manifest: Manifest, number: int) -> Table:
+    """A table's sets and row labels, still without columns."""
+    entry, file = manifest["tables"][number], data_file(path, manifest, "sizes", number)
+    sizes = _map_array(file, INT64, (manifest["n_sets"],))
+    _verify(file, sizes.tobytes(), entry["sizes_crc32"])
+    labels = None
+    if entry["origin"]:
+        rows = _map_array(data_file(path, manifest, "origin", number), INT64, (entry["n_rows"],))
+        labels = pd.Index(rows, copy=False)
+    return Table.from_sizes(entry["name"], (), sizes, labels)
+
+
+def _joined(pieces: list[dict], key: str) -> pd.Index | None:
+    """A label per set, from the pieces that the folder was written in."""
+    found = [index for piece in pieces if (index := index_from_json(piece[key])) is not None]
+    return found[0].append(found[1:]) if len(found) == len(pieces) else None
+
+
+def _verify(file: Path, content: bytes, checksum: int) -> None:
+    if zlib.crc32(content) != checksum:
+        raise damaged(file.parent, f"{file.name} fails its checksum")
+
+
+def _map_array(file: Path, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+    if dtype.kind not in "biufM":
+        raise damaged(file.parent, f"{MANIFEST} is inconsistent")
+    if file.stat().st_size < dtype.itemsize * np.prod(shape, dtype=object):
+        raise damaged(file.parent, f"{file.name} is truncated")
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    return np.asarray(np.memmap(file, dtype=dtype, mode="r", shape=shape))

@@ -1,0 +1,218 @@
+"""Writing a folder of sets: files grow at their ends, and the manifest is replaced last."""
+
+import json
+import os
+import secrets
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from sksets._data.formats.folder import INT64, load_folder
+from sksets._data.formats.labels import index_to_json
+from sksets._data.formats.manifest import (
+    MANIFEST,
+    Manifest,
+    data_file,
+    read_manifest,
+    write_manifest,
+)
+from sksets._data.store.field import (
+    Field,
+    convert,
+    level_mapping,
+    split_by_dtype,
+    take_rows,
+    unify,
+)
+from sksets._data.store.store import Store
+from sksets._data.store.table import Table
+
+# The folder's columns, in their order: the name of each one's table, and a field with no rows.
+Columns = list[tuple[str, Field]]
+
+
+def save_folder(store: Store, folder: str | os.PathLike[str], *, append: bool) -> None:
+    path = Path(folder).resolve()
+    path.mkdir(parents=True, exist_ok=True)
+    previous = read_manifest(path) if (path / MANIFEST).exists() else None
+    pieces = [_mark_blank(store)]
+    columns = [(t.name, f.holding(np.empty(0, f.dtype))) for t, f in pieces[0].columns]
+    if append and previous is not None:
+        saved = load_folder(path)
+        pieces = [saved, _align(pieces[0], saved)]
+        columns = [
+            (table.name, unify([old, new], ["the folder", "the appended sets"]))
+            for (table, old), (_, new) in zip(saved.columns, pieces[1].columns, strict=True)
+        ]
+        if _fit_in_place(saved, columns):
+            manifest = previous | _layout(columns)
+            _append(path, manifest, pieces[1], columns, [len(f.levels) for _, f in saved.columns])
+            write_manifest(path, manifest)
+            return
+
+    # A first save, or a column had to widen: write new files beside any earlier ones.
+    manifest = _empty_manifest(store) | _layout(columns)
+    try:
+        for number, piece in enumerate(pieces):
+            _append(path, manifest, piece, columns, [len(f.levels) * number for _, f in columns])
+    except BaseException:
+        _remove(path, manifest)
+        raise
+    write_manifest(path, manifest)
+    if previous is not None:
+        _remove(path, previous)
+
+
+def _empty_manifest(store: Store) -> Manifest:
+    return {
+        "token": secrets.token_hex(8),
+        "named": store.named,
+        "flat": True,
+        "n_sets": 0,
+        "labels_bytes": 0,
+        "labels_crc32": 0,
+        "tables": [
+            {"name": table.name, "n_rows": 0, "origin": True, "sizes_crc32": 0}
+            for table in store.tables
+        ],
+    }
+
+
+def _remove(path: Path, manifest: Manifest) -> None:
+    for file in path.glob(f"{manifest['token']}.*"):
+        file.unlink()
+
+
+def _mark_blank(store: Store) -> Store:
+    """Mark the columns with no value, whose kind a later piece may still decide."""
+    return store.with_columns(
+        [(t, f._replace(source="blank") if t.is_blank(f) else f) for t, f in store.columns]
+    )
+
+
+def _align(piece: Store, saved: Store) -> Store:
+    by_name = {(field.name, table.name): (table, field) for table, field in piece.columns}
+    expected = [(field.name, table.name) for table, field in saved.columns]
+    if by_name.keys() != set(expected) or piece.named != saved.named:
+        differing = sorted({name for name, _ in by_name.keys() ^ set(expected)})
+        raise ValueError(
+            f"The appended sets and the folder differ in the columns {differing[:20]}. Give every "
+            "piece the same columns and set-level features."
+        )
+    n_keys = [store.ids.nlevels if store.has_ids else 0 for store in (piece, saved)]
+    if n_keys[0] != n_keys[1]:
+        raise ValueError(
+            f"The appended sets have {n_keys[0]} key columns, but those in the folder have "
+            f"{n_keys[1]}. Build every piece in the same way."
+        )
+    return piece.with_columns([by_name[key] for key in expected])
+
+
+def _fit_in_place(saved: Store, columns: Columns) -> bool:
+    return all(
+        (old.kind, old.dtype) == (new.kind, new.dtype)
+        # Unused levels of a blank column are dropped, which would shift the new ones.
+        and (old.source != "blank" or not len(old.levels))
+        for (_, old), (_, new) in zip(saved.columns, columns, strict=True)
+    )
+
+
+def _split_by_file(columns: Columns) -> list[list[int]]:
+    """The positions of the columns that share each file, in the order of the files' numbers."""
+    shared = []
+    for table in {name for name, _ in columns}:
+        own = [position for position, (name, _) in enumerate(columns) if name == table]
+        shared += [[own[j] for j in same] for same in split_by_dtype([columns[p][1] for p in own])]
+    return sorted(shared)
+
+
+def _layout(columns: Columns) -> Manifest:
+    described = [
+        {"name": f.name, "kind": f.kind, "table": table, "source": f.source, "zone": f.zone}
+        for table, f in columns
+    ]
+    blocks = []
+    for number, positions in enumerate(_split_by_file(columns)):
+        table, first = columns[positions[0]]
+        dtype = first.dtype.newbyteorder("<").str
+        blocks.append({"dtype": dtype, "width": len(positions), "table": table})
+        for slot, position in enumerate(positions):
+            described[position] |= {"block": number, "slot": slot}  # type: ignore[dict-item]
+    return {"columns": described, "blocks": blocks}
+
+
+def _extend(file: Path, length: int, contents: Iterable[bytes]) -> None:
+    """Write after the first ``length`` bytes, dropping what an interrupted save left there."""
+    with file.open("ab") as stream:
+        if stream.tell() != length:
+            stream.truncate(length)
+        for content in contents:
+            stream.write(content)
+        stream.flush()
+        os.fsync(stream.fileno())
+
+
+def _append(
+    path: Path, manifest: Manifest, piece: Store, columns: Columns, n_levels: list[int]
+) -> None:
+    """Add a piece to the files, given how many levels they hold, and update the manifest."""
+    n_rows = {entry["name"]: entry["n_rows"] for entry in manifest["tables"]}
+    n_rows[piece.features.name] = manifest["n_sets"]
+    for number, positions in enumerate(_split_by_file(columns)):
+        table, dtype = piece.columns[positions[0]][0], np.dtype(manifest["blocks"][number]["dtype"])
+        chunks = _chunks(
+            table, [piece.columns[j][1] for j in positions], [columns[j][1] for j in positions]
+        )
+        _extend(
+            data_file(path, manifest, f"block{number}"),
+            n_rows[table.name] * len(positions) * dtype.itemsize,
+            (chunk.astype(dtype, copy=False).tobytes() for chunk in chunks),
+        )
+    for number, table in enumerate(piece.tables):
+        _append_table(path, manifest, number, table, piece.has_ids)
+
+    levels = {
+        field.name: field.levels[known:].tolist()
+        for (_, field), known in zip(columns, n_levels, strict=True)
+        if len(field.levels) > known
+    }
+    ids = index_to_json(piece.ids if piece.has_ids else None)
+    line = json.dumps({"ids": ids, "levels": levels}).encode() + b"\n"
+    _extend(data_file(path, manifest, "labels"), manifest["labels_bytes"], [line])
+    manifest["labels_crc32"] = zlib.crc32(line, manifest["labels_crc32"])
+    manifest["labels_bytes"] += len(line)
+    manifest["flat"] &= piece.flat
+    manifest["n_sets"] += len(piece)
+
+
+def _append_table(path: Path, manifest: Manifest, number: int, table: Table, keyed: bool) -> None:
+    """Add the sizes of a table's sets, and the labels of its rows."""
+    entry, labels = manifest["tables"][number], table.labels
+    if labels is None and keyed:
+        labels = pd.RangeIndex(table.n_rows)  # a table that was already in order
+    entry["origin"] &= labels is not None and labels.dtype.kind == "i" and not labels.hasnans
+    if entry["origin"] and labels is not None:
+        chunks = (np.asarray(labels[rows], dtype=INT64).tobytes() for rows in table.scan())
+        _extend(data_file(path, manifest, "origin", number), 8 * entry["n_rows"], chunks)
+    sizes = table.sizes.astype(INT64).tobytes()
+    _extend(data_file(path, manifest, "sizes", number), 8 * manifest["n_sets"], [sizes])
+    entry["sizes_crc32"] = zlib.crc32(sizes, entry["sizes_crc32"])
+    entry["n_rows"] += int(table.sizes.sum())
+
+
+def _chunks(table: Table, fields: Sequence[Field], stored: Sequence[Field]) -> Iterator[np.ndarray]:
+    """Yield the rows of one file, a bounded number at a time, as the columns `stored` hold them."""
+    first = fields[0]
+    scan = table.scan(max(len(fields), first.matrix.shape[1]))
+    if stored[0].kind == "number" and all(
+        field.matrix is first.matrix and field.kind == "number" for field in fields
+    ):
+        slots = [field.slot for field in fields]
+        yield from (take_rows(first.matrix, rows).take(slots, axis=1) for rows in scan)
+        return
+    parts = [(f, c, level_mapping(f, c)) for f, c in zip(fields, stored, strict=True)]
+    for rows in scan:
+        yield np.column_stack([convert(f, rows, c, mapping) for f, c, mapping in parts])

@@ -1,0 +1,1 @@
+"""From each accepted form of input to a store."""

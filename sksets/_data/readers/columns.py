@@ -1,0 +1,171 @@
+"""Deciding the kind of a column, and converting its values for storage."""
+
+import datetime as dt
+from collections.abc import Iterable
+from decimal import Decimal
+from enum import Enum
+from numbers import Real
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+import pandas as pd
+
+from sksets._data.checks.limits import check_category_count, check_column_count, too_deep
+from sksets._data.store.categories import recode, spell_levels
+from sksets._data.store.field import DATETIME, Field, missing_field, pack, zone_name
+
+_NUMBERS = (Real, Decimal, np.bool_)
+_TEXT = (str, bytes, UUID, Enum, pd.Interval)
+_DATETIMES = (dt.date, np.datetime64, pd.Period)
+_DURATIONS = (dt.timedelta, np.timedelta64, dt.time)
+_SOURCES = {"i": "integer", "u": "integer", "b": "boolean"}
+
+
+def read_column(values: Any, name: str) -> Field:
+    """Convert a 1-D numpy array or a pandas Series."""
+    dtype = values.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        return _categories(values.array.codes, dtype.categories, name)
+    if isinstance(dtype, pd.StringDtype):
+        return _factorized(values, name)
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        utc = pd.DatetimeIndex(values).tz_convert(None).to_numpy().astype(DATETIME, copy=False)
+        return Field(name, "datetime", utc[:, None], zone=zone_name(dtype.tz))
+    if isinstance(dtype, pd.SparseDtype):
+        return read_column(np.asarray(values), name)
+    if not isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+        if values.hasnans:
+            array = values.to_numpy("f4" if str(dtype) == "Float32" else "f8", na_value=np.nan)
+            return Field(name, "number", array[:, None], source=_SOURCES.get(dtype.kind, ""))
+        values = values.to_numpy(dtype.numpy_dtype)
+
+    array = np.asarray(values)
+    if array.dtype.kind in "biufc":
+        return read_matrix(array[:, None])[0]._replace(name=name)
+    if array.dtype.kind == "M":
+        return Field(name, "datetime", array.astype(DATETIME, copy=False)[:, None])
+    if array.dtype.kind == "m":
+        return Field(name, "duration", _seconds(array)[:, None])
+    return _read_objects(array.astype(object, copy=False), name)
+
+
+def read_matrix(matrix: np.ndarray) -> list[Field]:
+    """Convert a 2-D array to columns x0, x1 and so on, without copying numbers."""
+    check_column_count(matrix.shape[1])
+    kind = matrix.dtype.kind
+    if kind == "c":
+        raise ValueError("Complex data not supported. Pass the real and imaginary parts apart.")
+    if kind not in "biuf":
+        return pack([read_column(matrix[:, j], f"x{j}") for j in range(matrix.shape[1])])
+    if kind == "f":
+        matrix = matrix.astype(np.float32 if matrix.itemsize <= 4 else np.float64, copy=False)
+    elif not matrix.dtype.isnative:
+        matrix = matrix.astype(matrix.dtype.newbyteorder("="))
+    source = _SOURCES.get(kind, "")
+    return [Field(f"x{j}", "number", matrix, j, source) for j in range(matrix.shape[1])]
+
+
+def _seconds(durations: np.ndarray) -> np.ndarray:
+    # Whole seconds are split off so that the result does not depend on the unit.
+    second = np.timedelta64(1, "s")
+    whole = durations.astype("timedelta64[s]")
+    return whole / second + (durations - whole) / second
+
+
+def _factorized(values: Any, name: str) -> Field:
+    codes, distinct = pd.factorize(values)
+    return _categories(codes, distinct, name)
+
+
+def _categories(codes: np.ndarray, values: Any, name: str) -> Field:
+    check_category_count(len(values), name)
+    levels = np.asarray(values, dtype=object)
+    types = set(map(type, levels))
+    if types <= {str}:
+        codes = codes.astype(np.int32, copy=False)
+    else:
+        mapping, levels = spell_levels(levels)
+        codes = recode(codes, mapping)
+    source = "text" if any(issubclass(t, str | bytes | UUID) for t in types) else ""
+    return Field(name, "category", codes[:, None], source=source, levels=levels)
+
+
+def _read_objects(array: np.ndarray, name: str) -> Field:
+    if pd.api.types.infer_dtype(array, skipna=True) == "string":
+        return _factorized(array, name)
+    present = ~pd.isna(array)
+    values = array[present]
+    if not len(values):
+        return missing_field(name, "number", len(array))
+    types = set(map(type, values))
+    _check_cell_types(types, name)
+
+    if _all(types, _DURATIONS):
+        seconds = np.full(len(array), np.nan)
+        seconds[present] = [_duration_seconds(value) for value in values]
+        return Field(name, "duration", seconds[:, None])
+    if _all(types, _DATETIMES):
+        return _read_datetimes(values, present, name)
+    if any(issubclass(t, _DURATIONS + _DATETIMES) for t in types):
+        raise TypeError(
+            f"Column {name!r} mixes the types {sorted(t.__name__ for t in types)}. Convert it to "
+            "one type, for example with pandas.to_datetime."
+        )
+    if _all(types, _NUMBERS):
+        return _read_numbers(values, present, types, name)
+    return _factorized(array, name)
+
+
+def _all(types: Iterable[type], family: tuple[type, ...]) -> bool:
+    return all(issubclass(t, family) for t in types)
+
+
+def _check_cell_types(types: set[type], name: str) -> None:
+    for found in types:
+        if issubclass(found, _NUMBERS + _TEXT + _DATETIMES + _DURATIONS):
+            continue
+        if issubclass(found, complex | np.complexfloating):
+            raise ValueError(f"Complex data not supported, and column {name!r} holds some.")
+        if issubclass(found, list | tuple | set | frozenset | np.ndarray):
+            raise too_deep(f"Column {name!r}")
+        raise TypeError(
+            f"Column {name!r} has a cell that cannot be read: the argument must be a string, a "
+            f"number, a date or a duration, not {found.__name__!r}. Convert or drop the column."
+        )
+
+
+def _read_numbers(values: np.ndarray, present: np.ndarray, types: set[type], name: str) -> Field:
+    source = ""
+    if _all(types, (int, np.integer, np.bool_)):
+        source = "boolean" if _all(types, (bool, np.bool_)) else "integer"
+        if present.all() and max(map(abs, map(int, values))) < 2**63:
+            whole = values.astype(bool if source == "boolean" else np.int64)
+            return Field(name, "number", whole[:, None], source=source)
+    numbers = np.full(len(present), np.nan, np.float32 if types == {np.float32} else np.float64)
+    try:
+        numbers[present] = values
+    except OverflowError:
+        raise ValueError(f"Column {name!r} has a number too large for float64.") from None
+    return Field(name, "number", numbers[:, None], source=source)
+
+
+def _duration_seconds(value: Any) -> float:
+    if isinstance(value, dt.time):
+        return value.hour * 3600 + value.minute * 60 + value.second + value.microsecond / 1e6
+    if isinstance(value, pd.Timedelta):
+        value = value.to_timedelta64()
+    return float(_seconds(np.array([np.timedelta64(value)]))[0])
+
+
+def _read_datetimes(values: np.ndarray, present: np.ndarray, name: str) -> Field:
+    codes, distinct = pd.factorize(values)
+    zones = {zone and zone_name(zone) for zone in (getattr(v, "tzinfo", None) for v in distinct)}
+    if None in zones and len(zones) > 1:
+        raise ValueError(
+            f"Column {name!r} mixes datetimes with and without a time zone. Give all of them one."
+        )
+    stamps = [v.to_timestamp() if isinstance(v, pd.Period) else pd.Timestamp(v) for v in distinct]
+    times = np.full(len(present), "NaT", dtype=DATETIME)
+    times[present] = np.array([stamp.as_unit("us").asm8 for stamp in stamps], DATETIME)[codes]
+    return Field(name, "datetime", times[:, None], zone=zones.pop() if len(zones) == 1 else "UTC")

@@ -1,0 +1,204 @@
+"""Opening pandas, polars and pyarrow tables, and handing their columns on as pandas Series."""
+
+import sys
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from sksets._data.checks.limits import check_column_count
+from sksets._data.store.field import object_array
+
+
+class ListColumn(NamedTuple):
+    """A column of Arrow or polars lists, flattened. Lists of structs give several columns."""
+
+    sizes: np.ndarray
+    columns: dict[Hashable, pd.Series]
+
+
+def is_frame(value: Any) -> bool:
+    arrow = sys.modules.get("pyarrow")
+    return (
+        isinstance(value, pd.DataFrame)
+        or nw.dependencies.is_into_dataframe(value)
+        or (arrow is not None and isinstance(value, arrow.RecordBatch))
+    )
+
+
+def is_series(value: Any) -> bool:
+    return (
+        isinstance(value, pd.Series) or nw.dependencies.is_polars_series(value) or _is_arrow(value)
+    )
+
+
+def open_frame(frame: Any) -> dict[Hashable, Any]:
+    """Return a table's columns by label, still in their own library."""
+    labels = frame_labels(frame)
+    check_column_count(len(labels))
+    check_distinct(labels)
+    if isinstance(frame, pd.DataFrame):
+        return dict(frame.items())
+    if hasattr(frame, "column_names"):
+        return dict(zip(labels, frame.columns, strict=True))
+    table = nw.from_native(frame, eager_only=True)
+    return {label: table.get_column(str(label)).to_native() for label in labels}
+
+
+def frame_labels(frame: Any) -> list[Hashable]:
+    return list(frame.columns if isinstance(frame, pd.DataFrame) else _names(frame))
+
+
+def check_distinct(labels: Sequence[Hashable]) -> None:
+    repeated = [name for name, count in Counter(map(str, labels)).items() if count > 1]
+    if repeated:
+        raise ValueError(f"More than one column is named {repeated[0]!r}. Rename or drop one.")
+
+
+def column_order(labels: Sequence[Hashable]) -> tuple[list[Hashable], bool]:
+    """Return the labels in reading order, and whether they are names and not just 0, 1, 2."""
+    if set(labels) == set(range(len(labels))):
+        return list(range(len(labels))), False
+    return list(labels), True
+
+
+def row_labels(table: Any) -> pd.Index | None:
+    """Return the index of a pandas object, unless it only counts the rows."""
+    if not isinstance(table, pd.DataFrame | pd.Series):
+        return None
+    index = table.index
+    return None if index.name is None and index.equals(pd.RangeIndex(len(index))) else index
+
+
+def frame_signature(frame: Any) -> tuple:
+    """Return a value that is equal for tables which ``stack_frames`` can join unchanged."""
+    if isinstance(frame, pd.DataFrame):
+        return tuple(frame.columns), tuple(frame.dtypes)
+    if hasattr(frame, "column_names"):
+        return type(frame), tuple(frame.column_names), tuple(frame.schema.types)
+    return type(frame), tuple(nw.from_native(frame, eager_only=True).schema.items())
+
+
+def stack_frames(frames: Sequence[Any]) -> Any:
+    if len(frames) == 1:
+        return frames[0]
+    if isinstance(frames[0], pd.DataFrame):
+        return pd.concat(frames, ignore_index=True)
+    if hasattr(frames[0], "column_names"):
+        arrow = sys.modules["pyarrow"]
+        return arrow.concat_tables([arrow.table(f.columns, names=f.column_names) for f in frames])
+    return nw.concat([nw.from_native(frame, eager_only=True) for frame in frames]).to_native()
+
+
+def to_series(column: Any) -> pd.Series:
+    """Convert a column of any library. Text becomes a categorical, with no Python strings."""
+    column = _unwrap(column)
+    if isinstance(column, pd.Series):
+        return column
+    if _is_arrow(column):
+        return _arrow_series(column)
+    if nw.dependencies.is_polars_series(column):
+        return _polars_series(column)
+    return nw.from_native(column, series_only=True).to_pandas()
+
+
+def flatten_lists(column: Any, label: Hashable) -> ListColumn | None:
+    """Flatten a typed column of lists of scalars or structs; return None for any other."""
+    column = _unwrap(column)
+    if _is_arrow(column) and _is_arrow_list(column.type):
+        import pyarrow.compute as pc
+
+        if _is_arrow_list(column.type.value_type):
+            return None
+        sizes = np.asarray(pc.list_value_length(column).fill_null(0))
+        flat = pc.list_flatten(column)
+        children = {label: flat}
+        if sys.modules["pyarrow"].types.is_struct(flat.type):
+            children = {f.name: child for f, child in zip(flat.type, flat.flatten(), strict=True)}
+    elif nw.dependencies.is_polars_series(column):
+        pl = sys.modules["polars"]
+        dtype: Any = column.dtype
+        if dtype not in (pl.List, pl.Array) or dtype.inner in (pl.List, pl.Array):
+            return None
+        lists = column.arr.to_list() if dtype == pl.Array else column
+        sizes = lists.list.len().fill_null(0).to_numpy()
+        flat = lists.filter(sizes > 0).explode()
+        children = open_frame(flat.struct.unnest()) if flat.dtype == pl.Struct else {label: flat}
+    else:
+        return None
+    return ListColumn(sizes.astype(np.int64), {k: to_series(v) for k, v in children.items()})
+
+
+def _names(frame: Any) -> list[str]:
+    if hasattr(frame, "column_names"):
+        return frame.column_names
+    return nw.from_native(frame, eager_only=True).columns
+
+
+def _is_arrow(value: Any) -> bool:
+    arrow = sys.modules.get("pyarrow")
+    return arrow is not None and isinstance(value, arrow.Array | arrow.ChunkedArray)
+
+
+def _is_arrow_list(dtype: Any) -> bool:
+    types = sys.modules["pyarrow"].types
+    return types.is_list(dtype) or types.is_large_list(dtype) or types.is_fixed_size_list(dtype)
+
+
+def _unwrap(column: Any) -> Any:
+    if isinstance(column, pd.Series) and isinstance(column.dtype, pd.ArrowDtype):
+        return sys.modules["pyarrow"].array(column.array)
+    return column
+
+
+def _categorical(codes: np.ndarray, levels: np.ndarray) -> pd.Series:
+    return pd.Series(pd.Categorical.from_codes(codes, pd.Index(levels, dtype=levels.dtype)))
+
+
+def _nullable(values: np.ndarray, missing: np.ndarray) -> pd.Series:
+    array = pd.arrays.BooleanArray if values.dtype == bool else pd.arrays.IntegerArray
+    return pd.Series(array(values, missing))
+
+
+def _arrow_series(column: Any) -> pd.Series:
+    pa = sys.modules["pyarrow"]
+    types, dtype = pa.types, column.type
+    declared = types.is_dictionary(dtype)
+    if declared or str(dtype) in ("string", "large_string", "string_view"):
+        plain = dtype.value_type if declared else dtype
+        plain = pa.large_string() if "string" in str(plain) else plain
+        if declared:
+            column = column.cast(pa.dictionary(pa.int64(), plain))
+        column = column.cast(plain).dictionary_encode()
+        column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+        levels = column.dictionary.to_numpy(zero_copy_only=False)
+        return _categorical(np.asarray(column.indices.fill_null(-1)), levels)
+    if column.null_count and (types.is_integer(dtype) or types.is_boolean(dtype)):
+        filled = column.fill_null(False if types.is_boolean(dtype) else 0)
+        return _nullable(np.asarray(filled), np.asarray(column.is_null()))
+    if types.is_nested(dtype):
+        return pd.Series(object_array(column.to_pylist()), dtype=object)
+    return column.to_pandas(date_as_object=False)
+
+
+def _polars_series(column: Any) -> pd.Series:
+    pl = sys.modules["polars"]
+    dtype = column.dtype
+    if dtype in (pl.String, pl.Categorical, pl.Enum):
+        text = column.cast(pl.String)
+        levels = text.drop_nulls().unique(maintain_order=True)
+        codes = text.cast(pl.Enum(levels)).to_physical().cast(pl.Int32).fill_null(-1)
+        return _categorical(codes.to_numpy(), object_array(levels.to_list()))
+    if dtype == pl.Decimal or str(dtype).endswith("Int128"):
+        return pd.Series(object_array(column.to_list()), dtype=object)
+    if column.null_count() and (dtype.is_integer() or dtype == pl.Boolean):
+        filled = column.fill_null(False if dtype == pl.Boolean else 0)
+        return _nullable(filled.to_numpy(), column.is_null().to_numpy())
+    if dtype == pl.Datetime and dtype.time_zone:
+        return pd.Series(column.to_numpy()).dt.tz_localize("UTC").dt.tz_convert(dtype.time_zone)
+    if dtype.is_numeric() or dtype in (pl.Boolean, pl.Datetime, pl.Date, pl.Duration):
+        return pd.Series(column.to_numpy(), copy=False)
+    return pd.Series(object_array(column.to_list()), dtype=object)

@@ -1,0 +1,270 @@
+"""Telling the accepted forms of input apart, and reading each into a store."""
+
+import warnings
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
+
+from sksets._data.checks.limits import check_column_count, too_deep
+from sksets._data.checks.values import check_values
+from sksets._data.readers.columns import read_column, read_matrix
+from sksets._data.readers.frames import (
+    check_distinct,
+    column_order,
+    flatten_lists,
+    is_frame,
+    is_series,
+    open_frame,
+    row_labels,
+    to_series,
+)
+from sksets._data.readers.keys import group_groupby
+from sksets._data.readers.lists import (
+    depth,
+    is_collection,
+    is_sparse,
+    is_tensor,
+    read_items,
+    read_named,
+    stack_lists,
+    to_array,
+)
+from sksets._data.store.field import Field, pack
+from sksets._data.store.store import Store
+
+# How to read a list of equally long lists: by the rule for fit, with or without its warning,
+# or as an earlier fit read its input.
+Reading = Literal["warn", "guess", "flat", "sets"]
+
+ONE_SET_OR_LONG_TABLE = (
+    "To pass one set, put it in a list: [X]. To pass a long table with one row per element, "
+    "group it first: sksets.group_sets(X, by=<key column>)."
+)
+
+
+def read_input(X: Any, reading: Reading) -> Store:
+    return check_values(_dispatch(X, reading))
+
+
+def read_padded(values: Any, lengths: Any, mask: Any) -> Store:
+    values = to_array(values)
+    if values.ndim not in (2, 3):
+        raise ValueError(
+            f"values has shape {values.shape}. Pass (n_sets, max_size, n_columns), or "
+            "(n_sets, max_size) for sets of one column."
+        )
+    if lengths is not None and mask is not None:
+        raise ValueError("Both lengths and mask were given. Pass one of them.")
+    n_sets, max_size = values.shape[:2]
+    if mask is None:
+        sizes = np.full(n_sets, max_size) if lengths is None else to_array(lengths)
+        if sizes.shape != (n_sets,) or sizes.dtype.kind not in "iuf":
+            raise ValueError(
+                f"lengths has shape {sizes.shape} and dtype {sizes.dtype}. Pass one integer for "
+                f"each of the {n_sets} sets."
+            )
+        wrong = np.flatnonzero((sizes < 0) | (sizes > max_size) | (sizes != np.floor(sizes)))
+        if len(wrong):
+            raise ValueError(
+                f"lengths gives set {wrong[0]} the size {sizes[wrong[0]]}. Sizes must be whole "
+                f"numbers from 0 to {max_size}."
+            )
+        mask = np.arange(max_size) < sizes[:, None]
+    mask = to_array(mask)
+    if mask.shape != (n_sets, max_size) or not np.isin(mask, (0, 1)).all():
+        raise ValueError(
+            f"The mask has shape {mask.shape} and dtype {mask.dtype}. Pass booleans of shape "
+            f"{(n_sets, max_size)}, True on real elements."
+        )
+    mask = mask.astype(bool)
+    fields = read_matrix(np.atleast_3d(values)[mask])
+    return check_values(Store.from_elements(fields, mask.sum(axis=1)))
+
+
+def _dispatch(X: Any, reading: Reading) -> Store:
+    if isinstance(X, list | tuple):
+        return _read_sequence(X, reading)
+    if isinstance(X, DataFrameGroupBy | SeriesGroupBy):
+        return group_groupby(X)
+    if is_sparse(X):
+        raise TypeError(
+            "X is one sparse matrix, which is not supported. Pass a list with a sparse matrix "
+            "for each set, or X.toarray() for sets of one element."
+        )
+    if is_frame(X):
+        return _read_table(open_frame(X), len(X), row_labels(X))
+    if is_series(X):
+        return _read_series(X)
+    if is_tensor(X) and X.is_nested:
+        return read_items(X.unbind())
+    if hasattr(X, "__array__"):
+        return _read_array(to_array(X))
+    if isinstance(X, Sequence) and not isinstance(X, str | bytes):
+        return _read_sequence(list(X), reading)
+    fix = "Pass a list of sets, a data frame, an array, or the result of sksets.group_sets."
+    if isinstance(X, Mapping):
+        fix = "If its values are the sets, pass list(X.values())."
+    elif hasattr(X, "collect"):
+        fix = "Call X.collect() first."
+    raise TypeError(f"X is of type {type(X).__name__!r}, which cannot be read as sets. {fix}")
+
+
+def _one_dimensional() -> ValueError:
+    return ValueError(
+        "Expected sets or a 2D array, got a 1D array of single values instead. Reshape your "
+        "data: [X] is one set of one column, and X.reshape(-1, 1) is sets of one element."
+    )
+
+
+def _read_sequence(items: Sequence[Any], reading: Reading) -> Store:
+    if not items:
+        return read_items(items)
+    if not any(is_collection(item) or isinstance(item, Mapping) for item in items):
+        raise _one_dimensional()
+    if reading == "sets":
+        return read_items(items)
+
+    row_types = (list, tuple, np.ndarray) if reading == "flat" else (list, tuple)
+    if not all(isinstance(item, row_types) and depth(item) == 1 for item in items):
+        return read_items(items)
+    widths = {len(item) for item in items}
+    if reading == "flat" and len(widths) > 1:
+        raise ValueError(
+            f"X has rows of {min(widths)} to {max(widths)} values, but fit read its input as a "
+            "flat table. If these are sets of one column, fit on a list of 1-D arrays."
+        )
+    if len(widths) > 1 or widths == {0}:
+        return read_items(items)
+    if reading != "flat" and not any(_has_number(item) for item in items):
+        return read_items(items)
+    if reading == "warn":
+        warnings.warn(
+            "X is a list of equally long lists, so it is read as a flat table: each list is one "
+            "set of one element. If each is a set of one column, pass [np.array(s) for s in X]. "
+            "If X is a flat table, pass an array or a data frame to silence this warning.",
+            UserWarning,
+            stacklevel=5,
+        )
+    return _read_array(stack_lists(items))
+
+
+def _has_number(row: Sequence[Any]) -> bool:
+    return any(pd.api.types.is_number(cell) and cell == cell for cell in row) or any(
+        isinstance(cell, np.bool_) for cell in row
+    )
+
+
+def _read_array(array: np.ndarray) -> Store:
+    if array.dtype.names:
+        if array.ndim == 1:
+            return _dispatch(pd.DataFrame(array), "flat")
+        return read_items(list(array))
+    if array.ndim > 3:
+        raise too_deep(f"X, of shape {array.shape},")
+    if array.ndim == 3:
+        n_sets, size, width = array.shape
+        fields = read_matrix(array.reshape(n_sets * size, width))
+        return Store.from_elements(fields, np.full(n_sets, size))
+    if array.ndim == 2:
+        check_column_count(array.shape[1])
+        if array.dtype == object:
+            columns = {j: pd.Series(array[:, j], dtype=object) for j in range(array.shape[1])}
+            return _read_table(columns, len(array), None)
+        return Store.from_elements(read_matrix(array), np.ones(len(array), int), flat=True)
+    if array.ndim == 1 and array.dtype == object:
+        return _read_sequence(list(array), "sets")
+    raise _one_dimensional()
+
+
+def _read_series(series: Any) -> Store:
+    found = _read_list_column(series, 0)
+    if found is None and getattr(series, "dtype", None) is np.dtype(object) and series.isna().all():
+        found = read_items([np.empty(0)] * len(series))
+    if found is None:
+        raise _one_dimensional()
+    return _with_ids(found, row_labels(series))
+
+
+def _with_ids(store: Store, ids: pd.Index | None) -> Store:
+    return replace(store, features=replace(store.features, labels=ids))
+
+
+def _read_list_column(column: Any, label: Hashable) -> Store | None:
+    """Read a column that has a set in each cell, or return None if its cells are scalars."""
+    flattened = flatten_lists(column, label)
+    if flattened is not None:
+        fields, _ = read_named(flattened.columns)
+        named = list(flattened.columns) != [label]
+        fields = fields if named else [fields[0]._replace(name="x0")]
+        return Store.from_elements(pack(fields), flattened.sizes, named=named)
+    series = to_series(column)
+    if series.dtype != object:
+        return None
+    cells = series.to_numpy()
+    missing = pd.isna(cells)
+    if missing.all() or not is_collection(cells[missing.argmin()]):
+        return None
+    empty = np.empty(0)
+    return read_items([empty if gap else cell for cell, gap in zip(cells, missing, strict=True)])
+
+
+def _read_table(columns: Mapping[Any, Any], length: int, ids: pd.Index | None) -> Store:
+    """Read a table with one row per set. Without a list column, it is flat."""
+    labels, named = column_order(list(columns))
+    fields: list[Field] = []
+    scalars: list[Field] = []
+    names: list[str] = []
+    first: tuple[str, Store] | None = None
+    for label in labels:
+        name = str(label) if named else f"x{label}"
+        try:
+            lists = _read_list_column(columns[label], label)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"In list column {name!r}: {error}") from None
+        if lists is None:
+            scalars.append(read_column(to_series(columns[label]), name))
+            names.append(name)
+            continue
+        first = first or (name, lists)
+        _check_equal_sizes(*first, name, _with_ids(lists, ids))
+        listed = _name_list_fields(lists, name)
+        fields += listed
+        names += [field.name for field in listed]
+        check_column_count(len(names))
+
+    if first is None:
+        sizes = np.ones(length, int)
+        return Store.from_elements(
+            pack(scalars), sizes, named=named, flat=True, ids=ids, labels=ids
+        )
+    check_distinct(names)
+    store = Store.from_elements(
+        pack(fields), first[1].sizes, features=pack(scalars), named=named, ids=ids
+    )
+    return replace(store, names=tuple(names))
+
+
+def _name_list_fields(lists: Store, name: str) -> list[Field]:
+    fields = lists.tables[0].fields
+    if lists.named:
+        return list(fields)
+    if len(fields) > 1:
+        return [field._replace(name=f"{name}_{j}") for j, field in enumerate(fields)]
+    if fields:
+        return [fields[0]._replace(name=name)]
+    return [read_column(np.empty(0, dtype=object), name)]
+
+
+def _check_equal_sizes(first_name: str, first: Store, name: str, other: Store) -> None:
+    unequal = np.flatnonzero(first.sizes != other.sizes)
+    if len(unequal):
+        row = int(unequal[0])
+        raise ValueError(
+            f"Set {other.name_set(row)} has {first.sizes[row]} values in column {first_name!r}, "
+            f"but {other.sizes[row]} in column {name!r}. The lists in one row must have equal "
+            "length: one value for each element."
+        )

@@ -1,0 +1,212 @@
+"""Finding which rows of a long table belong to which set, with no loop over the sets."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sksets._data.readers.frames import open_frame, row_labels
+from sksets._data.readers.lists import read_named
+from sksets._data.store.field import pack
+from sksets._data.store.store import Store
+from sksets._data.store.table import expand
+
+_KEY_TYPES = {
+    "integer": "numbers",
+    "floating": "numbers",
+    "mixed-integer-float": "numbers",
+    "decimal": "numbers",
+    "string": "text",
+    "date": "dates",
+    "datetime": "dates",
+    "datetime64": "dates",
+}
+
+
+class Keys(NamedTuple):
+    """The key of every row, as codes into ``ids``, which are in order of first appearance."""
+
+    ids: pd.Index
+    codes: np.ndarray  # one per run of equal keys, or one per row when runs is None
+    runs: np.ndarray | None = None  # offsets of the runs
+
+
+def read_keys(columns: Mapping[Hashable, pd.Series], table: str) -> Keys:
+    runs = _find_runs(list(columns.values()))
+    if runs is not None:
+        columns = {label: column.iloc[runs[:-1]] for label, column in columns.items()}
+    parts = [_factorize(column, label, table, runs) for label, column in columns.items()]
+    codes, ids = parts[0]
+    if len(parts) > 1:
+        for other_codes, other_ids in parts[1:]:
+            codes = pd.factorize(codes * len(other_ids) + other_codes)[0]
+        # Codes count up in order of appearance, so each new maximum is a key's first row.
+        firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+        ids = pd.MultiIndex(
+            [part for _, part in parts], [c[firsts] for c, _ in parts], names=list(columns)
+        )
+    return Keys(ids, codes, runs)
+
+
+def match_keys(elements: Keys, sets: Keys) -> Keys:
+    """Recode the elements' keys as rows of the sets table."""
+    if sets.runs is not None or len(sets.codes) > len(sets.ids):
+        counts = np.bincount(sets.codes, None if sets.runs is None else np.diff(sets.runs))
+        raise ValueError(
+            f"`sets` has duplicate keys in {_key_names(sets.ids)}, such as "
+            f"{_examples(sets.ids[counts > 1])}. Give it one row for each set."
+        )
+    if not len(elements.ids):
+        return elements._replace(ids=sets.ids)
+    for part in range(sets.ids.nlevels if len(sets.ids) else 0):
+        ours, theirs = (keys.ids.get_level_values(part) for keys in (elements, sets))
+        if _key_type(ours) != _key_type(theirs):
+            raise ValueError(
+                f"The key {ours.name!r} has different types in the two tables: {_key_type(ours)} "
+                f"such as {_examples(ours[:1])} in `elements`, but {_key_type(theirs)} such as "
+                f"{_examples(theirs[:1])} in `sets`. Cast one of them to the other's type."
+            )
+    if elements.ids.equals(sets.ids):
+        return elements._replace(ids=sets.ids)
+    rows = sets.ids.get_indexer(elements.ids)
+    if (rows < 0).any():
+        raise ValueError(
+            f"{(rows < 0).sum():,} of the keys in {_key_names(sets.ids)} of `elements` are not in "
+            f"`sets`, such as {_examples(elements.ids[rows < 0])}. Add them to `sets`, or filter "
+            "their elements out."
+        )
+    return Keys(sets.ids, rows[elements.codes], elements.runs)
+
+
+def arrange(keys: Keys) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return the sets' sizes, and the stable order of the rows (None if already in order).
+
+    To save memory, the order may overwrite ``keys.codes``.
+    """
+    codes, runs = keys.codes, keys.runs
+    lengths = None if runs is None else np.diff(runs)
+    sizes = np.bincount(codes, lengths, minlength=len(keys.ids)).astype(np.int64, copy=False)
+    if (codes[1:] >= codes[:-1]).all():
+        return sizes, None
+    order = _stable_order(codes.astype(np.int64, copy=False))
+    if runs is None or lengths is None:
+        return sizes, order
+    return sizes, expand(runs[order], lengths[order])
+
+
+def stored_labels(table: Any, order: np.ndarray | None) -> pd.Index | None:
+    """Return each stored element's row label, or its row position if the table has no labels."""
+    labels = row_labels(table)
+    if order is None:
+        return labels
+    return pd.Index(order, copy=False) if labels is None else labels.take(order)
+
+
+def group_groupby(groups: Any) -> Store:
+    """Read a pandas GroupBy, with the sets in the order of its own results."""
+    table, selected = groups.obj, groups.head(0)
+    codes = groups.ngroup().to_numpy(dtype=np.float64, na_value=np.nan)
+    if not (codes >= 0).all():
+        raise ValueError(
+            f"The GroupBy has a missing key in row {np.argmin(codes >= 0)}. Drop the rows that "
+            "have no key, or fill it in."
+        )
+    sizes = groups.size()
+    if isinstance(sizes, pd.DataFrame):
+        sizes = sizes.set_index(list(sizes.columns[:-1])).iloc[:, 0]
+    # ngroup may skip the unobserved categories that size lists.
+    observed = np.flatnonzero(sizes.to_numpy())[pd.factorize(codes, sort=True)[0]]
+    counts, order = arrange(Keys(sizes.index, observed))
+
+    if isinstance(table, pd.Series):
+        columns = {0 if table.name is None else table.name: table}
+    else:
+        wanted = {selected.name} if isinstance(selected, pd.Series) else set(selected.columns)
+        wanted -= set(groups.exclusions)
+        columns = {label: c for label, c in open_frame(table).items() if label in wanted}
+    fields, named = read_named(columns)
+    return Store.from_elements(
+        pack(fields, order),
+        counts,
+        named=named,
+        ids=sizes.index,
+        labels=stored_labels(table, order),
+    )
+
+
+def _stable_order(codes: np.ndarray) -> np.ndarray:
+    bits = len(codes).bit_length()
+    if bits + int(codes.max()).bit_length() > 63:
+        return np.argsort(codes, kind="stable")
+    # Sorting (code, row) packed in one integer is several times faster than a stable argsort.
+    codes <<= bits
+    for start in range(0, len(codes), 2**16):
+        chunk = codes[start : start + 2**16]
+        chunk |= np.arange(start, start + len(chunk))
+    codes.sort()
+    codes &= (1 << bits) - 1
+    return codes
+
+
+def _find_runs(columns: list[pd.Series]) -> np.ndarray | None:
+    """Return the offsets of the runs of equal keys, if hashing only those saves time."""
+    length = len(columns[0])
+    changes = np.zeros(length + 1, dtype=bool)
+    changes[[0, -1]] = True
+    for column in columns:
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            values = column.array.codes
+        elif isinstance(column.dtype, np.dtype) and column.dtype != object:
+            values = column.to_numpy()
+        else:
+            return None
+        changes[1:-1] |= values[1:] != values[:-1]
+    return np.flatnonzero(changes) if 2 * np.count_nonzero(changes) <= length else None
+
+
+def _factorize(
+    column: pd.Series, label: Hashable, table: str, runs: np.ndarray | None
+) -> tuple[np.ndarray, pd.Index]:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu":
+        values = column.to_numpy()
+        if (values[1:] > values[:-1]).all():
+            return np.arange(len(values)), pd.Index(values, name=label, copy=True)
+    try:
+        codes, ids = pd.factorize(column)
+    except TypeError:
+        raise TypeError(
+            f"The key {label!r} of `{table}` holds lists or other values that cannot be keys. "
+            "Use numbers, strings or dates."
+        ) from None
+    if len(codes) and codes.min() < 0:
+        row = codes.argmin() if runs is None else runs[codes.argmin()]
+        raise ValueError(
+            f"The key {label!r} of `{table}` is missing in row {row}. Drop the rows that have no "
+            "key, or fill it in."
+        )
+    if isinstance(ids, pd.CategoricalIndex):
+        ids = ids.categories.take(ids.codes)
+    if ids.dtype == object:
+        found = ids.inferred_type
+        if found.startswith("mixed") and len({isinstance(key, str) for key in ids}) > 1:
+            raise ValueError(
+                f"The key {label!r} of `{table}` mixes text with other types, so 1 and '1' would "
+                "be different sets. Cast it to one type."
+            )
+        ids = pd.DatetimeIndex(ids) if found == "date" else ids.infer_objects()
+    return codes, ids.rename(label)
+
+
+def _key_type(ids: pd.Index) -> str:
+    if isinstance(ids.dtype, pd.DatetimeTZDtype):
+        return "dates with a time zone"
+    return _KEY_TYPES.get(ids.inferred_type, ids.inferred_type)
+
+
+def _key_names(ids: pd.Index) -> str:
+    return ", ".join(map(repr, ids.names))
+
+
+def _examples(ids: pd.Index) -> str:
+    return ", ".join(map(repr, ids[:3].tolist()))

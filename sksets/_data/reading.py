@@ -1,0 +1,94 @@
+"""The doors through which input reaches an estimator."""
+
+from typing import Any
+
+import numpy as np
+
+from sksets._data.checks.alignment import align
+from sksets._data.checks.guards import check_columns
+from sksets._data.checks.schema import Schema, as_category, describe
+from sksets._data.checks.values import check_values
+from sksets._data.readers.inputs import Reading, read_input
+from sksets._data.set_array import SetArray, store_of
+from sksets._data.store.store import Store
+
+
+def read_sets(X: Any) -> Store:
+    """Convert any accepted input, with no fitted schema and no warnings."""
+    return store_of(X) if isinstance(X, SetArray) else read_input(X, "guess")
+
+
+def read_for_fit(
+    X: Any, *, categorical_features: Any = None, owner: str, guard: bool = True
+) -> tuple[Store, Schema]:
+    """Convert and check training input, and describe it for :func:`read_for_predict`.
+
+    ``guard=False`` skips the warnings about columns, for a step whose job may be to fix them.
+    """
+    store = _read(X, "warn", owner)
+    if not store.names:
+        raise ValueError(
+            f"Found array with 0 feature(s) (shape=({len(store)}, 0)) while a minimum of 1 is "
+            f"required by {owner}. Give the elements at least one column."
+        )
+    chosen = _categorical_names(categorical_features, store)
+    declared = {field.name: field.kind for _, field in store.columns if field.name in chosen}
+    if guard:
+        check_columns(store, exempt=chosen)
+    if chosen:
+        store = store.with_columns(
+            [(t, as_category(t, f, {}) if f.name in chosen else f) for t, f in store.columns]
+        )
+    return store, describe(store, declared)
+
+
+def read_for_predict(X: Any, schema: Schema, *, owner: str) -> Store:
+    """Convert input to the columns that fit saw, in their order, or refuse it."""
+    store = _read(X, "flat" if schema.flat else "sets", owner)
+    return align(store, schema, owner)
+
+
+def _read(X: Any, reading: Reading, owner: str) -> Store:
+    if isinstance(X, SetArray):
+        store = store_of(X)
+        if store.folder is not None:
+            check_values(store)  # a folder's values are not read on loading
+    else:
+        store = read_input(X, reading)
+    if not len(store):
+        raise ValueError(
+            f"Found array with 0 sample(s) (shape=(0, {len(store.names)})) while a minimum of 1 "
+            f"is required by {owner}. Pass at least one set."
+        )
+    return store
+
+
+def _categorical_names(chosen: Any, store: Store) -> set[str]:
+    if chosen is None:
+        return set()
+    names = list(store.names)
+    if isinstance(chosen, str) or not np.iterable(chosen):
+        raise TypeError(
+            f"categorical_features is {chosen!r}. Pass a list of names, a list of positions or a "
+            "boolean mask."
+        )
+    chosen = list(chosen)
+    if chosen and all(isinstance(item, bool | np.bool_) for item in chosen):
+        if len(chosen) != len(names):
+            raise ValueError(
+                f"categorical_features is a mask of length {len(chosen)}, but X has {len(names)} "
+                "columns. Give it one entry for each column."
+            )
+        return {name for name, flag in zip(names, chosen, strict=True) if flag}
+    found = set()
+    for item in chosen:
+        if isinstance(item, str) and item in names:
+            found.add(item)
+        elif isinstance(item, int | np.integer) and -len(names) <= item < len(names):
+            found.add(names[item])
+        else:
+            raise ValueError(
+                f"categorical_features holds {item!r}, which is not the name or position of a "
+                f"column. X has {len(names)} columns: {names[:20]}."
+            )
+    return found

@@ -1,0 +1,84 @@
+"""Gathering stored columns into the arrays that models read."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sksets._data.store.field import Field, Positions, take_rows
+
+
+class Cells(NamedTuple):
+    """Some rows as 2-D arrays, with the columns of each kind in order. Never write to them."""
+
+    numbers: np.ndarray  # numbers, and durations in seconds; NaN is missing
+    codes: np.ndarray  # int32 indices into the levels; -1 is missing
+    levels: list[np.ndarray]  # the strings of each category column, used in these rows or not
+    times: np.ndarray  # float64 UTC seconds since the epoch
+    clock: np.ndarray  # the same, as read on a wall clock in the column's time zone
+
+
+class _Run(NamedTuple):
+    matrix: np.ndarray
+    slots: Positions
+    targets: Positions
+
+
+class CellReader:
+    """Reads the columns of one table, with one gather per matrix."""
+
+    def __init__(self, fields: Sequence[Field], length: int) -> None:
+        self.length = length
+        self.categories = [field for field in fields if field.kind == "category"]
+        self.datetimes = [field for field in fields if field.kind == "datetime"]
+        numbers = [field for field in fields if field.kind in ("number", "duration")]
+        self.n_numbers = len(numbers)
+        self.runs = _runs(numbers)
+        single = all(run.matrix.dtype == np.float32 for run in self.runs)
+        self.dtype = np.dtype(np.float32 if single else np.float64)
+
+    def read(self, positions: Positions) -> Cells:
+        n = len(range(self.length)[positions]) if isinstance(positions, slice) else len(positions)
+        codes = np.empty((n, len(self.categories)), dtype=np.int32)
+        for j, field in enumerate(self.categories):
+            codes[:, j] = field.read(positions)
+        times, clock = np.empty((2, n, len(self.datetimes)))
+        for j, field in enumerate(self.datetimes):
+            values = field.read(positions)
+            times[:, j] = _seconds(values)
+            clock[:, j] = _seconds(_wall_clock(values, field.zone)) if field.zone else times[:, j]
+        levels = [field.levels for field in self.categories]
+        return Cells(self._numbers(positions, n), codes, levels, times, clock)
+
+    def _numbers(self, positions: Positions, n: int) -> np.ndarray:
+        if len(self.runs) == 1:
+            matrix, slots, _ = self.runs[0]
+            return take_rows(matrix, positions)[:, slots].astype(self.dtype, copy=False)
+        numbers = np.empty((n, self.n_numbers), dtype=self.dtype)
+        for matrix, slots, targets in self.runs:
+            numbers[:, targets] = take_rows(matrix, positions)[:, slots]
+        return numbers
+
+
+def _runs(fields: Sequence[Field]) -> list[_Run]:
+    targets: dict[int, list[int]] = {}
+    for target, field in enumerate(fields):
+        targets.setdefault(id(field.matrix), []).append(target)
+    return [
+        _Run(fields[sharing[0]].matrix, _index([fields[j].slot for j in sharing]), _index(sharing))
+        for sharing in targets.values()
+    ]
+
+
+def _index(positions: list[int]) -> Positions:
+    start, stop = positions[0], positions[0] + len(positions)
+    return slice(start, stop) if positions == list(range(start, stop)) else np.array(positions)
+
+
+def _seconds(values: np.ndarray) -> np.ndarray:
+    return (values - np.datetime64(0, "us")) / np.timedelta64(1, "s")
+
+
+def _wall_clock(values: np.ndarray, zone: str) -> np.ndarray:
+    return pd.DatetimeIndex(values).tz_localize("UTC").tz_convert(zone).tz_localize(None).to_numpy()

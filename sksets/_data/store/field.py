@@ -1,0 +1,205 @@
+"""One stored column, and what can be done to it without knowing about sets."""
+
+import datetime as dt
+from collections.abc import Collection, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sksets._data.checks.limits import check_category_count
+from sksets._data.store.categories import recode
+
+Kind = Literal["number", "category", "datetime", "duration"]
+Positions = np.ndarray | slice
+
+DATETIME = np.dtype("datetime64[us]")
+NO_LEVELS = np.empty(0, dtype=object)
+_MISSING: dict[Kind, Any] = {
+    "number": np.float32("nan"),
+    "category": np.int32(-1),
+    "datetime": np.datetime64("NaT", "us"),
+    "duration": np.float64("nan"),
+}
+
+
+class Field(NamedTuple):
+    """Column ``slot`` of a 2-D ``matrix``, which columns of one dtype share.
+
+    Numbers keep their dtype, durations are float64 seconds, datetimes are microseconds (UTC
+    when there is a ``zone``), and categories are int32 codes into ``levels``.
+    """
+
+    name: str
+    kind: Kind
+    matrix: np.ndarray
+    slot: int = 0
+    # What the values were, where storage hides it: "integer", "boolean", "text" or "blank".
+    source: str = ""
+    levels: np.ndarray = NO_LEVELS
+    zone: str | None = None
+    # Numbers read as categories stay where they are: keys[i] has the code key_codes[i].
+    keys: np.ndarray | None = None
+    key_codes: np.ndarray | None = None
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.matrix.dtype if self.keys is None else np.dtype(np.int32)
+
+    def read(self, positions: Positions = slice(None)) -> np.ndarray:
+        values = self.matrix[:, self.slot][positions]
+        if self.keys is None or self.key_codes is None:
+            return values
+        # NaN sorts after every key, onto the trailing -1 of key_codes.
+        return self.key_codes[np.searchsorted(self.keys, values)]
+
+    def holding(self, values: np.ndarray) -> "Field":
+        """Return this column with other values, given as ``read`` returns them."""
+        return self._replace(matrix=values[:, None], slot=0, keys=None, key_codes=None)
+
+    def is_missing(self, positions: Positions = slice(None)) -> np.ndarray:
+        values = self.read(positions)
+        return values < 0 if self.kind == "category" else np.isnan(values)
+
+    def describe(self) -> str:
+        if self.kind == "datetime":
+            return f"datetimes {'with' if self.zone else 'without'} a time zone"
+        return "text or categories" if self.kind == "category" else f"{self.kind}s"
+
+
+def missing_field(name: str, kind: Kind, length: int, *, zone: str | None = None) -> Field:
+    """Return a column with every value missing, which takes no memory."""
+    matrix = np.broadcast_to(_MISSING[kind], (length, 1))
+    return Field(name, kind, matrix, source="blank", zone=zone)
+
+
+def object_array(values: Collection[Any]) -> np.ndarray:
+    """Return a 1-D object array, where np.array would look inside the values."""
+    return np.fromiter(values, dtype=object, count=len(values))
+
+
+def zone_name(zone: Any) -> str:
+    """Return a name from which pandas rebuilds a time zone."""
+    name = getattr(zone, "key", None) or getattr(zone, "zone", None)
+    if name:
+        return str(name)
+    offset = zone.utcoffset(None)
+    if offset is not None:
+        return str(dt.timezone(offset))
+    # dateutil's zones know only the file that they were read from.
+    return str(getattr(zone, "_filename", "UTC")).rpartition("zoneinfo/")[2]
+
+
+def take_rows(matrix: np.ndarray, positions: Positions) -> np.ndarray:
+    # take is the faster gather, but it would first copy a matrix that is not contiguous.
+    if isinstance(positions, slice) or not matrix.flags.c_contiguous:
+        return matrix[positions]
+    return matrix.take(positions, axis=0)
+
+
+def take_fields(fields: Sequence[Field], positions: Positions) -> tuple[Field, ...]:
+    """Return the columns with only some rows, gathering each shared matrix once."""
+    matrices = {id(field.matrix): field.matrix for field in fields}
+    taken = {key: take_rows(matrix, positions) for key, matrix in matrices.items()}
+    return tuple(field._replace(matrix=taken[id(field.matrix)]) for field in fields)
+
+
+def split_by_dtype(fields: Sequence[Field]) -> list[list[int]]:
+    """Return the positions of the fields that can share a matrix."""
+    by_dtype: dict[tuple, list[int]] = {}
+    for position, field in enumerate(fields):
+        key = (field.kind == "category", field.dtype)
+        by_dtype.setdefault(key, []).append(position)
+    return list(by_dtype.values())
+
+
+def pack(fields: Sequence[Field], order: np.ndarray | None = None) -> list[Field]:
+    """Copy columns into one row-major matrix per dtype, with the rows in ``order``."""
+    packed = list(fields)
+    for sharing in split_by_dtype(fields):
+        first = fields[sharing[0]]
+        columns = [fields[position].read() for position in sharing]
+        matrix = np.empty(
+            (len(first.matrix if order is None else order), len(sharing)), first.dtype
+        )
+        # The strided writes stay in cache when a few rows are filled at a time.
+        step = max(1024, 2**16 // len(sharing))
+        for start in range(0, len(matrix), step):
+            chunk = slice(start, start + step)
+            picked = chunk if order is None else order[chunk]
+            for slot, column in enumerate(columns):
+                matrix[chunk, slot] = take_rows(column, picked)
+        for slot, position in enumerate(sharing):
+            packed[position] = fields[position]._replace(
+                matrix=matrix, slot=slot, keys=None, key_codes=None
+            )
+    return packed
+
+
+def unify(parts: Sequence[Field], places: Sequence[str]) -> Field:
+    """Return an empty column that can hold all the parts, or refuse parts of different kinds.
+
+    Parts with no value must be marked "blank". The levels of the first part keep their codes.
+    """
+    known = [(p, place) for p, place in zip(parts, places, strict=True) if p.source != "blank"]
+    first, first_place = known[0] if known else (parts[0], places[0])
+    for part, place in known:
+        if part.describe() != first.describe():
+            raise ValueError(
+                f"Column {first.name!r} holds {part.describe()} in {place}, but "
+                f"{first.describe()} in {first_place}. Give it one type everywhere."
+            )
+    dtype = np.result_type(first.dtype, *{part.dtype for part, _ in known})
+    if first.kind == "number" and dtype.kind != "f" and len(known) < len(parts):
+        dtype = np.dtype(np.float64)
+    sources = {part.source for part, _ in known} or {"blank"}
+    levels = pd.unique(np.concatenate([first.levels[:0], *(part.levels for part, _ in known)]))
+    check_category_count(len(levels), first.name)
+    return first.holding(np.empty(0, dtype))._replace(
+        levels=levels, source=sources.pop() if len(sources) == 1 else ""
+    )
+
+
+def level_mapping(part: Field, unified: Field) -> np.ndarray:
+    """Return the unified code of each of the part's levels."""
+    return pd.Index(unified.levels, dtype=object).get_indexer(pd.Index(part.levels, dtype=object))
+
+
+def convert(part: Field, positions: Positions, unified: Field, mapping: np.ndarray) -> np.ndarray:
+    """Read values of a part as its unified column stores them."""
+    values = part.read(positions)
+    if part.source == "blank":
+        return np.full(len(values), _MISSING[unified.kind], dtype=unified.dtype)
+    if part.kind == "category":
+        return recode(values, mapping)
+    return values.astype(unified.dtype, copy=False)
+
+
+def concatenate(parts: Sequence[Field], places: Sequence[str]) -> Field:
+    """Join the parts of one column. A part with no value fits any kind."""
+    if len(parts) == 1:
+        return parts[0]
+    parts = [part._replace(source="blank") if part.is_missing().all() else part for part in parts]
+    unified = unify(parts, places)
+    index = pd.Index(unified.levels, dtype=object)
+    values = [
+        convert(part, slice(None), unified, index.get_indexer(pd.Index(part.levels, dtype=object)))
+        for part in parts
+    ]
+    return unified.holding(np.concatenate(values))
+
+
+def to_pandas(field: Field, positions: Positions) -> Any:
+    """Return values as a numpy or pandas array of their natural type."""
+    values = field.read(positions)
+    if field.kind == "category":
+        used = np.unique(values[values >= 0])
+        used = used[np.argsort(field.levels[used])]
+        mapping = np.full(len(field.levels), -1)
+        mapping[used] = np.arange(len(used))
+        return pd.Categorical.from_codes(recode(values, mapping), field.levels[used])
+    if field.kind == "duration":
+        return np.round(values * 1e6).astype("timedelta64[us]")
+    if field.zone:
+        return pd.DatetimeIndex(values).tz_localize("UTC").tz_convert(field.zone).array
+    return values

@@ -1,0 +1,75 @@
+"""Hashes of rows, and of sets whatever the order of their elements."""
+
+import numpy as np
+import pandas as pd
+
+from sksets._data.store.cells import Cells
+from sksets._data.store.store import Store
+from sksets._data.store.table import Table
+
+_CHUNK_CELLS = 2**15  # small enough for every pass to stay in cache
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio: its multiples spread evenly
+
+
+def fingerprints(store: Store) -> np.ndarray:
+    """Return one uint64 per set, equal for sets with equal elements and set-level features."""
+    totals = np.zeros(len(store), dtype=np.uint64)
+    for table in store.tables:
+        totals = _mix(totals + _sum_of_row_hashes(table) + _GOLDEN)
+    return _mix(totals + _sum_of_row_hashes(store.features))
+
+
+def hash_rows(cells: Cells, level_hashes: list[np.ndarray] | None = None) -> np.ndarray:
+    """Return one uint64 per row, equal for equal rows.
+
+    Categories count by their codes, which compare only within one store, unless `level_hashes`
+    gives a hash for each code of each column.
+    """
+    width = cells.numbers.shape[1] + cells.times.shape[1] + cells.codes.shape[1]
+    weights = _mix(np.arange(1, width + 1, dtype=np.uint64) * _GOLDEN) | np.uint64(1)
+    rows, column = np.full(len(cells.numbers), _GOLDEN), 0
+    for values in (cells.numbers, cells.times):
+        if values.shape[1]:
+            rows += np.einsum("ij,j->i", _bits(values), weights[column : column + values.shape[1]])
+            column += values.shape[1]
+    for j, codes in enumerate(cells.codes.T):
+        hashes = codes.astype(np.uint64) if level_hashes is None else level_hashes[j][codes]
+        rows += hashes * weights[column + j]
+    return _mix(rows)
+
+
+def _sum_of_row_hashes(table: Table) -> np.ndarray:
+    """A sum is blind to order and, unlike xor, counts repeats."""
+    level_hashes = [
+        np.append(pd.util.hash_array(field.levels, categorize=False), _GOLDEN)
+        for field in table.fields_of("category")
+    ]
+    totals = np.zeros(len(table.starts), dtype=np.uint64)
+    step = max(1, _CHUNK_CELLS // max(1, len(table.fields)))
+    for positions, first, counts in table.chunks(step):
+        rows, filled = hash_rows(table.read(positions), level_hashes), np.flatnonzero(counts)
+        totals[first + filled] += np.add.reduceat(rows, (counts.cumsum() - counts)[filled])
+    return totals
+
+
+def _bits(values: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):  # a signalling NaN is just another NaN
+        wide = values.astype(np.float64)
+        wide += 0.0  # turns -0.0 into 0.0
+    missing = np.isnan(values)
+    if missing.any():
+        wide[missing] = np.nan
+    bits = wide.view(np.uint64)
+    # Round numbers differ only in their high bits, which a product would push out.
+    bits ^= bits >> np.uint64(33)
+    return bits
+
+
+def _mix(bits: np.ndarray) -> np.ndarray:
+    """Apply the SplitMix64 finaliser in place."""
+    bits ^= bits >> np.uint64(30)
+    bits *= np.uint64(0xBF58476D1CE4E5B9)
+    bits ^= bits >> np.uint64(27)
+    bits *= np.uint64(0x94D049BB133111EB)
+    bits ^= bits >> np.uint64(31)
+    return bits

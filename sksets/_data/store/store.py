@@ -1,0 +1,152 @@
+"""The type that holds sets everywhere below the public interface."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sksets._data.store.field import Field
+from sksets._data.store.table import Table
+
+ELEMENTS = "elements"  # the name of the table of elements, where there is only one
+FEATURES = ""  # the name of the table with a row per set, which no user's table can have
+
+# Enough for nested splits and shuffles. The first two are always kept: see `Store.lineage`.
+_MAX_LINEAGE = 8
+
+
+class MappedFolder(NamedTuple):
+    """The folder whose files a store maps."""
+
+    path: str
+    token: str
+    matrices: tuple[np.ndarray, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Store:
+    """Sets, as named tables of elements beside one table with a row per set.
+
+    A store never changes. `take` gives a view of some sets, and `with_columns` one of other
+    columns. Models read values through ``table.read()``, a batch of sets at a time::
+
+        for batch in store.batches(100_000):
+            cells, sizes = batch.tables[0].read(), batch.tables[0].sizes
+    """
+
+    tables: tuple[Table, ...]
+    features: Table  # the set-level features. Its labels are the sets' ids
+    names: tuple[str, ...]  # of the columns of all tables, in the user's order
+    named: bool = False  # False if the names are just x0, x1 and so on
+    flat: bool = False  # whether each row of a plain table was read as a set of one element
+    folder: MappedFolder | None = None
+    # The places that these sets had in the containers they were taken from. A pandas y that
+    # was split along with them has one of these as its index.
+    lineage: tuple[np.ndarray, ...] = ()
+
+    @classmethod
+    def from_elements(
+        cls,
+        fields: Sequence[Field],
+        sizes: Sequence[int] | np.ndarray,
+        *,
+        features: Sequence[Field] = (),
+        named: bool = False,
+        flat: bool = False,
+        ids: pd.Index | None = None,
+        labels: pd.Index | None = None,
+    ) -> "Store":
+        """Sets that follow each other in one table. `labels` names that table's rows."""
+        return cls(
+            (Table.from_sizes(ELEMENTS, fields, sizes, labels),),
+            feature_table(features, len(sizes), ids),
+            tuple(field.name for field in (*fields, *features)),
+            named,
+            flat,
+        )
+
+    def __len__(self) -> int:
+        return len(self.features.starts)
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """The number of elements in each set, over all tables."""
+        sizes = sum((table.sizes for table in self.tables[1:]), self.tables[0].sizes)
+        sizes.flags.writeable = False
+        return sizes
+
+    @property
+    def all_tables(self) -> tuple[Table, ...]:
+        return (*self.tables, self.features)
+
+    @cached_property
+    def columns(self) -> list[tuple[Table, Field]]:
+        """Each column with its table, in the order of `names`."""
+        found = {field.name: (table, field) for table in self.all_tables for field in table.fields}
+        return [found[name] for name in self.names]
+
+    @property
+    def ids(self) -> pd.Index:
+        """The key of each set, or a running number if the input had no keys."""
+        return self.features.row_labels()
+
+    @property
+    def has_ids(self) -> bool:
+        return self.features.labels is not None
+
+    @property
+    def is_single_precision(self) -> bool:
+        """Whether there is a float column, and none wider than 32 bits."""
+        floats = {f.dtype for _, f in self.columns if f.kind == "number" and not f.source}
+        return floats == {np.dtype(np.float32)}
+
+    def take(self, sets: np.ndarray | slice) -> "Store":
+        """A view of some sets, given by a slice or by non-negative positions."""
+        lineage: tuple[np.ndarray, ...] = ()
+        if self.features.labels is not None and self.features.labels.dtype.kind in "iuf":
+            kept = self.lineage[:2] + self.lineage[2:][-_MAX_LINEAGE:]
+            chosen = np.arange(*sets.indices(len(self))) if isinstance(sets, slice) else sets
+            lineage = (*(places[sets] for places in kept), chosen)
+        return replace(self.with_tables(t.take(sets) for t in self.all_tables), lineage=lineage)
+
+    def with_tables(self, all_tables: Iterable[Table]) -> "Store":
+        """The same columns in other tables, given in the order of `all_tables`."""
+        *tables, features = all_tables
+        return replace(self, tables=tuple(tables), features=features)
+
+    def with_columns(self, columns: Sequence[tuple[Table, Field]]) -> "Store":
+        """The same sets with other columns, each given with the table that it belongs to."""
+        tables = (
+            replace(table, fields=tuple(f for owner, f in columns if owner.name == table.name))
+            for table in self.all_tables
+        )
+        return replace(self.with_tables(tables), names=tuple(f.name for _, f in columns))
+
+    def batches(self, max_elements: int) -> Iterator["Store"]:
+        """Consecutive views of at most `max_elements` elements, or of one larger set."""
+        ends = np.maximum(self.sizes, 1).cumsum()
+        if ends[-1] <= max_elements:
+            yield self
+            return
+        start = 0
+        while start < len(self):
+            before = ends[start - 1] if start else 0
+            stop = max(start + 1, int(ends.searchsorted(before + max_elements, "right")))
+            yield self.take(slice(start, stop))
+            start = stop
+
+    def compact(self) -> "Store":
+        """The same sets, in memory, in a store that holds no others."""
+        return replace(self.with_tables(t.compact() for t in self.all_tables), folder=None)
+
+    def name_set(self, position: int) -> str:
+        """Name a set for a message, by id when it has one."""
+        return repr(self.ids[[position]].tolist()[0] if self.has_ids else position)
+
+
+def feature_table(fields: Sequence[Field], n_sets: int, ids: pd.Index | None) -> Table:
+    rows = np.arange(n_sets + 1)
+    return Table(FEATURES, tuple(fields), n_sets, rows[:-1], rows[1:], ids)

@@ -1,0 +1,151 @@
+"""One table of a store: its columns, and which of its rows each set holds."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sksets._data.store.cells import CellReader, Cells
+from sksets._data.store.field import Field, Positions, take_fields
+
+_CHUNK_CELLS = 2**18
+
+
+class Chunk(NamedTuple):
+    """Some rows of a table, set after set. The first and the last set may be partial."""
+
+    positions: Positions
+    first_set: int
+    counts: np.ndarray  # how many of the rows belong to each set from `first_set` on
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Set ``i`` holds the rows ``starts[i]:stops[i]``.
+
+    Sets may skip rows or share them, so choosing sets changes these two arrays and copies no row.
+    """
+
+    name: str
+    fields: tuple[Field, ...]
+    n_rows: int  # stored, whether or not a set holds them
+    starts: np.ndarray
+    stops: np.ndarray
+    labels: pd.Index | None = None  # what the user's table called each stored row
+
+    @classmethod
+    def from_sizes(
+        cls,
+        name: str,
+        fields: Sequence[Field],
+        sizes: Sequence[int] | np.ndarray,
+        labels: pd.Index | None = None,
+    ) -> "Table":
+        """A table whose sets follow each other."""
+        offsets = offsets_of(sizes)
+        return cls(name, tuple(fields), int(offsets[-1]), offsets[:-1], offsets[1:], labels)
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        sizes = self.stops - self.starts
+        sizes.flags.writeable = False
+        return sizes
+
+    @cached_property
+    def is_consecutive(self) -> bool:
+        """Whether the sets' rows form one run, which can be read without a copy."""
+        return len(self.starts) > 0 and bool((self.starts[1:] == self.stops[:-1]).all())
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the sets hold every stored row once, in order."""
+        return self.is_consecutive and self.stops[-1] - self.starts[0] == self.n_rows
+
+    def take(self, sets: np.ndarray | slice) -> "Table":
+        return replace(self, starts=self.starts[sets], stops=self.stops[sets])
+
+    def positions(self) -> Positions:
+        """Where the sets' rows are stored, set after set."""
+        if self.is_consecutive:
+            return slice(int(self.starts[0]), int(self.stops[-1]))
+        return expand(self.starts, self.sizes)
+
+    def read(self, positions: Positions | None = None) -> Cells:
+        """The values at `positions`, by default those of all the sets."""
+        return self._reader.read(self.positions() if positions is None else positions)
+
+    def row_labels(self) -> pd.Index:
+        """The label of each of the sets' rows, or its stored position if there are no labels."""
+        labels = pd.RangeIndex(self.n_rows) if self.labels is None else self.labels
+        return labels[self.positions()]
+
+    def chunks(self, step: int) -> Iterator[Chunk]:
+        """The sets' rows, `step` at a time."""
+        ends = np.cumsum(self.sizes)
+        begins = ends - self.sizes
+        total = int(ends[-1]) if len(ends) else 0
+        for low in range(0, total, step):
+            high = min(low + step, total)
+            first = int(ends.searchsorted(low, "right"))
+            sets = slice(first, int(ends.searchsorted(high)) + 1)
+            entered = np.maximum(begins[sets], low)
+            counts = np.minimum(ends[sets], high) - entered
+            starts = self.starts[sets] + entered - begins[sets]
+            if self.is_consecutive:
+                yield Chunk(slice(int(starts[0]), int(starts[0]) + high - low), first, counts)
+            else:
+                yield Chunk(expand(starts, counts), first, counts)
+
+    def scan(self, width: int = 1) -> Iterator[Positions]:
+        """The sets' rows in chunks of bounded memory, for reading `width` columns of them."""
+        return (chunk.positions for chunk in self.chunks(rows_per_chunk(width)))
+
+    def is_blank(self, field: Field) -> bool:
+        """Whether a column has no value in these sets."""
+        if not field.is_missing(self.starts[:1][self.sizes[:1] > 0]).all():
+            return False  # the usual answer, from one row
+        return all(field.is_missing(positions).all() for positions in self.scan(64))
+
+    def level_counts(self, field: Field) -> np.ndarray:
+        """How often each level of a category column occurs in these sets."""
+        counts = np.zeros(len(field.levels) + 1, np.int64)  # the last is for missing, code -1
+        for positions in self.scan():
+            np.add.at(counts, field.read(positions), 1)
+        return counts[:-1]
+
+    def fields_of(self, *kinds: str) -> list[Field]:
+        return [field for field in self.fields if field.kind in kinds]
+
+    def gather(self, positions: Positions, sizes: Sequence[int] | np.ndarray) -> "Table":
+        """A table of its own, whose sets take `sizes` of the rows at `positions` in turn."""
+        labels = None if self.labels is None else self.labels[positions]
+        return Table.from_sizes(self.name, take_fields(self.fields, positions), sizes, labels)
+
+    def compact(self) -> "Table":
+        """The same sets, in a table that stores no other rows."""
+        return self if self.is_whole else self.gather(self.positions(), self.sizes)
+
+    @cached_property
+    def _reader(self) -> CellReader:
+        return CellReader(self.fields, self.n_rows)
+
+
+def rows_per_chunk(width: int) -> int:
+    return max(1, _CHUNK_CELLS // max(width, 1))
+
+
+def offsets_of(sizes: Sequence[int] | np.ndarray) -> np.ndarray:
+    """Where each of consecutive runs starts, and where the last one stops."""
+    offsets = np.zeros(len(sizes) + 1, dtype=np.int64)
+    offsets[1:] = sizes
+    return offsets.cumsum(out=offsets)
+
+
+def expand(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Concatenate ``arange(start, start + size)`` for every start and size."""
+    positions = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
+    positions += np.arange(len(positions))
+    return positions

@@ -1,0 +1,19 @@
+"""From columns of any kind to the numbers and codes that networks read. Nothing here uses torch."""
+
+from sksets._encoding.encoding import Encoded, Encoding
+from sksets._encoding.moments import Moments
+from sksets._encoding.scaling import Tails
+from sksets._encoding.signature import signature_settings, signatures
+from sksets._encoding.statistics import statistics_sample_size
+from sksets._encoding.table import EncodedTable
+
+__all__ = [
+    "Encoded",
+    "EncodedTable",
+    "Encoding",
+    "Moments",
+    "Tails",
+    "signature_settings",
+    "signatures",
+    "statistics_sample_size",
+]

@@ -1,0 +1,53 @@
+"""What an encoder of one kind of column receives, and what it must give."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from sksets._data import Cells, Store, Table
+
+
+class Rows(NamedTuple):
+    """The rows that some sets hold in one table."""
+
+    cells: Cells
+    sizes: np.ndarray  # how many of the rows belong to each set
+    features: Cells  # the sets' set-level features
+
+
+class Parts(NamedTuple):
+    """What some columns become, as 2-D arrays with one row per row read."""
+
+    raw: np.ndarray | None = None  # any scale, with NaN for missing. The table's scaler reads them
+    ready: np.ndarray | None = None  # finite and of about unit scale, so used as they are
+    codes: np.ndarray | None = None  # int32 rows of an embedding table, one table per column
+
+
+class Width(NamedTuple):
+    """The number of columns in each of the `Parts`."""
+
+    raw: int = 0
+    ready: int = 0
+    n_levels: tuple[int, ...] = ()  # the number of codes, for each column of codes
+
+
+class KindEncoder:
+    """Encodes all the columns of one kind in one table."""
+
+    n_columns: int  # how many it reads. If it gives raw numbers, the first stand for these
+
+    @classmethod
+    def fit(cls, table: Table, store: Store) -> Self:
+        """Learn from `table`, which is one of the tables of the training sets `store`."""
+        raise NotImplementedError
+
+    @property
+    def width(self) -> Width:
+        raise NotImplementedError
+
+    def transform(self, rows: Rows) -> Parts:
+        raise NotImplementedError
+
+    def state(self) -> dict[str, Any]:
+        """The constructor's arguments as plain values, with every constant that shapes them."""
+        raise NotImplementedError

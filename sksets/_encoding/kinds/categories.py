@@ -1,0 +1,77 @@
+"""Categories as codes, matched by value, and how rare each value is within its set."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from sksets._data import Store, Table
+from sksets._encoding.kinds.base import KindEncoder, Parts, Rows, Width
+
+# The codes of every stored model: unknown, missing, then the levels.
+UNKNOWN, MISSING, FIRST_LEVEL = range(3)
+
+# In a column with more levels than this, those seen once count as unknown. They could only be
+# memorised, and this way they teach the model what an unseen value means.
+_KEEP_ALL_BELOW = 256
+
+
+class CategoryEncoder(KindEncoder):
+    def __init__(self, levels: list[list[str]], within_set: bool):
+        self.n_columns, self.within_set = len(levels), within_set
+        self.vocabularies = [_Vocabulary(column) for column in levels]
+
+    @classmethod
+    def fit(cls, table: Table, store: Store) -> Self:
+        levels = [
+            _by_frequency(f.levels, table.level_counts(f)) for f in table.fields_of("category")
+        ]
+        return cls(levels, within_set=table is not store.features)
+
+    @property
+    def width(self) -> Width:
+        n_levels = tuple(FIRST_LEVEL + len(known.levels) for known in self.vocabularies)
+        return Width(ready=self.n_columns * self.within_set, n_levels=n_levels)
+
+    def transform(self, rows: Rows) -> Parts:
+        given = rows.cells.codes
+        codes = np.empty(given.shape, np.int32)
+        for j, (known, levels) in enumerate(zip(self.vocabularies, rows.cells.levels, strict=True)):
+            codes[:, j] = known.lookup(levels)[given[:, j]]
+        if not self.within_set:
+            return Parts(codes=codes)
+        # A value that k elements of a set share gives each 1/k, so a sum counts distinct values.
+        shares = [1 / count_repeats(column, rows.sizes) for column in given.T]
+        return Parts(ready=np.column_stack(shares), codes=codes)
+
+    def state(self) -> dict[str, Any]:
+        levels = [known.levels for known in self.vocabularies]
+        return {"levels": levels, "within_set": self.within_set}
+
+
+class _Vocabulary:
+    def __init__(self, levels: list[str]):
+        self.levels = levels
+        self.codes = {level: code for code, level in enumerate(levels, FIRST_LEVEL)}
+        self.last: tuple[np.ndarray, np.ndarray] | None = None
+
+    def lookup(self, levels: np.ndarray) -> np.ndarray:
+        """A table from the input's codes to ours. Its last entry serves the missing code, -1."""
+        last = self.last  # all batches of one input share one array of levels
+        if last is None or last[0] is not levels:
+            codes = [*(self.codes.get(level, UNKNOWN) for level in levels), MISSING]
+            last = self.last = levels, np.array(codes, dtype=np.int32)
+        return last[1]
+
+
+def _by_frequency(levels: np.ndarray, counts: np.ndarray) -> list[str]:
+    kept = np.flatnonzero(counts >= (1 if np.count_nonzero(counts) < _KEEP_ALL_BELOW else 2))
+    ordered = sorted(zip((-counts[kept]).tolist(), levels[kept].tolist(), strict=True))
+    return [level for _, level in ordered]
+
+
+def count_repeats(keys: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """For each element, how many elements of its set have the same key, itself included."""
+    offsets = np.arange(len(sizes), dtype=np.uint64).repeat(sizes) << np.uint64(32)
+    keys = offsets + keys.astype(np.uint64)
+    _, inverse, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    return counts[inverse]

@@ -1,0 +1,61 @@
+"""Dates as numbers: when, at what point of the day, week and year, and how far from the others."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from sksets._data import Store, Table
+from sksets._encoding.kinds.base import KindEncoder, Parts, Rows, Width
+
+_DAY = 86_400.0
+_PERIODS = (_DAY, 7 * _DAY, 365.2425 * _DAY)
+# Each pair of an element's date and a set-level date gives a number. More would drown the rest.
+_MAX_DATE_PAIRS = 16
+
+
+@dataclass
+class DatetimeEncoder(KindEncoder):
+    n_columns: int
+    periods: list[float]  # in seconds
+    within_set: bool  # whether to measure from the set's latest and earliest values
+    n_set_dates: int  # how many set-level dates to measure from
+
+    @classmethod
+    def fit(cls, table: Table, store: Store) -> Self:
+        own, of_sets = (len(t.fields_of("datetime")) for t in (table, store.features))
+        within_set = table is not store.features
+        paired = within_set and own * of_sets <= _MAX_DATE_PAIRS
+        return cls(own, list(_PERIODS), within_set, of_sets if paired else 0)
+
+    @property
+    def width(self) -> Width:
+        per_column = 2 * self.within_set + 1 + 2 * len(self.periods) + self.n_set_dates
+        return Width(raw=self.n_columns * per_column)
+
+    def transform(self, rows: Rows) -> Parts:
+        times, parts = rows.cells.times, []
+        if self.within_set:
+            filled = rows.sizes[rows.sizes > 0]
+            starts = filled.cumsum() - filled
+            for extreme in (np.fmax, np.fmin):
+                parts.append(times - extreme.reduceat(times, starts).repeat(filled, axis=0))
+        parts += [times, *phases(rows.cells.clock, self.periods)]
+        for column in rows.features.times.T[: self.n_set_dates]:
+            parts.append(times - column.repeat(rows.sizes)[:, None])
+        return Parts(raw=np.concatenate(parts, axis=1))
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "n_columns": self.n_columns,
+            "periods": self.periods,
+            "within_set": self.within_set,
+            "n_set_dates": self.n_set_dates,
+        }
+
+
+def phases(clock: np.ndarray, periods: list[float]) -> list[np.ndarray]:
+    """The sine and the cosine of the position in each period."""
+    angles = [clock % period * (2 * np.pi / period) for period in periods]
+    # Rounding keeps sin(pi) at zero, where standardising would magnify its error.
+    return [wave(angle).round(12) for angle in angles for wave in (np.sin, np.cos)]

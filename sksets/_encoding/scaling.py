@@ -1,0 +1,146 @@
+"""Numbers of any scale, with gaps, to values that a network can read."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from sksets._encoding.moments import Moments
+
+_LINEAR_RANGE = 4.0  # standard deviations
+_MAX_EXCESS = 1e6
+_CACHE_CELLS = 2**17
+_KNOTS = 32  # of the piecewise-linear curve from a value to its rank
+_UNIT_VARIANCE = 12**0.5  # of a uniform rank
+# A normal column's quartiles lie 1.35 standard deviations apart. Under half of that is skewed.
+_SKEWED_QUARTILE_RANGE = 0.675
+
+
+class Tails(NamedTuple):
+    """Standard scores are kept within ±`linear_range`, and shrink by logarithm beyond."""
+
+    linear_range: float
+    max_excess: float
+
+    @classmethod
+    def default(cls) -> Self:
+        return cls(_LINEAR_RANGE, _MAX_EXCESS)
+
+    def compress(self, z: np.ndarray) -> np.ndarray:
+        """In place. NaN becomes zero."""
+        outside = np.flatnonzero(~(np.abs(z) <= self.linear_range))
+        if len(outside):
+            tails = z.take(outside)
+            excess = np.minimum(np.abs(tails) - self.linear_range, self.max_excess)
+            tails = np.copysign(self.linear_range + np.log1p(excess), tails)
+            z.put(outside, np.where(np.isnan(tails), 0, tails))
+        return z
+
+    def standardise(self, values: np.ndarray, center: np.ndarray, scale: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):  # what overflows is a tail like any other
+            z = values - center.astype(values.dtype, copy=False)
+            z /= scale.astype(values.dtype, copy=False)
+        return self.compress(z)
+
+
+@dataclass
+class NumberScaler:
+    """Gives standard scores, then ranks for skewed columns, then flags for missing values.
+
+    Columns that are missing together share a flag. So do all that had no gap in training.
+    """
+
+    center: np.ndarray
+    scale: np.ndarray  # infinite for a column with nothing to learn from
+    ranked: list[int]
+    knots: list[np.ndarray]
+    ranks: list[np.ndarray]
+    flags: np.ndarray  # the flag of each column
+    tails: Tails
+
+    @classmethod
+    def fit(cls, moments: Moments, sample: np.ndarray, keep_constant: bool) -> Self:
+        """With `keep_constant`, a column that has not varied yet still passes its values on."""
+        mean, spread = moments.mean[0], moments.spread[0]
+        varies = (moments.low[0] < moments.high[0]) & (spread > 0)
+        unlearned = np.where(mean == 0, 1, np.abs(mean)) if keep_constant else np.inf
+        flags = _shared_flags(moments.count[0], sample)
+        scaler = cls(mean, np.where(varies, spread, unlearned), [], [], [], flags, Tails.default())
+        ordered = np.sort(sample.T, axis=1)
+        for column in np.flatnonzero(varies).tolist():
+            values = ordered[column, : ordered[column].searchsorted(np.nan)]
+            if _is_skewed(values, spread[column]):
+                knots, ranks = _rank_curve(values)
+                scaler.ranked.append(column)
+                scaler.knots.append(knots)
+                scaler.ranks.append(ranks)
+        return scaler
+
+    @property
+    def width(self) -> int:
+        return len(self.center) + len(self.ranked) + int(self.flags.max(initial=-1)) + 1
+
+    def transform(self, values: np.ndarray, out: np.ndarray) -> None:
+        """Fill `out`, which has `width` columns."""
+        n_columns = len(self.center)
+        if not n_columns:
+            return
+        step = max(1, _CACHE_CELLS // n_columns)
+        for start in range(0, len(values), step):
+            rows, target = values[start : start + step], out[start : start + step]
+            rows = rows.astype(np.promote_types(rows.dtype, out.dtype), copy=False)
+            target[:, :n_columns] = self.tails.standardise(rows, self.center, self.scale)
+            for j, column in enumerate(self.ranked):
+                ranks = np.interp(rows[:, column], self.knots[j], self.ranks[j])
+                target[:, n_columns + j] = np.where(np.isfinite(ranks), ranks, 0)
+            flags = target[:, n_columns + len(self.ranked) :]
+            flags[:] = 0
+            if np.isnan(rows.min()):
+                gaps, columns = np.isnan(rows).nonzero()
+                flags[gaps, self.flags[columns]] = 1
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "center": self.center,
+            "scale": self.scale,
+            "ranked": self.ranked,
+            "knots": self.knots,
+            "ranks": self.ranks,
+            "flags": self.flags,
+            "tails": list(self.tails),
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        records: dict[str, Any] = {"tails": Tails(*state["tails"])}
+        return cls(**state | records)
+
+
+def _shared_flags(counts: np.ndarray, sample: np.ndarray) -> np.ndarray:
+    flags: dict[tuple[float, bytes], int] = {}
+    patterns = np.packbits(np.isnan(sample), axis=0).T
+    keys = zip(counts.tolist(), map(np.ndarray.tobytes, patterns), strict=True)
+    return np.array([flags.setdefault(key, len(flags)) for key in keys], dtype=np.int64)
+
+
+def _is_skewed(ordered: np.ndarray, spread: float) -> bool:
+    """Whether a few large values squeeze most others into a sliver of the standard scores."""
+    if not len(ordered):
+        return False
+    low, high = ordered[len(ordered) // 4], ordered[3 * len(ordered) // 4]
+    if low == high:
+        # Mostly one value, so the others decide.
+        ordered = ordered[ordered != low]
+        if not len(ordered):
+            return False
+        low, high = ordered[len(ordered) // 4], ordered[3 * len(ordered) // 4]
+    return bool(low < high and float(high) - float(low) < _SKEWED_QUARTILE_RANGE * spread)
+
+
+def _rank_curve(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def spaced(values: np.ndarray) -> np.ndarray:
+        return values[np.linspace(0, len(values) - 1, _KNOTS).astype(int)]
+
+    knots = np.union1d(spaced(ordered), spaced(np.unique(ordered)))
+    middle = (ordered.searchsorted(knots, "left") + ordered.searchsorted(knots, "right")) / 2
+    return knots.astype(np.float64), (middle / len(ordered) - 0.5) * _UNIT_VARIANCE

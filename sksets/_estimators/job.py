@@ -1,0 +1,41 @@
+"""What identifies a fit, so that processes agree on it and a killed one can resume."""
+
+import copy
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from sksets._training import join_process_group
+
+# These parameters do not shape the result.
+_UNRELATED = ("callbacks", "checkpoint_dir", "verbose", "device", "n_jobs", "compile")
+
+
+class Job:
+    """One estimator with its parameters, fitted on one set of data."""
+
+    def __init__(self, owner: str, params: dict[str, Any], data_digest: str, device: torch.device):
+        self.device, self.folder = device, params["checkpoint_dir"]
+        self.requested_seed = params["random_state"]
+        params = {name: value for name, value in params.items() if name not in _UNRELATED}
+        if isinstance(self.requested_seed, np.random.RandomState):
+            self.requested_seed = int(copy.deepcopy(self.requested_seed).randint(2**31))
+            params["random_state"] = self.requested_seed
+        self.digest = hashlib.sha256(f"{owner}{params}{data_digest}".encode()).hexdigest()
+        self.processes = join_process_group(device)
+        self.processes.check_same_job(self.digest)
+
+    def draw_seed(self) -> int:
+        if self.requested_seed is not None:
+            return int(self.requested_seed)
+        if self.folder is not None:
+            return int(self.digest[:8], 16)  # a resumed fit must hold out the same sets
+        return self.processes.broadcast(int(np.random.default_rng().integers(2**32)))
+
+    def checkpoint(self, first_epoch: int) -> Path | None:
+        if self.folder is None:
+            return None
+        return Path(self.folder) / f"sksets-{self.digest[:24]}-{first_epoch}.pt"

@@ -1,0 +1,30 @@
+"""What inspection may ask of a fitted estimator, beyond its public methods."""
+
+from typing import Any
+
+import numpy as np
+
+from sksets._data import Store
+from sksets._encoding import Encoding
+from sksets._estimators.base import BaseSetTransformer
+from sksets._runtime import FittedModel
+
+
+class Probe:
+    def __init__(self, estimator: BaseSetTransformer):
+        self.estimator = estimator
+
+    @property
+    def encoding(self) -> Encoding:
+        return self.estimator._model.encoding
+
+    def read(self, X: Any) -> Store:
+        """Check the input once, for any number of calls below."""
+        return self.estimator._read(X)
+
+    def raw_predict(self, sets: Store) -> np.ndarray:
+        """(n_sets, n_outputs) log odds, values or embeddings."""
+        return self.estimator._raw_predict(sets)
+
+    def pooling_weights(self, sets: Store) -> list[np.ndarray]:
+        return [w.numpy() for w in self.estimator._infer(FittedModel.pooling_weights, sets)]

@@ -1,0 +1,42 @@
+"""The estimators' networks, their other paths, and their objectives."""
+
+from sksets._model.batch import Chunk, Inputs, SetBatch
+from sksets._model.heap import keep_freed_memory
+from sksets._model.kernel_path import Focus, KernelPath, manhattan, squared_euclidean
+from sksets._model.member_layers import HiddenLinear
+from sksets._model.model import SetModel
+from sksets._model.network import PoolingNetwork
+from sksets._model.objectives import (
+    OBJECTIVES,
+    Classes,
+    Labels,
+    Objective,
+    Quantiles,
+    Rates,
+    Values,
+)
+from sksets._model.spec import Constants, InputShape, NetworkSpec
+
+__all__ = [
+    "OBJECTIVES",
+    "Chunk",
+    "Classes",
+    "Constants",
+    "Focus",
+    "HiddenLinear",
+    "InputShape",
+    "Inputs",
+    "KernelPath",
+    "Labels",
+    "NetworkSpec",
+    "Objective",
+    "PoolingNetwork",
+    "Quantiles",
+    "Rates",
+    "SetBatch",
+    "SetModel",
+    "Values",
+    "keep_freed_memory",
+    "manhattan",
+    "squared_euclidean",
+]

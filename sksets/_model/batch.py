@@ -1,0 +1,74 @@
+"""The tensors that the estimators' networks read.
+
+A batch is cut into buckets of sets of similar size, so that little is padding. A bucket is one
+padded chunk, unless it holds a set too large to process at once.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Inputs(NamedTuple):
+    """Encoded columns, along the last axis."""
+
+    numbers: Tensor
+    codes: Tensor
+
+
+class Chunk(NamedTuple):
+    """Padded elements. Padding repeats a real element, so it is finite and wins no maximum."""
+
+    elements: Inputs  # (B, N, columns)
+    mask: Tensor | None  # (B, N), or None when nothing is padded
+    features: Inputs  # (B, columns)
+
+    @property
+    def shape(self) -> torch.Size:
+        """(B, N)."""
+        return self.elements.numbers.shape[:2]
+
+
+@dataclass
+class SetBatch:
+    """Sets in the order of their buckets."""
+
+    buckets: list[list[Chunk]]
+    sizes: Tensor  # (B,): true sizes, even where only a sample of the elements is present
+    statistics: Tensor  # (B, K)
+    weights: Tensor | None = None  # (members, B): each set's part in each member's loss
+    generator: torch.Generator | None = None  # the source of dropout
+    training: bool = False
+    share: float = 1.0  # of a full batch's gradient
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def micro_batches(self, max_elements: int) -> Iterator[tuple[slice, "SetBatch"]]:
+        """Runs of buckets with at most `max_elements` padded elements, or one larger bucket."""
+        buckets: list[list[Chunk]] = []
+        start = stop = held = 0
+        for chunks in self.buckets:
+            elements = sum(chunk.shape.numel() for chunk in chunks)
+            if buckets and held + elements > max_elements:
+                yield self._micro_batch(buckets, slice(start, stop))
+                buckets, start, held = [], stop, 0
+            buckets.append(chunks)
+            stop, held = stop + chunks[0].shape[0], held + elements
+        yield self._micro_batch(buckets, slice(start, stop)) if start else (slice(None), self)
+
+    def _micro_batch(self, buckets: list[list[Chunk]], rows: slice) -> tuple[slice, "SetBatch"]:
+        weights = None if self.weights is None else self.weights[:, rows]
+        sizes, statistics = self.sizes[rows], self.statistics[rows]
+        return rows, replace(
+            self, buckets=buckets, sizes=sizes, statistics=statistics, weights=weights
+        )
+
+    def dropout(self, x: Tensor, rate: float) -> Tensor:
+        if not self.training or rate == 0:
+            return x
+        keep = torch.empty_like(x).bernoulli_(1 - rate, generator=self.generator)
+        return x * keep.div_(1 - rate)

@@ -1,0 +1,72 @@
+"""The network behind ``architecture="auto"``: all its members in one batched pass."""
+
+import torch
+from torch import Tensor, nn
+
+from sksets._attention import full_precision
+from sksets._model.batch import Chunk, SetBatch
+from sksets._model.member_blocks import FullBlock, InducedBlock, Pool
+from sksets._model.member_layers import FeedForward, HiddenLinear, MemberEmbedding, MemberLinear
+from sksets._model.network import PoolingNetwork
+from sksets._model.spec import NetworkSpec
+
+# Statistics identify a training set, so without dropout the network memorises them.
+_STATISTICS_DROPOUT = 0.5
+
+
+class DefaultNetwork(PoolingNetwork):
+    def __init__(self, spec: NetworkSpec, n_outputs: int, rng: torch.Generator):
+        super().__init__()
+        members, dim = spec.n_estimators, spec.dim_hidden
+        self.spec = spec
+
+        def embeddings(n_levels: list[int]) -> nn.ModuleList:
+            return nn.ModuleList(
+                MemberEmbedding(members, n, 2 * dim, spec.constants, rng) for n in n_levels
+            )
+
+        self.numbers = MemberLinear(members, spec.elements.n_numbers, dim, rng, gain=2.0)
+        self.categories = embeddings(spec.elements.n_levels)
+        self.set_numbers = (
+            MemberLinear(members, spec.features.n_numbers, 2 * dim, rng)
+            if spec.features.n_numbers
+            else None
+        )
+        self.set_categories = embeddings(spec.features.n_levels)
+        self.feed_forward = FeedForward(members, dim, spec.ln, rng)
+        block = InducedBlock if spec.block == "isab" else FullBlock
+        self.blocks = nn.ModuleList(block(spec, rng) for _ in range(spec.num_blocks))
+        self.pool = Pool(spec, rng)
+        self.mix = HiddenLinear(members, (spec.num_seeds + 3) * dim + 1, dim, rng)
+        self.statistics = MemberLinear(members, spec.n_statistics, dim, rng)
+        self.head = FeedForward(members, dim, spec.ln, rng)
+        self.output = MemberLinear(members, dim, n_outputs, rng, gain=0.1)
+
+    def embed(self, chunk: Chunk) -> Tensor:
+        """Categories and set-level features each scale and shift an element's numbers."""
+        terms = [table(chunk.elements.codes[..., j]) for j, table in enumerate(self.categories)]
+        terms += [t(chunk.features.codes[:, j, None]) for j, t in enumerate(self.set_categories)]
+        # Half precision would round the inputs themselves.
+        with full_precision(chunk.elements.numbers.device):
+            h = self.numbers(chunk.elements.numbers[None])
+            if self.set_numbers is not None:
+                terms.append(self.set_numbers(chunk.features.numbers[None, :, None]))
+            if terms:
+                scale, shift = (sum(terms[1:], terms[0]) * len(terms) ** -0.5).chunk(2, -1)
+                h = torch.addcmul(h + shift, h, scale)
+        return self.feed_forward(h)
+
+    def forward(self, batch: SetBatch) -> Tensor:
+        """Each member's outputs, (M, B, n_outputs)."""
+        spec, linear = self.spec, self.spec.constants.linear_sizes
+        pooled = self.pool_batch(batch)
+        with full_precision(pooled.device):
+            relative = batch.sizes[:, None] / spec.typical_size
+            relative = relative.clamp(max=linear) + (relative - linear).relu().log1p()
+            sums = pooled[..., -spec.dim_hidden :] * relative
+            log_sizes = ((batch.sizes[:, None] + 1) / (spec.typical_size + 1)).log()
+            pooled = torch.cat([pooled, sums, log_sizes.expand(len(pooled), -1, -1)], -1)
+            statistics = batch.statistics.expand(len(pooled), -1, -1)
+            h = self.mix(batch.dropout(pooled, spec.dropout))
+            h = h + self.statistics(batch.dropout(statistics, _STATISTICS_DROPOUT))
+            return self.output(self.head(h))

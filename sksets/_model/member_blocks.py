@@ -1,0 +1,131 @@
+"""Pre-norm attention blocks and pooling for the default network, on (M, B, N, D) tensors."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from sksets._attention import Attended, attend_quickly, inducing_weights, read_elements
+from sksets._model.member_layers import FeedForward, HiddenLinear, normalised, uniform
+from sksets._model.spec import NetworkSpec
+
+
+class FullBlock(nn.Module):
+    """Every element attends over its whole set."""
+
+    def __init__(self, spec: NetworkSpec, rng: torch.Generator):
+        super().__init__()
+        members, dim = spec.n_estimators, spec.dim_hidden
+        self.num_heads, self.ln = spec.num_heads, spec.ln
+        self.project = HiddenLinear(members, dim, 3 * dim, rng)
+        self.output = HiddenLinear(members, dim, dim, rng)
+        self.feed_forward = FeedForward(members, dim, spec.ln, rng)
+
+    def forward(self, h: Tensor, mask: Tensor | None) -> Tensor:
+        q, k, v = self.project(normalised(h, self.ln)).flatten(0, 1).chunk(3, -1)
+        mask = None if mask is None else mask.repeat(len(h), 1)
+        attended = attend_quickly(
+            q, k * (h.shape[-1] / self.num_heads) ** -0.5, v, mask, self.num_heads
+        )
+        return self.feed_forward(h + self.output(attended.reshape(h.shape)))
+
+
+class LearnedQueries(nn.Module):
+    """Attention from learned queries that projects no element.
+
+    A query times a key projection is just another learned vector, and values can be projected
+    after they are averaged.
+    """
+
+    def __init__(self, spec: NetworkSpec, count: int, rng: torch.Generator):
+        super().__init__()
+        members, dim, heads = spec.n_estimators, spec.dim_hidden, spec.num_heads
+        self.queries = uniform((members, 1, heads * count, dim), (3 / dim) ** 0.5, rng)
+        self.values = uniform((members, heads, dim, dim // heads), (3 / dim) ** 0.5, rng)
+
+    def scores(self, x: Tensor) -> Tensor:
+        return self.queries @ x.mT  # (M, B, heads * count, N)
+
+    def read(self, x: Tensor, mask: Tensor | None, partial: bool) -> Attended:
+        return read_elements(self.scores(x), x, mask, partial)
+
+    def project(self, averages: Tensor) -> Tensor:
+        by_head = averages.unflatten(2, (self.values.shape[1], -1))
+        return torch.einsum("mbhid,mhde->mbihe", by_head, self.values).flatten(-2)
+
+
+class InducedBlock(nn.Module):
+    """Elements interact through a few inducing points."""
+
+    def __init__(self, spec: NetworkSpec, rng: torch.Generator):
+        super().__init__()
+        members, dim = spec.n_estimators, spec.dim_hidden
+        self.num_heads, self.ln = spec.num_heads, spec.ln
+        self.reader = LearnedQueries(spec, spec.num_inds, rng)
+        self.points = uniform((members, 1, spec.num_inds, dim), 1.0, rng)
+        self.point_feed_forward = FeedForward(members, dim, spec.ln, rng)
+        self.keys_and_values = HiddenLinear(members, dim, 2 * dim, rng)
+        self.query = uniform((members, dim, spec.num_heads, dim // spec.num_heads), dim**-0.5, rng)
+        self.output = uniform((members, spec.num_heads, dim // spec.num_heads, dim), dim**-0.5, rng)
+        self.feed_forward = FeedForward(members, dim, spec.ln, rng)
+
+    def forward(self, h: Tensor, mask: Tensor | None) -> Tensor:
+        x = normalised(h, self.ln)
+        return self._write(h, x, self.summarise(self.reader.read(x, mask, False).values))
+
+    def read(self, h: Tensor, mask: Tensor | None, partial: bool) -> Attended:
+        return self.reader.read(normalised(h, self.ln), mask, partial)
+
+    def summarise(self, averages: Tensor) -> tuple[Tensor, Tensor]:
+        """Keys and values, with the elements' query and output maps folded into them."""
+        points = self.point_feed_forward(self.points + self.reader.project(averages))
+        projected = self.keys_and_values(normalised(points, self.ln))
+        keys, values = projected.unflatten(-1, (2, self.num_heads, -1)).unbind(-3)
+        keys = torch.einsum("mbihe,mdhe->mbhid", keys, self.query * keys.shape[-1] ** -0.5)
+        values = torch.einsum("mbihe,mhed->mbhid", values, self.output)
+        return keys.flatten(2, 3), values.flatten(2, 3)
+
+    def write(self, h: Tensor, summary: tuple[Tensor, Tensor]) -> Tensor:
+        return self._write(h, normalised(h, self.ln), summary)
+
+    def _write(self, h: Tensor, x: Tensor, summary: tuple[Tensor, Tensor]) -> Tensor:
+        keys, values = summary
+        return self.feed_forward(h + inducing_weights(keys @ x.mT, self.num_heads).mT @ values)
+
+
+class _PoolPart(NamedTuple):
+    attended: Attended
+    mean: Tensor
+    maximum: Tensor
+    size: int
+
+    def merged(self, other: "_PoolPart") -> "_PoolPart":
+        size = self.size + other.size
+        mean = self.mean.lerp(other.mean, other.size / size)
+        maximum = self.maximum.maximum(other.maximum)
+        return _PoolPart(self.attended.merged(other.attended), mean, maximum, size)
+
+
+class Pool(nn.Module):
+    """Attention pooling beside the mean and the maximum: (M, B, (num_seeds + 2) * D)."""
+
+    def __init__(self, spec: NetworkSpec, rng: torch.Generator):
+        super().__init__()
+        self.ln = spec.ln
+        self.reader = LearnedQueries(spec, spec.num_seeds, rng)
+
+    def scores(self, h: Tensor) -> Tensor:
+        return self.reader.scores(normalised(h, self.ln))
+
+    def read(self, h: Tensor, mask: Tensor | None, partial: bool) -> _PoolPart:
+        if mask is None:
+            mean = h.mean(2)
+        else:
+            mean = (h * mask[..., None]).sum(2) / mask.sum(1, keepdim=True)
+        attended = self.reader.read(normalised(h, self.ln), mask, partial)
+        return _PoolPart(attended, mean, h.max(2).values, h.shape[2])
+
+    def finish(self, part: _PoolPart) -> Tensor:
+        _, mean, maximum, _ = part
+        attended = self.reader.project(part.attended.values)
+        return torch.cat([attended.flatten(2).to(mean.dtype), maximum, mean], -1)

@@ -1,0 +1,61 @@
+"""The one torch module of a fitted estimator."""
+
+import torch
+from torch import Tensor, nn
+
+from sksets._attention import full_precision
+from sksets._model.batch import SetBatch
+from sksets._model.default_network import DefaultNetwork
+from sksets._model.kernel_path import KernelPath
+from sksets._model.member_layers import MemberLinear
+from sksets._model.paper_network import PaperEnsemble
+from sksets._model.spec import NetworkSpec
+
+
+class SetModel(nn.Module):
+    """An ensemble of networks, a kernel path, and the weight that joins them.
+
+    Outputs are departures from the best constant prediction.
+    """
+
+    network_weight: Tensor
+    embedding_center: Tensor
+    embedding_scale: Tensor
+
+    def __init__(self, spec: NetworkSpec, seed: int):
+        super().__init__()
+        rng = torch.Generator().manual_seed(seed)
+        self.spec = spec
+        width = spec.n_components or spec.n_outputs
+        network = PaperEnsemble if spec.architecture == "paper" else DefaultNetwork
+        self.network: PaperEnsemble | DefaultNetwork = network(spec, width, rng)
+        # Members share the readout, which keeps their embeddings in one space.
+        self.readout = MemberLinear(1, width, spec.n_outputs, rng) if spec.n_components else None
+        self.kernel = KernelPath(spec.n_statistics, spec.n_outputs)
+        self.register_buffer("network_weight", torch.ones(()).float())
+        self.register_buffer("embedding_center", torch.zeros(spec.n_components or 0).float())
+        self.register_buffer("embedding_scale", torch.ones(()).float())
+        for parameter in self.parameters():  # whatever torch's default type is
+            parameter.data = parameter.data.float()
+
+    def forward(self, batch: SetBatch) -> Tensor:
+        """Each member's outputs, (M, B, n_outputs): what training sees."""
+        outputs = self.network(batch)
+        with full_precision(outputs.device):
+            return outputs if self.readout is None else self.readout(outputs[None])[0]
+
+    def predict(self, batch: SetBatch) -> Tensor:
+        """The blended outputs, (B, n_outputs), in float64."""
+        members = self(batch).mean(0)
+        with full_precision(members.device):
+            return self.network_weight * members + self.kernel(batch.statistics)
+
+    def embed(self, batch: SetBatch) -> Tensor:
+        """The embedding, (B, n_components)."""
+        return (self.network(batch).mean(0) - self.embedding_center) / self.embedding_scale
+
+    def set_blend(self, network_weight: float, kernel: KernelPath | None = None) -> None:
+        if kernel is None:
+            kernel = KernelPath(self.spec.n_statistics, self.spec.n_outputs)
+        self.kernel = kernel.to(self.network_weight.device)
+        self.network_weight.fill_(network_weight)

@@ -1,0 +1,212 @@
+"""What a model's outputs mean, and what a wrong one costs.
+
+An output of zero is the best constant prediction, so that training starts there and shrinking
+the outputs moves towards it.
+"""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+_MAX_LOG_RATE = 30.0  # its exponential is still far from overflowing
+_CONSTANT_SCALE = 1e-15
+
+
+class Objective(nn.Module):
+    """A skorch criterion. Outputs are (..., n_sets, n_outputs)."""
+
+    kind: ClassVar[str]
+    base: Tensor
+
+    def __init__(self, base: np.ndarray, **arrays: np.ndarray):
+        super().__init__()
+        for name, values in {"base": base, **arrays}.items():
+            self.register_buffer(name, torch.tensor(values, dtype=torch.float64))
+
+    def forward(self, outputs: Tensor, y: Tensor) -> Tensor:
+        return self.losses(outputs, y).mean()
+
+    def losses(self, outputs: Tensor, y: Tensor) -> Tensor:
+        """One loss per set."""
+        raise NotImplementedError
+
+    def response(self, outputs: Tensor) -> Tensor:
+        """Probabilities, or values in the target's units."""
+        raise NotImplementedError
+
+    def kernel_target(self, y: Tensor) -> Tensor:
+        """The (n_sets, n_outputs) values that the kernel path regresses on."""
+        raise NotImplementedError
+
+    def negative_log_likelihood(self, mean_loss: Tensor) -> Tensor:
+        """The negative log-likelihood per set that a mean loss stands for."""
+        return mean_loss
+
+    def expect_variation(self) -> None:
+        """Prepare for later targets that vary where those so far were constant."""
+
+    def scores(self, outputs: Tensor) -> Tensor:
+        return outputs + self.base.to(outputs)
+
+    def state(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        return {name: buffer.cpu().numpy() for name, buffer in self.named_buffers()}
+
+
+class Classes(Objective):
+    """One class per set, given as its index."""
+
+    kind = "classes"
+
+    @classmethod
+    def fit(cls, y: np.ndarray, weights: np.ndarray, n_classes: int) -> "Classes":
+        return cls(np.log(_smoothed(np.bincount(y, weights, n_classes) / weights.sum(), len(y))))
+
+    def losses(self, outputs: Tensor, y: Tensor) -> Tensor:
+        index = y.expand(outputs.shape[:-1])[..., None]
+        return -self.scores(outputs).log_softmax(-1).gather(-1, index)[..., 0]
+
+    def response(self, outputs: Tensor) -> Tensor:
+        return self.scores(outputs).softmax(-1)
+
+    def kernel_target(self, y: Tensor) -> Tensor:
+        return functional.one_hot(y, len(self.base)).double()
+
+
+class Labels(Objective):
+    """Any number of labels per set, given as zeros and ones."""
+
+    kind = "labels"
+    label_weights: Tensor  # (2, n_labels): the weights of an absent and of a present label
+
+    @classmethod
+    def fit(cls, y: np.ndarray, weights: np.ndarray, label_weights: np.ndarray) -> "Labels":
+        rate = np.average(y, axis=0, weights=weights)
+        absent, present = _smoothed(np.stack([1 - rate, rate]) * label_weights, len(y))
+        return cls(np.log(present / absent), label_weights=label_weights)
+
+    def losses(self, outputs: Tensor, y: Tensor) -> Tensor:
+        scores = self.scores(outputs)
+        absent, present = self.label_weights.to(scores)
+        is_present = y.bool()
+        losses = functional.softplus(scores.where(~is_present, -scores))
+        return (losses * present.where(is_present, absent)).mean(-1)
+
+    def response(self, outputs: Tensor) -> Tensor:
+        return self.scores(outputs).sigmoid()
+
+    def kernel_target(self, y: Tensor) -> Tensor:
+        return y.double()
+
+    def negative_log_likelihood(self, mean_loss: Tensor) -> Tensor:
+        return mean_loss * len(self.base)
+
+
+class Values(Objective):
+    """Numbers of any scale, under the squared error."""
+
+    kind = "values"
+    scale: Tensor
+
+    @classmethod
+    def fit(cls, y: np.ndarray, weights: np.ndarray, min_scale: float = 0) -> "Values":
+        unit = _magnitude(y)
+        mean = np.average(y / unit, axis=0, weights=weights)
+        spread = np.sqrt(np.average((y / unit - mean) ** 2, axis=0, weights=weights))
+        return cls(mean * unit, scale=np.maximum(_positive(spread) * unit, min_scale))
+
+    def losses(self, outputs: Tensor, y: Tensor) -> Tensor:
+        return (self.kernel_target(y).to(outputs) - outputs).square().mean(-1)
+
+    def response(self, outputs: Tensor) -> Tensor:
+        return self.base.to(outputs.device) + outputs * self.scale.to(outputs.device)
+
+    def kernel_target(self, y: Tensor) -> Tensor:
+        return (y - self.base) / self.scale
+
+    def expect_variation(self) -> None:
+        magnitude = self.base.abs().where(self.base != 0, 1)
+        self.scale = self.scale.where(self.scale > 2 * _CONSTANT_SCALE * magnitude, magnitude)
+
+    def negative_log_likelihood(self, mean_loss: Tensor) -> Tensor:
+        # The noise level is unknown, and profiling it out leaves the logarithm of the loss.
+        return (mean_loss.clamp(min=0) + 1e-12).log() / 2
+
+
+class Quantiles(Values):
+    """Numbers under the pinball loss, doubled so that the median's is the absolute error."""
+
+    kind = "quantiles"
+    quantile: Tensor
+
+    @classmethod
+    def fit(cls, y: np.ndarray, weights: np.ndarray, quantile: float = 0.5) -> "Quantiles":
+        order = np.argsort(y, axis=0)
+        below = (weights[order].cumsum(0) < quantile * weights.sum()).sum(0)
+        columns = np.arange(y.shape[1])
+        base = y[order[np.minimum(below, len(y) - 1), columns], columns]
+        unit = _magnitude(y)
+        # The median distance, unlike the mean, survives the outliers this loss is chosen for.
+        distances = np.ma.masked_equal(np.abs(y / unit - base / unit), 0)
+        # For normal data, 1.5 times that median is about the standard deviation.
+        spread = 1.5 * np.ma.filled(np.ma.median(distances, axis=0), 0)
+        return cls(base, scale=_positive(spread) * unit, quantile=np.array([quantile]))
+
+    def losses(self, outputs: Tensor, y: Tensor) -> Tensor:
+        errors = self.kernel_target(y).to(outputs) - outputs
+        return (errors.abs() + (2 * self.quantile.to(outputs) - 1) * errors).mean(-1)
+
+    def negative_log_likelihood(self, mean_loss: Tensor) -> Tensor:
+        return 2 * super().negative_log_likelihood(mean_loss)
+
+
+class Rates(Values):
+    """Counts or rates under the Poisson deviance. Outputs are logarithms of a ratio to the mean."""
+
+    kind = "rates"
+    max_log_rate: Tensor
+
+    @classmethod
+    def fit(cls, y: np.ndarray, weights: np.ndarray) -> "Rates":  # type: ignore[override]
+        mean = Values.fit(y, weights).base.numpy()
+        return cls(np.zeros_like(mean), scale=mean, max_log_rate=np.array([_MAX_LOG_RATE]))
+
+    def losses(self, outputs: Tensor, y: Tensor) -> Tensor:
+        ratio = (y / self.scale).to(outputs)
+        # Past the limit, the exponential goes on as a straight line.
+        limited = outputs.clamp(max=self.max_log_rate.to(outputs))
+        rate = limited.exp() * (1 + outputs - limited)
+        return 2 * (rate - ratio * (outputs + 1) + ratio.xlogy(ratio)).mean(-1)
+
+    def response(self, outputs: Tensor) -> Tensor:
+        limit = self.max_log_rate.to(outputs)
+        return super().response(outputs.clamp(-limit, limit).exp())
+
+    def kernel_target(self, y: Tensor) -> Tensor:
+        return (y / self.scale + 0.25).log()  # the offset keeps zeros near the other values
+
+    def expect_variation(self) -> None:
+        pass  # the scale is the mean, not a spread
+
+
+OBJECTIVES: dict[str, type[Objective]] = {
+    objective.kind: objective for objective in (Classes, Labels, Values, Quantiles, Rates)
+}
+
+
+def _smoothed(rates: np.ndarray, n_sets: int) -> np.ndarray:
+    """Give what was never seen the rate of a tenth of a set."""
+    return np.where(rates > 0, rates, 0.1 / (n_sets + 1))
+
+
+def _magnitude(y: np.ndarray) -> np.ndarray:
+    largest = np.abs(y).max(0).astype(np.float64)
+    return np.where(largest > 0, largest, 1)
+
+
+def _positive(relative_spread: np.ndarray) -> np.ndarray:
+    # A constant target gets a scale so small that it is predicted as that constant.
+    return np.maximum(relative_spread, _CONSTANT_SCALE)

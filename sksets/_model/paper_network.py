@@ -1,0 +1,86 @@
+"""The network behind ``architecture="paper"``."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from sksets._attention import full_precision
+from sksets._model.batch import Chunk, SetBatch
+from sksets._model.folded_blocks import FoldedISAB, FoldedPMA, FoldedSAB
+from sksets._model.member_layers import MemberEmbedding
+from sksets._model.network import PoolingNetwork
+from sksets._model.spec import NetworkSpec
+from sksets.nn import ISAB, PMA, SAB
+
+
+class PaperNetwork(PoolingNetwork):
+    """`SetTransformer`, under the same weight names, reading encoded columns."""
+
+    def __init__(self, spec: NetworkSpec, n_outputs: int, rng: torch.Generator):
+        super().__init__()
+        dim, heads, ln = spec.dim_hidden, spec.num_heads, spec.ln
+        self.spec, category_width = spec, spec.constants.paper_category_width
+        n_levels = [*spec.elements.n_levels, *spec.features.n_levels]
+        dim_input = (
+            spec.elements.n_numbers + spec.features.n_numbers + category_width * len(n_levels)
+        )
+        # On the meta device, torch's own initialisation draws nothing from the global generator.
+        with torch.device("meta"):
+            self.blocks = nn.ModuleList(
+                FoldedISAB(width, dim, heads, spec.num_inds, ln)
+                if spec.block == "isab"
+                else FoldedSAB(width, dim, heads, ln)
+                for width in [dim_input] + [dim] * (spec.num_blocks - 1)
+            )
+            self.pool = FoldedPMA(dim, heads, spec.num_seeds, ln)
+            self.seed_block = SAB(dim, dim, heads, ln) if spec.num_seeds > 1 else nn.Identity()
+            self.head = nn.Linear(spec.num_seeds * dim, n_outputs)
+        self.to_empty(device="cpu")
+        for module in self.modules():
+            _initialise(module, rng)
+        self.categories = nn.ModuleList(
+            MemberEmbedding(1, n, category_width, spec.constants, rng) for n in n_levels
+        )
+
+    def embed(self, chunk: Chunk) -> Tensor:
+        if not self.categories and not self.spec.features.n_numbers:
+            return chunk.elements.numbers
+        codes = [*chunk.elements.codes.unbind(-1), *chunk.features.codes[:, None].unbind(-1)]
+        parts = [table(column)[0] for table, column in zip(self.categories, codes, strict=True)]
+        parts = [chunk.elements.numbers, chunk.features.numbers[:, None], *parts]
+        return torch.cat([part.expand(*chunk.shape, -1) for part in parts], -1)
+
+    def forward(self, batch: SetBatch) -> Tensor:
+        pooled = self.pool_batch(batch)
+        with full_precision(pooled.device):
+            seeds = self.seed_block(pooled.unflatten(1, (self.spec.num_seeds, -1)))
+            return self.head(batch.dropout(seeds.flatten(1), self.spec.dropout))
+
+
+class PaperEnsemble(nn.Module):
+    """Published networks that share each batch."""
+
+    def __init__(self, spec: NetworkSpec, n_outputs: int, rng: torch.Generator):
+        super().__init__()
+        self.members: Sequence[PaperNetwork] = nn.ModuleList(  # type: ignore[assignment]
+            PaperNetwork(spec, n_outputs, rng) for _ in range(spec.n_estimators)
+        )
+
+    def forward(self, batch: SetBatch) -> Tensor:
+        return torch.stack([member(batch) for member in self.members])
+
+    def pooling_weights(self, chunks: Sequence[Chunk]) -> Tensor:
+        return torch.stack([member.pooling_weights(chunks) for member in self.members]).mean(0)
+
+
+def _initialise(module: nn.Module, rng: torch.Generator) -> None:
+    """The published initial distributions, drawn from `rng`."""
+    if isinstance(module, nn.Linear):
+        bound = module.in_features**-0.5
+        for parameter in module.parameters():
+            nn.init.uniform_(parameter, -bound, bound, generator=rng)
+    elif isinstance(module, nn.LayerNorm):
+        module.reset_parameters()
+    elif isinstance(module, ISAB | PMA):
+        nn.init.xavier_uniform_(module.I if isinstance(module, ISAB) else module.S, generator=rng)

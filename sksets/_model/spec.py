@@ -1,0 +1,54 @@
+"""Everything needed to rebuild a network, as plain values."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+# Sums grow linearly up to this many typical sizes and by logarithm beyond, so that one huge set
+# cannot swamp a batch.
+_LINEAR_SIZES = 8.0
+# A larger embedding table would dominate the optimizer's time, so it is stored narrower.
+_MAX_TABLE_ENTRIES, _MIN_TABLE_WIDTH = 2**20, 8
+_PAPER_CATEGORY_WIDTH = 16
+
+
+class InputShape(NamedTuple):
+    """The encoded columns of the elements, or of the set-level features."""
+
+    n_numbers: int
+    n_levels: list[int]
+
+
+class Constants(NamedTuple):
+    """Numbers that shape the networks but are no parameters. Each model stores its own."""
+
+    linear_sizes: float
+    max_table_entries: int
+    min_table_width: int
+    paper_category_width: int
+
+    @classmethod
+    def default(cls) -> "Constants":
+        return cls(_LINEAR_SIZES, _MAX_TABLE_ENTRIES, _MIN_TABLE_WIDTH, _PAPER_CATEGORY_WIDTH)
+
+
+@dataclass(frozen=True)
+class NetworkSpec:
+    # Choices
+    architecture: str
+    block: str
+    dim_hidden: int
+    num_heads: int
+    num_blocks: int
+    num_inds: int
+    num_seeds: int
+    ln: bool
+    dropout: float
+    n_estimators: int
+    constants: Constants
+    # Shapes of the data
+    elements: InputShape
+    features: InputShape
+    n_statistics: int
+    n_outputs: int
+    typical_size: float
+    n_components: int | None = None  # the width of an embedding before the outputs

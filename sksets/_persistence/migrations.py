@@ -1,0 +1,106 @@
+"""One function per format version, which turns an estimator's state into that of the next.
+
+The numbers here are those that the older format left implicit. They are history: never replace
+them by the constants that new fits use.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sksets._data import FEATURES, upgrade_schema_1
+
+State = dict[str, Any]
+
+
+def _from_1(state: State) -> State:
+    model, attributes = state["model"], state["attributes"]
+    if model is None:
+        return state
+    if "target_type_" in attributes:
+        signature = {"n_waves": 256, "band": [0.5, 4.0], "n_set_waves": 8}
+        attributes = attributes | {"_signature": signature}
+    schema, spec, objective = upgrade_schema_1(model["schema"]), model["spec"], model["objective"]
+    spec = spec | {
+        "elements": {"n_numbers": spec["n_numbers"], "n_levels": spec["n_levels"]},
+        "features": {"n_numbers": spec["n_set_numbers"], "n_levels": spec["n_set_levels"]},
+        "constants": {
+            "linear_sizes": 8.0,
+            "max_table_entries": 2**20,
+            "min_table_width": 8,
+            "paper_category_width": 16,
+        },
+    }
+    if objective["kind"] == "rates":
+        objective = objective | {
+            "settings": objective["settings"] | {"max_log_rate": np.array([30.0])}
+        }
+    encoding = _encoding_from_1(model["encoding"], schema["columns"])
+    changed = {"schema": schema, "spec": spec, "objective": objective, "encoding": encoding}
+    return state | {"attributes": attributes, "model": model | changed}
+
+
+def _encoding_from_1(old: State, columns: list[State]) -> State:
+    tails = [4.0, 1e6]
+
+    def count(of_elements: bool, *kinds: str) -> int:
+        return sum(c["kind"] in kinds and (c["table"] != FEATURES) == of_elements for c in columns)
+
+    def table(of_elements: bool, prefix: str) -> State:
+        n_dates, n_set_dates = count(of_elements, "datetime"), count(False, "datetime")
+        kinds: dict[str, State] = {
+            "number": {"n_columns": count(of_elements, "number", "duration")},
+            "datetime": {
+                "n_columns": n_dates,
+                "periods": [86_400.0, 7 * 86_400.0, 365.2425 * 86_400.0],
+                "within_set": of_elements,
+                "n_set_dates": n_set_dates if of_elements and n_dates * n_set_dates <= 16 else 0,
+            },
+            "category": {
+                "levels": [vocabulary["levels"] for vocabulary in old[f"{prefix}vocabularies"]],
+                "within_set": of_elements,
+            },
+        }
+        return {
+            "kinds": {k: v for k, v in kinds.items() if v.get("n_columns") or v.get("levels")},
+            "scaler": old[f"{prefix}scaler"] | {"tails": tails},
+            "level_scales": old["level_scales"] if of_elements else [],
+            "counts_rows": of_elements and old["counts_rows"],
+            "has_null": of_elements,
+        }
+
+    statistics = summaries = old["summaries"]
+    if summaries is not None:
+        n_levels = summaries["n_levels"] + summaries["n_set_levels"]
+        statistics = {key: summaries[key] for key in ("kept", "center", "scale")} | {
+            "counted_levels": [min(n, 2048 // len(n_levels)) for n in n_levels],
+            "profiles": [
+                profile | {"n_levels": min(n_levels[profile["category"]], 128)}
+                for profile in summaries["profiles"]
+            ],
+            "tilt": 3.0,
+            "min_variance": 1e-11,
+            "tails": tails,
+        }
+    return {"elements": table(True, ""), "features": table(False, "set_"), "statistics": statistics}
+
+
+_MIGRATIONS: list[Callable[[State], State]] = [_from_1]
+FORMAT_VERSION = len(_MIGRATIONS) + 1
+
+
+def check_version(version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"This model is stored in format {version}, which is newer than format "
+            f"{FORMAT_VERSION}, the latest that this sksets reads. Upgrade sksets."
+        )
+
+
+def migrate(state: State) -> State:
+    """Bring ``{"format", "attributes", "model"}`` to the current format."""
+    check_version(state["format"])
+    for migration in _MIGRATIONS[state["format"] - 1 :]:
+        state = migration(state)
+    return state | {"format": FORMAT_VERSION}

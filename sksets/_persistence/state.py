@@ -1,0 +1,75 @@
+"""A fitted model as dicts, lists, scalars and numpy arrays: what files and pickles both hold.
+
+Whoever changes this form, or what is computed from it, adds a migration in `migrations.py`.
+"""
+
+from typing import Any
+
+import torch
+
+from sksets._data import Schema
+from sksets._encoding import Encoding
+from sksets._model import OBJECTIVES, Constants, InputShape, NetworkSpec, SetModel
+from sksets._runtime import FittedModel, ordinary_torch
+
+_SPEC_KEYS = (
+    "architecture",
+    "block",
+    "dim_hidden",
+    "num_heads",
+    "num_blocks",
+    "num_inds",
+    "num_seeds",
+    "ln",
+    "dropout",
+    "n_estimators",
+    "n_statistics",
+    "n_outputs",
+    "typical_size",
+    "n_components",
+)
+_SPEC_RECORDS = {"constants": Constants, "elements": InputShape, "features": InputShape}
+
+
+def model_state(model: FittedModel) -> dict[str, Any]:
+    spec = model.module.spec
+    return {
+        "schema": model.schema.state(),
+        "encoding": model.encoding.state(),
+        "spec": {key: getattr(spec, key) for key in _SPEC_KEYS}
+        | {key: getattr(spec, key)._asdict() for key in _SPEC_RECORDS},
+        "weights": {name: t.cpu().numpy() for name, t in model.module.state_dict().items()},
+        "objective": {"kind": model.objective.kind, "settings": model.objective.state()},
+        "recipe": dict(model.recipe),
+        "seed": model.seed,
+        "history": plain_history(model.history),
+    }
+
+
+def model_from_state(state: dict[str, Any], device: torch.device) -> FittedModel:
+    spec = NetworkSpec(
+        **{key: state["spec"][key] for key in _SPEC_KEYS},
+        **{key: record(**state["spec"][key]) for key, record in _SPEC_RECORDS.items()},
+    )
+    with ordinary_torch():
+        module = SetModel(spec, state["seed"])
+        module.load_state_dict({name: torch.tensor(v) for name, v in state["weights"].items()})
+        objective = OBJECTIVES[state["objective"]["kind"]](**state["objective"]["settings"])
+        return FittedModel(
+            Schema.from_state(state["schema"]),
+            Encoding.from_state(state["encoding"]),
+            module.to(device).eval(),
+            objective.to(device),
+            state["recipe"],
+            state["seed"],
+            state["history"],
+        )
+
+
+def plain_history(value: Any) -> Any:
+    """A history with its tensors and numpy values, which callbacks may record, as Python's."""
+    if isinstance(value, dict):
+        return {key: plain_history(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain_history(item) for item in value]
+    return value.tolist() if hasattr(value, "tolist") else value

@@ -1,0 +1,25 @@
+"""Running a model: the hardware, batches of tensors, and the fitted model. No training here."""
+
+from sksets._runtime.buckets import Limits, check_full_attention
+from sksets._runtime.fitted import FittedModel
+from sksets._runtime.hardware import (
+    has_fast_bfloat16,
+    ordinary_torch,
+    resolve_device,
+    send,
+    threads,
+)
+from sksets._runtime.sources import Source, make_source
+
+__all__ = [
+    "FittedModel",
+    "Limits",
+    "Source",
+    "check_full_attention",
+    "has_fast_bfloat16",
+    "make_source",
+    "ordinary_torch",
+    "resolve_device",
+    "send",
+    "threads",
+]
