@@ -2,37 +2,52 @@
 
 from sksets._data.checks.schema import Column, Schema, upgrade_schema_1
 from sksets._data.checks.targets import check_target_alignment
+from sksets._data.checks.warning import DataWarning
 from sksets._data.formats.atomic import replacing
 from sksets._data.grouping import group_sets
+from sksets._data.labelling import future_targets
+from sksets._data.readers.times import read_duration
 from sksets._data.reading import read_for_fit, read_for_predict, read_sets
 from sksets._data.set_array import SetArray, as_set_array
+from sksets._data.store.ages import Clock, as_moments, elapsed, span
 from sksets._data.store.cells import Cells
 from sksets._data.store.derived import permute_column, subsets
-from sksets._data.store.hashing import fingerprints, hash_rows
-from sksets._data.store.store import FEATURES, Store
-from sksets._data.store.table import Table
-from sksets._data.transforming import densify, element_table, with_elements
+from sksets._data.store.hashing import fingerprints, hash_rows, hash_values
+from sksets._data.store.store import ELEMENTS, FEATURES, Store
+from sksets._data.store.table import Table, expand
+from sksets._data.transforming import densify, element_table, rows_to_transform, with_elements
 
 __all__ = [
+    "ELEMENTS",
     "FEATURES",
     "Cells",
+    "Clock",
     "Column",
+    "DataWarning",
     "Schema",
     "SetArray",
     "Store",
     "Table",
+    "as_moments",
     "as_set_array",
     "check_target_alignment",
     "densify",
+    "elapsed",
     "element_table",
+    "expand",
     "fingerprints",
+    "future_targets",
     "group_sets",
     "hash_rows",
+    "hash_values",
     "permute_column",
+    "read_duration",
     "read_for_fit",
     "read_for_predict",
     "read_sets",
     "replacing",
+    "rows_to_transform",
+    "span",
     "subsets",
     "upgrade_schema_1",
     "with_elements",

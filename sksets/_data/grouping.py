@@ -1,4 +1,4 @@
-"""From a long table, and a table with one row per set, to X and y."""
+"""From long tables, and a table with one row per set, to X and y."""
 
 from collections.abc import Hashable
 from dataclasses import replace
@@ -7,35 +7,75 @@ from typing import Any, overload
 import numpy as np
 import pandas as pd
 
+from sksets._data.checks.histories import warn_of_cutoff_in_key, warn_of_later_dates
 from sksets._data.checks.limits import check_column_count
 from sksets._data.checks.values import check_values
-from sksets._data.readers.frames import check_distinct, is_frame, open_frame, row_labels, to_series
-from sksets._data.readers.keys import arrange, match_keys, read_keys, stored_labels
-from sksets._data.readers.lists import read_named
+from sksets._data.readers.columns import read_column
+from sksets._data.readers.frames import check_distinct, column_order, row_labels, to_series
+from sksets._data.readers.joining import Join, join_at_cutoffs, join_whole
+from sksets._data.readers.keys import stored_labels
+from sksets._data.readers.per_set import read_groups, target_values, value_per_key
+from sksets._data.readers.sources import (
+    Source,
+    is_list,
+    listed_labels,
+    one_label,
+    open_elements,
+    open_source,
+)
+from sksets._data.readers.times import as_index
 from sksets._data.set_array import SetArray, as_set_array
-from sksets._data.store.field import pack
-from sksets._data.store.store import Store
-
-Columns = dict[Hashable, Any]
+from sksets._data.store.ages import span
+from sksets._data.store.field import Field, pack
+from sksets._data.store.store import FEATURES, Store, feature_table
 
 
 @overload
 def group_sets(
-    elements: Any, by: Any, *, sets: Any = None, target: None = None, drop: Any = None
+    elements: Any,
+    by: Any,
+    *,
+    sets: Any = None,
+    target: None = None,
+    drop: Any = None,
+    time: Any = None,
+    cutoff: Any = None,
+    window: Any = None,
+    groups: Any = None,
 ) -> SetArray: ...
 @overload
 def group_sets(
-    elements: Any, by: Any, *, sets: Any = None, target: str | int | list[Any], drop: Any = None
+    elements: Any,
+    by: Any,
+    *,
+    sets: Any = None,
+    target: str | int | list[Any],
+    drop: Any = None,
+    time: Any = None,
+    cutoff: Any = None,
+    window: Any = None,
+    groups: Any = None,
 ) -> tuple[SetArray, np.ndarray]: ...
 def group_sets(
-    elements: Any, by: Any, *, sets: Any = None, target: Any = None, drop: Any = None
+    elements: Any,
+    by: Any,
+    *,
+    sets: Any = None,
+    target: Any = None,
+    drop: Any = None,
+    time: Any = None,
+    cutoff: Any = None,
+    window: Any = None,
+    groups: Any = None,
 ) -> SetArray | tuple[SetArray, np.ndarray]:
-    """Group the rows of a long table into sets.
+    """Group the rows of one or several long tables into sets.
 
     Parameters
     ----------
-    elements : pandas, polars or pyarrow table
-        One row per element, in any order. Within a set, elements keep the table's order.
+    elements : pandas, polars or pyarrow table, or dict of them
+        One row per element, in any order. Within a set, elements keep the table's order, or with
+        `time` ascend in time. In a dict, each table has the key, and its columns are called
+        ``"table.column"``.
     by : str or list of str
         The key columns, which say what set a row belongs to. They are not features.
     sets : pandas, polars or pyarrow table, default=None
@@ -43,14 +83,26 @@ def group_sets(
         those without elements, and its other columns become set-level features. Without it,
         sets come in order of first appearance.
     target : str or list of str, default=None
-        Columns of either table to return as ``y``. They are not features.
+        Columns of any table to return as ``y``. They are not features.
     drop : str or list of str, default=None
-        Columns of either table to leave out.
+        Columns of any table to leave out.
+    time : str or dict, default=None
+        The column that dates each row, with timestamps or numbers. A dict names it for each
+        table, with None for a table that has none. Models read a row's age, not its date.
+    cutoff : str, timestamp or number, default=None
+        A column of `sets`, or one moment for all. A set holds its key's rows strictly before it,
+        so `sets` may have a key once per cutoff. Rows of other keys are ignored. Without `sets`,
+        the keys seen before the cutoff become the sets.
+    window : str, timedelta or number, default=None
+        Keep only the rows at or after cutoff minus window, such as ``"365D"``.
+    groups : str, default=None
+        A column that says which sets belong together, and so are never split between training
+        and validation. It is no feature. With `cutoff`, it defaults to the key.
 
     Returns
     -------
     X : SetArray
-        The sets, with their keys in ``X.ids``.
+        The sets, with their keys, and any cutoffs, in ``X.ids``.
     y : ndarray of shape (n_sets,) or (n_sets, n_targets)
         Only when ``target`` is given. It is 2-D when ``target`` is a list.
 
@@ -65,92 +117,45 @@ def group_sets(
     >>> X, y = group_sets(orders, by="customer", sets=customers, target="churned")
     >>> X.columns, X.sizes.tolist(), y.tolist()
     (['amount', 'age'], [1, 2, 0], [0, 0, 1])
+    >>> orders["at"] = pd.to_datetime(["2024-01-05", "2024-02-10", "2024-03-20"])
+    >>> X = group_sets({"orders": orders}, by="customer", time="at", cutoff="2024-03-01")
+    >>> X.columns, X.sizes.tolist()
+    (['orders.amount', 'orders.at'], [1, 1])
     """
-    key_labels, targets, dropped = _labels(by), _labels(target), _labels(drop)
-    if not key_labels or (target is not None and not targets):
-        raise ValueError(
-            f"`{'target' if key_labels else 'by'}` is empty. Name at least one column."
-        )
-    element_columns = _open(elements, "elements", key_labels)
-    set_columns = {} if sets is None else _open(sets, "sets", key_labels)
-    _check_known(targets, "target", element_columns | set_columns)
-    _check_known(dropped, "drop", element_columns | set_columns)
+    keys, targets, dropped = listed_labels(by), listed_labels(target), listed_labels(drop)
+    if not keys or (target is not None and not targets):
+        raise ValueError(f"`{'target' if keys else 'by'}` is empty. Name at least one column.")
+    cutoff, groups = one_label(cutoff, "cutoff"), one_label(groups, "groups")
+    sources = open_elements(elements, keys, time)
+    set_source = None if sets is None else open_source(sets, FEATURES, "`sets`", keys)
+    everything = [*sources, *([set_source] if set_source else [])]
+    _check_known(targets, "target", everything)
+    _check_known(dropped, "drop", everything)
+    _check_time_arguments(sources, set_source, keys, targets, cutoff, window)
 
-    keys = read_keys({k: to_series(element_columns[k]) for k in key_labels}, "elements")
-    if sets is not None:
-        set_keys = read_keys({k: to_series(set_columns[k]) for k in key_labels}, "sets")
-        keys = match_keys(keys, set_keys)
-    ids = keys.ids
-    sizes, order = arrange(keys)
-    del keys
+    if cutoff is None:
+        join = join_whole(sources, set_source)
+    else:
+        join = join_at_cutoffs(sources, set_source, cutoff, window)
+    roles = [*keys, *([] if groups is None else [groups])]
+    excluded = {*roles, *targets, *dropped, *(f"{s.name}.{r}" for s in sources for r in roles)}
+    store = _build(sources, set_source, join, excluded, cutoff)
+    if groups is not None:
+        values = _group_column(groups, keys, sources, set_source, join, store)
+        store = replace(store, groups=read_groups(values, len(store), groups))
 
-    excluded = {*key_labels, *targets, *dropped}
-    features = {k: v for k, v in element_columns.items() if k not in excluded}
-    set_features = {k: v for k, v in set_columns.items() if k not in excluded}
-    _check_features(features, set_features)
-    fields, named = read_named(features | set_features)
-    set_names = {str(label) if named else f"x{label}" for label in set_features}
-    store = Store.from_elements(
-        pack([field for field in fields if field.name not in set_names], order),
-        sizes,
-        features=pack([field for field in fields if field.name in set_names]),
-        named=named,
-        ids=ids,
-        labels=stored_labels(elements, order),
-    )
-    labels = row_labels(sets)
-    lineage = (labels.to_numpy(),) if labels is not None and labels.dtype.kind == "i" else ()
-    store = check_values(replace(store, names=tuple(f.name for f in fields), lineage=lineage))
+    if cutoff is not None:
+        warn_of_later_dates(store)
+    elif sets is not None:
+        warn_of_cutoff_in_key(store, keys)
     if target is None:
         return as_set_array(store)
-
-    y = [
-        _target_values(to_series(set_columns[label]))
-        if label in set_columns
-        else _target_of_elements(to_series(element_columns[label]), label, store, order)
-        for label in targets
-    ]
-    if not _is_list(target):
-        return as_set_array(store), y[0]
-    return as_set_array(store), np.column_stack(y)
+    y = [target_values(_per_set(label, "target", sources, set_source, join)) for label in targets]
+    return as_set_array(store), np.column_stack(y) if is_list(target) else y[0]
 
 
-def _is_list(labels: Any) -> bool:
-    return isinstance(labels, list | tuple | set | pd.Index | np.ndarray)
-
-
-def _labels(labels: Any) -> list[Hashable]:
-    if labels is None:
-        return []
-    listed = list(labels) if _is_list(labels) else [labels]
-    if not all(pd.api.types.is_hashable(label) for label in listed):
-        raise TypeError(
-            f"`by`, `target` and `drop` take column names, but one is a {type(labels).__name__}. "
-            "Put the values in a column, and pass its name."
-        )
-    return listed
-
-
-def _open(table: Any, role: str, keys: list[Hashable]) -> Columns:
-    if isinstance(table, pd.Series):
-        table = table.to_frame()
-    if not is_frame(table):
-        fix = " Call .collect() first." if hasattr(table, "collect") else ""
-        raise TypeError(
-            f"`{role}` must be a pandas, polars or pyarrow table, not {type(table).__name__}.{fix}"
-        )
-    columns = open_frame(table)
-    for key in keys:
-        if key not in columns and isinstance(table, pd.DataFrame) and key in table.index.names:
-            columns[key] = pd.Series(table.index.get_level_values(key))
-        if key not in columns:
-            raise ValueError(
-                f"The key {key!r} is not a column of `{role}`, which has {list(columns)[:20]}."
-            )
-    return columns
-
-
-def _check_known(labels: list[Hashable], argument: str, columns: Columns) -> None:
+def _check_known(labels: list[Hashable], argument: str, sources: list[Source]) -> None:
+    columns = {label: None for source in sources for label in source.columns}
     unknown = [label for label in labels if label not in columns]
     if unknown:
         raise ValueError(
@@ -159,49 +164,112 @@ def _check_known(labels: list[Hashable], argument: str, columns: Columns) -> Non
         )
 
 
-def _check_features(features: Columns, set_features: Columns) -> None:
-    shared = [label for label in features if label in set_features]
+def _check_time_arguments(
+    sources: list[Source],
+    sets: Source | None,
+    keys: list[Hashable],
+    targets: list[Hashable],
+    cutoff: Any,
+    window: Any,
+) -> None:
+    timed = [source for source in sources if source.time is not None]
+    if cutoff is None:
+        if window is not None:
+            raise ValueError("`window` counts back from a cutoff. Pass `time` and `cutoff` too.")
+        return
+    if not timed:
+        raise ValueError("`cutoff` needs `time`. Name the column that dates each row.")
+    if cutoff in keys:
+        raise ValueError(f"The cutoff {cutoff!r} is also in `by`. Take it out of `by`.")
+    for source in timed:
+        for label in targets:
+            if label in source.columns and (sets is None or label not in sets.columns):
+                raise ValueError(
+                    f"The target {label!r} is a column of {source.where}, whose rows are cut at "
+                    "the cutoff, so it would describe the past. Put the target in `sets`, for "
+                    "example with sksets.future_targets."
+                )
+
+
+def _build(
+    sources: list[Source], sets: Source | None, join: Join, excluded: set[Hashable], cutoff: Any
+) -> Store:
+    chosen = [[label for label in s.columns if label not in excluded] for s in sources]
+    features = [k for k in sets.columns if k not in excluded and k != cutoff] if sets else []
+    names, named = _column_names(sources, chosen, features)
+
+    def read(source: Source, labels: list[Hashable]) -> list[Field]:
+        own = set(labels) - {source.time}
+        return [read_column(to_series(source.columns[k]), names[k]) for k in names if k in own]
+
+    tables = []
+    for source, labels, rows in zip(sources, chosen, join.rows, strict=True):
+        table, order = join.table(source.name, rows)
+        fields = tuple(pack(read(source, labels), order))
+        time = rows.time and pack([rows.time], order)[0]
+        tables.append(
+            replace(table, fields=fields, time=time, labels=stored_labels(source.native, order))
+        )
+    ids, index = join.ids(), row_labels(sets and sets.native)
+    store = Store(
+        tuple(tables),
+        feature_table(pack(read(sets, features)) if sets else (), len(ids), ids),
+        tuple(names.values()),
+        named,
+        lineage=(index.to_numpy(),) if index is not None and index.dtype.kind == "i" else (),
+    )
+    if join.cutoffs is not None:
+        window = join.window and float(span(np.array(0 * join.window), np.array(join.window)))
+        groups = join.keys[join.key_of_set]
+        store = replace(store, cutoffs=as_index(join.cutoffs), window=window, groups=groups)
+    return check_values(store)
+
+
+def _column_names(
+    sources: list[Source], chosen: list[list[Hashable]], features: list[Hashable]
+) -> tuple[dict[Hashable, str], bool]:
+    """The name of each label, in the order of the columns, and whether they are real names."""
+    labels = [label for own in chosen for label in own]
+    shared = sorted(set(labels) & set(features), key=labels.index)
     if shared:
         raise ValueError(
             f"Both `elements` and `sets` have the columns {shared}. Rename or remove them in one "
             "table, or leave them out with `drop`."
         )
-    check_column_count(len(features) + len(set_features))
-    check_distinct([*features, *set_features])
+    labels += features
+    check_column_count(len(labels))
+    check_distinct(labels)
+    named = True
+    if len(sources) == 1 and sources[0].time is None:
+        labels, named = column_order(labels)
+    return {label: str(label) if named else f"x{label}" for label in labels}, named
 
 
-def _target_values(column: pd.Series) -> np.ndarray:
-    """Return labels as the plain numpy type that scikit-learn expects."""
-    if isinstance(column.dtype, np.dtype) and column.dtype != object:
-        return column.to_numpy(copy=True)
-    values = column.astype(object).to_numpy(copy=True)
-    missing = pd.isna(values)
-    found = pd.api.types.infer_dtype(values[~missing])
-    if found in ("integer", "boolean") and not missing.any():
-        return np.array(values.tolist())
-    values[missing] = np.nan
-    numeric = ("integer", "boolean", "floating", "mixed-integer-float", "decimal")
-    return values.astype(np.float64) if found in numeric else values
+def _group_column(
+    label: Hashable,
+    keys: list[Hashable],
+    sources: list[Source],
+    sets: Source | None,
+    join: Join,
+    store: Store,
+) -> pd.Series:
+    if label in keys:
+        return store.ids.get_level_values(keys.index(label)).to_series()
+    everything = [*sources, *([sets] if sets else [])]
+    if not any(label in source.columns for source in everything):
+        prefixed = (f"{s.name}.{label}" for s in sources if f"{s.name}.{label}" in s.columns)
+        label = next(prefixed, label)
+    _check_known([label], "groups", everything)
+    return _per_set(label, "group", sources, sets, join)
 
 
-def _target_of_elements(
-    column: pd.Series, label: Hashable, store: Store, order: np.ndarray | None
-) -> np.ndarray:
-    if not store.sizes.all():
-        raise ValueError(
-            f"Set {store.name_set(int(store.sizes.argmin()))} has no elements to take the target "
-            f"{label!r} from. Put the target in `sets`."
-        )
-    starts = store.tables[0].starts
-    plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
-    values = column.to_numpy() if plain else pd.factorize(column)[0]
-    values = values if order is None else values[order]
-    changes = (values[1:] != values[:-1]) & ~(np.isnan(values[1:]) & np.isnan(values[:-1]))
-    changes[starts[1:] - 1] = False
-    if changes.any():
-        stored = int(starts.searchsorted(changes.argmax(), "right")) - 1
-        raise ValueError(
-            f"The target {label!r} varies inside set {store.name_set(stored)}. A set has one "
-            "target: aggregate it into a table with one row per set, and pass that as `sets`."
-        )
-    return _target_values(column.iloc[starts if order is None else order[starts]])
+def _per_set(
+    label: Hashable, role: str, sources: list[Source], sets: Source | None, join: Join
+) -> pd.Series:
+    """A column of `sets`, or else one of the elements that is constant within each key."""
+    if sets is not None and label in sets.columns:
+        return to_series(sets.columns[label])
+    source, rows = next(p for p in zip(sources, join.rows, strict=True) if label in p[0].columns)
+    column = to_series(source.columns[label])
+    values = value_per_key(column, f"{role} {label!r}", join.keys, rows.sizes, rows.order)
+    return values if join.key_of_set is None else values.iloc[join.key_of_set]

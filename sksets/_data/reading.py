@@ -26,12 +26,17 @@ def read_for_fit(
     ``guard=False`` skips the warnings about columns, for a step whose job may be to fix them.
     """
     store = _read(X, "warn", owner)
-    if not store.names:
+    if not store.stored_columns:
         raise ValueError(
             f"Found array with 0 feature(s) (shape=({len(store)}, 0)) while a minimum of 1 is "
             f"required by {owner}. Give the elements at least one column."
         )
     chosen = _categorical_names(categorical_features, store)
+    for time in (t.time.name for t in store.tables if t.time and t.time.name in chosen):
+        raise ValueError(
+            f"categorical_features names {time!r}, which is the time of its table. Copy the column "
+            "to use it as a category too."
+        )
     declared = {field.name: field.kind for _, field in store.columns if field.name in chosen}
     if guard:
         check_columns(store, exempt=chosen)

@@ -2,18 +2,21 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from sksets._data.checks.targets import check_target_alignment
 from sksets._data.formats.folder import load_folder
 from sksets._data.formats.folder_writing import save_folder
 from sksets._data.formats.pickling import from_state, to_state
 from sksets._data.readers.frames import check_distinct
 from sksets._data.readers.inputs import read_input, read_padded
+from sksets._data.readers.per_set import read_groups
 from sksets._data.store.export import keyed_frame, long_frame, object_matrix
-from sksets._data.store.store import Store
+from sksets._data.store.store import ELEMENTS, FEATURES, Store
 from sksets._public_names import PickledByPublicName
 
 
@@ -28,6 +31,9 @@ class SetArray(PickledByPublicName, module="sksets"):
     sets : list, array, Series, data frame or GroupBy
         Any input that the estimators accept, such as a list of ``(size, n_columns)`` arrays or
         of data frames. A numeric 2-D or 3-D array is used without a copy.
+    groups : array-like of shape (n_sets,), default=None
+        A label per set. Sets with one label, such as a patient's slides, are never split between
+        training and validation inside ``fit``.
 
     See Also
     --------
@@ -48,10 +54,12 @@ class SetArray(PickledByPublicName, module="sksets"):
 
     ndim = 2
 
-    def __init__(self, sets: Any) -> None:
-        self._store: Store = (
-            store_of(sets) if isinstance(sets, SetArray) else read_input(sets, "warn")
-        )
+    def __init__(self, sets: Any, *, groups: Any = None) -> None:
+        store = store_of(sets) if isinstance(sets, SetArray) else read_input(sets, "warn")
+        if groups is not None:
+            check_target_alignment(store, groups, "groups")
+            store = replace(store, groups=read_groups(groups, len(store)))
+        self._store: Store = store
 
     @classmethod
     def from_padded(cls, values: Any, lengths: Any = None, mask: Any = None) -> "SetArray":
@@ -132,18 +140,49 @@ class SetArray(PickledByPublicName, module="sksets"):
 
     @property
     def sizes(self) -> np.ndarray:
-        """The number of elements in each set."""
+        """The number of elements in each set, over all its tables."""
         return self._store.sizes
 
     @property
     def ids(self) -> pd.Index:
-        """The key of each set, or a running number if the input had no keys."""
+        """The key of each set, with its cutoff if it has one, or else a running number."""
         return self._store.ids
 
     @property
     def columns(self) -> list[str]:
         """The names of the columns: x0, x1 and so on if the input had none."""
         return list(self._store.names)
+
+    @property
+    def tables(self) -> list[str]:
+        """The names of the tables. A single table that was given no name is "elements"."""
+        return list(self._store.table_names)
+
+    @property
+    def cutoffs(self) -> pd.Index | None:
+        """The cutoff of each set, if the sets have any."""
+        return self._store.cutoffs
+
+    @property
+    def groups(self) -> pd.Index | None:
+        """The group of each set, if the sets have any. Splitters take it as their `groups`."""
+        groups = self._store.groups
+        return None if groups is None else groups.to_flat_index()
+
+    def table(self, name: str) -> "SetArray":
+        """Return a view of the same sets with only one table, and no set-level features.
+
+        Parameters
+        ----------
+        name : str
+            One of `tables`.
+
+        Returns
+        -------
+        SetArray
+            The view, with the same ids, cutoffs and groups.
+        """
+        return as_set_array(self._store.only_table(name), type(self))
 
     def to_frame(self) -> pd.DataFrame:
         """Return a long table with one row per element, in the order of the sets.
@@ -153,7 +192,8 @@ class SetArray(PickledByPublicName, module="sksets"):
         DataFrame
             The key columns (``"set"`` if the keys have no name), then the features, with
             set-level ones repeated. After :func:`group_sets`, the index holds each element's row
-            label (pandas) or row position (polars, pyarrow) in the original table.
+            label (pandas) or row position (polars, pyarrow) in the original table. Named tables
+            are stacked within each set, and the column ``table`` says which a row is from.
 
         Examples
         --------
@@ -193,7 +233,7 @@ class SetArray(PickledByPublicName, module="sksets"):
         store = self._store
         if dtype is None or np.dtype(dtype).kind == "O":
             return object_matrix(store)
-        if not store.flat and any(table.fields for table in store.tables):
+        if not store.flat and any(table.columns for table in store.tables):
             raise ValueError(
                 "Sets of elements are not a table of numbers. Wrap a transformer in "
                 "sksets.preprocessing.ElementWise, or summarise the sets with SetStatistics."
@@ -207,9 +247,16 @@ class SetArray(PickledByPublicName, module="sksets"):
             summary += f" of {low:,}" + (f" to {high:,}" if high > low else "")
             summary += " element" if low == high == 1 else " elements"
         parts = [summary]
+        if self.cutoffs is not None and len(self):
+            ends = dict.fromkeys(
+                self.cutoffs[[self.cutoffs.argmin(), self.cutoffs.argmax()]].astype(str)
+            )
+            parts.append(f"cutoffs: {' to '.join(ends)}")
         for table in self._store.all_tables:
             title = "set-level features" if table is self._store.features else "columns"
-            names = [field.name for field in table.fields]
+            names = [field.name for owner, field in self._store.columns if owner is table]
+            if table.name not in (ELEMENTS, FEATURES):
+                title, names = table.name, [name.removeprefix(f"{table.name}.") for name in names]
             if len(names) > 8:
                 names = [*names[:6], f"and {len(names) - 6:,} more"]
             if names:

@@ -17,14 +17,23 @@ from sksets._data.store.store import Store
 from sksets._data.store.table import Table
 
 
-def element_table(store: Store) -> np.ndarray | pd.DataFrame:
-    """Return a copy of the element columns: an array for unnamed numbers, else a data frame."""
-    (table,) = store.tables
-    if not store.named and all(field.kind == "number" for field in table.fields):
+def rows_to_transform(store: Store, position: int) -> tuple[Table, np.ndarray]:
+    """The rows of one table, and the set that each of its runs belongs to.
+
+    A row that several cutoffs share comes once, for the earliest.
+    """
+    if store.cutoffs is None:
+        return store.tables[position], np.arange(len(store))
+    return store.tables[position].union()[:2]
+
+
+def element_table(table: Table, named: bool) -> np.ndarray | pd.DataFrame:
+    """Return a copy of the columns: an array for unnamed numbers, else a data frame."""
+    if not named and all(field.kind == "number" for field in table.fields):
         return np.array(table.read().numbers)
     frame = table_frame(table).reset_index(drop=True)
     # Plain values, because a categorical's dtype would differ from one call to the next.
-    return frame.astype({field.name: object for field in table.fields if field.kind == "category"})
+    return frame.astype({field.name: object for field in table.fields_of("category")})
 
 
 def densify(table: Any) -> Any:
@@ -35,28 +44,32 @@ def densify(table: Any) -> Any:
     return table.toarray()
 
 
-def with_elements(store: Store, table: Any, names: list[str] | None) -> Store:
-    """Return the same sets with other element columns, followed by the set-level features."""
-    total = int(store.sizes.sum())
-    if len(table) != total:
+def with_elements(store: Store, position: int, output: Any, names: list[str] | None) -> Store:
+    """Return the same sets with `output` for the columns of one table, followed by the others."""
+    old = store.tables[position]
+    bare = replace(
+        old, fields=(), labels=pd.RangeIndex(old.n_rows) if old.labels is None else old.labels
+    )
+    tables = [bare if table is old else table for table in store.all_tables]
+    others = [f.name for t, f in store.columns if t is not old or f is old.time]
+    store = replace(store.with_tables(tables), names=tuple(others)).compact()
+    new = store.tables[position]
+    if len(output) != new.n_rows:
         raise ValueError(
-            f"The transformer returned {len(table)} rows for {total} elements. It must return "
-            "one row for each element."
+            f"The transformer returned {len(output)} rows for {new.n_rows} elements. It must "
+            "return one row for each element."
         )
-    if is_frame(table):
-        fields = pack(read_named(open_frame(table))[0])
+    if is_frame(output):
+        fields = pack(read_named(open_frame(output))[0])
     else:
-        array = np.asarray(table)
+        array = np.asarray(output)
         fields = read_matrix(array[:, None] if array.ndim == 1 else array)
-    (old,), features = store.tables, store.features.compact()
-    new = Table.from_sizes(old.name, fields, old.sizes, old.row_labels())
-    columns = [(owner, field) for owner in (new, features) for field in owner.fields]
 
-    given = [*(names or ()), *(field.name for field in features.fields)]
+    columns = [(new, field) for field in fields] + store.columns
+    given = [*(names or ()), *store.names]
     named = names is not None and len(given) == len(columns)
     if not named:
         given = [f"x{j}" for j in range(len(columns))]
     check_distinct(given)
     renamed = [(t, f._replace(name=name)) for (t, f), name in zip(columns, given, strict=True)]
-    store = store.with_tables([new, features]).with_columns(renamed)
-    return check_values(replace(store, named=named, folder=None))
+    return check_values(replace(store.with_columns(renamed), named=named))

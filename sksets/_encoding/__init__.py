@@ -1,8 +1,10 @@
 """From columns of any kind to the numbers and codes that networks read. Nothing here uses torch."""
 
-from sksets._encoding.encoding import Encoded, Encoding
+from sksets._encoding.encoding import Encoded, Encoding, counting, join_tables
+from sksets._encoding.history.encoding import HistoryEncoding
 from sksets._encoding.moments import Moments
 from sksets._encoding.scaling import Tails
+from sksets._encoding.sets import SetsEncoding
 from sksets._encoding.signature import signature_settings, signatures
 from sksets._encoding.statistics import statistics_sample_size
 from sksets._encoding.table import EncodedTable
@@ -11,8 +13,12 @@ __all__ = [
     "Encoded",
     "EncodedTable",
     "Encoding",
+    "HistoryEncoding",
     "Moments",
+    "SetsEncoding",
     "Tails",
+    "counting",
+    "join_tables",
     "signature_settings",
     "signatures",
     "statistics_sample_size",

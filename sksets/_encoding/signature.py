@@ -10,6 +10,7 @@ import numpy as np
 
 from sksets._data import Store
 from sksets._encoding.encoding import Encoding
+from sksets._encoding.table import EncodedTable, TableEncoder
 
 _WAVES = 256
 _FREQUENCIES = (0.5, 4.0)  # radians per standard deviation, over all columns together
@@ -25,39 +26,52 @@ def signature_settings() -> dict[str, Any]:
 def signatures(
     store: Store, encoding: Encoding, seed: int, n_waves: int, band: list[float], n_set_waves: int
 ) -> np.ndarray:
-    """Per set: the mean of each wave, the log size, and the set-level features."""
-    rng, elements = np.random.default_rng(seed), encoding.elements
-    width, n_categories = elements.slices["scaled by level"].stop, len(elements.n_levels)
-    varying = max(1, np.isfinite(elements.scaler.scale).sum())
-    frequencies = np.geomspace(band[0], band[1], n_waves) / varying**0.5
-    directions = (rng.normal(size=(width, n_waves)) * frequencies).astype(np.float32)
-    phases = rng.uniform(0, 2 * np.pi, n_waves).astype(np.float32)
-    # A code times a random angle is as good as a random phase per level, and needs no table. Each
-    # wave reads one category at most, or few elements would ever be in phase.
-    is_read = rng.integers(n_categories + 1, size=n_waves) == np.arange(n_categories)[:, None]
-    angles = (rng.uniform(0, 2 * np.pi, is_read.shape) * is_read).astype(np.float32)
-    set_angles = rng.uniform(0, 2 * np.pi, (len(encoding.features.n_levels), n_set_waves))
-
+    """Per set: for each table the mean of each wave and the log size, then the features."""
+    rng, frequencies = np.random.default_rng(seed), np.geomspace(band[0], band[1], n_waves)
+    waves = [
+        _Waves(table, width, frequencies, rng)
+        for table, (width, _) in zip(encoding.tables, encoding.shapes, strict=False)
+    ]
+    set_angles = rng.uniform(0, 2 * np.pi, (len(encoding.shapes[-1][1]), n_set_waves))
     parts = []
     for batch in store.batches(encoding.batch_size):
-        (numbers, codes), features, _ = encoding.encode(batch, np.float32)
-        counts = np.maximum(batch.sizes, 1)
-        owners, totals = np.arange(len(batch)).repeat(counts), np.zeros((len(batch), n_waves))
-        for start in range(0, len(numbers), _CHUNK_ROWS):
-            rows = slice(start, start + _CHUNK_ROWS)
-            waves = np.cos(
-                numbers[rows, :width] @ directions
-                + codes[rows].astype(np.float32) @ angles
-                + phases
-            )
-            present, starts = np.unique(owners[rows], return_index=True)
-            totals[present] += np.add.reduceat(waves, starts)
+        tables, features, _ = encoding.encode(batch, np.float32)
+        columns = []
+        for j, counts in enumerate(np.maximum(encoding.sizes(batch), 1)):
+            columns += [waves[j].means(tables[j], counts), np.log1p(batch.tables[j].sizes)[:, None]]
         set_waves = np.cos(features.codes[..., None] * set_angles).reshape(len(batch), -1)
-        columns = [
-            totals / counts[:, None],
-            np.log1p(batch.sizes)[:, None],
-            features.numbers,
-            set_waves,
-        ]
-        parts.append(np.concatenate(columns, axis=1, dtype=np.float32))
+        parts.append(np.concatenate([*columns, features.numbers, set_waves], 1, dtype=np.float32))
     return np.concatenate(parts)
+
+
+class _Waves:
+    """Random waves over the columns of one table."""
+
+    def __init__(
+        self, table: TableEncoder, width: int, frequencies: np.ndarray, rng: np.random.Generator
+    ):
+        # The scaled numbers, and what a history adds after the table's own columns.
+        self.columns = np.r_[: table.slices["scaled by level"].stop, table.width : width]
+        varying = max(1, np.isfinite(table.scaler.scale).sum() + width - table.width)
+        n_waves, n_categories = len(frequencies), len(table.n_levels)
+        directions = rng.normal(size=(len(self.columns), n_waves)) * (frequencies / varying**0.5)
+        self.directions = directions.astype(np.float32)
+        self.phases = rng.uniform(0, 2 * np.pi, n_waves).astype(np.float32)
+        # A code times a random angle is as good as a random phase per level, and needs no table.
+        # Each wave reads one category at most, or few elements would ever be in phase.
+        is_read = rng.integers(n_categories + 1, size=n_waves) == np.arange(n_categories)[:, None]
+        self.angles = (rng.uniform(0, 2 * np.pi, is_read.shape) * is_read).astype(np.float32)
+
+    def means(self, rows: EncodedTable, counts: np.ndarray) -> np.ndarray:
+        owners = np.arange(len(counts)).repeat(counts)
+        totals = np.zeros((len(counts), len(self.phases)))
+        for start in range(0, len(owners), _CHUNK_ROWS):
+            chunk = slice(start, start + _CHUNK_ROWS)
+            waves = np.cos(
+                rows.numbers[chunk].take(self.columns, axis=1) @ self.directions
+                + rows.codes[chunk].astype(np.float32) @ self.angles
+                + self.phases
+            )
+            present, starts = np.unique(owners[chunk], return_index=True)
+            totals[present] += np.add.reduceat(waves, starts)
+        return totals / counts[:, None]

@@ -48,9 +48,9 @@ class Statistics:
     scale: np.ndarray
 
     @classmethod
-    def plan(cls, elements: TableEncoder, features: TableEncoder) -> Self:
+    def plan(cls, elements: TableEncoder, feature_levels: list[int]) -> Self:
         """Choose what to compute. `fit_scale` completes the result."""
-        n_levels = elements.n_levels + features.n_levels
+        n_levels = elements.n_levels + feature_levels
         counted = [min(n, _MAX_COUNTED_LEVELS // len(n_levels)) for n in n_levels]
         axes = [j for columns in own_columns(elements.kinds).values() for j in columns]
         scales = elements.level_scales if len(axes) <= _MAX_LONG_FORMAT_NUMBERS else []

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from sksets._data import hash_rows
+from sksets._data import Clock, Store, Table, hash_rows
 from sksets._encoding.kinds import KINDS
 from sksets._encoding.kinds.base import KindEncoder, Parts, Rows
 from sksets._encoding.kinds.categories import count_repeats
@@ -61,6 +61,11 @@ class TableEncoder:
         out.numbers[~real] = out.codes[~real] = 0
         out.numbers[~real, self.slices["null"]] = 1
 
+    def unscaled(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """The raw numbers and the codes."""
+        parts = {name: kind.transform(rows) for name, kind in self.kinds.items()}
+        return join_parts(parts, len(rows.cells.numbers))
+
     def empty(self, n_rows: int, dtype: Any) -> EncodedTable:
         return EncodedTable(
             np.empty((n_rows, self.width), dtype), np.empty((n_rows, len(self.n_levels)), np.int32)
@@ -99,6 +104,17 @@ class TableEncoder:
             repeats = count_repeats(hash_rows(rows.cells), rows.sizes)
             numbers[:, slices["repeats"]] = 1 / repeats[:, None]
         numbers[:, slices["null"]] = 0
+
+
+def read_rows(table: Table, store: Store) -> Rows:
+    """All the rows that the sets hold in one of their tables."""
+    positions = table.positions()
+    cells = table.read(positions)
+    if not store.is_history:
+        return Rows(cells, table.sizes, cells if table is store.features else store.features.read())
+    clock, owners = Clock(store), np.arange(len(store)).repeat(table.sizes)
+    dates = clock.dates(table, positions, owners) if clock.has_dates else None
+    return Rows(cells, table.sizes, None, dates)
 
 
 def join_parts(parts: dict[str, Parts], n_rows: int) -> tuple[np.ndarray, np.ndarray]:

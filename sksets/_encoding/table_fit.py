@@ -6,12 +6,12 @@ import numpy as np
 
 from sksets._data import Store, Table, hash_rows
 from sksets._encoding.kinds import KINDS
-from sksets._encoding.kinds.base import Rows
+from sksets._encoding.kinds.base import Rows, has_context
 from sksets._encoding.kinds.categories import count_repeats
 from sksets._encoding.level_scales import fit_level_scales
 from sksets._encoding.moments import Moments
 from sksets._encoding.scaling import NumberScaler
-from sksets._encoding.table import TableEncoder, join_parts, own_columns
+from sksets._encoding.table import TableEncoder, join_parts, own_columns, read_rows
 
 _BATCH_CELLS = 2**18
 # Ranks, and which columns are missing together, are learned from a sample of this size.
@@ -25,7 +25,9 @@ def fit_table(table: Table, store: Store, keep_constant: bool) -> TableEncoder:
     kinds = {name: kind for name, kind in fitted.items() if kind.n_columns}
     moments = Moments(sum(kind.width.raw for kind in kinds.values()))
     rng, samples = np.random.default_rng(0), []
-    share = max(_MIN_SAMPLE_ROWS, _SAMPLE_CELLS // len(store.names)) / max(table.sizes.sum(), 1)
+    share = max(_MIN_SAMPLE_ROWS, _SAMPLE_CELLS // len(store.stored_columns)) / max(
+        table.sizes.sum(), 1
+    )
     for rows in _read_batches(table, store):
         parts = {name: kind.transform(rows) for name, kind in kinds.items()}
         raw, codes = join_parts(parts, len(rows.cells.numbers))
@@ -39,14 +41,14 @@ def fit_table(table: Table, store: Store, keep_constant: bool) -> TableEncoder:
         return TableEncoder(kinds, scaler, [], counts_rows=False, has_null=False)
     n_levels = [n for kind in kinds.values() for n in kind.width.n_levels]
     scales = fit_level_scales(raw, own_columns(kinds).get("number", range(0)), codes, n_levels)
-    return TableEncoder(kinds, scaler, scales, _rows_repeat(table, store), has_null=True)
+    counts_rows = has_context(table, store) and _rows_repeat(table, store)
+    return TableEncoder(kinds, scaler, scales, counts_rows, has_null=True)
 
 
 def _read_batches(table: Table, store: Store) -> Iterator[Rows]:
     position = store.all_tables.index(table)
-    for batch in store.batches(max(1, _BATCH_CELLS // len(store.names))):
-        part = batch.all_tables[position]
-        yield Rows(part.read(), part.sizes, batch.features.read())
+    for batch in store.batches(max(1, _BATCH_CELLS // len(store.stored_columns))):
+        yield read_rows(batch.all_tables[position], batch)
 
 
 def _rows_repeat(table: Table, store: Store) -> bool:
@@ -54,9 +56,9 @@ def _rows_repeat(table: Table, store: Store) -> bool:
     if [field.kind for field in table.fields] == ["category"]:
         return False  # the category's own count says the same
     repeated = seen = 0
-    for cells, sizes, _ in _read_batches(table, store):
+    for cells, sizes, *_ in _read_batches(table, store):
         repeated += int((count_repeats(hash_rows(cells), sizes) > 1).sum())
         seen += len(cells.numbers)
-        if seen * len(store.names) >= _SAMPLE_CELLS:
+        if seen * len(store.stored_columns) >= _SAMPLE_CELLS:
             break
     return bool(repeated > _MIN_REPEATED_SHARE * seen)

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sksets._constraints import validate_parameters
 from sksets._data import Schema, Store, read_for_fit, read_for_predict
-from sksets._encoding import Encoding
+from sksets._encoding import Encoding, HistoryEncoding, SetsEncoding
 from sksets._estimators import parameters, targets
 from sksets._estimators.job import Job
 from sksets._model import Objective, SetModel
@@ -28,6 +28,7 @@ from sksets._runtime import (
 )
 from sksets._training import (
     Examples,
+    Facts,
     Recipe,
     SetNet,
     Trainer,
@@ -266,11 +267,13 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
 
         order = canonical_order(sets, target, weights, rescale=not incremental)
         ordered = None if target is None else target[order.rows]
-        training = _Input(sets.take(order.rows), ordered, order.weights)
+        training = _Input(order.sets, ordered, order.weights)
         job = Job(owner, self._parameters(), order.digest, device)
         recipe = self._recipe(training.sets, validation is not None, device, first, incremental)
         for checked in (sets, *([validation.sets] if validation else [])):
-            check_full_attention(recipe.block, recipe.num_blocks, checked.sizes)
+            limit = recipe.max_set_size if checked.is_history else None
+            sizes = np.clip([table.sizes for table in checked.tables], 0, limit).sum(0)
+            check_full_attention(recipe.block, recipe.num_blocks, sizes)
         return _Prepared(schema, training, validation, recipe, job)
 
     def _read_validation(self, X_val: Any, y_val: Any, schema: Schema) -> _Input | None:
@@ -285,10 +288,7 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
     def _start(self, data: _Prepared, incremental: bool) -> tuple[SetNet, Examples]:
         """Learn the encoding and the target's scale, and draw the first weights."""
         sets, recipe, seed = data.training.sets, data.recipe, data.job.draw_seed()
-        # A column that is constant in the first call of partial_fit may vary in the next.
-        encoding = Encoding.fit(
-            sets, statistics=recipe.architecture == "auto", keep_constant=incremental
-        )
+        encoding = self._fit_encoding(sets, recipe, incremental)
         training = self._examples(data.training, encoding, seed)
         objective = self._make_objective(training.y, training.weights)
         if incremental:
@@ -298,6 +298,16 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
         module = SetModel(spec, seed).to(data.job.device)
         model = FittedModel(data.schema, encoding, module, objective, asdict(recipe), seed, [])
         return build_net(model), training
+
+    def _fit_encoding(self, sets: Store, recipe: Recipe, incremental: bool) -> Encoding:
+        # A column that is constant in the first call of partial_fit may vary in the next.
+        options = {"statistics": recipe.architecture == "auto", "keep_constant": incremental}
+        if not sets.is_history:
+            return SetsEncoding.fit(sets, **options)
+        alone = incremental or not recipe.early_stopping or self._embedding_width() is not None
+        return HistoryEncoding.fit(
+            sets, n_latest=recipe.max_set_size, networks_alone=alone, **options
+        )
 
     def _resume(self, data: _Prepared) -> tuple[SetNet, Examples]:
         """Our net, or a copy if it must move or change its dropout."""
@@ -328,11 +338,18 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
         self, sets: Store, validated: bool, device: torch.device, first: bool, incremental: bool
     ) -> Recipe:
         params = self._parameters()
-        if first and incremental and params["num_blocks"] == "auto" and not sets.flat:
+        if (
+            first
+            and incremental
+            and params["num_blocks"] == "auto"
+            and not (sets.flat or sets.is_history)
+        ):
             params["num_blocks"] = 2  # later sets may be larger
         if not first:
-            params = parameters.keep_structure(params, self._model.recipe)
-        return resolve_recipe(params, sets.sizes, len(sets.names), validated, device)
+            params = parameters.keep_structure(params, self._model.recipe, sets.is_history)
+        sizes = np.array([table.sizes for table in sets.tables])
+        facts = Facts(sizes, len(sets.names), sets.is_history, validated)
+        return resolve_recipe(params, facts, device)
 
     def _publish(self, model: FittedModel, net: SetNet | None) -> None:
         model.history = as_history(model.history)

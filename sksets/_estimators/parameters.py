@@ -139,15 +139,19 @@ _ATTRIBUTES = """net_ : skorch.NeuralNet
         Their names, if they had names."""
 
 
-def keep_structure(params: dict[str, Any], fitted: dict[str, Any]) -> dict[str, Any]:
+def keep_structure(
+    params: dict[str, Any], fitted: dict[str, Any], is_history: bool
+) -> dict[str, Any]:
     """The parameters to continue training with, given those that the fitted model resolved."""
-    for name in _STRUCTURAL:
+    # How many of its latest rows a history shows is part of its encoding.
+    fixed = (*_STRUCTURAL, "max_set_size") if is_history else _STRUCTURAL
+    for name in fixed:
         if params[name] != fitted[name] and (params[name] != "auto" or name == "architecture"):
             raise ValueError(
                 f"{name} is {params[name]!r}, but the fitted model has {fitted[name]!r}, so "
                 "training cannot continue from it. Call fit with warm_start=False."
             )
-    return params | {name: fitted[name] for name in _STRUCTURAL}
+    return params | {name: fitted[name] for name in fixed}
 
 
 def with_shared_docs(cls: _Class) -> _Class:

@@ -27,4 +27,4 @@ class Probe:
         return self.estimator._raw_predict(sets)
 
     def pooling_weights(self, sets: Store) -> list[np.ndarray]:
-        return [w.numpy() for w in self.estimator._infer(FittedModel.pooling_weights, sets)]
+        return self.estimator._infer(FittedModel.pooling_weights, sets)

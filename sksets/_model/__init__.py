@@ -2,7 +2,13 @@
 
 from sksets._model.batch import Chunk, Inputs, SetBatch
 from sksets._model.heap import keep_freed_memory
-from sksets._model.kernel_path import Focus, KernelPath, manhattan, squared_euclidean
+from sksets._model.kernel_path import (
+    Focus,
+    FoldKernelPath,
+    KernelPath,
+    manhattan,
+    squared_euclidean,
+)
 from sksets._model.member_layers import HiddenLinear
 from sksets._model.model import SetModel
 from sksets._model.network import PoolingNetwork
@@ -23,6 +29,7 @@ __all__ = [
     "Classes",
     "Constants",
     "Focus",
+    "FoldKernelPath",
     "HiddenLinear",
     "InputShape",
     "Inputs",

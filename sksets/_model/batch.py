@@ -22,14 +22,18 @@ class Inputs(NamedTuple):
 class Chunk(NamedTuple):
     """Padded elements. Padding repeats a real element, so it is finite and wins no maximum."""
 
-    elements: Inputs  # (B, N, columns)
+    tables: list[Inputs]  # each (B, its share of N, columns)
     mask: Tensor | None  # (B, N), or None when nothing is padded
     features: Inputs  # (B, columns)
 
     @property
+    def widths(self) -> list[int]:
+        return [table.numbers.shape[1] for table in self.tables]
+
+    @property
     def shape(self) -> torch.Size:
         """(B, N)."""
-        return self.elements.numbers.shape[:2]
+        return torch.Size([len(self.features.numbers), sum(self.widths)])
 
 
 @dataclass

@@ -1,13 +1,15 @@
 """The network behind ``architecture="auto"``: all its members in one batched pass."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from sksets._attention import full_precision
-from sksets._model.batch import Chunk, SetBatch
+from sksets._model.batch import Chunk, Inputs, SetBatch
 from sksets._model.member_blocks import FullBlock, InducedBlock, Pool
 from sksets._model.member_layers import FeedForward, HiddenLinear, MemberEmbedding, MemberLinear
-from sksets._model.network import PoolingNetwork
+from sksets._model.network import PoolingNetwork, side_by_side
 from sksets._model.spec import NetworkSpec
 
 # Statistics identify a training set, so without dropout the network memorises them.
@@ -25,8 +27,8 @@ class DefaultNetwork(PoolingNetwork):
                 MemberEmbedding(members, n, 2 * dim, spec.constants, rng) for n in n_levels
             )
 
-        self.numbers = MemberLinear(members, spec.elements.n_numbers, dim, rng, gain=2.0)
-        self.categories = embeddings(spec.elements.n_levels)
+        self.numbers = MemberLinear(members, spec.tables[0].n_numbers, dim, rng, gain=2.0)
+        self.categories = embeddings(spec.tables[0].n_levels)
         self.set_numbers = (
             MemberLinear(members, spec.features.n_numbers, 2 * dim, rng)
             if spec.features.n_numbers
@@ -41,20 +43,39 @@ class DefaultNetwork(PoolingNetwork):
         self.statistics = MemberLinear(members, spec.n_statistics, dim, rng)
         self.head = FeedForward(members, dim, spec.ln, rng)
         self.output = MemberLinear(members, dim, n_outputs, rng, gain=0.1)
+        # The layers of the first table, above, have the names that stored models know them by.
+        self.other_numbers = nn.ModuleList(
+            MemberLinear(members, shape.n_numbers, dim, rng, gain=2.0) for shape in spec.tables[1:]
+        )
+        self.other_categories = nn.ModuleList(embeddings(s.n_levels) for s in spec.tables[1:])
 
     def embed(self, chunk: Chunk) -> Tensor:
         """Categories and set-level features each scale and shift an element's numbers."""
-        terms = [table(chunk.elements.codes[..., j]) for j, table in enumerate(self.categories)]
-        terms += [t(chunk.features.codes[:, j, None]) for j, t in enumerate(self.set_categories)]
+        layers: Any = zip(
+            [self.numbers, *self.other_numbers],
+            [self.categories, *self.other_categories],
+            strict=True,
+        )
+        parts = [
+            self._embed_table(rows, chunk.features, *own)
+            for rows, own in zip(chunk.tables, layers, strict=True)
+        ]
+        return self.feed_forward(side_by_side(parts))
+
+    def _embed_table(
+        self, rows: Inputs, features: Inputs, numbers: MemberLinear, categories: nn.ModuleList
+    ) -> Tensor:
+        terms = [table(rows.codes[..., j]) for j, table in enumerate(categories)]
+        terms += [t(features.codes[:, j, None]) for j, t in enumerate(self.set_categories)]
         # Half precision would round the inputs themselves.
-        with full_precision(chunk.elements.numbers.device):
-            h = self.numbers(chunk.elements.numbers[None])
+        with full_precision(rows.numbers.device):
+            h = numbers(rows.numbers[None])
             if self.set_numbers is not None:
-                terms.append(self.set_numbers(chunk.features.numbers[None, :, None]))
+                terms.append(self.set_numbers(features.numbers[None, :, None]))
             if terms:
                 scale, shift = (sum(terms[1:], terms[0]) * len(terms) ** -0.5).chunk(2, -1)
                 h = torch.addcmul(h + shift, h, scale)
-        return self.feed_forward(h)
+        return h
 
     def forward(self, batch: SetBatch) -> Tensor:
         """Each member's outputs, (M, B, n_outputs)."""

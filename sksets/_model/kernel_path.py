@@ -16,7 +16,16 @@ class Focus(NamedTuple):
         return manhattan(*(x[:, self.columns] * self.weights for x in (statistics, anchors)))
 
 
-class KernelPath(nn.Module):
+class ClosedFormPath(nn.Module):
+    """A path that is solved after training, so that even its shapes come with its weights."""
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
+        for name, buffer in list(self.named_buffers()):
+            setattr(self, name, buffer.new_zeros(state_dict.get(prefix + name, buffer).shape))
+        super()._load_from_state_dict(state_dict, prefix, *args)
+
+
+class KernelPath(ClosedFormPath):
     """A linear map, plus similarities to anchor sets under three kernels.
 
     They are Laplace and Gaussian kernels on all the statistics, and a Laplace kernel on those most
@@ -51,12 +60,49 @@ class KernelPath(nn.Module):
                 outputs += similarities @ self.coefficients[j]
         return outputs
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
-        # These shapes are learned, so they come with the weights.
-        for name in ("anchors", "focus_columns", "focus_weights", "coefficients"):
-            buffer = getattr(self, name)
-            setattr(self, name, buffer.new_zeros(state_dict.get(prefix + name, buffer).shape))
-        super()._load_from_state_dict(state_dict, prefix, *args)
+    def rescale(self, weight: Tensor, shift: Tensor) -> None:
+        """Anchors that no longer count are dropped."""
+        self.linear *= weight
+        self.coefficients *= weight
+        self.offset = weight * self.offset + shift
+        if not self.coefficients.any():
+            self.anchors = self.anchors[:0].clone()
+            self.coefficients = self.coefficients[:, :0].clone()
+
+
+class FoldKernelPath(ClosedFormPath):
+    """The kernel path of sets that come in groups: a Laplace kernel per fold of the groups.
+
+    Each weighs the statistics by their relevance to the target. As it starts, it adds nothing.
+    """
+
+    anchors: Tensor  # (n_anchors, n_statistics)
+    relevance: Tensor  # (n_folds, n_statistics)
+    widths: Tensor  # (n_folds,)
+    coefficients: Tensor  # (n_folds, n_anchors, n_outputs)
+    offset: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("anchors", torch.zeros(0, dtype=torch.float32))
+        for name in ("relevance", "widths", "coefficients", "offset"):
+            self.register_buffer(name, torch.zeros(0, dtype=torch.float64))
+
+    def forward(self, statistics: Tensor) -> Tensor | float:
+        outputs = self.offset.expand(len(statistics), -1) if len(self.offset) else 0.0
+        for relevance, width, coefficients in zip(
+            self.relevance, self.widths, self.coefficients, strict=True
+        ):
+            distances = torch.cdist(statistics * relevance, self.anchors * relevance)
+            outputs = outputs + distances.div_(-width).exp_() @ coefficients
+        return outputs
+
+    def rescale(self, weight: Tensor, shift: Tensor) -> None:
+        self.coefficients *= weight
+        self.offset = weight * self.offset + shift
+        if not weight:
+            for name in ("anchors", "relevance", "widths", "coefficients"):
+                setattr(self, name, getattr(self, name).new_zeros(0))
 
 
 def manhattan(statistics: Tensor, anchors: Tensor) -> Tensor:

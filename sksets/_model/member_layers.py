@@ -22,7 +22,7 @@ class MemberLinear(nn.Module):
         members = len(self.weight)
         rows = x.flatten(1, -2).expand(members, -1, -1)
         outputs = torch.baddbmm(self.bias, rows, self.weight)
-        return outputs if x.ndim == 3 else outputs.view(members, *x.shape[1:-1], -1)
+        return outputs if x.ndim == 3 else outputs.unflatten(1, x.shape[1:-1])
 
 
 class HiddenLinear(MemberLinear):

@@ -1,12 +1,15 @@
 """The one torch module of a fitted estimator."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from sksets._attention import full_precision
 from sksets._model.batch import SetBatch
 from sksets._model.default_network import DefaultNetwork
-from sksets._model.kernel_path import KernelPath
+from sksets._model.history_network import HistoryNetwork
+from sksets._model.kernel_path import FoldKernelPath, KernelPath
 from sksets._model.member_layers import MemberLinear
 from sksets._model.paper_network import PaperEnsemble
 from sksets._model.spec import NetworkSpec
@@ -27,11 +30,13 @@ class SetModel(nn.Module):
         rng = torch.Generator().manual_seed(seed)
         self.spec = spec
         width = spec.n_components or spec.n_outputs
-        network = PaperEnsemble if spec.architecture == "paper" else DefaultNetwork
-        self.network: PaperEnsemble | DefaultNetwork = network(spec, width, rng)
+        default = DefaultNetwork if spec.row_width is None else HistoryNetwork
+        network: Any = PaperEnsemble if spec.architecture == "paper" else default
+        self.network = network(spec, width, rng)
         # Members share the readout, which keeps their embeddings in one space.
         self.readout = MemberLinear(1, width, spec.n_outputs, rng) if spec.n_components else None
         self.kernel = KernelPath(spec.n_statistics, spec.n_outputs)
+        self.fold_kernel = FoldKernelPath()  # a fit solves at most one of the two
         self.register_buffer("network_weight", torch.ones(()).float())
         self.register_buffer("embedding_center", torch.zeros(spec.n_components or 0).float())
         self.register_buffer("embedding_scale", torch.ones(()).float())
@@ -48,14 +53,22 @@ class SetModel(nn.Module):
         """The blended outputs, (B, n_outputs), in float64."""
         members = self(batch).mean(0)
         with full_precision(members.device):
-            return self.network_weight * members + self.kernel(batch.statistics)
+            paths = self.kernel(batch.statistics) + self.fold_kernel(batch.statistics)
+            return self.network_weight * members + paths
 
     def embed(self, batch: SetBatch) -> Tensor:
         """The embedding, (B, n_components)."""
         return (self.network(batch).mean(0) - self.embedding_center) / self.embedding_scale
 
-    def set_blend(self, network_weight: float, kernel: KernelPath | None = None) -> None:
-        if kernel is None:
-            kernel = KernelPath(self.spec.n_statistics, self.spec.n_outputs)
-        self.kernel = kernel.to(self.network_weight.device)
+    def set_blend(
+        self, network_weight: float, path: KernelPath | FoldKernelPath | None = None
+    ) -> None:
+        device, idle = (
+            self.network_weight.device,
+            KernelPath(self.spec.n_statistics, self.spec.n_outputs),
+        )
+        self.kernel = (path if isinstance(path, KernelPath) else idle).to(device)
+        self.fold_kernel = (path if isinstance(path, FoldKernelPath) else FoldKernelPath()).to(
+            device
+        )
         self.network_weight.fill_(network_weight)

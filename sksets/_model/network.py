@@ -38,7 +38,10 @@ class PoolingNetwork(nn.Module):
         return (torch.cat(pooled, -2) if len(pooled) > 1 else pooled[0]).to(batch.sizes.dtype)
 
     def pool_whole(self, chunk: Chunk) -> Tensor:
-        return self.pool.finish(self.pool.read(self._elements(chunk), chunk.mask, False))
+        return self.pool.finish(self.read_pool(self._elements(chunk), chunk, False))
+
+    def read_pool(self, h: Tensor, chunk: Chunk, partial: bool) -> Any:
+        return self.pool.read(h, chunk.mask, partial)
 
     def pooling_weights(self, chunks: Sequence[Chunk]) -> Tensor:
         """Each element's weight in the attention pool, (B, N), averaged over heads and members."""
@@ -49,7 +52,7 @@ class PoolingNetwork(nn.Module):
             parts = (self.pool.scores(self._replay(chunk, summaries)) for chunk in chunks)
             first = next(parts)
             scores = first.new_empty(*first.shape[:-1], sum(c.shape[1] for c in chunks))
-            places = scores.split(first.shape[-1], -1)
+            places = scores.split([chunk.shape[1] for chunk in chunks], -1)
             for place, part in zip(places, chain([first], parts), strict=True):
                 place.copy_(part)
         weights = element_weights(scores, chunks[0].mask).mean(-2)
@@ -83,7 +86,10 @@ class PoolingNetwork(nn.Module):
 
     def _read(self, stage: Any, chunk: Chunk, summaries: Sequence[Any]) -> Any:
         def read() -> Any:
-            return stage.read(self._replay(chunk, summaries), chunk.mask, True)
+            h = self._replay(chunk, summaries)
+            if stage is self.pool:
+                return self.read_pool(h, chunk, True)
+            return stage.read(h, chunk.mask, True)
 
         if not torch.is_grad_enabled():
             return read()
@@ -95,3 +101,8 @@ class PoolingNetwork(nn.Module):
         for block, summary in zip(self.blocks, summaries, strict=False):
             h = block.write(h, summary)
         return h
+
+
+def side_by_side(parts: Sequence[Tensor]) -> Tensor:
+    """The (..., N, D) elements of several tables as one set."""
+    return torch.cat(list(parts), -2) if len(parts) > 1 else parts[0]

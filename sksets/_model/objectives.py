@@ -45,6 +45,10 @@ class Objective(nn.Module):
         """The negative log-likelihood per set that a mean loss stands for."""
         return mean_loss
 
+    def curvature(self) -> float:
+        """About the second derivative of a set's loss in one output."""
+        return 2 / len(self.base)
+
     def expect_variation(self) -> None:
         """Prepare for later targets that vary where those so far were constant."""
 
@@ -75,6 +79,9 @@ class Classes(Objective):
     def kernel_target(self, y: Tensor) -> Tensor:
         return functional.one_hot(y, len(self.base)).double()
 
+    def curvature(self) -> float:
+        return 0.8 / len(self.base)
+
 
 class Labels(Objective):
     """Any number of labels per set, given as zeros and ones."""
@@ -100,6 +107,9 @@ class Labels(Objective):
 
     def kernel_target(self, y: Tensor) -> Tensor:
         return y.double()
+
+    def curvature(self) -> float:
+        return 0.2 / len(self.base)
 
     def negative_log_likelihood(self, mean_loss: Tensor) -> Tensor:
         return mean_loss * len(self.base)

@@ -1,6 +1,7 @@
 """The network behind ``architecture="paper"``."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +10,7 @@ from sksets._attention import full_precision
 from sksets._model.batch import Chunk, SetBatch
 from sksets._model.folded_blocks import FoldedISAB, FoldedPMA, FoldedSAB
 from sksets._model.member_layers import MemberEmbedding
-from sksets._model.network import PoolingNetwork
+from sksets._model.network import PoolingNetwork, side_by_side
 from sksets._model.spec import NetworkSpec
 from sksets.nn import ISAB, PMA, SAB
 
@@ -21,9 +22,11 @@ class PaperNetwork(PoolingNetwork):
         super().__init__()
         dim, heads, ln = spec.dim_hidden, spec.num_heads, spec.ln
         self.spec, category_width = spec, spec.constants.paper_category_width
-        n_levels = [*spec.elements.n_levels, *spec.features.n_levels]
+        n_levels = [n for shape in (*spec.tables, spec.features) for n in shape.n_levels]
         dim_input = (
-            spec.elements.n_numbers + spec.features.n_numbers + category_width * len(n_levels)
+            sum(shape.n_numbers for shape in (*spec.tables, spec.features))
+            + _n_flags(spec)
+            + category_width * len(n_levels)
         )
         # On the meta device, torch's own initialisation draws nothing from the global generator.
         with torch.device("meta"):
@@ -44,12 +47,28 @@ class PaperNetwork(PoolingNetwork):
         )
 
     def embed(self, chunk: Chunk) -> Tensor:
-        if not self.categories and not self.spec.features.n_numbers:
-            return chunk.elements.numbers
-        codes = [*chunk.elements.codes.unbind(-1), *chunk.features.codes[:, None].unbind(-1)]
-        parts = [table(column)[0] for table, column in zip(self.categories, codes, strict=True)]
-        parts = [chunk.elements.numbers, chunk.features.numbers[:, None], *parts]
-        return torch.cat([part.expand(*chunk.shape, -1) for part in parts], -1)
+        """Each table's columns have their own places, which are zero in the other tables."""
+        n_flags, features = _n_flags(self.spec), chunk.features
+        if not (self.categories or features.numbers.shape[1] or n_flags):
+            return chunk.tables[0].numbers
+        embeddings = iter(self.categories)
+        *own, shared = (
+            [next(embeddings)(column)[0] for column in codes.unbind(-1)]
+            for codes in (*(table.codes for table in chunk.tables), features.codes[:, None])
+        )
+        stacked = []
+        for position, rows in enumerate(chunk.tables):
+            shape = rows.numbers.shape[:2]
+
+            def place(part: Tensor, table: int, shape: Any = shape, here: int = position) -> Tensor:
+                return part if table == here else part.new_zeros(*shape, part.shape[-1])
+
+            parts = [place(other.numbers, j) for j, other in enumerate(chunk.tables)]
+            parts.append(features.numbers[:, None])
+            parts += [place(part, j) for j, codes in enumerate(own) for part in codes]
+            parts += [*shared, *(place(rows.numbers.new_ones(1, 1, 1), j) for j in range(n_flags))]
+            stacked.append(torch.cat([part.expand(*shape, -1) for part in parts], -1))
+        return side_by_side(stacked)
 
     def forward(self, batch: SetBatch) -> Tensor:
         pooled = self.pool_batch(batch)
@@ -72,6 +91,11 @@ class PaperEnsemble(nn.Module):
 
     def pooling_weights(self, chunks: Sequence[Chunk]) -> Tensor:
         return torch.stack([member.pooling_weights(chunks) for member in self.members]).mean(0)
+
+
+def _n_flags(spec: NetworkSpec) -> int:
+    """Among several tables, a flag says which an element is from."""
+    return len(spec.tables) if spec.tables[1:] else 0
 
 
 def _initialise(module: nn.Module, rng: torch.Generator) -> None:

@@ -12,7 +12,7 @@ _PAPER_CATEGORY_WIDTH = 16
 
 
 class InputShape(NamedTuple):
-    """The encoded columns of the elements, or of the set-level features."""
+    """The encoded columns of one table, or of the set-level features."""
 
     n_numbers: int
     n_levels: list[int]
@@ -46,9 +46,10 @@ class NetworkSpec:
     n_estimators: int
     constants: Constants
     # Shapes of the data
-    elements: InputShape
+    tables: list[InputShape]
     features: InputShape
     n_statistics: int
     n_outputs: int
     typical_size: float
     n_components: int | None = None  # the width of an embedding before the outputs
+    row_width: int | None = None  # of the elements, in the default network of histories

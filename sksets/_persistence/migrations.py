@@ -23,7 +23,8 @@ def _from_1(state: State) -> State:
         attributes = attributes | {"_signature": signature}
     schema, spec, objective = upgrade_schema_1(model["schema"]), model["spec"], model["objective"]
     spec = spec | {
-        "elements": {"n_numbers": spec["n_numbers"], "n_levels": spec["n_levels"]},
+        "row_width": None,
+        "tables": [{"n_numbers": spec["n_numbers"], "n_levels": spec["n_levels"]}],
         "features": {"n_numbers": spec["n_set_numbers"], "n_levels": spec["n_set_levels"]},
         "constants": {
             "linear_sizes": 8.0,
@@ -37,7 +38,17 @@ def _from_1(state: State) -> State:
             "settings": objective["settings"] | {"max_log_rate": np.array([30.0])}
         }
     encoding = _encoding_from_1(model["encoding"], schema["columns"])
-    changed = {"schema": schema, "spec": spec, "objective": objective, "encoding": encoding}
+    idle = {
+        f"fold_kernel.{name}": np.zeros(0)
+        for name in ("anchors", "relevance", "widths", "coefficients", "offset")
+    }
+    changed = {
+        "weights": model["weights"] | idle,
+        "schema": schema,
+        "spec": spec,
+        "objective": objective,
+        "encoding": encoding,
+    }
     return state | {"attributes": attributes, "model": model | changed}
 
 
@@ -83,7 +94,12 @@ def _encoding_from_1(old: State, columns: list[State]) -> State:
             "min_variance": 1e-11,
             "tails": tails,
         }
-    return {"elements": table(True, ""), "features": table(False, "set_"), "statistics": statistics}
+    return {
+        "kind": "sets",
+        "tables": [table(True, "")],
+        "features": table(False, "set_"),
+        "statistics": [statistics] if statistics else [],
+    }
 
 
 _MIGRATIONS: list[Callable[[State], State]] = [_from_1]

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from sksets._data import Schema
-from sksets._encoding import Encoding
+from sksets._encoding import HistoryEncoding, SetsEncoding
 from sksets._model import OBJECTIVES, Constants, InputShape, NetworkSpec, SetModel
 from sksets._runtime import FittedModel, ordinary_torch
 
@@ -27,8 +27,9 @@ _SPEC_KEYS = (
     "n_outputs",
     "typical_size",
     "n_components",
+    "row_width",
 )
-_SPEC_RECORDS = {"constants": Constants, "elements": InputShape, "features": InputShape}
+_ENCODINGS: dict[str, Any] = {"sets": SetsEncoding, "history": HistoryEncoding}
 
 
 def model_state(model: FittedModel) -> dict[str, Any]:
@@ -37,7 +38,11 @@ def model_state(model: FittedModel) -> dict[str, Any]:
         "schema": model.schema.state(),
         "encoding": model.encoding.state(),
         "spec": {key: getattr(spec, key) for key in _SPEC_KEYS}
-        | {key: getattr(spec, key)._asdict() for key in _SPEC_RECORDS},
+        | {
+            "constants": spec.constants._asdict(),
+            "tables": [shape._asdict() for shape in spec.tables],
+            "features": spec.features._asdict(),
+        },
         "weights": {name: t.cpu().numpy() for name, t in model.module.state_dict().items()},
         "objective": {"kind": model.objective.kind, "settings": model.objective.state()},
         "recipe": dict(model.recipe),
@@ -49,7 +54,9 @@ def model_state(model: FittedModel) -> dict[str, Any]:
 def model_from_state(state: dict[str, Any], device: torch.device) -> FittedModel:
     spec = NetworkSpec(
         **{key: state["spec"][key] for key in _SPEC_KEYS},
-        **{key: record(**state["spec"][key]) for key, record in _SPEC_RECORDS.items()},
+        constants=Constants(**state["spec"]["constants"]),
+        tables=[InputShape(**shape) for shape in state["spec"]["tables"]],
+        features=InputShape(**state["spec"]["features"]),
     )
     with ordinary_torch():
         module = SetModel(spec, state["seed"])
@@ -57,7 +64,7 @@ def model_from_state(state: dict[str, Any], device: torch.device) -> FittedModel
         objective = OBJECTIVES[state["objective"]["kind"]](**state["objective"]["settings"])
         return FittedModel(
             Schema.from_state(state["schema"]),
-            Encoding.from_state(state["encoding"]),
+            _ENCODINGS[state["encoding"]["kind"]].from_state(state["encoding"]),
             module.to(device).eval(),
             objective.to(device),
             state["recipe"],

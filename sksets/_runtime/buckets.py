@@ -10,6 +10,8 @@ from sksets._model import NetworkSpec
 
 MAX_FULL_ATTENTION_SIZE = 32_768
 _MAX_SETS_PER_BUCKET = 4096  # CUDA's attention takes under 65,536, counting each member's copy
+# Each table of a bucket takes its own operations, and smaller sets seldom save padding in all.
+_OVERHEAD_PER_TABLE = 4
 
 
 class Limits(NamedTuple):
@@ -24,11 +26,14 @@ class Limits(NamedTuple):
 
     @classmethod
     def choose(cls, spec: NetworkSpec, device: torch.device, bfloat16: bool) -> "Limits":
-        width = spec.n_estimators * spec.dim_hidden + spec.elements.n_numbers // 8
+        n_numbers = max(shape.n_numbers for shape in spec.tables)
+        width = spec.n_estimators * (spec.row_width or spec.dim_hidden) + n_numbers // 8
         # A GPU has more memory and pays more for each separate operation.
         on_cpu = (2**16, 2**20, 2**20) if bfloat16 else (2**15, 2**19, 2**20)
         entries = (2**22, 2**24, 2**24) if device.type == "cuda" else on_cpu
         overhead, bucket, micro_batch = (max(1, n // width) for n in entries)
+        if spec.row_width or spec.tables[1:]:
+            overhead *= _OVERHEAD_PER_TABLE * len(spec.tables)
         chunk, points = (micro_batch, spec.num_inds) if spec.block == "isab" else (None, 0)
         return cls(overhead, bucket, micro_batch, chunk, points, bfloat16 and device.type == "cpu")
 

@@ -44,14 +44,33 @@ class FittedModel:
     def embeddings(self, sets: Store, device: torch.device, precision: str) -> Tensor:
         return self._per_set(sets, device, precision, SetModel.embed)
 
-    def pooling_weights(self, sets: Store, device: torch.device, precision: str) -> list[Tensor]:
-        def weights(module: SetModel, batch: SetBatch) -> list[Tensor]:
-            return [row for g in batch.buckets for row in module.network.pooling_weights(g).cpu()]
+    def pooling_weights(
+        self, sets: Store, device: torch.device, precision: str
+    ) -> list[np.ndarray]:
+        """A weight per element of each set, table after table. Rows that are not read get zero."""
 
-        found: dict[int, Tensor] = {}
-        for rows, padded in self._run(sets, device, precision, weights):
-            found.update(zip(rows.tolist(), padded, strict=True))
-        return [found[row][:size].double() for row, size in enumerate(sets.sizes.tolist())]
+        def by_table(module: SetModel, batch: SetBatch) -> list[list[np.ndarray]]:
+            found = []
+            for chunks in batch.buckets:
+                edges = np.sum([chunk.widths for chunk in chunks], axis=0).cumsum()[:-1]
+                weights = module.network.pooling_weights(chunks).double().cpu().numpy()
+                found += [np.split(row, edges) for row in weights]
+            return found
+
+        padded: dict[int, list[np.ndarray]] = {}
+        for rows, parts in self._run(sets, device, precision, by_table):
+            padded.update(zip(rows.tolist(), parts, strict=True))
+        results: list[np.ndarray] = []
+        for batch in sets.batches(self.encoding.batch_size):
+            pairs = zip(self.encoding.places(batch), self.encoding.sizes(batch), strict=True)
+            places = [np.split(flat, sizes.cumsum()[:-1]) for flat, sizes in pairs]
+            for row, read in enumerate(zip(*places, strict=True)):
+                tables = [np.zeros(table.sizes[row]) for table in batch.tables]
+                for weights, where, found in zip(tables, read, padded[len(results)], strict=True):
+                    weights[where] = found[: len(where)]
+                joined = np.concatenate(tables)
+                results.append(joined / (joined.sum() or 1))  # null rows took a share too
+        return results
 
     def _per_set(
         self, sets: Store, device: torch.device, precision: str, method: Callable[..., Tensor]
@@ -74,23 +93,23 @@ class FittedModel:
         self, sets: Store, device: torch.device, precision: str, method: Callable[..., Any]
     ) -> Iterator[tuple[np.ndarray, Any]]:
         """Yield the positions of some sets, and the method's result for them."""
-        check_full_attention(self.module.spec.block, self.module.spec.num_blocks, sets.sizes)
+        sizes = self.encoding.sizes(sets).sum(0)
+        check_full_attention(self.module.spec.block, self.module.spec.num_blocks, sizes)
         double = precision == "auto" and not sets.is_single_precision
         module = self._module_for(device, double)
         bfloat16 = precision == "bfloat16"
         limits = Limits.choose(module.spec, device, bfloat16)
         keep_freed_memory()
-        order, done = sets.sizes.argsort(kind="stable"), 0
-        for batch in (sets.take(order) if len(sets) > 1 else sets).batches(
-            self.encoding.batch_size
-        ):
+        # Sets of one size waste no padding, but histories of one key share the work on their rows.
+        order = (sizes if sets.cutoffs is None else sets.tables[0].starts).argsort(kind="stable")
+        ordered, done = sets.take(order) if len(sets) > 1 else sets, 0
+        for batch in ordered.batches(self.encoding.batch_size, _MAX_SETS_PER_BATCH):
             encoded = self.encoding.encode(batch, np.float64 if double else np.float32)
-            source = ResidentSource(encoded, batch.sizes, limits, device, move=False)
-            for start in range(0, len(batch), _MAX_SETS_PER_BATCH):
-                rows = np.arange(start, min(start + _MAX_SETS_PER_BATCH, len(batch)))
-                with torch.no_grad(), mixed_precision(device, bfloat16):
-                    result = method(module, source.batch(rows))
-                yield order[rows + done], result
+            source = ResidentSource(encoded, self.encoding.sizes(batch), limits, device, move=False)
+            rows = source.sizes.argsort(kind="stable")
+            with torch.no_grad(), mixed_precision(device, bfloat16):
+                result = method(module, source.batch(rows))
+            yield order[rows + done], result
             done += len(batch)
 
     def _module_for(self, device: torch.device, double: bool) -> SetModel:

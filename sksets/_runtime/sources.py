@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from sksets._data import Store
-from sksets._encoding import Encoded, EncodedTable, Encoding
+from sksets._encoding import Encoded, EncodedTable, Encoding, join_tables
 from sksets._model import Chunk, Inputs, SetBatch
 from sksets._runtime.buckets import Limits, cut_into_buckets
 from sksets._runtime.hardware import fits_on, send
@@ -19,30 +19,30 @@ _MAX_RESIDENT_BYTES_IF_MAPPED = 2**28
 
 
 class Source(Protocol):
-    sizes: np.ndarray
+    sizes: np.ndarray  # how many rows of each set the networks read
 
     def batch(
         self, rows: np.ndarray, cap: int | None = None, rng: np.random.Generator | None = None
     ) -> SetBatch:
-        """The sets `rows`, which ascend in size, each sampled down to `cap` elements."""
+        """The sets `rows`, which ascend in size, each sampled down to `cap` rows per table."""
 
     def statistics(self, rows: np.ndarray) -> Tensor:
         """The statistics of the sets `rows`, on the CPU."""
 
 
 def make_source(sets: Store, encoding: Encoding, limits: Limits, device: torch.device) -> Source:
-    n_bytes = (
-        4 * int(sets.sizes.sum()) * (encoding.elements.width + len(encoding.elements.n_levels))
-    )
-    n_bytes += 4 * len(sets) * encoding.n_statistics
+    sizes = encoding.sizes(sets)
+    n_bytes = 4 * len(sets) * encoding.n_statistics
+    for n_rows, (width, n_levels) in zip([*sizes.sum(1), len(sets)], encoding.shapes, strict=True):
+        n_bytes += 4 * int(n_rows) * (width + len(n_levels))
     if n_bytes > (_MAX_RESIDENT_BYTES_IF_MAPPED if sets.folder else _MAX_RESIDENT_BYTES):
         return StreamedSource(sets, encoding, limits, device)
     encoded = encoding.encode(sets, np.float32)
-    return ResidentSource(encoded, sets.sizes, limits, device, fits_on(device, n_bytes))
+    return ResidentSource(encoded, sizes, limits, device, fits_on(device, n_bytes))
 
 
 class ResidentSource:
-    """Sets encoded once. With `move`, they are also sent to the device once."""
+    """Sets encoded once, with (n_tables, n_sets) `sizes`. With `move`, they live on the device."""
 
     def __init__(
         self,
@@ -53,18 +53,18 @@ class ResidentSource:
         move: bool,
         stored_cap: int | None = None,
     ):
-        self.sizes, self.limits, self.device = sizes, limits, device
+        self.sizes, self.limits, self.device = sizes.sum(0), limits, device
         self.home = device if move else torch.device("cpu")
         self.counts = np.clip(sizes, 1, stored_cap)  # the elements present in `encoded`
         self.largest = int(self.counts.max())
-        self.starts = self.counts.cumsum() - self.counts
-        self.elements, self.features = (
+        self.starts = self.counts.cumsum(1) - self.counts
+        *self.tables, self.features = (
             Inputs(*(torch.from_numpy(array).to(self.home) for array in table))
-            for table in (encoded.elements, encoded.features)
+            for table in (*encoded.tables, encoded.features)
         )
         self.set_statistics, self.set_sizes = (
             torch.from_numpy(array).to(self.home)
-            for array in (encoded.statistics, sizes.astype(encoded.elements.numbers.dtype))
+            for array in (encoded.statistics, self.sizes.astype(encoded.statistics.dtype))
         )
 
     def batch(
@@ -72,27 +72,33 @@ class ResidentSource:
     ) -> SetBatch:
         per_set = [*self.features, self.set_statistics, self.set_sizes]
         *features, statistics, sizes = self._gather(per_set, rows)
-        counts = self.counts[rows]
-        used = counts if cap is None else np.minimum(counts, cap)
+        used = np.clip(self.counts[:, rows], 1, cap)
+        # With several tables, sampling can disturb the order of the sizes a little.
+        totals, largest = np.maximum.accumulate(used.sum(0)), min(cap or self.largest, self.largest)
         buckets = []
-        for bucket, width in cut_into_buckets(
-            used, self.limits, min(cap or self.largest, self.largest)
-        ):
-            slots = np.arange(width)
-            index = np.minimum(slots, counts[bucket, None] - 1)
-            if rng is not None:
-                for row in np.flatnonzero(counts[bucket] > width):
-                    index[row] = _sample(counts[bucket][row], width, rng)
-            index += self.starts[rows[bucket], None]
-            elements = Inputs(*self._gather(list(self.elements), index))
-            padded = used[bucket][0] < width
-            mask = send(slots < used[bucket, None], self.device) if padded else None
-            whole = Chunk(elements, mask, Inputs(*(values[bucket] for values in features)))
+        for bucket, width in cut_into_buckets(totals, self.limits, largest * len(used)):
+            own = used[:, bucket]
+            widths = own.max(1).tolist() if len(own) > 1 else [width]
+            tables = [self._pad(j, rows[bucket], width, rng) for j, width in enumerate(widths)]
+            real = np.hstack([np.arange(w) < n[:, None] for w, n in zip(widths, own, strict=True)])
+            mask = None if real.all() else send(real, self.device)
+            whole = Chunk(tables, mask, Inputs(*(values[bucket] for values in features)))
             buckets.append(_chunks(whole, self.limits.chunk))
         return SetBatch(buckets, sizes, statistics)
 
     def statistics(self, rows: np.ndarray) -> Tensor:
         return self.set_statistics.cpu()[rows]
+
+    def _pad(
+        self, table: int, rows: np.ndarray, width: int, rng: np.random.Generator | None
+    ) -> Inputs:
+        counts = self.counts[table, rows]
+        index = np.minimum(np.arange(width), counts[:, None] - 1)
+        if rng is not None:
+            for row in np.flatnonzero(counts > width):
+                index[row] = _sample(counts[row], width, rng)
+        index += self.starts[table, rows, None]
+        return Inputs(*self._gather(list(self.tables[table]), index))
 
     def _gather(self, arrays: list[Tensor], index: np.ndarray) -> list[Tensor]:
         flat = send(index.reshape(-1), self.home)
@@ -105,7 +111,8 @@ class StreamedSource:
 
     def __init__(self, sets: Store, encoding: Encoding, limits: Limits, device: torch.device):
         self.sets, self.encoding, self.limits, self.device = sets, encoding, limits, device
-        self.sizes, self.largest = sets.sizes, max(1, int(sets.sizes.max()))
+        self.by_table = encoding.sizes(sets)
+        self.sizes, self.largest = self.by_table.sum(0), max(1, int(self.by_table.max()))
 
     def batch(
         self, rows: np.ndarray, cap: int | None = None, rng: np.random.Generator | None = None
@@ -113,7 +120,9 @@ class StreamedSource:
         # Sampling the sets as they are read keeps whole large sets from piling up.
         parts = [_sampled(encoded, sizes, cap, rng) for encoded, sizes in self._encode(rows)]
         encoded = _joined(parts) if parts[1:] else parts[0]
-        source = ResidentSource(encoded, self.sizes[rows], self.limits, self.device, False, cap)
+        source = ResidentSource(
+            encoded, self.by_table[:, rows], self.limits, self.device, False, cap
+        )
         source.largest = self.largest
         return source.batch(np.arange(len(rows)), cap)
 
@@ -122,7 +131,7 @@ class StreamedSource:
 
     def _encode(self, rows: np.ndarray) -> Iterator[tuple[Encoded, np.ndarray]]:
         for batch in self.sets.take(rows).batches(self.encoding.batch_size):
-            yield self.encoding.encode(batch, np.float32), batch.sizes
+            yield self.encoding.encode(batch, np.float32), self.encoding.sizes(batch)
 
 
 def _sample(size: int, cap: int, rng: np.random.Generator) -> np.ndarray:
@@ -134,24 +143,28 @@ def _sampled(
 ) -> Encoded:
     if cap is None or rng is None or sizes.max() <= cap:
         return encoded
-    counts = np.maximum(sizes, 1)
-    pairs = zip(counts.cumsum() - counts, counts, strict=True)
-    kept = np.concatenate([start + _sample(count, cap, rng) for start, count in pairs])
-    return encoded._replace(elements=EncodedTable(*(array[kept] for array in encoded.elements)))
+    tables = []
+    for table, counts in zip(encoded.tables, np.maximum(sizes, 1), strict=True):
+        pairs = zip(counts.cumsum() - counts, counts, strict=True)
+        kept = np.concatenate([start + _sample(count, cap, rng) for start, count in pairs])
+        tables.append(EncodedTable(*(array[kept] for array in table)))
+    return encoded._replace(tables=tables)
 
 
 def _joined(parts: list[Encoded]) -> Encoded:
-    elements, features, statistics = zip(*parts, strict=True)
-    return Encoded(
-        EncodedTable(*map(np.concatenate, zip(*elements, strict=True))),
-        EncodedTable(*map(np.concatenate, zip(*features, strict=True))),
-        np.concatenate(statistics),
-    )
+    tables, features, statistics = zip(*parts, strict=True)
+    joined = [join_tables(same) for same in zip(*tables, strict=True)]
+    return Encoded(joined, join_tables(features), np.concatenate(statistics))
 
 
 def _chunks(whole: Chunk, limit: int | None) -> list[Chunk]:
     # A set this large is alone in its bucket, so there is no mask to split.
-    if limit is None or whole.shape[1] <= limit:
+    if limit is None or whole.shape[1] <= limit or whole.shape[0] > 1:
         return [whole]
-    pairs = zip(*(values.split(limit, 1) for values in whole.elements), strict=True)
-    return [whole._replace(elements=Inputs(*pair)) for pair in pairs]
+    chunks, firsts = [], np.cumsum([0, *whole.widths[:-1]]).tolist()
+    for start in range(0, whole.shape[1], limit):
+        parts = [slice(max(start - first, 0), max(start + limit - first, 0)) for first in firsts]
+        pairs = zip(whole.tables, parts, strict=True)
+        tables = [Inputs(rows.numbers[:, part], rows.codes[:, part]) for rows, part in pairs]
+        chunks.append(whole._replace(tables=tables))
+    return chunks

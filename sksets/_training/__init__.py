@@ -3,11 +3,12 @@
 from sksets._training.distributed import ProcessGroup, join_process_group
 from sksets._training.examples import Examples, canonical_order
 from sksets._training.net import SetNet, as_history, build_net
-from sksets._training.recipe import Recipe, network_spec, resolve_recipe
+from sksets._training.recipe import Facts, Recipe, network_spec, resolve_recipe
 from sksets._training.trainer import Trainer
 
 __all__ = [
     "Examples",
+    "Facts",
     "ProcessGroup",
     "Recipe",
     "SetNet",

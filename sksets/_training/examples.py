@@ -1,11 +1,13 @@
 """The training sets in an order that depends only on their content."""
 
 import hashlib
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from sksets._data import Store, fingerprints, read_sets
+from sksets._data import Store, as_moments, fingerprints, hash_values, read_sets, span
 
 # Equal examples merge into one of their total weight, which makes a repeat the same as an integer
 # weight. One that occurs more often than this keeps several copies, so that a common pattern is
@@ -20,6 +22,7 @@ class Examples(NamedTuple):
 
 
 class Canonical(NamedTuple):
+    sets: Store  # with their groups numbered from zero
     rows: np.ndarray
     weights: np.ndarray
     digest: str  # identifies the sets, targets and weights
@@ -37,8 +40,9 @@ def canonical_order(
         raise ValueError(
             "The sample weights are all zero. Give at least one set a positive weight."
         )
+    keys, groups = _with_groups(keys[rows], sets.take(rows))
     keys, first, inverse, counts = np.unique(
-        keys[rows], return_index=True, return_inverse=True, return_counts=True
+        keys, return_index=True, return_inverse=True, return_counts=True
     )
     copies = -(-counts // _MAX_MERGED)
     merged = (np.bincount(inverse, weights[rows]) / copies).repeat(copies)
@@ -46,4 +50,25 @@ def canonical_order(
         merged /= merged.max()
         merged /= merged.mean()
     digest = hashlib.sha256(keys.tobytes() + merged.tobytes()).hexdigest()
-    return Canonical(rows[first].repeat(copies), merged, digest)
+    ordered = sets.take(rows[first].repeat(copies))
+    if groups is not None:
+        ordered = replace(ordered, groups=pd.Index(pd.factorize(groups[first])[0].repeat(copies)))
+    return Canonical(ordered, rows[first].repeat(copies), merged, digest)
+
+
+def _with_groups(keys: np.ndarray, sets: Store) -> tuple[np.ndarray, np.ndarray | None]:
+    """Hashes that also tell cutoffs and groups apart, and a hash of each set's group.
+
+    A group is known by its content, and a cutoff by its distance from the first, so that neither
+    renaming the groups nor moving the calendar changes the fit.
+    """
+    if sets.cutoffs is not None:
+        cutoffs = as_moments(sets.cutoffs)
+        keys = hash_values(keys, span(cutoffs.min(keepdims=True), cutoffs))
+    if sets.groups is None:
+        return keys, None
+    codes, labels = sets.groups.factorize()
+    distinct = ~pd.DataFrame({"group": codes, "key": keys}).duplicated().to_numpy()
+    totals = np.zeros(len(labels), np.uint64)
+    np.add.at(totals, codes[distinct], keys[distinct])
+    return hash_values(keys, totals[codes]), totals[codes]

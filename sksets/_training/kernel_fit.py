@@ -7,7 +7,7 @@ from torch import Tensor
 
 from sksets._encoding import Tails
 from sksets._model import Focus, KernelPath, Objective, manhattan, squared_euclidean
-from sksets._training.blending import Blend, fit_blend
+from sksets._training.blending import fit_blend
 
 _MAX_ANCHORS = 1500  # solving is cubic in these, and 2,500 scored no better
 _MAX_ANCHOR_ENTRIES = 2**21
@@ -51,16 +51,6 @@ def fit_kernel_path(
     path.coefficients = coefficients * blend.weights[1:, None, None]
     path.offset = blend.apply(torch.cat([intercept[None], coefficients.sum(1)]))
     return path, blend.apply(parts)
-
-
-def rescaled(path: KernelPath, blend: Blend) -> KernelPath:
-    """The path times one weight, plus a shift. Anchors that no longer count are dropped."""
-    path.linear *= blend.weights[0]
-    path.coefficients *= blend.weights[0]
-    path.offset = blend.apply(path.offset[None])
-    if not path.coefficients.any():
-        path.anchors, path.coefficients = path.anchors[:0].clone(), path.coefficients[:, :0].clone()
-    return path
 
 
 def _fit_linear(features: Tensor, target: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:

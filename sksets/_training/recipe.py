@@ -1,14 +1,14 @@
 """Turning "auto" parameters into values, from a few facts about the training sets."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from sksets._encoding import Encoding
+from sksets._encoding import Encoding, HistoryEncoding
 from sksets._model import Constants, InputShape, NetworkSpec
 from sksets._runtime import has_fast_bfloat16
 
@@ -26,6 +26,10 @@ _MIN_BFLOAT16_PRODUCT = 2**22  # multiplications in one layer, per batch
 # These three were tuned on the benchmark tasks, for fits of seconds to two minutes on two cores.
 _BUDGET_SCALE, _BUDGET_EXTRA_SETS, _BUDGET_GROWTH = 13_000, 100, 0.7
 _COLUMNS_PER_NETWORK = 500  # reading this many columns costs as much as the rest of the network
+_HISTORY_MEMBERS, _FEW_HISTORIES = 4, 1000
+_MIN_HISTORY_EPOCHS, _HISTORY_STEPS = 6, 500
+_MIN_LATEST, _MAX_LATEST = 6, 32  # rows per table
+_ROW_WIDTH = 3 / 8  # of dim_hidden
 
 
 @dataclass(frozen=True)
@@ -53,13 +57,16 @@ class Recipe:
     compile: bool
 
 
-def resolve_recipe(
-    params: Mapping[str, Any],
-    sizes: np.ndarray,
-    n_columns: int,
-    has_validation: bool,
-    device: torch.device,
-) -> Recipe:
+class Facts(NamedTuple):
+    """All that the recipe knows of the training sets."""
+
+    sizes: np.ndarray  # (n_tables, n_sets)
+    n_columns: int
+    is_history: bool = False
+    has_validation: bool = False
+
+
+def resolve_recipe(params: Mapping[str, Any], facts: Facts, device: torch.device) -> Recipe:
     values = {field.name: _plain(params[field.name]) for field in fields(Recipe)}
 
     def resolve(name: str, default: Any) -> Any:
@@ -68,7 +75,11 @@ def resolve_recipe(
         return values[name]
 
     paper = values["architecture"] == "paper"
-    n_sets, largest = len(sizes), int(sizes.max())
+    sizes, n_columns, is_history, has_validation = facts
+    if is_history:
+        _resolve_history(resolve, sizes, paper)
+        sizes = np.clip(sizes, 0, values["max_set_size"])
+    n_sets, largest = sizes.shape[1], int(sizes.sum(0).max())
     resolve("block", "sab" if largest <= _LARGEST_SET_FOR_SAB else "isab")
     resolve("num_blocks", 2 if paper or largest > 1 else 0)
     resolve("ln", not paper)
@@ -78,7 +89,10 @@ def resolve_recipe(
     batch_size = resolve("batch_size", min(512, max(32, 2 ** round(math.log2(0.8 * n_sets**0.5)))))
 
     budget = _work_budget(n_sets) / (1 + n_columns / _COLUMNS_PER_NETWORK)
-    cap = resolve("max_set_size", None if paper else _affordable_size(sizes, budget / _MIN_EPOCHS))
+    cap = resolve(
+        "max_set_size",
+        None if paper else _affordable_size(sizes, budget / _MIN_EPOCHS, _MIN_SAMPLED_SIZE),
+    )
     elements = float(np.minimum(sizes, cap or largest).sum())
     passes = budget / (elements + _SET_OVERHEAD * n_sets)
     needed = math.ceil(_MIN_HELD_OUT / (n_sets * values["validation_fraction"]))
@@ -88,9 +102,25 @@ def resolve_recipe(
     resolve("max_epochs", max(epochs, math.ceil(_MIN_STEPS / math.ceil(n_sets / batch_size))))
 
     product = elements * min(1, batch_size / n_sets) * members * values["dim_hidden"] ** 2
-    worthwhile = device.type == "cuda" or product >= _MIN_BFLOAT16_PRODUCT
+    # On the CPU, bfloat16 compiles a kernel per shape, and several tables make too many.
+    has_few_shapes = len(sizes) == 1 and not is_history
+    worthwhile = device.type == "cuda" or (product >= _MIN_BFLOAT16_PRODUCT and has_few_shapes)
     resolve("precision", "bfloat16" if worthwhile and has_fast_bfloat16(device) else "float32")
     return Recipe(**values)
+
+
+def _resolve_history(resolve: Callable[[str, Any], Any], sizes: np.ndarray, paper: bool) -> None:
+    """Histories are many, alike and noisy: several members, few epochs, and the latest rows."""
+    n_sets = sizes.shape[1]
+    batch_size = resolve("batch_size", min(512, max(32, 2 ** round(math.log2(n_sets**0.5)))))
+    steps = math.ceil(n_sets / batch_size)
+    epochs = min(_MAX_EPOCHS, max(_MIN_HISTORY_EPOCHS, math.ceil(_HISTORY_STEPS / steps)))
+    resolve("max_epochs", max(epochs, math.ceil(_MIN_STEPS / steps)))
+    members = _HISTORY_MEMBERS if n_sets > _FEW_HISTORIES else _MAX_MEMBERS
+    resolve("n_estimators", 1 if paper else members)
+    affordable = _affordable_size(sizes, _work_budget(n_sets) / (members * epochs), _MIN_LATEST)
+    resolve("max_set_size", min(affordable or _MAX_LATEST, _MAX_LATEST))
+    resolve("num_blocks", 2 if paper else 1)
 
 
 def network_spec(
@@ -99,15 +129,19 @@ def network_spec(
     names = {field.name for field in fields(NetworkSpec)}
     # One huge set should not decide what is typical.
     typical = np.minimum(sizes, 4 * np.quantile(sizes, 0.9)).astype(float)
+    *tables, features = (InputShape(*shape) for shape in encoding.shapes)
+    is_narrow = isinstance(encoding, HistoryEncoding) and recipe.architecture == "auto"
+    row_width = recipe.num_heads * math.ceil(_ROW_WIDTH * recipe.dim_hidden / recipe.num_heads)
     return NetworkSpec(
         **{name: value for name, value in vars(recipe).items() if name in names},
         constants=Constants.default(),
-        elements=InputShape(encoding.elements.width, encoding.elements.n_levels),
-        features=InputShape(encoding.features.width, encoding.features.n_levels),
+        tables=tables,
+        features=features,
         n_statistics=encoding.n_statistics,
         n_outputs=n_outputs,
         typical_size=max(1.0, float(np.sqrt(np.mean(typical**2)))),
         n_components=n_components,
+        row_width=row_width if is_narrow else None,
     )
 
 
@@ -116,12 +150,12 @@ def _work_budget(n_sets: int) -> float:
     return _BUDGET_SCALE * (n_sets + _BUDGET_EXTRA_SETS) ** _BUDGET_GROWTH
 
 
-def _affordable_size(sizes: np.ndarray, elements_per_epoch: float) -> int | None:
-    """The largest limit on a set's size that keeps an epoch within its budget, if one is needed."""
-    ordered = np.sort(sizes)
-    room = elements_per_epoch - _SET_OVERHEAD * len(sizes)
-    limits = (room - (ordered.cumsum() - ordered)) / np.arange(len(sizes), 0, -1)
-    limit = max(_MIN_SAMPLED_SIZE, int(limits.max()))
+def _affordable_size(sizes: np.ndarray, elements_per_epoch: float, least: int) -> int | None:
+    """The largest limit on the rows per table that keeps an epoch in budget, if one is needed."""
+    ordered = np.sort(sizes, axis=None)
+    room = elements_per_epoch - _SET_OVERHEAD * sizes.shape[1]
+    limits = (room - (ordered.cumsum() - ordered)) / np.arange(len(ordered), 0, -1)
+    limit = max(least, int(limits.max()))
     return limit if limit < ordered[-1] else None
 
 

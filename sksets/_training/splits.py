@@ -1,10 +1,82 @@
 """Which sets each member trains on, and which it holds out."""
 
+import warnings
+
 import numpy as np
 
+from sksets._data import DataWarning, Store, as_moments
 from sksets._runtime import Source
 from sksets._training.batches import SetDataset
 from sksets._training.examples import Examples
+
+_MIN_GROUPS = 4
+_MIN_GROUPS_WITH_CUTOFFS = 8  # with fewer, the latest cutoffs are the better test
+_MAX_GROUP_SHARE = 0.9
+
+
+def choose_held_out(examples: Examples, n_members: int, fraction: float, seed: int) -> np.ndarray:
+    """An (n_members, n_sets) mask of held-out sets: whole groups, or else the latest, or any."""
+    sets, y, rng = examples.sets, examples.y, np.random.default_rng(seed)
+    groups = usable_groups(sets)
+    if groups is not None:
+        return _hold_out_groups(y, groups, n_members, fraction, rng)
+    periods = time_order(sets)
+    if periods is not None:
+        first = max(np.quantile(periods, 1 - fraction, method="higher"), 1)
+        return np.tile(periods >= first, (n_members, 1))
+    if sets.groups is not None:
+        warnings.warn(
+            f"There are too few groups to hold some out: {sets.groups.nunique()}, the largest with "
+            f"{sets.groups.value_counts().max()} of the {len(sets)} sets. Sets are held out at "
+            "random instead, so the model may be overconfident on new groups. Pass sets of other "
+            "groups as X_val.",
+            DataWarning,
+            stacklevel=5,
+        )
+    return hold_out(y, n_members, fraction, rng)
+
+
+def usable_groups(sets: Store) -> np.ndarray | None:
+    """The number of each set's group, if there are enough groups to hold some out."""
+    if sets.groups is None:
+        return None
+    groups = sets.groups.to_numpy()
+    sizes = np.bincount(groups)
+    needed = _MIN_GROUPS if time_order(sets) is None else _MIN_GROUPS_WITH_CUTOFFS
+    return groups if len(sizes) >= needed and sizes.max() <= _MAX_GROUP_SHARE * len(sets) else None
+
+
+def time_order(sets: Store) -> np.ndarray | None:
+    """The rank of each set's cutoff among the distinct ones, if there are several."""
+    if sets.cutoffs is None:
+        return None
+    distinct, ranks = np.unique(as_moments(sets.cutoffs), return_inverse=True)
+    return ranks if len(distinct) > 1 else None
+
+
+def assign_folds(sets: Store, n_folds: int) -> np.ndarray:
+    """A fold per set: by group, or else by period, or else by place in the canonical order."""
+    groups, periods = usable_groups(sets), time_order(sets)
+    if groups is not None:
+        return groups % n_folds
+    if periods is not None:
+        return periods * n_folds // (periods.max() + 1)
+    return np.arange(len(sets)) % n_folds
+
+
+def _hold_out_groups(
+    y: np.ndarray, groups: np.ndarray, n_members: int, fraction: float, rng: np.random.Generator
+) -> np.ndarray:
+    sizes = np.bincount(groups)
+    means = np.bincount(groups, y if y.ndim == 1 else y.sum(1)) / sizes
+    # A group with most of the sets, or with all those of a class, is needed for training.
+    needed = sizes > len(y) / 2
+    if y.ndim == 1:
+        labels, owners = np.divmod(np.unique(y * len(sizes) + groups), len(sizes))
+        needed[owners[np.bincount(labels)[labels] == 1]] = True
+    held_out = np.zeros((n_members, len(sizes)), dtype=bool)
+    held_out[:, ~needed] = hold_out(means[~needed, None], n_members, fraction, rng)
+    return held_out[:, groups]
 
 
 def hold_out(

@@ -20,7 +20,7 @@ from sksets._training.examples import Examples
 from sksets._training.net import Run, SetNet
 from sksets._training.progress import Progress
 from sksets._training.recipe import Recipe
-from sksets._training.splits import dataset_of, hold_out
+from sksets._training.splits import choose_held_out, dataset_of
 from sksets._training.stopping import BestEpoch, copied_weights
 
 
@@ -65,8 +65,8 @@ class Trainer:
         held_out = np.zeros((members, len(examples.y)), dtype=bool)
         watched = any(map(_watches_validation, self.callbacks))
         if validation is None and (self.recipe.early_stopping or watched) and not self.incremental:
-            rng = np.random.default_rng(model.seed)
-            held_out = hold_out(examples.y, members, self.recipe.validation_fraction, rng)
+            fraction = self.recipe.validation_fraction
+            held_out = choose_held_out(examples, members, fraction, model.seed)
         training = dataset_of(source, examples, ~held_out, rescale)
         if validation is not None:
             source = make_source(validation.sets, model.encoding, limits, model.device)

@@ -4,13 +4,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from sksets._data import Store
 from sksets._encoding import Encoding
 from sksets.inspection._removal import Search, run_searches
-from sksets.inspection._unwrap import model_and_sets
+from sksets.inspection._unwrap import in_order_of, model_and_sets
 
 _CATEGORY_AXES = 4
+_TABLE_DISTANCE = 100.0  # so that no cluster mixes tables
 
 
 def element_importance(estimator: Any, X: Any) -> list[np.ndarray]:
@@ -47,7 +49,7 @@ def element_importance(estimator: Any, X: Any) -> list[np.ndarray]:
     >>> element_importance(model, [[[1.0], [-2.0], [1.0]]])[0].round().tolist()
     [1.0, -2.0, 1.0]
     """
-    model, sets = model_and_sets(estimator, X)
+    model, sets, given = model_and_sets(estimator, X)
     encoding = model.encoding
     found = []
     for batch in sets.batches(encoding.batch_size):
@@ -58,6 +60,7 @@ def element_importance(estimator: Any, X: Any) -> list[np.ndarray]:
         ]
         run_searches(searches, batch, whole, model.raw_predict)
         found += [search.effects(whole.shape[1]) for search in searches]
+    found = in_order_of(given, sets, found)
     return [effects[:, 0] if effects.shape[1] == 1 else effects for effects in found]
 
 
@@ -78,7 +81,7 @@ def attention_weights(estimator: Any, X: Any) -> list[np.ndarray]:
     -------
     list of ndarray
         One ``(size,)`` array per set that sums to 1, or is empty for an empty set. It is the mean
-        over heads, seeds and ensemble members.
+        over heads, seeds and ensemble members. In a history, rows before the latest get zero.
 
     Examples
     --------
@@ -89,13 +92,16 @@ def attention_weights(estimator: Any, X: Any) -> list[np.ndarray]:
     >>> [weights.shape for weights in attention_weights(model, X)]
     [(2,), (1,), (3,)]
     """
-    model, sets = model_and_sets(estimator, X)
-    return model.pooling_weights(sets)
+    model, sets, given = model_and_sets(estimator, X)
+    return in_order_of(given, sets, model.pooling_weights(sets))
 
 
 def _positions(sets: Store, row: int, encoding: Encoding) -> np.ndarray:
     """A point per element of one set, close to those of similar elements."""
-    numbers, codes = encoding.encode(sets.take(slice(row, row + 1)), np.float32).elements
-    angles = codes[..., None] * np.sqrt(np.arange(2, 2 + _CATEGORY_AXES) + 0.5)
-    levels = 2 * np.cos(angles).reshape(len(codes), -1)
-    return np.concatenate([numbers, levels], axis=1, dtype=np.float32)
+    tables = []
+    for numbers, codes in encoding.all_rows(sets.take(slice(row, row + 1))):
+        angles = codes[..., None] * np.sqrt(np.arange(2, 2 + _CATEGORY_AXES) + 0.5)
+        levels = 2 * np.cos(angles).reshape(len(codes), codes.shape[1] * _CATEGORY_AXES)
+        apart = np.full((len(codes), 1), _TABLE_DISTANCE)
+        tables.append(np.concatenate([numbers, levels, apart], axis=1, dtype=np.float32))
+    return block_diag(*tables)

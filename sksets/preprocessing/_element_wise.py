@@ -12,13 +12,14 @@ from sksets._constraints import (
     validate_parameters,
 )
 from sksets._data import (
-    FEATURES,
+    ELEMENTS,
     Store,
     as_set_array,
     check_target_alignment,
     densify,
     element_table,
     read_for_fit,
+    rows_to_transform,
     with_elements,
 )
 from sksets.preprocessing._base import SetsTransformerBase
@@ -35,15 +36,18 @@ class ElementWise(
     """Apply a transformer to the elements of all sets, as if they were one table.
 
     Sets come out as a :class:`~sksets.SetArray` with the same sizes and ids, and a flat table
-    comes out flat. Set-level features pass through unchanged, after the transformed columns.
-    Sparse output is made dense.
+    comes out flat. Times, other tables and set-level features pass through unchanged, after the
+    transformed columns. Sparse output is made dense.
 
     Parameters
     ----------
     transformer : estimator
         Any scikit-learn transformer. It gets an array when the columns are unnamed numbers, and
         otherwise a pandas data frame, so a ``ColumnTransformer`` can select by name. Each element
-        gets the target of its set.
+        gets the target of its set. A row that several cutoffs share comes once, with the target of
+        the earliest.
+    table : str, default=None
+        The table to transform, where the sets have several.
 
     Attributes
     ----------
@@ -65,10 +69,14 @@ class ElementWise(
            [0.25]])
     """
 
-    _parameter_constraints: ClassVar[dict] = {"transformer": [TRANSFORMER]}
+    _parameter_constraints: ClassVar[dict] = {"transformer": [TRANSFORMER], "table": [str, None]}
+    # These two serve pickles from before there were several tables.
+    table: str | None = None
+    _position = 0
 
-    def __init__(self, transformer: Any) -> None:
+    def __init__(self, transformer: Any, *, table: str | None = None) -> None:
         self.transformer = transformer
+        self.table = table
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the transformer on the elements.
@@ -86,7 +94,7 @@ class ElementWise(
             The fitted transformer.
         """
         sets, targets = self._begin_fit(X, y)
-        self.transformer_ = self._clone().fit(element_table(sets), targets)
+        self.transformer_ = self._clone().fit(self._elements(sets), targets)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
@@ -105,7 +113,7 @@ class ElementWise(
             The transformed sets.
         """
         sets, targets = self._begin_fit(X, y)
-        transformer, table = self._clone(), element_table(sets)
+        transformer, table = self._clone(), self._elements(sets)
         if hasattr(transformer, "fit_transform"):
             output = transformer.fit_transform(table, targets)
         else:
@@ -128,13 +136,13 @@ class ElementWise(
         """
         check_is_fitted(self, "transformer_")
         sets = self._read(X)
-        if sets.sizes.any():
-            return self._rebuild(X, sets, self.transformer_.transform(element_table(sets)))
+        if sets.tables[self._position].sizes.any():
+            return self._rebuild(X, sets, self.transformer_.transform(self._elements(sets)))
         # Transformers refuse a table with no rows, so one element shows what their columns are.
         return self._rebuild(X, sets, densify(self.transformer_.transform(self._example))[:0])
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Return the names of the transformed columns, then of the set-level features.
+        """Return the names of the transformed columns, then of the others.
 
         Parameters
         ----------
@@ -148,9 +156,12 @@ class ElementWise(
         """
         check_is_fitted(self, "transformer_")
         names = np.array(self._schema.feature_names(input_features), dtype=object)
-        set_level = np.array([column.table == FEATURES for column in self._schema.columns])
-        given = None if hasattr(self._example, "columns") else names[~set_level]
-        return np.concatenate([self.transformer_.get_feature_names_out(given), names[set_level]])
+        table = self._schema.tables[self._position]
+        time = self._schema.times.get(table, [None])[0]
+        kept = np.array([c.table != table or c.name == time for c in self._schema.columns])
+        given = None if hasattr(self._example, "columns") else names[~kept]
+        own = self._prefixed(self.transformer_.get_feature_names_out(given))
+        return np.concatenate([np.array(own, dtype=object), names[kept]])
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """Choose the container for flat output. Sets always come out as a SetArray.
@@ -195,7 +206,9 @@ class ElementWise(
         """Read the sets, record their columns, and repeat each target for its elements."""
         validate_parameters(self)
         sets, schema = read_for_fit(X, owner=type(self).__name__, guard=False)
-        if not sets.sizes.any() or not sets.tables[0].fields:
+        position = self._find_table(schema.tables)
+        rows, owners = rows_to_transform(sets, position)
+        if not rows.sizes.any() or not rows.fields:
             raise ValueError("X has no elements to transform. Pass sets that have some.")
         if y is not None:
             check_target_alignment(sets, y)
@@ -204,12 +217,31 @@ class ElementWise(
                 raise ValueError(
                     f"X has {len(sets)} sets, but y has shape {y.shape}. Give each set one target."
                 )
-            y = np.repeat(y, sets.sizes, axis=0)
+            y = np.repeat(y[owners], rows.sizes, axis=0)
 
         self.__dict__.pop("transformer_", None)
         self._remember(schema)
-        self._example = element_table(sets.take(np.flatnonzero(sets.sizes)[:1]))[:1].copy()
+        self._position = position
+        first = rows.take(np.flatnonzero(rows.sizes)[:1])
+        self._example = element_table(first, schema.named)[:1].copy()
         return sets, y
+
+    def _find_table(self, tables: tuple[str, ...]) -> int:
+        if self.table in tables or (self.table is None and len(tables) == 1):
+            return 0 if self.table is None else tables.index(self.table)
+        raise ValueError(
+            f"table is {self.table!r}, but X has the tables {list(tables)}. Name the one to "
+            "transform, as in ElementWise(transformer, table=...)."
+        )
+
+    def _elements(self, sets: Store) -> Any:
+        return element_table(rows_to_transform(sets, self._position)[0], sets.named)
+
+    def _prefixed(self, names: Any) -> list[str]:
+        """The columns of a named table stay recognisable as its own."""
+        table = self._schema.tables[self._position]
+        prefix = "" if self._schema.tables == (ELEMENTS,) else f"{table}."
+        return [name if name.startswith(prefix) else prefix + name for name in names]
 
     def _rebuild(self, X: Any, sets: Store, output: Any) -> Any:
         output = densify(output)
@@ -217,7 +249,9 @@ class ElementWise(
             if hasattr(output, "iloc") and hasattr(X, "iloc"):
                 return output.set_axis(X.index)
             return output
-        return as_set_array(with_elements(sets, output, self._output_names(output)))
+        names = self._output_names(output)
+        names = None if names is None else self._prefixed(names)
+        return as_set_array(with_elements(sets, self._position, output, names))
 
     def _output_names(self, output: Any) -> list[str] | None:
         if not self._schema.named:

@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sksets._constraints import POSITIVE, validate_parameters
-from sksets._data import FEATURES, Table, read_for_fit
+from sksets._data import ELEMENTS, FEATURES, Clock, Table, read_for_fit
 from sksets._encoding import Moments
 from sksets.preprocessing._base import SetsTransformerBase
 
@@ -24,6 +24,9 @@ class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.prepro
     standard deviation and sum. Missing values are skipped; where a set has no value, the sum is
     0 and the other statistics are NaN. Set-level numbers pass through, and set-level categories
     are one-hot encoded.
+
+    Each table is summarised on its own. In sets that have times, these and the other dates count as
+    ages: seconds, or the unit of the numbers, before the cutoff or the set's latest row.
 
     Parameters
     ----------
@@ -102,7 +105,8 @@ class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.prepro
         """
         check_is_fitted(self, "categories_")
         sets = self._read(X)
-        parts = [part for table in sets.all_tables for part in self._summarise(table)]
+        clock = Clock(sets)
+        parts = [part for table in sets.all_tables for part in self._summarise(table, clock)]
         return np.column_stack(parts)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -123,11 +127,17 @@ class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.prepro
         shown = dict(zip(schema.feature_names(), schema.feature_names(input_features), strict=True))
         names = []
         for table in (*schema.tables, FEATURES):
-            numbers = self._names(table, "number", "duration") + self._names(table, "datetime")
+            time = schema.times.get(table, [])[:1]
+            dates = [shown[name] for name in self._names(table, "datetime")]
+            if any(kind == "datetime" for _, kind in schema.times.values()):
+                dates = [f"{name}_age" for name in dates]
+            numbers = [shown[name] for name in self._names(table, "number", "duration")]
+            numbers += dates + [f"{name}_age" for name in time]
             if table == FEATURES:
-                names += [shown[name] for name in numbers]
+                names += numbers
             else:
-                names += ["size", *(f"{shown[name]}_{s}" for name in numbers for s in _STATISTICS)]
+                names.append("size" if table == ELEMENTS else f"{table}.size")
+                names += [f"{name}_{statistic}" for name in numbers for statistic in _STATISTICS]
             for name in self._names(table, "category"):
                 prefix = shown[name] if table == FEATURES else f"{shown[name]}_count"
                 names += [f"{prefix}_{level}" for level in self.categories_[name]]
@@ -144,18 +154,21 @@ class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.prepro
         return tags
 
     def _names(self, table: str, *kinds: str) -> list[str]:
-        return [c.name for c in self._schema.columns if c.table == table and c.kind in kinds]
+        own = [c.name for c in self._schema.columns if c.table == table and c.kind in kinds]
+        return [name for name in own if name not in self._schema.times.get(table, [])[:1]]
 
-    def _summarise(self, table: Table) -> list[np.ndarray]:
+    def _summarise(self, table: Table, clock: Clock) -> list[np.ndarray]:
         n_sets = len(table.sizes)
-        moments = Moments(len(table.fields_of("number", "duration", "datetime")), n_sets)
+        moments = Moments(len(table.columns) - len(table.fields_of("category")), n_sets)
         counters = [
             _Counter(n_sets, field.levels, self.categories_[field.name])
             for field in table.fields_of("category")
         ]
-        for positions, first, sizes in table.chunks(max(1, _CHUNK_CELLS // self.n_features_in_)):
-            cells, filled = table.read(positions), np.flatnonzero(sizes)
-            values = np.concatenate([cells.numbers, cells.times], axis=1, dtype=np.float64)
+        for chunk in table.chunks(max(1, _CHUNK_CELLS // max(1, self.n_features_in_))):
+            (positions, first, sizes), owners = chunk, chunk.owners
+            cells, filled = clock.look_back(table.read(positions), owners), np.flatnonzero(sizes)
+            ages = [clock.ages(table, positions, owners)[:, None]] if table.time else []
+            values = np.concatenate([cells.numbers, cells.times, *ages], axis=1, dtype=np.float64)
             moments.add(values, first + filled, sizes[filled])
             for counter, codes in zip(counters, cells.codes.T, strict=True):
                 counter.add(codes, first, sizes)

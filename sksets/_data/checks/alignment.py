@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from sksets._data.checks.histories import align_tables
 from sksets._data.checks.schema import Column, Schema, as_category
+from sksets._data.checks.warning import DataWarning
 from sksets._data.readers.inputs import ONE_SET_OR_LONG_TABLE
 from sksets._data.store.field import Field, missing_field
 from sksets._data.store.store import ELEMENTS, FEATURES, Store
@@ -14,7 +16,9 @@ from sksets._data.store.table import Table
 
 def align(store: Store, schema: Schema, owner: str) -> Store:
     """Return the store with the schema's columns, in its order, or refuse it."""
-    if not schema.flat and (store.flat or not store.tables[0].n_rows):
+    store = align_tables(store, schema, owner)
+    could_hide_columns = store.table_names == (ELEMENTS,) and not schema.times
+    if could_hide_columns and not schema.flat and (store.flat or not store.tables[0].n_rows):
         store = _complete_empty_sets(store, schema)
     if store.flat and not schema.flat:
         raise ValueError(
@@ -82,7 +86,7 @@ def _match_columns(store: Store, schema: Schema, owner: str) -> list[tuple[Table
         warnings.warn(
             f"X does not have valid feature names, but {owner} was fitted with feature names. "
             "Its columns are read by position.",
-            UserWarning,
+            DataWarning,
             stacklevel=5,
         )
     return store.columns
@@ -108,6 +112,8 @@ def _conform(
 ) -> Field:
     """Return a field of `table` as the fitted `column`, which belongs in the table `home`."""
     name, kind = column.name, column.kind
+    if given is home.time:
+        return given
     if given.name != name:
         given = given._replace(name=name)
     same_table = table is home

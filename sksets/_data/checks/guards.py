@@ -7,6 +7,7 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
+from sksets._data.checks.warning import DataWarning
 from sksets._data.readers.inputs import ONE_SET_OR_LONG_TABLE
 from sksets._data.store.field import Field, Positions
 from sksets._data.store.store import Store
@@ -28,10 +29,13 @@ _KEY_NAME = re.compile(r"(.*[_ .-])?(?i:id|key)|.*[a-z]I[dD]")
 
 def check_columns(store: Store, exempt: Collection[str]) -> None:
     """Warn about text that is numbers or dates, about identifiers, and about a long table."""
-    samples = {t.name: next(t.chunks(_SAMPLED_ROWS), (slice(0),))[0] for t in store.all_tables}
+    samples = {}
+    for table in store.all_tables:
+        rows = table if store.cutoffs is None else table.disjoint()
+        samples[table.name] = next(rows.chunks(_SAMPLED_ROWS), (slice(0),))[0]
     has_sets = store.sizes.max() > 1
     for table, field in store.columns:
-        if field.name in exempt or field.source not in ("text", "integer"):
+        if field.name in exempt or field is table.time or field.source not in ("text", "integer"):
             continue
         values = _present(field, samples[table.name])
         problem = _misread_text(field, values) if field.source == "text" else None
@@ -40,7 +44,7 @@ def check_columns(store: Store, exempt: Collection[str]) -> None:
         if not problem and store.flat and looks_like_key(field, values):
             problem = f"looks like the key of a long table. {long_table_advice()}"
         if problem:
-            warnings.warn(f"Column {field.name!r} {problem}", UserWarning, stacklevel=4)
+            warnings.warn(f"Column {field.name!r} {problem}", DataWarning, stacklevel=4)
 
 
 def long_table_advice() -> str:

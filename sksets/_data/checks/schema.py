@@ -37,6 +37,10 @@ class Schema:
     # The kinds that the columns in categorical_features arrived as.
     declared: dict[str, Kind] = field(default_factory=dict)
     tables: tuple[str, ...] = (ELEMENTS,)
+    # The name and the kind of the time of each table that has one.
+    times: dict[str, list[str]] = field(default_factory=dict)
+    has_cutoffs: bool = False
+    window: float | None = None
 
     def feature_names(self, input_features: Any = None) -> list[str]:
         """Return the columns' names, or ``input_features`` once checked against them."""
@@ -58,6 +62,9 @@ class Schema:
         return {
             "columns": [{"name": c.name, "kind": c.kind, "table": c.table} for c in self.columns],
             "tables": list(self.tables),
+            "times": self.times,
+            "has_cutoffs": self.has_cutoffs,
+            "window": self.window,
             "named": self.named,
             "flat": self.flat,
             "zones": self.zones,
@@ -102,12 +109,15 @@ def describe(store: Store, declared: dict[str, Kind]) -> Schema:
         tuple(Column(f.name, f.kind, t.name) for t, f in store.columns),
         named=store.named,
         flat=store.flat,
-        zones={f.name: f.zone for _, f in store.columns if f.zone},
+        zones={f.name: f.zone for _, f in store.stored_columns if f.zone},
         blank=tuple(f.name for t, f in store.columns if t.is_blank(f)),
         words=tuple(words),
         spellings=spellings,
         declared=declared,
-        tables=tuple(table.name for table in store.tables),
+        tables=store.table_names,
+        times={t.name: [t.time.name, t.time.kind] for t in store.tables if t.time},
+        has_cutoffs=store.cutoffs is not None,
+        window=store.window,
     )
 
 

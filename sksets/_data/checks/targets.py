@@ -1,12 +1,14 @@
 """Guards on how a target lines up with its sets."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sksets._data.checks.guards import long_table_advice, looks_like_key
+from sksets._data.checks.warning import DataWarning
 from sksets._data.store.field import to_pandas
 from sksets._data.store.store import Store
 
@@ -30,6 +32,8 @@ def check_target_alignment(store: Store, y: Any, name: str = "y") -> None:
                 f"{long_table_advice()}"
             )
         return
+    if isinstance(y, pd.Series | pd.DataFrame):
+        store = _without_cutoffs(store, y.index)
     if isinstance(y, pd.Series | pd.DataFrame) and _is_misordered(store, y.index):
         position = int(np.argmax(np.asarray(y.index != store.ids, dtype=bool)))
         label, key = (index[position : position + 1].tolist()[0] for index in (y.index, store.ids))
@@ -43,6 +47,16 @@ def check_target_alignment(store: Store, y: Any, name: str = "y") -> None:
             _warn_of_long_table(store, y)
         elif isinstance(y, pd.Series):
             _warn_of_leak(store, y)
+
+
+def _without_cutoffs(store: Store, index: pd.Index) -> Store:
+    """Under an index of the keys alone, the sets count by their keys alone."""
+    ids = store.features.labels
+    if store.cutoffs is None or ids is None or index.nlevels != ids.nlevels - 1:
+        return store
+    if index.dtype.kind in "iu" and index.name != ids.names[0]:
+        return store  # probably positions
+    return replace(store, features=replace(store.features, labels=ids.droplevel(-1)))
 
 
 def _is_misordered(store: Store, index: pd.Index) -> bool:
@@ -87,7 +101,7 @@ def _warn_of_long_table(store: Store, y: Any) -> None:
             warnings.warn(
                 f"Column {field.name!r} looks like the key of a long table: its values repeat, "
                 f"and y never varies within one. {long_table_advice()}",
-                UserWarning,
+                DataWarning,
                 stacklevel=4,
             )
             return
@@ -97,13 +111,13 @@ def _warn_of_leak(store: Store, y: pd.Series) -> None:
     if y.name not in store.names or store.folder is not None or y.nunique() < 2:
         return
     table, field = store.columns[store.names.index(y.name)]
-    if table is not store.features and store.sizes.max() <= 1:
+    if table is not store.features and (store.sizes.max() <= 1 or store.cutoffs is not None):
         return
     values, expected = to_pandas(field, table.positions()), y.repeat(table.sizes)
     if np.array_equal(pd.factorize(values)[0], pd.factorize(expected)[0]):
         warnings.warn(
             f"Column {field.name!r} of X is the target, so a model would only copy it. Leave it "
             f"out of X, for example with group_sets(..., target={field.name!r}).",
-            UserWarning,
+            DataWarning,
             stacklevel=4,
         )

@@ -10,6 +10,7 @@ from sksets._data.store.table import Chunk, Table, rows_per_chunk
 def check_values(store: Store) -> Store:
     """Refuse infinities, and the codes without a level that a damaged folder can hold."""
     for table in store.all_tables:
+        table = table if store.cutoffs is None else table.disjoint()
         for field in table.fields:
             if store.folder is not None and field.kind == "category":
                 _check_codes(table, field)
@@ -36,7 +37,7 @@ def _refuse_infinity(store: Store, fields: list[Field], chunk: Chunk) -> None:
     for field in fields:
         found = np.flatnonzero(np.isinf(field.matrix[chunk.positions, field.slot]))
         if len(found):
-            owner = chunk.first_set + int(chunk.counts.cumsum().searchsorted(found[0], "right"))
+            owner = int(chunk.owners[found[0]])
             raise ValueError(
                 f"Set {store.name_set(owner)} contains infinity in column {field.name!r}. "
                 "Replace it with a finite number, or NaN for a missing value."

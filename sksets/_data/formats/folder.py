@@ -3,6 +3,7 @@
 import json
 import os
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
@@ -57,24 +58,37 @@ def _map(path: Path, manifest: Manifest) -> Store:
         columns.append((by_name[column["table"]], field))
     folder = MappedFolder(str(path), manifest["token"], matrices)
     store = Store(tables, features, (), manifest["named"], manifest["flat"], folder)
-    return store.with_columns(columns)
+    return replace(
+        store.with_columns(columns).with_times(manifest["times"]),
+        names=tuple(field.name for _, field in columns[: manifest["n_shown"]]),
+        cutoffs=_joined(pieces, "cutoffs"),
+        window=manifest["window"],
+        groups=_joined(pieces, "groups"),
+    )
 
 
 def _map_table(path: Path, manifest: Manifest, number: int) -> Table:
     """A table's sets and row labels, still without columns."""
-    entry, file = manifest["tables"][number], data_file(path, manifest, "sizes", number)
-    sizes = _map_array(file, INT64, (manifest["n_sets"],))
-    _verify(file, sizes.tobytes(), entry["sizes_crc32"])
-    labels = None
+    entry, labels = manifest["tables"][number], None
+
+    def per_set(part: str) -> np.ndarray:
+        file = data_file(path, manifest, part, number)
+        values = np.array(_map_array(file, INT64, (manifest["n_sets"],)))
+        _verify(file, values.tobytes(), entry[f"{part}_crc32"])
+        return values
+
     if entry["origin"]:
         rows = _map_array(data_file(path, manifest, "origin", number), INT64, (entry["n_rows"],))
         labels = pd.Index(rows, copy=False)
-    return Table.from_sizes(entry["name"], (), sizes, labels)
+    if not manifest["has_cutoffs"]:
+        return Table.from_sizes(entry["name"], (), per_set("sizes"), labels)
+    starts = per_set("starts")
+    return Table(entry["name"], (), entry["n_rows"], starts, starts + per_set("sizes"), labels)
 
 
 def _joined(pieces: list[dict], key: str) -> pd.Index | None:
     """A label per set, from the pieces that the folder was written in."""
-    found = [index for piece in pieces if (index := index_from_json(piece[key])) is not None]
+    found = [index for piece in pieces if (index := index_from_json(piece.get(key))) is not None]
     return found[0].append(found[1:]) if len(found) == len(pieces) else None
 
 

@@ -5,7 +5,9 @@ import os
 import secrets
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,17 +41,21 @@ def save_folder(store: Store, folder: str | os.PathLike[str], *, append: bool) -
     path.mkdir(parents=True, exist_ok=True)
     previous = read_manifest(path) if (path / MANIFEST).exists() else None
     pieces = [_mark_blank(store)]
-    columns = [(t.name, f.holding(np.empty(0, f.dtype))) for t, f in pieces[0].columns]
+    columns = [(t.name, f.holding(np.empty(0, f.dtype))) for t, f in pieces[0].stored_columns]
     if append and previous is not None:
         saved = load_folder(path)
         pieces = [saved, _align(pieces[0], saved)]
         columns = [
             (table.name, unify([old, new], ["the folder", "the appended sets"]))
-            for (table, old), (_, new) in zip(saved.columns, pieces[1].columns, strict=True)
+            for (table, old), (_, new) in zip(
+                saved.stored_columns, pieces[1].stored_columns, strict=True
+            )
         ]
         if _fit_in_place(saved, columns):
             manifest = previous | _layout(columns)
-            _append(path, manifest, pieces[1], columns, [len(f.levels) for _, f in saved.columns])
+            _append(
+                path, manifest, pieces[1], columns, [len(f.levels) for _, f in saved.stored_columns]
+            )
             write_manifest(path, manifest)
             return
 
@@ -72,10 +78,14 @@ def _empty_manifest(store: Store) -> Manifest:
         "named": store.named,
         "flat": True,
         "n_sets": 0,
+        "n_shown": len(store.names),
+        "times": {table.name: table.time.name for table in store.tables if table.time},
+        "has_cutoffs": store.cutoffs is not None,
+        "window": store.window,
         "labels_bytes": 0,
         "labels_crc32": 0,
         "tables": [
-            {"name": table.name, "n_rows": 0, "origin": True, "sizes_crc32": 0}
+            {"name": table.name, "n_rows": 0, "origin": True, "sizes_crc32": 0, "starts_crc32": 0}
             for table in store.tables
         ],
     }
@@ -88,14 +98,13 @@ def _remove(path: Path, manifest: Manifest) -> None:
 
 def _mark_blank(store: Store) -> Store:
     """Mark the columns with no value, whose kind a later piece may still decide."""
-    return store.with_columns(
-        [(t, f._replace(source="blank") if t.is_blank(f) else f) for t, f in store.columns]
-    )
+    marked = [(t, f._replace(source="blank") if t.is_blank(f) else f) for t, f in store.columns]
+    return store.with_columns(marked)
 
 
 def _align(piece: Store, saved: Store) -> Store:
-    by_name = {(field.name, table.name): (table, field) for table, field in piece.columns}
-    expected = [(field.name, table.name) for table, field in saved.columns]
+    by_name = {(field.name, table.name): (table, field) for table, field in piece.stored_columns}
+    expected = [(field.name, table.name) for table, field in saved.stored_columns]
     if by_name.keys() != set(expected) or piece.named != saved.named:
         differing = sorted({name for name, _ in by_name.keys() ^ set(expected)})
         raise ValueError(
@@ -108,7 +117,24 @@ def _align(piece: Store, saved: Store) -> Store:
             f"The appended sets have {n_keys[0]} key columns, but those in the folder have "
             f"{n_keys[1]}. Build every piece in the same way."
         )
-    return piece.with_columns([by_name[key] for key in expected])
+    for what, (ours, theirs) in _settings(piece, saved).items():
+        if ours != theirs:
+            raise ValueError(
+                f"The appended sets and the folder differ in their {what}: {ours} against "
+                f"{theirs}. Build every piece in the same way."
+            )
+    tables = {table.name: table for table in piece.tables}
+    piece = replace(piece, tables=tuple(tables[name] for name in saved.table_names))
+    return piece.with_columns([by_name[key] for key in expected[: len(saved.names)]])
+
+
+def _settings(*stores: Store) -> dict[str, list[Any]]:
+    return {
+        "tables and times": [{t.name: t.time and t.time.name for t in s.tables} for s in stores],
+        "cutoffs": [s.cutoffs is not None and str(getattr(s.cutoffs, "tz", True)) for s in stores],
+        "window": [s.window for s in stores],
+        "groups": [0 if s.groups is None else s.groups.nlevels for s in stores],
+    }
 
 
 def _fit_in_place(saved: Store, columns: Columns) -> bool:
@@ -116,7 +142,7 @@ def _fit_in_place(saved: Store, columns: Columns) -> bool:
         (old.kind, old.dtype) == (new.kind, new.dtype)
         # Unused levels of a blank column are dropped, which would shift the new ones.
         and (old.source != "blank" or not len(old.levels))
-        for (_, old), (_, new) in zip(saved.columns, columns, strict=True)
+        for (_, old), (_, new) in zip(saved.stored_columns, columns, strict=True)
     )
 
 
@@ -161,10 +187,18 @@ def _append(
     """Add a piece to the files, given how many levels they hold, and update the manifest."""
     n_rows = {entry["name"]: entry["n_rows"] for entry in manifest["tables"]}
     n_rows[piece.features.name] = manifest["n_sets"]
+    # Rows that several cutoffs share are written once.
+    unions = {t.name: t.union() for t in piece.tables if manifest["has_cutoffs"]}
+    written = {t.name: unions[t.name].rows if t.name in unions else t for t in piece.all_tables}
     for number, positions in enumerate(_split_by_file(columns)):
-        table, dtype = piece.columns[positions[0]][0], np.dtype(manifest["blocks"][number]["dtype"])
+        table, dtype = (
+            piece.stored_columns[positions[0]][0],
+            np.dtype(manifest["blocks"][number]["dtype"]),
+        )
         chunks = _chunks(
-            table, [piece.columns[j][1] for j in positions], [columns[j][1] for j in positions]
+            written[table.name],
+            [piece.stored_columns[j][1] for j in positions],
+            [columns[j][1] for j in positions],
         )
         _extend(
             data_file(path, manifest, f"block{number}"),
@@ -172,15 +206,21 @@ def _append(
             (chunk.astype(dtype, copy=False).tobytes() for chunk in chunks),
         )
     for number, table in enumerate(piece.tables):
-        _append_table(path, manifest, number, table, piece.has_ids)
+        _append_per_set(path, manifest, number, "sizes", table.sizes)
+        if unions:
+            starts = n_rows[table.name] + unions[table.name].starts
+            _append_per_set(path, manifest, number, "starts", starts)
+        _append_row_labels(path, manifest, number, written[table.name], piece.has_ids)
 
     levels = {
         field.name: field.levels[known:].tolist()
         for (_, field), known in zip(columns, n_levels, strict=True)
         if len(field.levels) > known
     }
-    ids = index_to_json(piece.ids if piece.has_ids else None)
-    line = json.dumps({"ids": ids, "levels": levels}).encode() + b"\n"
+    ids = piece.ids if piece.has_ids else None
+    per_set = {"ids": ids, "cutoffs": piece.cutoffs, "groups": piece.groups}
+    encoded = {key: index_to_json(labels) for key, labels in per_set.items()}
+    line = json.dumps(encoded | {"levels": levels}).encode() + b"\n"
     _extend(data_file(path, manifest, "labels"), manifest["labels_bytes"], [line])
     manifest["labels_crc32"] = zlib.crc32(line, manifest["labels_crc32"])
     manifest["labels_bytes"] += len(line)
@@ -188,8 +228,17 @@ def _append(
     manifest["n_sets"] += len(piece)
 
 
-def _append_table(path: Path, manifest: Manifest, number: int, table: Table, keyed: bool) -> None:
-    """Add the sizes of a table's sets, and the labels of its rows."""
+def _append_per_set(
+    path: Path, manifest: Manifest, number: int, part: str, values: np.ndarray
+) -> None:
+    entry, content = manifest["tables"][number], values.astype(INT64).tobytes()
+    _extend(data_file(path, manifest, part, number), 8 * manifest["n_sets"], [content])
+    entry[f"{part}_crc32"] = zlib.crc32(content, entry[f"{part}_crc32"])
+
+
+def _append_row_labels(
+    path: Path, manifest: Manifest, number: int, table: Table, keyed: bool
+) -> None:
     entry, labels = manifest["tables"][number], table.labels
     if labels is None and keyed:
         labels = pd.RangeIndex(table.n_rows)  # a table that was already in order
@@ -197,9 +246,6 @@ def _append_table(path: Path, manifest: Manifest, number: int, table: Table, key
     if entry["origin"] and labels is not None:
         chunks = (np.asarray(labels[rows], dtype=INT64).tobytes() for rows in table.scan())
         _extend(data_file(path, manifest, "origin", number), 8 * entry["n_rows"], chunks)
-    sizes = table.sizes.astype(INT64).tobytes()
-    _extend(data_file(path, manifest, "sizes", number), 8 * manifest["n_sets"], [sizes])
-    entry["sizes_crc32"] = zlib.crc32(sizes, entry["sizes_crc32"])
     entry["n_rows"] += int(table.sizes.sum())
 
 

@@ -73,4 +73,5 @@ def _upgrade_1(manifest: Manifest) -> Manifest:
     table = {"name": ELEMENTS, "n_rows": manifest.pop("n_elements")}
     table |= {key: manifest.pop(key) for key in ("origin", "sizes_crc32")}
     renamed = {key: [name_table(entry) for entry in manifest[key]] for key in ("columns", "blocks")}
-    return manifest | renamed | {"tables": [table]}
+    added = {"n_shown": len(manifest["columns"]), "times": {}, "has_cutoffs": False, "window": None}
+    return manifest | renamed | added | {"tables": [table | {"starts_crc32": 0}]}

@@ -24,7 +24,7 @@ def to_state(store: Store) -> State:
     if folder is None:
         store = store.compact()
     mapped = {id(matrix): number for number, matrix in enumerate(folder.matrices if folder else ())}
-    matrices = {id(field.matrix): field.matrix for _, field in store.columns}
+    matrices = {id(field.matrix): field.matrix for _, field in store.stored_columns}
     numbers = {key: number for number, key in enumerate(matrices)}
     state = {
         "version": STATE_VERSION,
@@ -36,8 +36,13 @@ def to_state(store: Store) -> State:
         "columns": [
             {key: getattr(field, key) for key in _FIELD_KEYS}
             | {"table": table.name, "block": numbers[id(field.matrix)]}
-            for table, field in store.columns
+            for table, field in store.stored_columns
         ],
+        "n_shown": len(store.names),
+        "times": {table.name: table.time.name for table in store.tables if table.time},
+        "cutoffs": encode_index(store.cutoffs),
+        "window": store.window,
+        "groups": encode_index(store.groups),
     }
     if folder is None:
         tables = [_table_state(table) for table in store.tables]
@@ -49,7 +54,7 @@ def to_state(store: Store) -> State:
     # The count keeps sets that are appended later out of the view.
     where = {"path": folder.path, "token": folder.token, "n_sets": store.features.n_rows}
     rows = None if store.features.is_whole else store.features.starts
-    return state | {"folder": where, "rows": rows}
+    return state | {"folder": where, "rows": rows, "tables": list(store.table_names)}
 
 
 def from_state(state: State) -> Store:
@@ -69,7 +74,11 @@ def from_state(state: State) -> Store:
         for c in state["columns"]
     ]
     return replace(
-        store.with_columns(columns),
+        store.with_columns(columns).with_times(state["times"]),
+        names=tuple(field.name for _, field in columns[: state["n_shown"]]),
+        cutoffs=decode_index(state["cutoffs"]),
+        window=state["window"],
+        groups=decode_index(state["groups"]),
         named=state["named"],
         flat=state["flat"],
         lineage=tuple(state["lineage"]),
@@ -110,12 +119,16 @@ def _mapped(state: State) -> Store:
             f"The sets in {where['path']!r} were replaced after this SetArray was loaded. "
             "Open them again with SetArray.load."
         )
+    tables = {table.name: replace(table, time=None) for table in store.tables}
+    store = replace(store, tables=tuple(tables[name] for name in state["tables"]))
     return store.take(slice(where["n_sets"]) if state["rows"] is None else state["rows"])
 
 
 def _upgrade_1(state: State) -> State:
     """Format 1 had one table of elements, whose sets followed each other."""
     state = state | {"version": 2, "columns": [name_table(column) for column in state["columns"]]}
+    state |= {"n_shown": len(state["columns"]), "tables": [ELEMENTS], "times": {}}
+    state |= dict.fromkeys(("cutoffs", "window", "groups"))
     if state["folder"] is None:
         offsets = state["offsets"]
         bounds = {"n_rows": int(offsets[-1]), "starts": offsets[:-1], "stops": offsets[1:]}

@@ -11,6 +11,7 @@ from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 
 from sksets._data.checks.limits import check_column_count, too_deep
 from sksets._data.checks.values import check_values
+from sksets._data.checks.warning import DataWarning
 from sksets._data.readers.columns import read_column, read_matrix
 from sksets._data.readers.frames import (
     check_distinct,
@@ -146,7 +147,7 @@ def _read_sequence(items: Sequence[Any], reading: Reading) -> Store:
             "X is a list of equally long lists, so it is read as a flat table: each list is one "
             "set of one element. If each is a set of one column, pass [np.array(s) for s in X]. "
             "If X is a flat table, pass an array or a data frame to silence this warning.",
-            UserWarning,
+            DataWarning,
             stacklevel=5,
         )
     return _read_array(stack_lists(items))

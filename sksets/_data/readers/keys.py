@@ -31,6 +31,9 @@ class Keys(NamedTuple):
     codes: np.ndarray  # one per run of equal keys, or one per row when runs is None
     runs: np.ndarray | None = None  # offsets of the runs
 
+    def per_row(self) -> np.ndarray:
+        return self.codes if self.runs is None else self.codes.repeat(np.diff(self.runs))
+
 
 def read_keys(columns: Mapping[Hashable, pd.Series], table: str) -> Keys:
     runs = _find_runs(list(columns.values()))
@@ -49,34 +52,63 @@ def read_keys(columns: Mapping[Hashable, pd.Series], table: str) -> Keys:
     return Keys(ids, codes, runs)
 
 
-def match_keys(elements: Keys, sets: Keys) -> Keys:
-    """Recode the elements' keys as rows of the sets table."""
+def check_unique(sets: Keys) -> None:
     if sets.runs is not None or len(sets.codes) > len(sets.ids):
         counts = np.bincount(sets.codes, None if sets.runs is None else np.diff(sets.runs))
         raise ValueError(
             f"`sets` has duplicate keys in {_key_names(sets.ids)}, such as "
-            f"{_examples(sets.ids[counts > 1])}. Give it one row for each set."
+            f"{_examples(sets.ids[counts > 1])}. Give it one row for each set. For a set per key "
+            "and date, pass the date column as `cutoff`."
         )
-    if not len(elements.ids):
-        return elements._replace(ids=sets.ids)
-    for part in range(sets.ids.nlevels if len(sets.ids) else 0):
-        ours, theirs = (keys.ids.get_level_values(part) for keys in (elements, sets))
+
+
+def match_keys(keys: Keys, table: str, ids: pd.Index, other: str, *, strict: bool) -> Keys:
+    """Recode a table's keys as positions in `ids`. Others are refused if `strict`, and else -1."""
+    if not len(keys.ids):
+        return keys._replace(ids=ids)
+    _check_same_types(keys.ids, table, ids, other)
+    if keys.ids.equals(ids):
+        return keys._replace(ids=ids)
+    rows = ids.get_indexer(keys.ids)
+    if strict and (rows < 0).any():
+        raise ValueError(
+            f"{(rows < 0).sum():,} of the keys in {_key_names(ids)} of {table} are not in "
+            f"{other}, such as {_examples(keys.ids[rows < 0])}. Add them to {other}, or filter "
+            "their elements out."
+        )
+    return Keys(ids, rows[keys.codes], keys.runs)
+
+
+def join_ids(found: Mapping[str, pd.Index]) -> pd.Index:
+    """The keys of several tables, given by their descriptions, in order of first appearance."""
+    filled = [(table, ids) for table, ids in found.items() if len(ids)] or list(found.items())
+    (first_table, first), *others = filled
+    for table, ids in others:
+        _check_same_types(ids, table, first, first_table)
+    return first.append([ids for _, ids in others]).unique() if others else first
+
+
+def _check_same_types(ids: pd.Index, table: str, other_ids: pd.Index, other: str) -> None:
+    for part in range(ids.nlevels if len(ids) and len(other_ids) else 0):
+        ours, theirs = ids.get_level_values(part), other_ids.get_level_values(part)
         if _key_type(ours) != _key_type(theirs):
             raise ValueError(
                 f"The key {ours.name!r} has different types in the two tables: {_key_type(ours)} "
-                f"such as {_examples(ours[:1])} in `elements`, but {_key_type(theirs)} such as "
-                f"{_examples(theirs[:1])} in `sets`. Cast one of them to the other's type."
+                f"such as {_examples(ours[:1])} in {table}, but {_key_type(theirs)} such as "
+                f"{_examples(theirs[:1])} in {other}. Cast one of them to the other's type."
             )
-    if elements.ids.equals(sets.ids):
-        return elements._replace(ids=sets.ids)
-    rows = sets.ids.get_indexer(elements.ids)
-    if (rows < 0).any():
-        raise ValueError(
-            f"{(rows < 0).sum():,} of the keys in {_key_names(sets.ids)} of `elements` are not in "
-            f"`sets`, such as {_examples(elements.ids[rows < 0])}. Add them to `sets`, or filter "
-            "their elements out."
-        )
-    return Keys(sets.ids, rows[elements.codes], elements.runs)
+
+
+def arrange_in_time(keys: Keys, times: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Like `arrange`, but each key's rows ascend in time, and the code -1 is left out."""
+    codes = keys.per_row()
+    rows = np.flatnonzero(codes >= 0)
+    sizes = np.bincount(codes[rows], minlength=len(keys.ids))
+    if times is not None:
+        rows = rows[times[rows].argsort(kind="stable")]
+    return sizes, rows[_stable_order(codes[rows].astype(np.int64, copy=False))] if len(
+        rows
+    ) else rows
 
 
 def arrange(keys: Keys) -> tuple[np.ndarray, np.ndarray | None]:
@@ -176,13 +208,13 @@ def _factorize(
         codes, ids = pd.factorize(column)
     except TypeError:
         raise TypeError(
-            f"The key {label!r} of `{table}` holds lists or other values that cannot be keys. "
+            f"The key {label!r} of {table} holds lists or other values that cannot be keys. "
             "Use numbers, strings or dates."
         ) from None
     if len(codes) and codes.min() < 0:
         row = codes.argmin() if runs is None else runs[codes.argmin()]
         raise ValueError(
-            f"The key {label!r} of `{table}` is missing in row {row}. Drop the rows that have no "
+            f"The key {label!r} of {table} is missing in row {row}. Drop the rows that have no "
             "key, or fill it in."
         )
     if isinstance(ids, pd.CategoricalIndex):
@@ -191,7 +223,7 @@ def _factorize(
         found = ids.inferred_type
         if found.startswith("mixed") and len({isinstance(key, str) for key in ids}) > 1:
             raise ValueError(
-                f"The key {label!r} of `{table}` mixes text with other types, so 1 and '1' would "
+                f"The key {label!r} of {table} mixes text with other types, so 1 and '1' would "
                 "be different sets. Cast it to one type."
             )
         ids = pd.DatetimeIndex(ids) if found == "date" else ids.infer_objects()

@@ -18,6 +18,10 @@ class Cells(NamedTuple):
     times: np.ndarray  # float64 UTC seconds since the epoch
     clock: np.ndarray  # the same, as read on a wall clock in the column's time zone
 
+    def take(self, rows: np.ndarray) -> "Cells":
+        numbers, codes, levels, times, clock = self
+        return Cells(numbers[rows], codes[rows], levels, times[rows], clock[rows])
+
 
 class _Run(NamedTuple):
     matrix: np.ndarray

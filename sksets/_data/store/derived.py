@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from sksets._data.store.ages import Clock
 from sksets._data.store.store import Store
+from sksets._data.store.table import Table
 
 
 def permute_column(store: Store, position: int, rng: np.random.Generator) -> Store:
@@ -13,13 +15,27 @@ def permute_column(store: Store, position: int, rng: np.random.Generator) -> Sto
     store = store.compact() if store.folder is None else store
     columns = list(store.columns)
     table, field = columns[position]
-    positions = table.positions()
-    if isinstance(positions, np.ndarray):
-        positions = np.unique(positions)
+    if field is table.time:
+        return _permute_ages(store, table, rng)
+    positions = table.union().rows.positions()
     values = np.zeros(table.n_rows, dtype=field.dtype)
     values[positions] = rng.permutation(field.read(positions))
     columns[position] = table, field.holding(values)
     return store.with_columns(columns)
+
+
+def _permute_ages(store: Store, table: Table, rng: np.random.Generator) -> Store:
+    """Shuffled times could pass a cutoff, so each set gets its own rows, with shuffled ages."""
+    assert table.time is not None
+    owners = np.arange(len(store)).repeat(table.sizes)
+    now, positions = Clock(store).now[owners], np.arange(table.n_rows)[table.positions()]
+    times = now - rng.permutation(now - table.time.read(positions))
+    order = np.lexsort((times, owners))
+    own = table.gather(positions[order], table.sizes)
+    own = replace(own, time=table.time.holding(times[order]))
+    return replace(
+        store.with_tables(own if t is table else t for t in store.all_tables), folder=None
+    )
 
 
 def subsets(store: Store, sets: np.ndarray, kept: list[np.ndarray]) -> Store:

@@ -1,12 +1,13 @@
 """From a store back to data frames and arrays."""
 
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sksets._data.store.field import object_array, to_pandas
-from sksets._data.store.store import Store
+from sksets._data.store.store import ELEMENTS, FEATURES, Store
 from sksets._data.store.table import Table, offsets_of
 
 
@@ -18,29 +19,54 @@ def table_frame(table: Table) -> pd.DataFrame:
 
 
 def long_frame(store: Store) -> pd.DataFrame:
-    """A row per element, with the set-level features repeated."""
-    (table,) = store.tables
-    positions, owners = table.positions(), store.features.starts.repeat(store.sizes)
-    columns = {
-        field.name: to_pandas(field, owners if owner is store.features else positions)
-        for owner, field in store.columns
-    }
-    return pd.DataFrame(columns, index=table.row_labels())
+    """A row per element, with the set-level features repeated.
+
+    Named tables are stacked within each set, and a column ``table`` says which a row is from.
+    """
+    frames = [_rows_with_features(store, table) for table in store.tables]
+    if store.table_names == (ELEMENTS,):
+        return frames[0]
+    owners = np.concatenate([np.arange(len(store)).repeat(table.sizes) for table in store.tables])
+    stacked = pd.concat([frame.reset_index(drop=True) for frame in frames])[list(store.names)]
+    stacked.index = frames[0].index.append([frame.index for frame in frames[1:]])
+    tables = np.arange(len(frames)).repeat([len(frame) for frame in frames])
+    _insert(stacked, 0, "table", pd.Categorical.from_codes(tables, store.table_names))
+    return stacked.iloc[owners.argsort(kind="stable")]
 
 
 def keyed_frame(store: Store) -> pd.DataFrame:
     """The long frame, after the columns of the key."""
     frame, ids = long_frame(store), store.ids.repeat(store.sizes)
     for position, name in enumerate(ids.names):
-        name = "set" if name is None else name
-        while name in frame.columns:
-            name = f"{name}_"
-        frame.insert(position, name, ids.get_level_values(position).array)
+        values = ids.get_level_values(position).array
+        _insert(frame, position, "set" if name is None else name, values)
     return frame
+
+
+def _rows_with_features(store: Store, table: Table) -> pd.DataFrame:
+    positions = {table.name: table.positions(), FEATURES: store.features.starts.repeat(table.sizes)}
+    columns = {
+        field.name: to_pandas(field, positions[owner.name])
+        for owner, field in store.columns
+        if owner.name in positions
+    }
+    return pd.DataFrame(columns, index=table.row_labels())
+
+
+def _insert(frame: pd.DataFrame, position: int, name: Any, values: Any) -> None:
+    while name in frame.columns:
+        name = f"{name}_"
+    frame.insert(position, name, values)
 
 
 def object_matrix(store: Store) -> np.ndarray:
     """(n_sets, n_columns) cells: a 1-D array per set, or a scalar for a set-level feature."""
+    if store.is_history or len(store.tables) > 1:
+        raise ValueError(
+            "Sets with several tables or with times cannot become a numpy array, which would lose "
+            "their tables and cutoffs. Pass the SetArray itself, or use X.to_frame(). In place of "
+            "bagging, raise the estimator's n_estimators."
+        )
     cells = np.empty((len(store), len(store.names)), dtype=object)
     rows = {t.name: (t.positions(), offsets_of(t.sizes).tolist()) for t in store.all_tables}
     for j, (table, field) in enumerate(store.columns):

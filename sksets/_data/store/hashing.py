@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from sksets._data.store.ages import Clock
 from sksets._data.store.cells import Cells
 from sksets._data.store.store import Store
 from sksets._data.store.table import Table
@@ -12,11 +13,15 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio: its mult
 
 
 def fingerprints(store: Store) -> np.ndarray:
-    """Return one uint64 per set, equal for sets with equal elements and set-level features."""
+    """Return one uint64 per set, equal for sets with equal elements and set-level features.
+
+    Times count as ages, so moving a set and its cutoff in time changes nothing.
+    """
+    clock = Clock(store)
     totals = np.zeros(len(store), dtype=np.uint64)
     for table in store.tables:
-        totals = _mix(totals + _sum_of_row_hashes(table) + _GOLDEN)
-    return _mix(totals + _sum_of_row_hashes(store.features))
+        totals = _mix(totals + _sum_of_row_hashes(table, clock) + _GOLDEN)
+    return _mix(totals + _sum_of_row_hashes(store.features, clock))
 
 
 def hash_rows(cells: Cells, level_hashes: list[np.ndarray] | None = None) -> np.ndarray:
@@ -38,7 +43,15 @@ def hash_rows(cells: Cells, level_hashes: list[np.ndarray] | None = None) -> np.
     return _mix(rows)
 
 
-def _sum_of_row_hashes(table: Table) -> np.ndarray:
+def hash_values(*columns: np.ndarray) -> np.ndarray:
+    """Return one uint64 per row of some 1-D arrays of floats or of hashes."""
+    rows = np.full(len(columns[0]), _GOLDEN)
+    for column in columns:
+        rows = _mix(rows + (column if column.dtype == np.uint64 else _bits(column)))
+    return rows
+
+
+def _sum_of_row_hashes(table: Table, clock: Clock) -> np.ndarray:
     """A sum is blind to order and, unlike xor, counts repeats."""
     level_hashes = [
         np.append(pd.util.hash_array(field.levels, categorize=False), _GOLDEN)
@@ -46,8 +59,12 @@ def _sum_of_row_hashes(table: Table) -> np.ndarray:
     ]
     totals = np.zeros(len(table.starts), dtype=np.uint64)
     step = max(1, _CHUNK_CELLS // max(1, len(table.fields)))
-    for positions, first, counts in table.chunks(step):
-        rows, filled = hash_rows(table.read(positions), level_hashes), np.flatnonzero(counts)
+    for chunk in table.chunks(step):
+        (positions, first, counts), owners = chunk, chunk.owners
+        rows = hash_rows(clock.look_back(table.read(positions), owners), level_hashes)
+        if table.time is not None:
+            rows = hash_values(rows, clock.ages(table, positions, owners))
+        filled = np.flatnonzero(counts)
         totals[first + filled] += np.add.reduceat(rows, (counts.cumsum() - counts)[filled])
     return totals
 

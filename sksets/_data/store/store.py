@@ -46,6 +46,9 @@ class Store:
     # The places that these sets had in the containers they were taken from. A pandas y that
     # was split along with them has one of these as its index.
     lineage: tuple[np.ndarray, ...] = ()
+    cutoffs: pd.Index | None = None  # one per set. The sets hold only rows from before them
+    window: float | None = None  # how far back from its cutoff a set goes, in seconds for dates
+    groups: pd.Index | None = None  # one per set. Sets with equal labels are never split up
 
     @classmethod
     def from_elements(
@@ -85,8 +88,23 @@ class Store:
     @cached_property
     def columns(self) -> list[tuple[Table, Field]]:
         """Each column with its table, in the order of `names`."""
-        found = {field.name: (table, field) for table in self.all_tables for field in table.fields}
+        found = {field.name: (table, field) for table in self.all_tables for field in table.columns}
         return [found[name] for name in self.names]
+
+    @property
+    def stored_columns(self) -> list[tuple[Table, Field]]:
+        """The columns, and then the times that were deselected, which still date their rows."""
+        hidden = [(t, t.time) for t in self.tables if t.time and t.time.name not in self.names]
+        return self.columns + hidden
+
+    @property
+    def table_names(self) -> tuple[str, ...]:
+        return tuple(table.name for table in self.tables)
+
+    @property
+    def is_history(self) -> bool:
+        """Whether any table has times."""
+        return any(table.time is not None for table in self.tables)
 
     @property
     def ids(self) -> pd.Index:
@@ -110,7 +128,12 @@ class Store:
             kept = self.lineage[:2] + self.lineage[2:][-_MAX_LINEAGE:]
             chosen = np.arange(*sets.indices(len(self))) if isinstance(sets, slice) else sets
             lineage = (*(places[sets] for places in kept), chosen)
-        return replace(self.with_tables(t.take(sets) for t in self.all_tables), lineage=lineage)
+        return replace(
+            self.with_tables(table.take(sets) for table in self.all_tables),
+            lineage=lineage,
+            cutoffs=None if self.cutoffs is None else self.cutoffs[sets],
+            groups=None if self.groups is None else self.groups[sets],
+        )
 
     def with_tables(self, all_tables: Iterable[Table]) -> "Store":
         """The same columns in other tables, given in the order of `all_tables`."""
@@ -119,28 +142,48 @@ class Store:
 
     def with_columns(self, columns: Sequence[tuple[Table, Field]]) -> "Store":
         """The same sets with other columns, each given with the table that it belongs to."""
-        tables = (
-            replace(table, fields=tuple(f for owner, f in columns if owner.name == table.name))
-            for table in self.all_tables
-        )
+        tables = []
+        for table in self.all_tables:
+            own = {field.name: field for owner, field in columns if owner.name == table.name}
+            time = table.time and own.pop(table.time.name, table.time)
+            tables.append(replace(table, fields=tuple(own.values()), time=time))
         return replace(self.with_tables(tables), names=tuple(f.name for _, f in columns))
 
-    def batches(self, max_elements: int) -> Iterator["Store"]:
+    def with_times(self, names: dict[str, str]) -> "Store":
+        """Make some columns, given by the name of their table, the times of their tables."""
+        tables = []
+        for table in self.all_tables:
+            own = {field.name: field for field in table.fields}
+            time = own.pop(names[table.name]) if table.name in names else None
+            tables.append(replace(table, fields=tuple(own.values()), time=time))
+        return self.with_tables(tables)
+
+    def only_table(self, name: str) -> "Store":
+        """A view of one table, without the set-level features."""
+        if name not in self.table_names:
+            raise KeyError(f"There is no table {name!r} among {list(self.table_names)}.")
+        view = replace(self, tables=(self.tables[self.table_names.index(name)],))
+        return view.with_columns([(t, field) for t, field in self.columns if t.name == name])
+
+    def batches(self, max_elements: int, max_sets: int | None = None) -> Iterator["Store"]:
         """Consecutive views of at most `max_elements` elements, or of one larger set."""
         ends = np.maximum(self.sizes, 1).cumsum()
-        if ends[-1] <= max_elements:
+        max_sets = max_sets or len(self)
+        if ends[-1] <= max_elements and len(self) <= max_sets:
             yield self
             return
         start = 0
         while start < len(self):
             before = ends[start - 1] if start else 0
             stop = max(start + 1, int(ends.searchsorted(before + max_elements, "right")))
+            stop = min(stop, start + max_sets)
             yield self.take(slice(start, stop))
             start = stop
 
     def compact(self) -> "Store":
         """The same sets, in memory, in a store that holds no others."""
-        return replace(self.with_tables(t.compact() for t in self.all_tables), folder=None)
+        tables = (t.compact() if self.cutoffs is None else t.trim() for t in self.tables)
+        return replace(self, tables=tuple(tables), features=self.features.compact(), folder=None)
 
     def name_set(self, position: int) -> str:
         """Name a set for a message, by id when it has one."""
@@ -150,3 +193,8 @@ class Store:
 def feature_table(fields: Sequence[Field], n_sets: int, ids: pd.Index | None) -> Table:
     rows = np.arange(n_sets + 1)
     return Table(FEATURES, tuple(fields), n_sets, rows[:-1], rows[1:], ids)
+
+
+def describe_table(name: str) -> str:
+    """A table as the user knows it, for a message."""
+    return {ELEMENTS: "`elements`", FEATURES: "`sets`"}.get(name, f"the table {name!r}")

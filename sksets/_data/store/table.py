@@ -21,6 +21,19 @@ class Chunk(NamedTuple):
     first_set: int
     counts: np.ndarray  # how many of the rows belong to each set from `first_set` on
 
+    @property
+    def owners(self) -> np.ndarray:
+        """The set of each row."""
+        return np.arange(self.first_set, self.first_set + len(self.counts)).repeat(self.counts)
+
+
+class Union(NamedTuple):
+    """The rows that any set holds, each once, in stored order."""
+
+    rows: "Table"  # its run ``i`` holds the rows that set ``sets[i]`` is the first to reach
+    sets: np.ndarray
+    starts: np.ndarray  # where each set starts among just these rows
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -35,6 +48,8 @@ class Table:
     starts: np.ndarray
     stops: np.ndarray
     labels: pd.Index | None = None  # what the user's table called each stored row
+    # When each row happened. It is none of `fields`, and ascends within each set.
+    time: Field | None = None
 
     @classmethod
     def from_sizes(
@@ -58,6 +73,11 @@ class Table:
     def is_consecutive(self) -> bool:
         """Whether the sets' rows form one run, which can be read without a copy."""
         return len(self.starts) > 0 and bool((self.starts[1:] == self.stops[:-1]).all())
+
+    @property
+    def columns(self) -> tuple[Field, ...]:
+        """The fields, and the time if there is one."""
+        return self.fields if self.time is None else (*self.fields, self.time)
 
     @property
     def is_whole(self) -> bool:
@@ -122,7 +142,28 @@ class Table:
     def gather(self, positions: Positions, sizes: Sequence[int] | np.ndarray) -> "Table":
         """A table of its own, whose sets take `sizes` of the rows at `positions` in turn."""
         labels = None if self.labels is None else self.labels[positions]
-        return Table.from_sizes(self.name, take_fields(self.fields, positions), sizes, labels)
+        table = Table.from_sizes(self.name, take_fields(self.fields, positions), sizes, labels)
+        return replace(table, time=self.time and self.time.holding(self.time.read(positions)))
+
+    def union(self) -> Union:
+        sets = np.lexsort((self.stops, self.starts))
+        starts, stops = self.starts[sets], self.stops[sets]
+        reached = np.zeros_like(stops)  # how far the sets before each one go
+        np.maximum.accumulate(stops[:-1], out=reached[1:])
+        moved = np.empty_like(starts)
+        moved[sets] = starts - np.maximum(starts - reached, 0).cumsum()
+        rows = replace(self, starts=np.maximum(starts, reached), stops=np.maximum(stops, reached))
+        return Union(rows, sets, moved)
+
+    def disjoint(self) -> "Table":
+        """The same sets, but a row that several hold is left only to the earliest."""
+        union = self.union()
+        return union.rows.take(union.sets.argsort())
+
+    def trim(self) -> "Table":
+        """Like `compact`, but rows that sets share stay shared."""
+        union = self.union()
+        return replace(union.rows.compact(), starts=union.starts, stops=union.starts + self.sizes)
 
     def compact(self) -> "Table":
         """The same sets, in a table that stores no other rows."""

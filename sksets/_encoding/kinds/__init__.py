@@ -1,5 +1,6 @@
 """One encoder per kind of column."""
 
+from sksets._encoding.kinds.ages import AgeEncoder
 from sksets._encoding.kinds.base import KindEncoder
 from sksets._encoding.kinds.categories import CategoryEncoder
 from sksets._encoding.kinds.datetimes import DatetimeEncoder
@@ -9,5 +10,6 @@ from sksets._encoding.kinds.numbers import NumberEncoder
 KINDS: dict[str, type[KindEncoder]] = {
     "number": NumberEncoder,
     "datetime": DatetimeEncoder,
+    "age": AgeEncoder,
     "category": CategoryEncoder,
 }

@@ -12,7 +12,8 @@ class Rows(NamedTuple):
 
     cells: Cells
     sizes: np.ndarray  # how many of the rows belong to each set
-    features: Cells  # the sets' set-level features
+    features: Cells | None  # the sets' set-level features, except in a history
+    dates: Cells | None = None  # in a history with timestamps: when each row happened
 
 
 class Parts(NamedTuple):
@@ -51,3 +52,11 @@ class KindEncoder:
     def state(self) -> dict[str, Any]:
         """The constructor's arguments as plain values, with every constant that shapes them."""
         raise NotImplementedError
+
+
+def has_context(table: Table, store: Store) -> bool:
+    """Whether a row's encoding may depend on the rest of its set.
+
+    A row of a history is encoded once, for all the cutoffs that see it.
+    """
+    return table is not store.features and not store.is_history

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from sksets._data import Store, Table
-from sksets._encoding.kinds.base import KindEncoder, Parts, Rows, Width
+from sksets._encoding.kinds.base import KindEncoder, Parts, Rows, Width, has_context
 
 # The codes of every stored model: unknown, missing, then the levels.
 UNKNOWN, MISSING, FIRST_LEVEL = range(3)
@@ -13,6 +13,8 @@ UNKNOWN, MISSING, FIRST_LEVEL = range(3)
 # In a column with more levels than this, those seen once count as unknown. They could only be
 # memorised, and this way they teach the model what an unseen value means.
 _KEEP_ALL_BELOW = 256
+# A history has many sets but few keys, and a rare level would mostly identify its key.
+_MAX_HISTORY_LEVELS = 64
 
 
 class CategoryEncoder(KindEncoder):
@@ -25,7 +27,9 @@ class CategoryEncoder(KindEncoder):
         levels = [
             _by_frequency(f.levels, table.level_counts(f)) for f in table.fields_of("category")
         ]
-        return cls(levels, within_set=table is not store.features)
+        if store.is_history:
+            levels = [column[:_MAX_HISTORY_LEVELS] for column in levels]
+        return cls(levels, has_context(table, store))
 
     @property
     def width(self) -> Width:

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from sksets._data import Store, Table
-from sksets._encoding.kinds.base import KindEncoder, Parts, Rows, Width
+from sksets._data import Clock, Store, Table
+from sksets._encoding.kinds.base import KindEncoder, Parts, Rows, Width, has_context
 
 _DAY = 86_400.0
 _PERIODS = (_DAY, 7 * _DAY, 365.2425 * _DAY)
@@ -24,7 +24,9 @@ class DatetimeEncoder(KindEncoder):
     @classmethod
     def fit(cls, table: Table, store: Store) -> Self:
         own, of_sets = (len(t.fields_of("datetime")) for t in (table, store.features))
-        within_set = table is not store.features
+        if Clock(store).has_dates:
+            own = 0  # they are read as ages
+        within_set = has_context(table, store)
         paired = within_set and own * of_sets <= _MAX_DATE_PAIRS
         return cls(own, list(_PERIODS), within_set, of_sets if paired else 0)
 
@@ -41,7 +43,7 @@ class DatetimeEncoder(KindEncoder):
             for extreme in (np.fmax, np.fmin):
                 parts.append(times - extreme.reduceat(times, starts).repeat(filled, axis=0))
         parts += [times, *phases(rows.cells.clock, self.periods)]
-        for column in rows.features.times.T[: self.n_set_dates]:
+        for column in rows.features.times.T[: self.n_set_dates] if rows.features else ():
             parts.append(times - column.repeat(rows.sizes)[:, None])
         return Parts(raw=np.concatenate(parts, axis=1))
 

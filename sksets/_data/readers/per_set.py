@@ -1,0 +1,64 @@
+"""Columns that give one value per set and are no features: targets and groups."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sksets._data.readers.frames import is_series, to_series
+from sksets._data.readers.keys import read_keys
+from sksets._data.store.field import object_array
+
+
+def target_values(column: pd.Series) -> np.ndarray:
+    """Return labels as the plain numpy type that scikit-learn expects."""
+    if isinstance(column.dtype, np.dtype) and column.dtype != object:
+        return column.to_numpy(copy=True)
+    values = column.astype(object).to_numpy(copy=True)
+    missing = pd.isna(values)
+    found = pd.api.types.infer_dtype(values[~missing])
+    if found in ("integer", "boolean") and not missing.any():
+        return np.array(values.tolist())
+    values[missing] = np.nan
+    numeric = ("integer", "boolean", "floating", "mixed-integer-float", "decimal")
+    return values.astype(np.float64) if found in numeric else values
+
+
+def value_per_key(
+    column: pd.Series, what: str, ids: pd.Index, sizes: np.ndarray, order: np.ndarray | None
+) -> pd.Series:
+    """The one value of each key, whose `sizes` rows follow each other in `order`."""
+
+    def name(key: Any) -> str:
+        return repr(ids[[int(key)]].tolist()[0])
+
+    if not sizes.all():
+        raise ValueError(
+            f"Set {name(sizes.argmin())} has no elements to take the {what} from. Put it in `sets`."
+        )
+    starts = sizes.cumsum() - sizes
+    plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+    values = column.to_numpy() if plain else pd.factorize(column)[0]
+    values = values if order is None else values[order]
+    changes = (values[1:] != values[:-1]) & ~(np.isnan(values[1:]) & np.isnan(values[:-1]))
+    changes[starts[1:] - 1] = False
+    if changes.any():
+        key = starts.searchsorted(changes.argmax(), "right") - 1
+        raise ValueError(
+            f"The {what} varies inside set {name(key)}. A set has one: aggregate it into a table "
+            "with one row per set, and pass that as `sets`."
+        )
+    return column.iloc[starts if order is None else order[starts]]
+
+
+def read_groups(values: Any, n_sets: int, name: Any = None) -> pd.Index:
+    if not pd.api.types.is_list_like(values) and not is_series(values):
+        raise TypeError(f"`groups` is {values!r}. Pass one label per set.")
+    if is_series(values):
+        series = to_series(values)
+    else:
+        series = pd.Series(values if hasattr(values, "dtype") else object_array(list(values)))
+    if len(series) != n_sets:
+        raise ValueError(f"There are {n_sets} sets, but {len(series)} groups. Pass one per set.")
+    keys = read_keys({name or "groups": series}, "`groups`")
+    return keys.ids[keys.per_row()].rename(name)

@@ -1,0 +1,114 @@
+"""The tables that a user passes to group_sets or future_targets, opened and checked."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sksets._data.readers.frames import is_frame, open_frame, to_series
+from sksets._data.readers.keys import Keys, read_keys
+from sksets._data.store.store import ELEMENTS, describe_table
+
+
+class Source(NamedTuple):
+    name: str
+    where: str  # how a message refers to it
+    native: Any
+    keys: dict[Hashable, Any]  # columns, still in their own library
+    columns: dict[Hashable, Any]  # all of them, under the labels that users write
+    time: Hashable | None = None  # one of those labels
+
+    def read_keys(self) -> Keys:
+        return read_keys({key: to_series(column) for key, column in self.keys.items()}, self.where)
+
+
+def open_source(table: Any, name: str, where: str, keys: list[Hashable]) -> Source:
+    if isinstance(table, pd.Series):
+        table = table.to_frame()
+    if not is_frame(table):
+        fix = " Call .collect() first." if hasattr(table, "collect") else ""
+        raise TypeError(
+            f"{where[0].upper()}{where[1:]} must be a pandas, polars or pyarrow table, not "
+            f"{type(table).__name__}.{fix}"
+        )
+    columns = open_frame(table)
+    source = Source(name, where, table, {}, columns)
+    for key in keys:
+        hint = " A cutoff goes in `cutoff`, not in `by`." if len(keys) > 1 else ""
+        source.keys[key] = find_column(source, key, "The key", hint)
+    return source
+
+
+def find_column(source: Source, label: Hashable, role: str, hint: str = "") -> Any:
+    """A column, which in pandas may also be a level of the index."""
+    table, columns = source.native, source.columns
+    if label not in columns and isinstance(table, pd.DataFrame) and label in table.index.names:
+        columns[label] = pd.Series(table.index.get_level_values(label))
+    if label not in columns:
+        raise ValueError(
+            f"{role} {label!r} is not a column of {source.where}, which has "
+            f"{list(columns)[:20]}.{hint}"
+        )
+    return columns[label]
+
+
+def open_elements(elements: Any, keys: list[Hashable], time: Any) -> list[Source]:
+    """One table, or a dict of them whose columns are then called "table.column"."""
+    is_named = isinstance(elements, Mapping)
+    tables = dict(elements) if is_named else {ELEMENTS: elements}
+    if not tables or not all(isinstance(name, str) and name for name in tables):
+        raise ValueError(
+            f"The names of the tables in `elements` are {list(tables)}. Pass at least one table, "
+            "each under a name that is text."
+        )
+    sources = []
+    for name, label in _time_labels(time, list(tables)).items():
+        source = open_source(tables[name], name, describe_table(name), keys)
+        if label is not None:
+            if isinstance(label, str) and label not in source.columns:
+                label = label.removeprefix(f"{name}.")
+            hint = " Pass a dict as `time`, with each table's time or None." if is_named else ""
+            find_column(source, label, "The time", hint)
+        if is_named:
+            columns: dict[Hashable, Any] = {f"{name}.{k}": v for k, v in source.columns.items()}
+            label = None if label is None else f"{name}.{label}"
+            source = source._replace(columns=columns)
+        sources.append(source._replace(time=label))
+    return sources
+
+
+def _time_labels(time: Any, tables: list[str]) -> dict[str, Hashable | None]:
+    if not isinstance(time, Mapping):
+        time = dict.fromkeys(tables, time)
+    if set(time) != set(tables):
+        raise ValueError(
+            f"`time` names the tables {list(time)}, but `elements` has {tables}. Name every table, "
+            "with None for one that has no time."
+        )
+    return {name: one_label(time[name], "time") for name in tables}
+
+
+def is_list(labels: Any) -> bool:
+    return isinstance(labels, list | tuple | set | pd.Index | np.ndarray)
+
+
+def listed_labels(labels: Any) -> list[Hashable]:
+    if labels is None:
+        return []
+    listed = list(labels) if is_list(labels) else [labels]
+    if not all(pd.api.types.is_hashable(label) for label in listed):
+        raise TypeError(
+            f"`by`, `target` and `drop` take column names, but one is a {type(labels).__name__}. "
+            "Put the values in a column, and pass its name."
+        )
+    return listed
+
+
+def one_label(label: Any, argument: str) -> Hashable | None:
+    if pd.api.types.is_list_like(label):
+        raise TypeError(
+            f"`{argument}` takes the name of one column, not a {type(label).__name__}. Put the "
+            "values in a column, and pass its name."
+        )
+    return label

@@ -1,0 +1,1 @@
+"""The encoding of sets whose rows have times."""

@@ -1,0 +1,136 @@
+"""Statistics of one table of a history: when its rows happened, and what they held lately."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from sksets._encoding.history.timeline import Timeline
+from sksets._encoding.kinds.categories import FIRST_LEVEL
+from sksets._encoding.table import TableEncoder, own_columns
+
+# Rows fade with age at three speeds, set by these quantiles of the events' ages in training, and
+# by this factor with each later event. Both scored better than hard windows.
+_AGE_QUANTILES = (0.04, 0.12, 0.4)
+_EVENT_DECAY = 0.7
+_COUNTED_LEVELS = 20  # of each category
+# In long format, with few numbers, each is also summarised within the levels that explain it.
+_MAX_LONG_FORMAT_NUMBERS = 2
+
+
+@dataclass
+class HistoryStatistics:
+    decay_ages: list[float]  # at each of these ages, a row's weight has fallen to 1/e
+    event_decay: float
+    counted_levels: list[int]
+    profiles: list[list[int]]  # a number, a category, and how many of its levels
+
+    @classmethod
+    def fit(cls, encoder: TableEncoder, ages: np.ndarray) -> Self:
+        """`ages` is a sample of the positive ages of the table's events."""
+        decay_ages = np.unique(np.quantile(ages, _AGE_QUANTILES)).tolist() if len(ages) else []
+        is_long = len(own_columns(encoder.kinds).get("number", ())) <= _MAX_LONG_FORMAT_NUMBERS
+        profiles = [
+            [scale.number, scale.category, encoder.n_levels[scale.category] - FIRST_LEVEL]
+            for scale in (encoder.level_scales if is_long else ())
+        ]
+        return cls(decay_ages, _EVENT_DECAY, counted_levels(encoder), profiles)
+
+    def timing(self, timeline: Timeline) -> np.ndarray:
+        """(n_sets, k): ages, gaps between events, and rates. NaN where there are too few rows."""
+        if timeline.table.time is None:
+            return timeline.sizes[:, None].astype(float)
+        sizes, owners, ages = timeline.sizes, timeline.owners, timeline.ages
+        opens = timeline.opens[timeline.pairs]
+
+        def total(values: np.ndarray) -> np.ndarray:
+            return np.bincount(owners, values, len(sizes))
+
+        def largest(values: np.ndarray) -> np.ndarray:
+            return _extreme(np.fmax, values, sizes)
+
+        follows = opens & (np.diff(owners, prepend=-1) == 0)
+        gaps = np.where(follows, -np.diff(ages, prepend=0), np.nan)
+        youngest, oldest, events = -largest(-ages), largest(ages), total(opens)
+        mean_age, mean_gap = total(ages) / sizes, (oldest - youngest) / (events - 1)
+        columns = [
+            youngest,
+            oldest,
+            oldest - youngest,
+            mean_age,
+            np.sqrt(total((ages - mean_age[owners]) ** 2) / sizes),
+            mean_gap,
+            largest(gaps),
+            largest(np.where(timeline.ranks == 0, gaps, np.nan)),
+            np.sqrt(total(np.where(follows, gaps - mean_gap[owners], 0) ** 2) / (events - 1)),
+            youngest / mean_gap,
+            events / oldest,
+            youngest / oldest,
+            sizes / events,
+        ]
+        return np.column_stack(columns)
+
+    def values(self, timeline: Timeline) -> np.ndarray:
+        """(n_sets, k): extremes; and counts, sums, means and shares under each weighting."""
+        numbers, sizes = self._numbers(timeline), timeline.sizes
+        missing = np.isnan(numbers)
+        has_gaps = missing.any(0)
+        parts = [
+            np.column_stack([np.ones(len(numbers)), timeline.opens]),
+            np.where(missing, 0, numbers),
+            ~missing[:, has_gaps],
+            level_flags(timeline.codes, self.counted_levels),
+        ]
+        summed = np.concatenate(parts, axis=1)
+        edges = np.cumsum([part.shape[1] for part in parts[:-1]])
+        paired, offsets = numbers[timeline.pairs], np.append(0, sizes.cumsum())
+        found = [_extreme(extreme, paired, sizes) for extreme in (np.fmin, np.fmax)]
+        for weights in self._weightings(timeline):
+            matrix = csr_matrix((weights, timeline.pairs, offsets), (len(sizes), len(numbers)))
+            counts, sums, known, levels = np.split(matrix @ summed, edges, axis=1)
+            present = counts[:, :1].repeat(numbers.shape[1], axis=1)
+            present[:, has_gaps] = known
+            shares = np.concatenate([present, levels], axis=1) / counts[:, :1]
+            found += [counts, sums, sums / present, shares]
+        return np.concatenate(found, axis=1)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "decay_ages": self.decay_ages,
+            "event_decay": self.event_decay,
+            "counted_levels": self.counted_levels,
+            "profiles": self.profiles,
+        }
+
+    def _numbers(self, timeline: Timeline) -> np.ndarray:
+        parts = [timeline.raw]
+        for number, category, n_levels in self.profiles:
+            flags = level_flags(timeline.codes[:, [category]], [n_levels])
+            parts.append(np.where(flags, timeline.raw[:, [number]], np.nan))
+        return np.concatenate(parts, axis=1)
+
+    def _weightings(self, timeline: Timeline) -> list[np.ndarray]:
+        """A weight per pair: equal, fading with age, the last event alone, fading with events."""
+        equal = np.ones(len(timeline.pairs))
+        if timeline.table.time is None:
+            return [equal]
+        by_age = [np.exp(timeline.ages / -age) for age in self.decay_ages]
+        by_event = np.exp(timeline.ranks * np.log(self.event_decay))
+        return [equal, *by_age, equal * (timeline.ranks == 0), by_event]
+
+
+def counted_levels(encoder: TableEncoder) -> list[int]:
+    return [min(n - FIRST_LEVEL, _COUNTED_LEVELS) for n in encoder.n_levels]
+
+
+def level_flags(codes: np.ndarray, n_levels: list[int]) -> np.ndarray:
+    """A column for each of the commonest levels of each category."""
+    flags = [codes[:, [j]] == FIRST_LEVEL + np.arange(n) for j, n in enumerate(n_levels)]
+    return np.concatenate([np.empty((len(codes), 0), bool), *flags], axis=1)
+
+
+def _extreme(function: np.ufunc, values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    found, filled = np.full((len(sizes), *values.shape[1:]), np.nan), sizes > 0
+    found[filled] = function.reduceat(values, (sizes.cumsum() - sizes)[filled])
+    return found

@@ -1,0 +1,84 @@
+"""One table of a batch of histories: each row once, and which sets see it at what age."""
+
+from functools import cached_property
+
+import numpy as np
+
+from sksets._data import Cells, Clock, Store, Table, expand, hash_rows
+from sksets._encoding.kinds.base import Rows
+from sksets._encoding.table import EncodedTable, TableEncoder, read_rows
+
+
+class Timeline:
+    """An *event* is the rows of a set that have one time, such as the lines of an invoice.
+
+    Rows are numbered in order of time. Within an event they go by their content, so that nothing
+    depends on the order of the user's table. A table with no time is one event per set.
+    A *pair* is a set and one of its rows; arrays of pairs go set after set.
+    """
+
+    def __init__(self, table: Table, store: Store, encoder: TableEncoder):
+        self.table, self.store, self.encoder, self.sizes = table, store, encoder, table.sizes
+        if table.time is None:  # its dates count from each set's own cutoff, so nothing is shared
+            self.starts, distinct = self.sizes.cumsum() - self.sizes, table
+        else:
+            distinct, _, self.starts = table.union()
+        self.rows, self.stops = read_rows(distinct, store), self.starts + self.sizes
+        raw, codes = encoder.unscaled(self.rows)
+
+        self.opens = np.zeros(len(raw), bool)  # whether a row is the first of its event
+        self.opens[self.starts[self.sizes > 0]] = True
+        if table.time is not None:
+            times = table.time.read(distinct.positions())
+            self.opens[1:] |= times[1:] != times[:-1]
+        self.events = self.opens.cumsum()
+        self.order = np.arange(len(raw))
+        if not self.opens.all():
+            # In single precision, a value has one hash whatever type it arrives in.
+            with np.errstate(over="ignore"):
+                content = Cells(raw.astype(np.float32), codes, [], raw[:, :0], raw[:, :0])
+            self.order = np.lexsort((hash_rows(content), self.events))
+        self.raw, self.codes = raw[self.order].astype(np.float64), codes[self.order]
+
+    @cached_property
+    def pairs(self) -> np.ndarray:
+        """The row of each pair."""
+        return expand(self.starts, self.sizes)
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """The set of each pair."""
+        return np.arange(len(self.sizes)).repeat(self.sizes)
+
+    @cached_property
+    def ages(self) -> np.ndarray:
+        """The age of each pair."""
+        return Clock(self.store).ages(self.table, self.table.positions(), self.owners)
+
+    @cached_property
+    def ranks(self) -> np.ndarray:
+        """For each pair, how many events of its set came later."""
+        filled = self.sizes > 0
+        return (
+            self.events[self.stops[filled] - 1].repeat(self.sizes[filled]) - self.events[self.pairs]
+        )
+
+    def latest(self, limit: int | None) -> np.ndarray:
+        """The pairs of each set's last `limit` rows."""
+        counts = self.sizes if limit is None else np.minimum(self.sizes, limit)
+        return expand(self.sizes.cumsum() - counts, counts)
+
+    def places(self, pairs: np.ndarray) -> np.ndarray:
+        """Where the rows of some pairs are stored among those of their sets."""
+        return self.order[self.pairs[pairs]] - self.starts[self.owners[pairs]]
+
+    def encode(self, pairs: np.ndarray, dtype: type) -> EncodedTable:
+        """The columns of the rows of some pairs."""
+        chosen, inverse = np.unique(self.order[self.pairs[pairs]], return_inverse=True)
+        cells, dates = (
+            None if c is None else c.take(chosen) for c in (self.rows.cells, self.rows.dates)
+        )
+        assert cells is not None
+        out = self.encoder.empty(len(chosen), dtype)
+        self.encoder.transform(Rows(cells, np.array([len(chosen)]), None, dates), out)
+        return EncodedTable(out.numbers[inverse], out.codes[inverse])

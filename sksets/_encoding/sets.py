@@ -1,0 +1,105 @@
+"""The encoding of sets that have no times."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from sksets._data import Store
+from sksets._encoding.encoding import Encoded, Encoding
+from sksets._encoding.statistics import Statistics, statistics_sample_size
+from sksets._encoding.table import EncodedTable, TableEncoder, read_rows
+from sksets._encoding.table_fit import fit_table
+
+_BATCH_CELLS = 2**21
+_WORKING_COLUMNS = 4  # what encoding holds per element besides its result
+
+
+@dataclass
+class SetsEncoding(Encoding):
+    tables: list[TableEncoder]
+    features: TableEncoder
+    statistics: list[Statistics]  # for each table, or for none. The first cover the features too
+
+    @classmethod
+    def fit(cls, store: Store, *, statistics: bool, keep_constant: bool) -> Self:
+        """The sets should be in an order unrelated to their content."""
+        *tables, features = (fit_table(t, store, keep_constant) for t in store.all_tables)
+        encoding = cls(tables, features, [])
+        if statistics:
+            encoding.statistics = [
+                Statistics.plan(table, [] if position else features.n_levels)
+                for position, table in enumerate(tables)
+            ]
+            width = sum(part.shape[1] for part in encoding.raw_statistics(store.take(slice(1))))
+            batches = store.take(slice(statistics_sample_size(width))).batches(encoding.batch_size)
+            for own, *raw in zip(
+                encoding.statistics, *map(encoding.raw_statistics, batches), strict=True
+            ):
+                own.fit_scale(np.concatenate(raw))
+        return encoding
+
+    @property
+    def shapes(self) -> list[tuple[int, list[int]]]:
+        return [(table.width, table.n_levels) for table in (*self.tables, self.features)]
+
+    @property
+    def n_statistics(self) -> int:
+        return sum(len(own.kept) for own in self.statistics)
+
+    @property
+    def batch_size(self) -> int:
+        width = max(table.width + len(table.n_levels) for table in self.tables)
+        return max(1, _BATCH_CELLS // (width + _WORKING_COLUMNS))
+
+    def encode(self, store: Store, dtype: Any) -> Encoded:
+        encoded, done = self._empty(store, dtype), np.zeros(len(store.all_tables), int)
+        statistics = np.empty((len(store), self.n_statistics), dtype)
+        for batch in store.batches(self.batch_size):
+            starts, done = done, done + self._lengths(batch)
+            parts = [
+                EncodedTable(table.numbers[start:stop], table.codes[start:stop])
+                for table, start, stop in zip(encoded, starts, done, strict=True)
+            ]
+            raw = self._fill(batch, parts)
+            if raw:
+                scaled = [own.standardise(x) for own, x in zip(self.statistics, raw, strict=True)]
+                statistics[starts[-1] : done[-1]] = np.concatenate(scaled, axis=1)
+        return Encoded(encoded[:-1], encoded[-1], statistics)
+
+    def raw_statistics(self, store: Store, dtype: Any = np.float32) -> list[np.ndarray]:
+        return self._fill(store, self._empty(store, dtype))
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "kind": "sets",
+            "tables": [table.state() for table in self.tables],
+            "features": self.features.state(),
+            "statistics": [own.state() for own in self.statistics],
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return cls(
+            [TableEncoder.from_state(table) for table in state["tables"]],
+            TableEncoder.from_state(state["features"]),
+            [Statistics.from_state(own) for own in state["statistics"]],
+        )
+
+    def _lengths(self, store: Store) -> list[int]:
+        return [int(np.maximum(table.sizes, 1).sum()) for table in store.all_tables]
+
+    def _empty(self, store: Store, dtype: Any) -> list[EncodedTable]:
+        pairs = zip((*self.tables, self.features), self._lengths(store), strict=True)
+        return [encoder.empty(length, dtype) for encoder, length in pairs]
+
+    def _fill(self, store: Store, out: list[EncodedTable]) -> list[np.ndarray]:
+        """Encode the tables and the features into `out`, and return the raw statistics."""
+        encoders = (*self.tables, self.features)
+        for encoder, table, part in zip(encoders, store.all_tables, out, strict=True):
+            encoder.transform(read_rows(table, store), part)
+        features, none = out[-1], EncodedTable(*(part[:, :0] for part in out[-1]))
+        return [
+            own.compute(out[position], store.tables[position].sizes, none if position else features)
+            for position, own in enumerate(self.statistics)
+        ]

@@ -1,0 +1,137 @@
+"""The default network of histories: narrow attention across the latest rows of all the tables."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from sksets._attention import Attended, full_precision
+from sksets._model.batch import Chunk, Inputs, SetBatch
+from sksets._model.member_blocks import FullBlock, InducedBlock, LearnedQueries
+from sksets._model.member_layers import (
+    FeedForward,
+    HiddenLinear,
+    MemberEmbedding,
+    MemberLinear,
+    normalised,
+)
+from sksets._model.network import PoolingNetwork, side_by_side
+from sksets._model.spec import InputShape, NetworkSpec
+
+# Training hides this share of each set's columns, so that no single one, which may drift, is
+# relied on. Hidden means the mean of a number, and the unknown level of a category.
+_COLUMN_DROPOUT = 0.2
+
+
+class HistoryNetwork(PoolingNetwork):
+    def __init__(self, spec: NetworkSpec, n_outputs: int, rng: torch.Generator):
+        super().__init__()
+        assert spec.row_width is not None
+        members, wide, narrow = spec.n_estimators, spec.dim_hidden, spec.row_width
+        self.spec, of_rows = spec, replace(spec, dim_hidden=narrow)
+        self.tables = nn.ModuleList(_Input(spec, shape, narrow, rng, 2.0) for shape in spec.tables)
+        self.context = _Input(spec, spec.features, wide, rng)
+        self.shift = _Input(spec, spec.features, narrow, rng)
+        block = InducedBlock if spec.block == "isab" else FullBlock
+        self.blocks = nn.ModuleList(block(of_rows, rng) for _ in range(spec.num_blocks))
+        self.pool = _TablePool(of_rows, rng)
+        self.mix = HiddenLinear(members, (spec.num_seeds + len(spec.tables)) * narrow, wide, rng)
+        self.head = FeedForward(members, wide, spec.ln, rng)
+        self.output = MemberLinear(members, wide, n_outputs, rng, gain=0.1)
+
+    def embed(self, chunk: Chunk) -> Tensor:
+        with full_precision(chunk.features.numbers.device):
+            rows = [layer(table) for layer, table in zip(self.tables, chunk.tables, strict=True)]
+            return side_by_side(rows) + self.shift(chunk.features)[:, :, None]
+
+    def read_pool(self, h: Tensor, chunk: Chunk, partial: bool) -> "_Pooled":
+        return self.pool.read(h, chunk, partial)
+
+    def forward(self, batch: SetBatch) -> Tensor:
+        """Each member's outputs, (M, B, n_outputs)."""
+        if batch.training:
+            batch = replace(batch, buckets=[_hide_columns(b, batch) for b in batch.buckets])
+        pooled = self.pool_batch(batch)
+        features = zip(*(chunks[0].features for chunks in batch.buckets), strict=True)
+        with full_precision(pooled.device):
+            h = self.context(Inputs(*(torch.cat(parts) for parts in features)))
+            return self.output(self.head(h + self.mix(batch.dropout(pooled, self.spec.dropout))))
+
+
+class _Input(nn.Module):
+    """From (..., columns) to (M, ..., dim)."""
+
+    def __init__(
+        self, spec: NetworkSpec, shape: InputShape, dim: int, rng: torch.Generator, gain: float = 1
+    ):
+        super().__init__()
+        self.numbers = MemberLinear(spec.n_estimators, shape.n_numbers, dim, rng, gain)
+        self.categories = nn.ModuleList(
+            MemberEmbedding(spec.n_estimators, n, dim, spec.constants, rng) for n in shape.n_levels
+        )
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        h = self.numbers(inputs.numbers[None])
+        for column, table in enumerate(self.categories):
+            h = h.add(table(inputs.codes[..., column]), alpha=_EMBED / len(self.categories) ** 0.5)
+        return h
+
+
+_EMBED = 0.5
+
+
+class _Pooled(NamedTuple):
+    attended: Attended
+    sums: Tensor  # (M, B, tables, D)
+    counts: Tensor  # (B, tables, 1)
+
+    def merged(self, other: "_Pooled") -> "_Pooled":
+        attended = self.attended.merged(other.attended)
+        return _Pooled(attended, self.sums + other.sums, self.counts + other.counts)
+
+
+class _TablePool(nn.Module):
+    """Attention pooling over all the rows, beside the mean of each table."""
+
+    def __init__(self, spec: NetworkSpec, rng: torch.Generator):
+        super().__init__()
+        self.ln = spec.ln
+        self.reader = LearnedQueries(spec, spec.num_seeds, rng)
+
+    def scores(self, h: Tensor) -> Tensor:
+        return self.reader.scores(normalised(h, self.ln))
+
+    def read(self, h: Tensor, chunk: Chunk, partial: bool) -> _Pooled:
+        real = h.new_ones(chunk.shape) if chunk.mask is None else chunk.mask.to(h.dtype)
+        belongs = (
+            torch.block_diag(*(h.new_ones(1, width) for width in chunk.widths)) * real[:, None]
+        )
+        attended = self.reader.read(normalised(h, self.ln), chunk.mask, partial)
+        return _Pooled(attended, belongs @ h, belongs.sum(-1, keepdim=True))
+
+    def finish(self, part: _Pooled) -> Tensor:
+        means = (part.sums / part.counts).flatten(2)
+        attended = self.reader.project(part.attended.values).flatten(2)
+        return torch.cat([attended.to(means.dtype), means], -1)
+
+
+def _hide_columns(chunks: list[Chunk], batch: SetBatch) -> list[Chunk]:
+    """A set loses the same columns in all its rows, or its other rows would give them away."""
+
+    def draw(values: Tensor) -> Tensor:
+        shape = (len(values), *[1] * (values.ndim - 2), values.shape[-1])
+        return values.new_empty(shape).bernoulli_(1 - _COLUMN_DROPOUT, generator=batch.generator)
+
+    def hide(inputs: Inputs, kept: Inputs) -> Inputs:
+        return Inputs(inputs.numbers * kept.numbers, inputs.codes * kept.codes)
+
+    *kept, context = (
+        Inputs(*map(draw, table)) for table in (*chunks[0].tables, chunks[0].features)
+    )
+    for own in kept:
+        own.numbers[..., -4:] = 1
+    features = hide(
+        chunks[0].features, context._replace(numbers=context.numbers / (1 - _COLUMN_DROPOUT))
+    )
+    return [Chunk(list(map(hide, chunk.tables, kept)), chunk.mask, features) for chunk in chunks]
