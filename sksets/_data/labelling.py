@@ -193,11 +193,9 @@ def _check_horizon(cutoffs: Field, horizon: Any, time: Field, until: Any) -> Non
 def _aggregate(values: np.ndarray, starts: np.ndarray, sizes: np.ndarray, agg: str) -> np.ndarray:
     """One target for each run of values. NaN where there is none."""
     chosen = pd.Series(values[expand(starts, sizes)])
-    runs = chosen.groupby(np.arange(len(sizes)).repeat(sizes))
-    targets = runs.agg(agg).reindex(
-        range(len(sizes)), fill_value=np.nan if agg in ("mean", "max") else 0
-    )
-    return targets.to_numpy(np.int64 if agg in ("any", "count") else np.float64)
+    targets = np.full(len(sizes), np.nan if agg in ("mean", "max") else 0.0)
+    targets[sizes > 0] = chosen.groupby(np.arange(len(sizes)).repeat(sizes)).agg(agg)
+    return targets.astype(np.int64) if agg in ("any", "count") else targets
 
 
 def _as_table(source: Source, rows: np.ndarray, cutoffs: Field, targets: np.ndarray) -> Any:

@@ -19,6 +19,7 @@ class Encoding:
     """What was learned about the columns."""
 
     tables: list[TableEncoder]
+    n_timing = 0  # how many numbers, after a row's own, say when it happened
 
     @property
     def shapes(self) -> list[tuple[int, list[int]]]:

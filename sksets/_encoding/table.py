@@ -61,10 +61,12 @@ class TableEncoder:
         out.numbers[~real] = out.codes[~real] = 0
         out.numbers[~real, self.slices["null"]] = 1
 
-    def unscaled(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """The raw numbers and the codes."""
+    def unscaled(self, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The raw numbers, the codes and the ready numbers."""
         parts = {name: kind.transform(rows) for name, kind in self.kinds.items()}
-        return join_parts(parts, len(rows.cells.numbers))
+        raw, codes = join_parts(parts, len(rows.cells.numbers))
+        ready = [part.ready for part in parts.values() if part.ready is not None]
+        return raw, codes, np.concatenate([raw[:, :0], *ready], axis=1)
 
     def empty(self, n_rows: int, dtype: Any) -> EncodedTable:
         return EncodedTable(

@@ -33,6 +33,7 @@ class HistoryNetwork(PoolingNetwork):
         self.tables = nn.ModuleList(_Input(spec, shape, narrow, rng, 2.0) for shape in spec.tables)
         self.context = _Input(spec, spec.features, wide, rng)
         self.shift = _Input(spec, spec.features, narrow, rng)
+        self.feed_forward = FeedForward(members, narrow, spec.ln, rng)
         block = InducedBlock if spec.block == "isab" else FullBlock
         self.blocks = nn.ModuleList(block(of_rows, rng) for _ in range(spec.num_blocks))
         self.pool = _TablePool(of_rows, rng)
@@ -43,7 +44,8 @@ class HistoryNetwork(PoolingNetwork):
     def embed(self, chunk: Chunk) -> Tensor:
         with full_precision(chunk.features.numbers.device):
             rows = [layer(table) for layer, table in zip(self.tables, chunk.tables, strict=True)]
-            return side_by_side(rows) + self.shift(chunk.features)[:, :, None]
+            h = side_by_side(rows) + self.shift(chunk.features)[:, :, None]
+        return self.feed_forward(h)
 
     def read_pool(self, h: Tensor, chunk: Chunk, partial: bool) -> "_Pooled":
         return self.pool.read(h, chunk, partial)
@@ -51,7 +53,9 @@ class HistoryNetwork(PoolingNetwork):
     def forward(self, batch: SetBatch) -> Tensor:
         """Each member's outputs, (M, B, n_outputs)."""
         if batch.training:
-            batch = replace(batch, buckets=[_hide_columns(b, batch) for b in batch.buckets])
+            batch = replace(
+                batch, buckets=[_hide_columns(b, batch, self.spec.n_timing) for b in batch.buckets]
+            )
         pooled = self.pool_batch(batch)
         features = zip(*(chunks[0].features for chunks in batch.buckets), strict=True)
         with full_precision(pooled.device):
@@ -73,26 +77,24 @@ class _Input(nn.Module):
 
     def forward(self, inputs: Inputs) -> Tensor:
         h = self.numbers(inputs.numbers[None])
+        # Together, the categories start at half the size of one embedding.
         for column, table in enumerate(self.categories):
-            h = h.add(table(inputs.codes[..., column]), alpha=_EMBED / len(self.categories) ** 0.5)
+            h = h.add(table(inputs.codes[..., column]), alpha=(4 * len(self.categories)) ** -0.5)
         return h
-
-
-_EMBED = 0.5
 
 
 class _Pooled(NamedTuple):
     attended: Attended
     sums: Tensor  # (M, B, tables, D)
-    counts: Tensor  # (B, tables, 1)
+    weights: Tensor  # (B, tables, 1)
 
     def merged(self, other: "_Pooled") -> "_Pooled":
         attended = self.attended.merged(other.attended)
-        return _Pooled(attended, self.sums + other.sums, self.counts + other.counts)
+        return _Pooled(attended, self.sums + other.sums, self.weights + other.weights)
 
 
 class _TablePool(nn.Module):
-    """Attention pooling over all the rows, beside the mean of each table."""
+    """Attention pooling over all the rows, beside a mean per table that favours its latest."""
 
     def __init__(self, spec: NetworkSpec, rng: torch.Generator):
         super().__init__()
@@ -103,20 +105,20 @@ class _TablePool(nn.Module):
         return self.reader.scores(normalised(h, self.ln))
 
     def read(self, h: Tensor, chunk: Chunk, partial: bool) -> _Pooled:
-        real = h.new_ones(chunk.shape) if chunk.mask is None else chunk.mask.to(h.dtype)
-        belongs = (
-            torch.block_diag(*(h.new_ones(1, width) for width in chunk.widths)) * real[:, None]
-        )
+        weights = torch.cat([rows.numbers[..., -1] for rows in chunk.tables], 1).to(h.dtype)
+        weights = weights if chunk.mask is None else weights * chunk.mask
+        tables = torch.block_diag(*(h.new_ones(1, width) for width in chunk.widths))
+        belongs = tables * weights[:, None]  # (B, tables, N)
         attended = self.reader.read(normalised(h, self.ln), chunk.mask, partial)
         return _Pooled(attended, belongs @ h, belongs.sum(-1, keepdim=True))
 
     def finish(self, part: _Pooled) -> Tensor:
-        means = (part.sums / part.counts).flatten(2)
+        means = (part.sums / part.weights).flatten(2)
         attended = self.reader.project(part.attended.values).flatten(2)
         return torch.cat([attended.to(means.dtype), means], -1)
 
 
-def _hide_columns(chunks: list[Chunk], batch: SetBatch) -> list[Chunk]:
+def _hide_columns(chunks: list[Chunk], batch: SetBatch, n_timing: int) -> list[Chunk]:
     """A set loses the same columns in all its rows, or its other rows would give them away."""
 
     def draw(values: Tensor) -> Tensor:
@@ -130,7 +132,7 @@ def _hide_columns(chunks: list[Chunk], batch: SetBatch) -> list[Chunk]:
         Inputs(*map(draw, table)) for table in (*chunks[0].tables, chunks[0].features)
     )
     for own in kept:
-        own.numbers[..., -4:] = 1
+        own.numbers[..., -1 - n_timing :] = 1  # the null flag and the timing always stay
     features = hide(
         chunks[0].features, context._replace(numbers=context.numbers / (1 - _COLUMN_DROPOUT))
     )

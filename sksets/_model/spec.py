@@ -53,3 +53,4 @@ class NetworkSpec:
     typical_size: float
     n_components: int | None = None  # the width of an embedding before the outputs
     row_width: int | None = None  # of the elements, in the default network of histories
+    n_timing: int = 0  # the last numbers of a history's rows: when each happened, and its weight

@@ -24,6 +24,7 @@ def _from_1(state: State) -> State:
     schema, spec, objective = upgrade_schema_1(model["schema"]), model["spec"], model["objective"]
     spec = spec | {
         "row_width": None,
+        "n_timing": 0,
         "tables": [{"n_numbers": spec["n_numbers"], "n_levels": spec["n_levels"]}],
         "features": {"n_numbers": spec["n_set_numbers"], "n_levels": spec["n_set_levels"]},
         "constants": {

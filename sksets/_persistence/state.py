@@ -28,6 +28,7 @@ _SPEC_KEYS = (
     "typical_size",
     "n_components",
     "row_width",
+    "n_timing",
 )
 _ENCODINGS: dict[str, Any] = {"sets": SetsEncoding, "history": HistoryEncoding}
 

@@ -26,9 +26,12 @@ _MIN_BFLOAT16_PRODUCT = 2**22  # multiplications in one layer, per batch
 # These three were tuned on the benchmark tasks, for fits of seconds to two minutes on two cores.
 _BUDGET_SCALE, _BUDGET_EXTRA_SETS, _BUDGET_GROWTH = 13_000, 100, 0.7
 _COLUMNS_PER_NETWORK = 500  # reading this many columns costs as much as the rest of the network
-_HISTORY_MEMBERS, _FEW_HISTORIES = 4, 1000
-_MIN_HISTORY_EPOCHS, _HISTORY_STEPS = 6, 500
-_MIN_LATEST, _MAX_LATEST = 6, 32  # rows per table
+# Histories are many, alike and noisy, and the kernel path reads all their rows. So the networks get
+# few epochs and few rows. These were tuned on the benchmark tasks with cutoffs.
+_HISTORY_STEPS, _MIN_HISTORY_EPOCHS = 500, 4
+_HISTORY_MEMBERS = {1000: 8, 5000: 4, math.inf: 2}  # up to so many sets
+_LATEST_ROWS, _MIN_LATEST_ROWS = 32, 6  # over all tables, and in each
+_HISTORY_PASSES = 8  # that the budget must afford, over all members and epochs
 _ROW_WIDTH = 3 / 8  # of dim_hidden
 
 
@@ -110,17 +113,18 @@ def resolve_recipe(params: Mapping[str, Any], facts: Facts, device: torch.device
 
 
 def _resolve_history(resolve: Callable[[str, Any], Any], sizes: np.ndarray, paper: bool) -> None:
-    """Histories are many, alike and noisy: several members, few epochs, and the latest rows."""
     n_sets = sizes.shape[1]
     batch_size = resolve("batch_size", min(512, max(32, 2 ** round(math.log2(n_sets**0.5)))))
     steps = math.ceil(n_sets / batch_size)
     epochs = min(_MAX_EPOCHS, max(_MIN_HISTORY_EPOCHS, math.ceil(_HISTORY_STEPS / steps)))
     resolve("max_epochs", max(epochs, math.ceil(_MIN_STEPS / steps)))
-    members = _HISTORY_MEMBERS if n_sets > _FEW_HISTORIES else _MAX_MEMBERS
+    members = next(count for most, count in _HISTORY_MEMBERS.items() if n_sets <= most)
     resolve("n_estimators", 1 if paper else members)
-    affordable = _affordable_size(sizes, _work_budget(n_sets) / (members * epochs), _MIN_LATEST)
-    resolve("max_set_size", min(affordable or _MAX_LATEST, _MAX_LATEST))
+    wanted = max(_MIN_LATEST_ROWS, _LATEST_ROWS // len(sizes))
+    affordable = _affordable_size(sizes, _work_budget(n_sets) / _HISTORY_PASSES, _MIN_LATEST_ROWS)
+    resolve("max_set_size", min(wanted, affordable or wanted))
     resolve("num_blocks", 2 if paper else 1)
+    resolve("lr", 2e-3 if paper else 1e-2)
 
 
 def network_spec(
@@ -142,6 +146,7 @@ def network_spec(
         typical_size=max(1.0, float(np.sqrt(np.mean(typical**2)))),
         n_components=n_components,
         row_width=row_width if is_narrow else None,
+        n_timing=encoding.n_timing,
     )
 
 

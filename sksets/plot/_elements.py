@@ -1,7 +1,7 @@
 """Figures about the elements of one set."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -84,7 +84,8 @@ def top_elements(
     importance : array-like of shape (size,)
         A value per element. With several classes, pass one column of the set's effects.
     columns : list of str or int, default=None
-        The columns whose values label a bar. By default, the first three.
+        The columns whose values label a bar. By default, the first three, or with named tables a
+        row's table and the first three of that.
     n : int, default=10
         Number of elements to show.
     ax : matplotlib Axes, default=None
@@ -103,12 +104,17 @@ def top_elements(
     ['flour', 'egg']
     """
     table, values = _read(elements, importance, columns)
-    table = table.iloc[:, :_LABEL_COLUMNS] if columns is None else table
     top = np.argsort(-np.abs(values), kind="stable")[:n]
-    labels = [", ".join(map(_text, row)) for row in table.iloc[top].itertuples(index=False)]
+    if columns is None and _is_stacked(table):
+        names = ["table"]
+        labels = [_label(_own_values(row)) for _, row in table.iloc[top].iterrows()]
+    else:
+        table = table.iloc[:, :_LABEL_COLUMNS] if columns is None else table
+        names = list(map(str, table.columns))
+        labels = [_label(row) for row in table.iloc[top].itertuples(index=False)]
     ax = axes_or_new(ax)
     signed_bars(ax, labels, values[top])
-    ax.set(xlabel="Effect on the prediction", ylabel=", ".join(map(str, table.columns)))
+    ax.set(xlabel="Effect on the prediction", ylabel=", ".join(names))
     return ax
 
 
@@ -132,6 +138,23 @@ def _read(
             raise ValueError(f"There are no columns {unknown} among {list(table.columns)[:20]}.")
         table = table[[c if c in table else table.columns[c] for c in columns]]
     return table, values
+
+
+def _is_stacked(table: pd.DataFrame) -> bool:
+    """Whether this is a set of named tables, whose columns are called "table.column"."""
+    if "table" not in table or not isinstance(table["table"].dtype, pd.CategoricalDtype):
+        return False
+    prefixes = tuple(f"{name}." for name in table["table"].cat.categories)
+    return any(str(column).startswith(prefixes) for column in table)
+
+
+def _own_values(row: pd.Series) -> list[Any]:
+    own = [value for name, value in row.items() if str(name).startswith(f"{row['table']}.")]
+    return [row["table"], *own[:_LABEL_COLUMNS]]
+
+
+def _label(values: Iterable[Any]) -> str:
+    return ", ".join(map(_text, values))
 
 
 def _text(value: Any) -> str:

@@ -4,15 +4,15 @@ import pytest
 
 from sksets import SetArray, group_sets
 from sksets._data import read_sets
-from sksets._encoding import Encoding, Moments, encoding, table_fit
+from sksets._encoding import Moments, SetsEncoding, sets, table_fit
 from tests.strategies import COLUMN_TYPES, make_tables
 
 
-def encode(sets, **options):
-    store = read_sets(sets)
-    fitted = Encoding.fit(store, statistics=True, keep_constant=False)
-    elements, features, statistics = fitted.encode(store, np.float64, **options)
-    return *elements, *features, statistics
+def encode(X, raw=False):
+    store = read_sets(X)
+    fitted = SetsEncoding.fit(store, statistics=True, keep_constant=False)
+    (elements,), features, statistics = fitted.encode(store, np.float64)
+    return *elements, *features, fitted.raw_statistics(store, np.float64)[0] if raw else statistics
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1.0, 1e200])
@@ -30,7 +30,7 @@ def test_streamed_moments_equal_numpy(scale):
 def test_small_batches_encode_like_one(monkeypatch):
     X, _ = make_tables(list(COLUMN_TYPES), ["datetime", "string"], [3, 0, 9, 1, 0, 30] * 3).group()
     expected = encode(X)
-    monkeypatch.setattr(encoding, "_BATCH_CELLS", 300)
+    monkeypatch.setattr(sets, "_BATCH_CELLS", 300)
     monkeypatch.setattr(table_fit, "_BATCH_CELLS", 100)
     for found, wanted in zip(encode(X), expected, strict=True):
         np.testing.assert_allclose(found, wanted, atol=1e-5)

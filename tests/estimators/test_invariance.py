@@ -109,7 +109,7 @@ def test_a_hundred_thousand_levels_fit_in_a_small_table():
     X = SetArray(levels.reshape(400, 500, 1))
     model = classifier(categorical_features=[0], max_epochs=1, dim_hidden=64)
     model.fit(X, np.arange(400) % 2)
-    assert model.net_.module_.spec.elements.n_levels == [100_002]
+    assert model.net_.module_.spec.tables[0].n_levels == [100_002]
     assert sum(p.numel() for p in model.net_.module_.parameters()) < 2_500_000
 
 

@@ -29,7 +29,7 @@ SIZES = [1, 3, 7, 9, 33, 43, 50, 130]
 def batch_of(model, X, limits, cap=None):
     sets, encoding = read_sets(X), model._model.encoding
     encoded = encoding.encode(sets, np.float64)
-    source = sources.ResidentSource(encoded, sets.sizes, limits, CPU, move=True)
+    source = sources.ResidentSource(encoded, sets.sizes[None], limits, CPU, move=True)
     return source.batch(np.arange(len(X)), cap, np.random.default_rng(0))
 
 
@@ -48,13 +48,13 @@ def test_folded_blocks_equal_the_published_model(block, ln, num_seeds, num_inds)
     model = regressor(architecture="paper", n_estimators=1, dim_hidden=40, **shape)
     model.fit(*two_classes(10))
     folded = model.net_.module_.network.members[0].double()
-    plain = SetTransformer(folded.spec.elements.n_numbers, 1, dim_hidden=40, **shape).double()
+    plain = SetTransformer(folded.spec.tables[0].n_numbers, 1, dim_hidden=40, **shape).double()
     plain.load_state_dict(folded.state_dict())
     X = sets_of_sizes(SIZES)
     chunk = batch_of(model, X, WHOLE).buckets[0][0]
     torch.testing.assert_close(
         outputs_and_gradients(folded, batch_of(model, X, WHOLE._replace(bucket_overhead=10))),
-        outputs_and_gradients(plain, chunk.elements.numbers, chunk.mask),
+        outputs_and_gradients(plain, chunk.tables[0].numbers, chunk.mask),
     )
 
 
@@ -168,7 +168,7 @@ def test_sampling_takes_distinct_elements_and_keeps_the_size():
     batch = batch_of(model, sets_of_sizes([3, 500]), WHOLE, cap=20)
     chunk = batch.buckets[0][0]
     assert chunk.mask.sum(1).tolist() == [3, 20] and batch.sizes.tolist() == [3, 500]
-    assert len(chunk.elements.numbers[1].unique(dim=0)) == 20
+    assert len(chunk.tables[0].numbers[1].unique(dim=0)) == 20
 
 
 @seeded(50)

@@ -3,14 +3,14 @@ import pytest
 import torch
 
 from sksets import SetTransformerClassifier
-from sksets._training.recipe import resolve_recipe
+from sksets._training.recipe import Facts, resolve_recipe
 from sksets._training.splits import hold_out
 from tests.small import regressor, sets_of_sizes, two_classes
 
 
 def recipe(sizes, **params):
     params = SetTransformerClassifier(**params).get_params()
-    return resolve_recipe(params, np.array(sizes), 3, False, torch.device("cpu"))
+    return resolve_recipe(params, Facts(np.array([sizes]), 3), torch.device("cpu"))
 
 
 def test_the_block_follows_the_largest_set():

@@ -18,10 +18,14 @@ _BATCH_CELLS = 2**21
 _WORKING_COLUMNS = 16  # what encoding holds per pair of a set and a row, besides its numbers
 _MAX_SETS_PER_BATCH = 512
 _SAMPLED_SETS, _SAMPLED_AGES = 4000, 2**20  # that the scales are learned from
+_TIMELESS = np.array([0.0, 0.0, 0.0, 1.0])  # what a row with no time has for its Recency
 
 
 class Recency(NamedTuple):
-    """Turns a row's age and its rank from the latest into three numbers of about unit scale."""
+    """Turns a row's age and its rank from the latest into numbers of about unit scale.
+
+    The last is the row's weight when the networks average its table.
+    """
 
     unit: float  # ages below this are hardly told apart
     center: float
@@ -34,7 +38,9 @@ class Recency(NamedTuple):
 
     def transform(self, ages: np.ndarray, ranks: np.ndarray) -> np.ndarray:
         scores = (np.log1p(ages / self.unit) - self.center) / self.scale
-        return np.column_stack([scores, 1.5 * (np.log1p(ranks) - 1), 2 * (ranks == 0)])
+        return np.column_stack(
+            [scores, 1.5 * (np.log1p(ranks) - 1), 2 * (ranks == 0), 1 / (1 + ranks)]
+        )
 
 
 @dataclass
@@ -54,6 +60,7 @@ class HistoryEncoding(Encoding):
     scaler: RankScaler
     n_context: int  # how many of the scaled statistics the networks read
     networks_alone: bool
+    n_timing = len(_TIMELESS)
 
     @classmethod
     def fit(
@@ -104,8 +111,7 @@ class HistoryEncoding(Encoding):
 
     @property
     def shapes(self) -> list[tuple[int, list[int]]]:
-        pairs = zip(self.tables, self.recencies, strict=True)
-        rows = [(table.width + (3 if timed else 0), table.n_levels) for table, timed in pairs]
+        rows = [(table.width + self.n_timing, table.n_levels) for table in self.tables]
         return [*rows, (self.n_context, self.features.n_levels)]
 
     @property
@@ -135,6 +141,7 @@ class HistoryEncoding(Encoding):
                 pairs = timeline.latest(self.n_latest)
                 out.numbers[rows], out.codes[rows] = self._rows(position, timeline, pairs, dtype)
                 out.numbers[first[sizes == 0], self.tables[position].slices["null"]] = 1
+                out.numbers[first[sizes == 0], -self.n_timing :] = _TIMELESS
             context, values, features.codes[sets] = self._raw_statistics(batch, timelines)
             ranks, mixed = self.scaler.transform(np.concatenate([context, values], axis=1))
             features.numbers[sets] = (mixed if self.networks_alone else ranks)[:, : self.n_context]
@@ -194,16 +201,17 @@ class HistoryEncoding(Encoding):
     ) -> EncodedTable:
         rows, recency = timeline.encode(pairs, dtype), self.recencies[position]
         if recency is None:
-            return rows
-        when = recency.transform(timeline.ages[pairs], timeline.ranks[pairs])
+            when = np.tile(_TIMELESS, (len(pairs), 1))
+        else:
+            when = recency.transform(timeline.ages[pairs], timeline.ranks[pairs])
         return rows._replace(numbers=np.concatenate([rows.numbers, when], axis=1, dtype=dtype))
 
     def _raw_statistics(
         self, store: Store, timelines: list[Timeline]
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The context, the statistics of the rows' values, and the set-level codes."""
-        raw, codes = self.features.unscaled(read_rows(store.features, store))
-        context = [raw, np.isnan(raw), level_flags(codes, self.counted_levels)]
+        raw, codes, ready = self.features.unscaled(read_rows(store.features, store))
+        context = [raw, np.isnan(raw), ready, level_flags(codes, self.counted_levels)]
         values = [np.empty((len(store), 0))]
         with np.errstate(all="ignore"):  # a mean of no rows is NaN, which is read as missing
             for statistics, timeline in zip(self.statistics, timelines, strict=False):

@@ -48,7 +48,7 @@ class HistoryStatistics:
             return np.bincount(owners, values, len(sizes))
 
         def largest(values: np.ndarray) -> np.ndarray:
-            return _extreme(np.fmax, values, sizes)
+            return _reduce(np.fmax, values, sizes)
 
         follows = opens & (np.diff(owners, prepend=-1) == 0)
         gaps = np.where(follows, -np.diff(ages, prepend=0), np.nan)
@@ -85,7 +85,9 @@ class HistoryStatistics:
         summed = np.concatenate(parts, axis=1)
         edges = np.cumsum([part.shape[1] for part in parts[:-1]])
         paired, offsets = numbers[timeline.pairs], np.append(0, sizes.cumsum())
-        found = [_extreme(extreme, paired, sizes) for extreme in (np.fmin, np.fmax)]
+        found = [_reduce(extreme, paired, sizes) for extreme in (np.fmin, np.fmax)]
+        # Phases count only over all the rows. Those of the latest would give away the cutoff's.
+        found.append(_reduce(np.add, timeline.ready[timeline.pairs], sizes) / sizes[:, None])
         for weights in self._weightings(timeline):
             matrix = csr_matrix((weights, timeline.pairs, offsets), (len(sizes), len(numbers)))
             counts, sums, known, levels = np.split(matrix @ summed, edges, axis=1)
@@ -130,7 +132,7 @@ def level_flags(codes: np.ndarray, n_levels: list[int]) -> np.ndarray:
     return np.concatenate([np.empty((len(codes), 0), bool), *flags], axis=1)
 
 
-def _extreme(function: np.ufunc, values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+def _reduce(function: np.ufunc, values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     found, filled = np.full((len(sizes), *values.shape[1:]), np.nan), sizes > 0
     found[filled] = function.reduceat(values, (sizes.cumsum() - sizes)[filled])
     return found

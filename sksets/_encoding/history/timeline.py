@@ -24,7 +24,7 @@ class Timeline:
         else:
             distinct, _, self.starts = table.union()
         self.rows, self.stops = read_rows(distinct, store), self.starts + self.sizes
-        raw, codes = encoder.unscaled(self.rows)
+        raw, codes, ready = encoder.unscaled(self.rows)
 
         self.opens = np.zeros(len(raw), bool)  # whether a row is the first of its event
         self.opens[self.starts[self.sizes > 0]] = True
@@ -39,6 +39,7 @@ class Timeline:
                 content = Cells(raw.astype(np.float32), codes, [], raw[:, :0], raw[:, :0])
             self.order = np.lexsort((hash_rows(content), self.events))
         self.raw, self.codes = raw[self.order].astype(np.float64), codes[self.order]
+        self.ready = ready[self.order]
 
     @cached_property
     def pairs(self) -> np.ndarray:

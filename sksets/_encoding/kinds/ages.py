@@ -9,10 +9,10 @@ from sksets._data import Clock, Store, Table, elapsed
 from sksets._encoding.kinds.base import KindEncoder, Parts, Rows, Width
 from sksets._encoding.kinds.datetimes import phases
 
-# With this year, every phase repeats after 28 years, as the calendar does.
-_PERIODS = (86_400.0, 7 * 86_400.0, 365.25 * 86_400.0)
-# Seen over fewer periods or moments than these, a phase would only stand in for the date.
-_MIN_PERIODS, _MIN_MOMENTS = 3, 24
+# The time of year is left out: over the few years of most data it stands in for the date.
+_PERIODS = (86_400.0, 7 * 86_400.0)
+# So does a phase that is seen at few moments, or nearly always at one point of its period.
+_MIN_MOMENTS, _MIN_PERIODS, _MAX_CONCENTRATION = 200, 3, 0.9
 _SAMPLED_ROWS = 2**16
 
 
@@ -36,22 +36,27 @@ class AgeEncoder(KindEncoder):
             moments = clock.dates(table, chunk.positions, chunk.owners).clock
             moments = np.unique(moments[np.isfinite(moments)])
             if len(moments) >= _MIN_MOMENTS:
-                periods = [p for p in _PERIODS if np.ptp(moments) >= _MIN_PERIODS * p]
-                periods = [p for p in periods if np.ptp(moments % p) > 0]
+                periods = [period for period in _PERIODS if _goes_round(moments, period)]
         return cls(len(table.fields_of("datetime")), periods)
 
     @property
     def n_columns(self) -> int:  # type: ignore[override]
-        return self.width.raw
+        return self.n_dates + len(self.periods)
 
     @property
     def width(self) -> Width:
-        return Width(raw=self.n_dates + 2 * len(self.periods))
+        return Width(raw=self.n_dates, ready=2 * len(self.periods))
 
     def transform(self, rows: Rows) -> Parts:
         assert rows.dates is not None
         distances = elapsed(rows.cells.times, rows.dates.times[:, 0])
-        return Parts(np.hstack([distances, *phases(np.floor(rows.dates.clock), self.periods)]))
+        waves = phases(np.floor(rows.dates.clock), self.periods)
+        return Parts(distances, np.nan_to_num(np.hstack([distances[:, :0], *waves])))
 
     def state(self) -> dict[str, Any]:
         return {"n_dates": self.n_dates, "periods": self.periods}
+
+
+def _goes_round(moments: np.ndarray, period: float) -> bool:
+    concentration = np.abs(np.exp(2j * np.pi * (moments % period) / period).mean())
+    return bool(np.ptp(moments) >= _MIN_PERIODS * period and concentration <= _MAX_CONCENTRATION)

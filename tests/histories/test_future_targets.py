@@ -1,0 +1,84 @@
+import narwhals as nw
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sksets import future_targets, group_sets
+from tests.histories.tables import CLOCKS, LIBRARIES, length, shop, visible
+from tests.strategies import seeded
+
+
+@seeded(40)
+@given(
+    seed=st.integers(0, 1000),
+    clock=st.sampled_from(list(CLOCKS)),
+    library=st.sampled_from(list(LIBRARIES)),
+    agg=st.sampled_from(["any", "count", "sum", "mean", "max"]),
+    seen_within=st.none() | st.integers(1, 20),
+    among_tickets=st.booleans(),
+)
+def test_targets_equal_a_plain_loop(seed, clock, library, agg, seen_within, among_tickets):
+    tables, convert, at = shop(6, clock, seed)[0], LIBRARIES[library], CLOCKS[clock]
+    orders, tickets = tables["orders"], tables["tickets"].rename(columns={"opened": "at"})
+    seen, seen_within = (
+        tickets if among_tickets else orders,
+        seen_within and length(seen_within, clock),
+    )
+    labels = future_targets(
+        convert(orders),
+        "key",
+        time="at",
+        cutoffs=at([30, 10]),
+        horizon=length(7, clock),
+        column="amount",
+        agg=agg,
+        among=convert(tickets) if among_tickets else None,
+        seen_within=seen_within,
+        until=at([37])[0],
+    )
+    expected = []
+    for cutoff, end in zip(at([10, 30]), at([17, 37]), strict=True):
+        for key in range(7):
+            target = visible(orders, "at", key, end, length(7, clock))["amount"].agg(agg)
+            if len(visible(seen, "at", key, cutoff, seen_within)) and not pd.isna(target):
+                expected.append((key, cutoff, pytest.approx(float(target))))
+    assert type(labels) is type(convert(orders))
+    assert nw.from_native(labels).rows() == expected
+    if expected:
+        X = group_sets(convert(seen), "key", sets=labels, drop="target", time="at", cutoff="cutoff")
+        assert X.sizes.all()
+
+
+def test_the_data_ends_with_the_day_of_its_last_row():
+    orders = pd.DataFrame(
+        {"key": "a", "at": pd.to_datetime(["2024-01-01 08:00", "2024-01-31 09:00"])}
+    )
+    options = {"time": "at", "cutoffs": ["2024-01-22"], "agg": "count"}
+    assert future_targets(orders, "key", horizon="10D", **options)["target"].tolist() == [1]
+    with pytest.raises(
+        ValueError, match="past the end.*'at' of `elements`.*up to 2024-01-21.*until"
+    ):
+        future_targets(orders, "key", horizon="11D", **options)
+    assert len(future_targets(orders, "key", horizon="11D", until="2024-03-01", **options)) == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"horizon": 41}, "past the end"),
+        ({"horizon": 0}, "positive"),
+        ({"horizon": "3D"}, "Pass a number"),
+        ({"agg": "sum"}, "needs `column`"),
+        ({"agg": "median"}, "Choose one of"),
+        ({"agg": "max", "column": "topic"}, "'topic' of `elements` holds text"),
+        ({"cutoffs": pd.to_datetime(["2024"])}, "'opened' of `elements` holds numbers"),
+        ({"cutoffs": []}, "empty"),
+        ({"time": "topic"}, "must hold timestamps or numbers"),
+        ({"among": pd.DataFrame({"key": [1]})}, "'opened' is not a column of `among`"),
+    ],
+)
+def test_mistakes_are_named(options, message):
+    tickets = shop(clock="integers")[0]["tickets"]
+    with pytest.raises(ValueError, match=message):
+        future_targets(tickets, "key", **{"time": "opened", "cutoffs": 10, "horizon": 5} | options)

@@ -1,0 +1,275 @@
+import pickle
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.model_selection import GroupKFold
+
+from sksets import DataWarning, SetArray, group_sets
+from tests.data.contents import check_target_alignment, fit, predict
+from tests.histories.tables import CLOCKS, LIBRARIES, TIME, group, length, shop, visible
+from tests.strategies import seeded
+
+
+@seeded(40)
+@given(
+    seed=st.integers(0, 1000),
+    clock=st.sampled_from(list(CLOCKS)),
+    library=st.sampled_from(list(LIBRARIES)),
+    window=st.none() | st.integers(1, 30),
+    cutoffs=st.lists(st.integers(0, 55), min_size=1, max_size=4, unique=True),
+)
+def test_every_set_equals_a_plain_filter(seed, clock, library, window, cutoffs):
+    tables, sets = shop(5, clock, seed, cutoffs)
+    window, convert = window and length(window, clock), LIBRARIES[library]
+    X, y = group({k: convert(v) for k, v in tables.items()}, convert(sets), window=window)
+    assert list(X.ids) == list(zip(sets["key"], sets["cutoff"], strict=True))
+    assert (list(X.cutoffs), list(X.groups), list(y)) == tuple(
+        list(sets[name]) for name in ("cutoff", "key", "target")
+    )
+    frame, expected = X.to_frame(), []
+    for key, cutoff in X.ids:
+        for name, table in tables.items():
+            rows = visible(table, TIME[name], key, cutoff, window)
+            expected += [(key, cutoff, name, row) for row in rows.index]
+    assert (
+        list(zip(frame["key"], frame["cutoff"], frame["table"], frame.index, strict=True))
+        == expected
+    )
+    for name, table in tables.items():
+        own = frame[frame["table"] == name]
+        assert X.table(name).sizes.sum() == len(own)
+        for column in table.columns[1:]:
+            found, wanted = own[f"{name}.{column}"], table.loc[own.index, column]
+            assert found.astype(object).fillna(0).tolist() == wanted.fillna(0).tolist()
+
+
+def test_columns_are_named_after_their_tables():
+    X, _ = group(*shop(), drop="tickets.topic")
+    assert X.tables == ["orders", "tickets", "cards"]
+    assert X.columns == ["orders.at", "orders.amount", "tickets.opened", "cards.limit", "plan"]
+    assert X.table("orders").columns == ["orders.at", "orders.amount"]
+    assert "orders: at, amount; tickets: opened" in repr(X)
+    assert fit(X, categorical_features=["cards.limit"])[1].columns[3].kind == "category"
+    with pytest.raises(ValueError, match="'orders.at', which is the time"):
+        fit(X, categorical_features=["orders.at"])
+
+
+def test_one_cutoff_without_sets_gives_the_keys_seen_before_it():
+    orders = pd.DataFrame({"key": list("cabad"), "at": CLOCKS["naive"]([9, 1, 2, 3, 5])})
+    X = group_sets(orders, "key", time="at", cutoff="2022-01-13", window="2D")
+    assert (list(X.ids.get_level_values("key")), X.sizes.tolist()) == (["a", "b"], [1, 0])
+    assert (X.tables, list(X.ids.names)) == (["elements"], ["key", "cutoff"])
+
+
+def test_tables_without_cutoffs_join_by_key():
+    tables = {
+        "a": pd.DataFrame({"key": [2, 1, 2], "t": [3, 2, 1]}),
+        "b": pd.DataFrame({"key": [5]}),
+    }
+    X = group_sets(tables, "key", time={"a": "t", "b": None})
+    assert (list(X.ids), X.sizes.tolist(), X.cutoffs, X.groups) == (
+        [2, 1, 5],
+        [2, 1, 1],
+        None,
+        None,
+    )
+    assert X[0]["a.t"].tolist() == [1, 3]
+    with pytest.raises(ValueError, match="of the table 'b' are not in `sets`"):
+        group_sets(tables, "key", sets=pd.DataFrame({"key": [1, 2]}))
+
+
+def test_several_keys_and_a_target_from_a_table_without_time():
+    rows = pd.DataFrame({"shop": list("aab"), "till": [1, 2, 1], "t": [1, 2, 3]})
+    tills = rows[["shop", "till"]].assign(broken=[0, 1, 0])
+    X, y = group_sets(
+        {"rows": rows, "tills": tills},
+        ["shop", "till"],
+        time={"rows": "t", "tills": None},
+        cutoff=3,
+        target="tills.broken",
+    )
+    assert (list(X.ids), list(X.groups)) == ([("a", 1, 3), ("a", 2, 3)], [("a", 1), ("a", 2)])
+    assert y.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("where", ["elements", "sets", "key", "argument"])
+def test_groups_come_from_any_table_and_follow_slices(where):
+    slides = pd.DataFrame({"slide": [1, 2, 3], "patient": list("aba")})
+    patches = slides.loc[[0, 1, 1, 2]].assign(size=[0.5, 1, 2, 3])
+    bare = patches.drop(columns="patient")
+    X = {
+        "elements": lambda: group_sets(patches, "slide", groups="patient"),
+        "sets": lambda: group_sets(bare, "slide", sets=slides, groups="patient"),
+        "key": lambda: group_sets(patches, ["patient", "slide"], groups="patient"),
+        "argument": lambda: SetArray(group_sets(bare, "slide"), groups=list("aba")),
+    }[where]()
+    assert (X.columns, list(X[::-1][:2].groups)) == (["size"], ["a", "b"])
+    assert sorted(len(test) for _, test in GroupKFold(2).split(X, groups=X.groups)) == [1, 2]
+
+
+def changed(name, **columns):
+    tables, sets = shop()
+    if name == "sets":
+        return tables, sets.assign(**columns)
+    return tables | {name: tables[name].assign(**columns)}, sets
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        (changed("orders", at=lambda t: t["at"].mask(t.index > 3)), {}, "'orders.at' of .*missing"),
+        (changed("orders", at=lambda t: t["at"].astype(str)), {}, "'orders.at' of .*to_datetime"),
+        (
+            changed("sets", cutoff=lambda t: t["cutoff"].astype(str)),
+            {},
+            "'cutoff' of `sets`.*Parse",
+        ),
+        (changed("sets", cutoff=lambda t: t["cutoff"].mask(t.index == 2)), {}, "first in row 2"),
+        (
+            changed("sets", cutoff=lambda t: t.index),
+            {},
+            "'orders.at'.*'cutoff' of `sets` holds num",
+        ),
+        (changed("tickets", opened=1), {}, "'tickets.opened'.*holds numbers"),
+        (changed("sets", cutoff=lambda t: t["cutoff"].dt.tz_localize("UTC")), {}, "tz_localize"),
+        (shop(clock="zoned"), {"cutoff": "2022-02-01T00:00Z", "drop": "cutoff"}, "tz_convert"),
+        (changed("sets", cutoff=pd.Timestamp("2022")), {}, "repeated key and cutoff.*drop_dup"),
+        (changed("sets", key=lambda t: t["key"] + 100), {}, "No key in .* of the table 'orders'"),
+        (changed("sets", key=lambda t: t["key"].astype(str)), {}, "different types"),
+        (shop(), {"time": "at"}, "'at' is not a column of the table 'tickets'.*dict"),
+        (shop(), {"time": {"orders": "at"}}, "Name every table"),
+        (shop(), {"time": None}, "needs `time`"),
+        (shop(), {"cutoff": None, "window": "3D"}, "`window` counts back"),
+        (shop(), {"cutoff": None}, "duplicate keys.*`cutoff`"),
+        (shop(), {"cutoff": "cutof"}, "no column of `sets`"),
+        (shop(), {"cutoff": "01/02/2022"}, "such as '2024-12-31'"),
+        (shop(), {"target": "orders.amount"}, "future_targets"),
+        (shop(), {"window": 30}, "with its unit"),
+        (shop(), {"window": "30"}, "with its unit"),
+        (shop(), {"window": "3M"}, "give them in days"),
+        (shop(), {"window": "-3D"}, "positive"),
+        (shop(clock="floats"), {"window": "3D"}, "Pass a number"),
+        (shop(), {"groups": "topic"}, "group 'tickets.topic'"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_mistakes_name_the_table_the_column_and_the_fix(data, options, message):
+    with pytest.raises(ValueError, match=message):
+        group(*data, **options)
+
+
+def test_a_date_after_the_cutoff_warns_only_where_a_set_can_see_it():
+    orders = pd.DataFrame({"key": 1, "at": CLOCKS["naive"]([1, 8])})
+    orders["delivered"] = CLOCKS["naive"]([3, 12])
+    group_sets({"orders": orders}, "key", time="at", cutoff=CLOCKS["naive"]([5])[0])
+    with pytest.warns(DataWarning, match="'orders.delivered' of the table 'orders'.*`drop`"):
+        group_sets({"orders": orders}, "key", time="at", cutoff=CLOCKS["naive"]([10])[0])
+
+
+@pytest.mark.parametrize("name", ["cutoff", "month"])
+def test_a_cutoff_in_the_key_warns_but_the_day_of_the_rows_does_not(name):
+    tables, sets = shop()
+    sets = sets[["key", "cutoff"]].rename(columns={"cutoff": name})
+    with pytest.warns(DataWarning, match=f"cutoff='{name}'"):
+        group_sets(tables["orders"].merge(sets), ["key", name], sets=sets)
+    daily = tables["orders"].assign(day=lambda t: t["at"].dt.normalize())
+    group_sets(daily, ["key", "day"], sets=daily[["key", "day"]].drop_duplicates())
+
+
+def test_a_table_whose_keys_never_match_warns():
+    tables, sets = shop(100)
+    tables["tickets"]["key"] += 1000
+    with pytest.warns(DataWarning, match="No key .* of the table 'tickets'"):
+        group(tables, sets)
+
+
+def test_a_target_by_key_in_another_order_is_refused():
+    X = group_sets(pd.DataFrame({"key": list("ba"), "t": 1}), "key", time="t", cutoff=2)
+    with pytest.raises(ValueError, match="another order"):
+        check_target_alignment(X, pd.Series([0, 1], index=list("ab")))
+
+
+@pytest.mark.parametrize(
+    ("later", "message"),
+    [
+        (lambda t, s: group(t, s, window="9D"), "window='9 days', but .* window=None"),
+        (lambda t, s: group(t, s, time=TIME | {"tickets": None}), "'tickets', `time` is None"),
+        (lambda t, s: group({"orders": t["orders"]}, s, time="at"), r"tables \['orders'\], but"),
+        (lambda t, s: (group_sets(t, "key", time=TIME),), "without `cutoff`.*today"),
+        (lambda t, s: group(*shop(clock="integers")), "'orders.at' .* holds numbers, but it held"),
+        (lambda t, s: ([group(t, s)[0][0]],), r"X\[\[i\]\]"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*holds dates after the cutoff")
+def test_later_sets_must_be_built_as_for_fit(later, message):
+    with pytest.raises(ValueError, match=message):
+        predict(later(*shop())[0], group(*shop())[0])
+
+
+def test_cutoffs_only_at_predict_are_refused():
+    orders = shop()[0]["orders"]
+    with pytest.raises(ValueError, match="built with `cutoff`"):
+        predict(
+            group_sets(orders, "key", time="at", cutoff="2023"),
+            group_sets(orders, "key", time="at"),
+        )
+
+
+def same_sets(found, expected):
+    pd.testing.assert_frame_equal(found.to_frame(), expected.to_frame(), check_dtype=False)
+    assert (list(found.cutoffs), list(found.groups)) == (
+        list(expected.cutoffs),
+        list(expected.groups),
+    )
+    assert fit(found)[1] == fit(expected)[1]
+
+
+@pytest.mark.parametrize("clock", ["zoned", "integers"])
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda X: X,
+        lambda X: X[[7, 1, 7, 30], ["plan", "orders.amount"]],
+        lambda X: X.table("tickets"),
+    ],
+    ids=["whole", "without times", "one table"],
+)
+def test_histories_survive_pickles_and_folders(view, clock, tmp_path):
+    X = group(*shop(clock=clock), window=length(20, clock))[0]
+    same_sets(pickle.loads(pickle.dumps(view(X))), view(X))
+    for piece in (X[:9], X[9:]):
+        piece.save(tmp_path / "whole", append=True)
+    same_sets(pickle.loads(pickle.dumps(view(SetArray.load(tmp_path / "whole")))), view(X))
+    view(X).save(tmp_path / "view")
+    same_sets(SetArray.load(tmp_path / "view"), view(X))
+
+
+def test_a_piece_with_another_window_is_refused(tmp_path):
+    group(*shop())[0].save(tmp_path)
+    with pytest.raises(ValueError, match="differ in their window"):
+        group(*shop(), window="3D")[0].save(tmp_path, append=True)
+
+
+def test_overlapping_sets_share_their_rows(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"key": rng.integers(50, size=100_000), "t": rng.random(100_000), "x": 1.0})
+    sets = pd.DataFrame(
+        {"key": np.arange(50).repeat(50), "cutoff": np.tile(np.linspace(0.5, 1, 50), 50)}
+    )
+    tracemalloc.start()
+    X = group_sets(rows, "key", sets=sets, time="t", cutoff="cutoff")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    X.save(tmp_path)
+    stored = len(pickle.dumps(X[::2])), sum(file.stat().st_size for file in tmp_path.iterdir())
+    assert X.sizes.sum() > 30 * len(rows)
+    assert max(peak, *stored) < 3 * rows.memory_usage().sum()
+
+
+def test_an_array_would_lose_the_cutoffs_and_is_refused():
+    with pytest.raises(ValueError, match="would lose"):
+        np.asarray(group(*shop())[0])
