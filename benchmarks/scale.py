@@ -3,14 +3,16 @@
 import argparse
 import tempfile
 import time
+import tracemalloc
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from measuring import in_new_process, peak_memory
 
-from sksets import SetArray, SetTransformerRegressor
+from sksets import SetArray, SetTransformerRegressor, group_sets
 from sksets._data import read_sets
 from sksets._runtime import Limits, make_source
 
@@ -101,6 +103,36 @@ def folder() -> str:
     )
 
 
+def histories(n_keys: int, n_rows: int) -> tuple[float, float, float, int]:
+    """With 50 cutoffs per key: grouping's memory over the tables', and a fit's MiB and seconds."""
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"key": rng.integers(n_keys, size=n_rows), "at": rng.random(n_rows)})
+    rows["amount"] = rng.random(n_rows)
+    cutoffs = np.tile(np.linspace(0.02, 1, 50), n_keys)
+    sets = pd.DataFrame({"key": np.arange(n_keys).repeat(50), "cutoff": cutoffs})
+    tracemalloc.start()
+    X = group_sets(rows, "key", sets=sets, time="at", cutoff="cutoff")
+    ratio = tracemalloc.get_traced_memory()[1] / sum(t.memory_usage().sum() for t in (rows, sets))
+    tracemalloc.stop()
+    model = SetTransformerRegressor(max_epochs=1, random_state=0)
+    model.fit(X[:500], cutoffs[:500])  # so that imports do not count
+    with peak_memory() as memory:
+        elapsed = seconds(lambda: model.fit(X, cutoffs))
+    return ratio, memory.added / 2**20, elapsed, int(X.sizes.sum())
+
+
+def overlap() -> str:
+    lines = []
+    for n_keys, n_rows in ((1000, 100_000), (1000, 1_000_000), (4000, 1_000_000)):
+        ratio, added, elapsed, seen = in_new_process(histories, n_keys, n_rows)
+        lines.append(
+            f"{50 * n_keys:,} sets that see {seen:,} rows, of {n_rows:,}: group_sets adds "
+            f"{ratio:.1f}x the tables (target: 3x); one epoch adds {added:.0f} MiB "
+            f"in {elapsed:.0f} s"
+        )
+    return "\n".join(lines)
+
+
 def latency() -> str:
     X, y = random_sets([20] * 500)
     model = SetTransformerRegressor(max_epochs=2, random_state=0).fit(X, y)
@@ -115,7 +147,10 @@ def latency() -> str:
 
 
 def main() -> None:
-    checks = {f.__name__: f for f in (growth, huge_training_set, huge_prediction, folder, latency)}
+    checks = {
+        f.__name__: f
+        for f in (growth, huge_training_set, huge_prediction, folder, overlap, latency)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="append", choices=list(checks))
     for name in parser.parse_args().check or checks:

@@ -57,6 +57,47 @@ def write_models(folder: Path) -> None:
         store_model(folder, name, model.fit(X, target), X[:20])
 
 
+def write_histories(folder: Path) -> None:
+    """Several tables, one with no time, cut at dates."""
+    orders, tickets, customers = sksets.datasets.make_shop(60, random_state=0)
+    months = pd.date_range("2023-09", "2024-09", freq="3MS")
+    labels = sksets.future_targets(orders, "customer", time="at", cutoffs=months, horizon="90D")
+    tables = {"orders": orders, "tickets": tickets, "plans": customers[["customer", "plan"]]}
+    X, y = sksets.group_sets(
+        tables,
+        "customer",
+        sets=labels.merge(customers),
+        target="target",
+        time={"orders": "at", "tickets": "at", "plans": None},
+        cutoff="cutoff",
+        window="365D",
+    )
+    X[::7].save(folder / "sets")
+    statistics = SetStatistics().fit(X)
+    store_pickle(folder / "statistics.pickle", (statistics, X[::7], statistics.transform(X[::7])))
+    small = SMALL | {"n_estimators": 2, "validation_fraction": 0.3}
+    for name, model in {
+        "classes": sksets.SetTransformerClassifier(**small),
+        "paper": sksets.SetTransformerRegressor(architecture="paper", **small),
+    }.items():
+        store_model(folder, name, model.fit(X, y), X[::7])
+
+
+def write_tables(folder: Path) -> None:
+    """Several tables with no times, and groups."""
+    orders, tickets, customers = sksets.datasets.make_shop(60, random_state=0)
+    X = sksets.group_sets(
+        {"orders": orders, "tickets": tickets},
+        "customer",
+        sets=customers.assign(town=customers.index // 3),
+        groups="town",
+        drop="tickets.at",
+    )
+    X[:20].save(folder / "sets")
+    model = sksets.SetTransformerRegressor(n_estimators=2, validation_fraction=0.3, **SMALL)
+    store_model(folder, "values", model.fit(X, X.sizes), X[:20])
+
+
 def write_limits(folder: Path) -> None:
     """Models whose data passes each limit that shapes the encoding or the network."""
     rng, n_sets, size = np.random.default_rng(0), 48, 400
@@ -101,9 +142,9 @@ def write_pickles(folder: Path) -> None:
     (folder / "pipeline.json").write_text(json.dumps(pipeline.predict_proba(numbers[:20]).tolist()))
 
     view = sksets.SetArray.load(folder / "sets")[[7, 2, 7, 19], ["plan", "category", "amount"]]
-    reduced = view.__reduce_ex__(4)
-    reduced[2]["folder"]["path"] = "sets"
-    store_pickle(folder / "view.pickle", _Reduced(reduced[2]))
+    state = view.__getstate__()
+    state["folder"]["path"] = "sets"
+    store_pickle(folder / "view.pickle", _Reduced(state))
 
 
 class _Reduced:
@@ -117,7 +158,13 @@ class _Reduced:
 
 
 def main() -> None:
-    writers = {"models": write_models, "limits": write_limits, "pickles": write_pickles}
+    writers = {
+        "models": write_models,
+        "histories": write_histories,
+        "tables": write_tables,
+        "limits": write_limits,
+        "pickles": write_pickles,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("version", type=int, help="the format version, for the folders' names")
     parser.add_argument("kinds", nargs="+", choices=list(writers))

@@ -74,7 +74,8 @@ _PARAMETERS = """architecture : {"auto", "paper"}, default="auto"
     num_heads : int, default=4
         Number of attention heads. It must divide `dim_hidden`.
     num_blocks : int or "auto", default="auto"
-        Number of attention blocks. "auto" is 2, but none if every set has one element.
+        Number of attention blocks. "auto" is 2, but 1 for sets with times, and none if every set
+        has one element.
     num_inds : int, default=8
         Number of inducing points in each "isab" block.
     num_seeds : int, default=1
@@ -113,7 +114,8 @@ _PARAMETERS = """architecture : {"auto", "paper"}, default="auto"
         Number columns to read as categories: names, positions or a mask.
     max_set_size : int, "auto" or None, default="auto"
         In training, a larger set is sampled down to this size anew in each epoch. Prediction sees
-        every element. "auto" samples only if an epoch would be long, and never below 64.
+        every element. "auto" samples only if an epoch would be long, and never below 64. It applies
+        to each table. In sets with times, it is how many of the latest rows the networks read.
     device : str or torch.device, default="auto"
         "cpu", "cuda" or "cuda:N". "auto" takes CUDA when present.
     precision : {"auto", "float32", "bfloat16"}, default="auto"

@@ -6,7 +6,13 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from sksets import group_sets
-from sksets.datasets import load_digit_points, make_key_element, make_max_regression, make_orders
+from sksets.datasets import (
+    load_digit_points,
+    make_key_element,
+    make_max_regression,
+    make_orders,
+    make_shop,
+)
 from sksets.preprocessing import SetStatistics
 from tests.data.contents import fingerprints
 
@@ -64,3 +70,12 @@ def test_orders_have_gaps_empty_sets_and_a_signal():
 def test_impossible_requests_are_refused(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         make_key_element(**options)
+
+
+def test_the_shop_is_seeded_and_unsolved_tickets_drive_customers_away():
+    orders, tickets, customers = make_shop(500, random_state=0)
+    assert orders.equals(make_shop(500, random_state=0)[0])
+    assert (orders.merge(customers).eval("at >= joined")).all()
+    last_order = tickets["customer"].map(orders.groupby("customer")["at"].max())
+    returned = (last_order > tickets["at"]).groupby(tickets["solved"]).mean()
+    assert returned[True] > 2 * returned[False]

@@ -65,7 +65,11 @@ def test_stored_models_still_have_their_net(path):
     assert len(model.net_.predict(X)) == len(X)
 
 
-@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("models_v*")), ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "folder",
+    [path.parent for path in sorted(FIXTURES.glob("*/statistics.pickle"))],
+    ids=lambda p: p.name,
+)
 def test_sets_and_transformers_pickled_by_every_release_open(folder):
     statistics, X, expected = pickle.loads((folder / "statistics.pickle").read_bytes())
     np.testing.assert_allclose(statistics.transform(X), expected)

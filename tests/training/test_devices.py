@@ -16,6 +16,7 @@ from sksets._persistence import model_from_state, model_state
 from sksets._runtime import Limits, make_source
 from sksets._training.batches import SetDataset
 from sksets._training.net import Run, build_net
+from tests.histories.tables import group, shop
 from tests.small import classifier, encoder, regressor, two_classes
 
 EACH_NETWORK = pytest.mark.parametrize(
@@ -52,7 +53,15 @@ def test_the_guard_notices_a_tensor_left_behind():
     ids=["classes", "labels", "rates", "quantiles", "encoder"],
 )
 def test_a_training_step_stays_on_the_device(params, make, shape):
-    X, y = datasets.make_orders(12, random_state=0)
+    check_step(datasets.make_orders(12, random_state=0)[0], params, make, shape)
+
+
+@EACH_NETWORK
+def test_a_step_on_histories_stays_on_the_device(params):
+    check_step(group(*shop(4))[0], params, classifier, lambda y: y)
+
+
+def check_step(X, params, make, shape):
     y, meta = shape(np.arange(12) % 2), torch.device("meta")
     fitted = make(max_epochs=0, dropout=0.1, num_blocks=1, **params).fit(X, y)._model
     net = build_net(model_from_state(model_state(fitted), meta))
@@ -77,6 +86,15 @@ def test_cuda_is_chosen_and_learns(params, precision):
     X, y = two_classes(seed=1)
     on_cuda = model.predict_proba(X)
     assert model.score(X, y) > 0.85
+    np.testing.assert_allclose(model.set_params(device="cpu").predict_proba(X), on_cuda, atol=1e-4)
+
+
+@pytest.mark.cuda
+@EACH_NETWORK
+def test_histories_predict_on_cuda_as_on_the_cpu(params):
+    X, y = group(*shop(30))
+    model = classifier(device="cuda", **params).fit(X, y)
+    on_cuda = model.predict_proba(X)
     np.testing.assert_allclose(model.set_params(device="cpu").predict_proba(X), on_cuda, atol=1e-4)
 
 

@@ -16,6 +16,7 @@ ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
 
 RANKS = """
 import os, numpy as np, pytest, torch
+from tests.histories.tables import group, shop
 from tests.small import regressor, two_classes
 X, y = two_classes(65)
 rank, found = os.environ["RANK"], {}
@@ -25,6 +26,8 @@ for name, params in {
 }.items():
     model = regressor(**params).fit(X, y)
     found[name] = model.net_.module_.state_dict(), model.history_[:, "train_batch_count"]
+model = regressor(random_state=None).fit(*group(*shop(30)))
+found["history"] = model.net_.module_.state_dict()
 with pytest.raises(ValueError, match="different data"):
     regressor().fit(X, y + int(rank))
 torch.save(found, f"rank{rank}.pt")

@@ -54,3 +54,11 @@ def test_full_attention_refuses_a_huge_set_with_the_way_out():
 
 def test_few_large_sets_still_get_enough_members_to_calibrate():
     assert recipe([5000] * 100).n_estimators == 3
+
+
+@pytest.mark.parametrize(("n_tables", "rows"), [(1, 32), (3, 10), (8, 6)])
+def test_a_history_shares_its_latest_rows_between_its_tables(n_tables, rows):
+    facts = Facts(np.full((n_tables, 2000), 500), 3, is_history=True)
+    params = SetTransformerClassifier().get_params()
+    found = resolve_recipe(params, facts, torch.device("cpu"))
+    assert (found.max_set_size, found.block, found.precision) == (rows, "sab", "float32")
