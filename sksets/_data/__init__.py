@@ -15,6 +15,7 @@ from sksets._data.store.derived import permute_column, subsets
 from sksets._data.store.hashing import fingerprints, hash_rows, hash_values
 from sksets._data.store.store import ELEMENTS, FEATURES, Store
 from sksets._data.store.table import Table, expand
+from sksets._data.store.words import split_words
 from sksets._data.transforming import densify, element_table, rows_to_transform, with_elements
 
 __all__ = [
@@ -48,6 +49,7 @@ __all__ = [
     "replacing",
     "rows_to_transform",
     "span",
+    "split_words",
     "subsets",
     "upgrade_schema_1",
     "with_elements",

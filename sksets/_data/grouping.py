@@ -10,7 +10,6 @@ import pandas as pd
 from sksets._data.checks.histories import warn_of_cutoff_in_key, warn_of_later_dates
 from sksets._data.checks.limits import check_column_count
 from sksets._data.checks.values import check_values
-from sksets._data.readers.columns import read_column
 from sksets._data.readers.frames import check_distinct, column_order, row_labels, to_series
 from sksets._data.readers.joining import Join, join_at_cutoffs, join_whole
 from sksets._data.readers.keys import stored_labels
@@ -24,6 +23,7 @@ from sksets._data.readers.sources import (
     open_source,
 )
 from sksets._data.readers.times import as_index
+from sksets._data.readers.vectors import read_any_column
 from sksets._data.set_array import SetArray, as_set_array
 from sksets._data.store.ages import span
 from sksets._data.store.field import Field, pack
@@ -200,7 +200,7 @@ def _build(
 
     def read(source: Source, labels: list[Hashable]) -> list[Field]:
         own = set(labels) - {source.time}
-        return [read_column(to_series(source.columns[k]), names[k]) for k in names if k in own]
+        return [read_any_column(source.columns[k], names[k]) for k in names if k in own]
 
     tables = []
     for source, labels, rows in zip(sources, chosen, join.rows, strict=True):

@@ -11,6 +11,7 @@ from sksets._data.checks.values import check_values
 from sksets._data.readers.inputs import Reading, read_input
 from sksets._data.set_array import SetArray, store_of
 from sksets._data.store.store import Store
+from sksets._data.store.words import looks_like_text
 
 
 def read_sets(X: Any) -> Store:
@@ -19,7 +20,12 @@ def read_sets(X: Any) -> Store:
 
 
 def read_for_fit(
-    X: Any, *, categorical_features: Any = None, owner: str, guard: bool = True
+    X: Any,
+    *,
+    categorical_features: Any = None,
+    text_features: Any = None,
+    owner: str,
+    guard: bool = True,
 ) -> tuple[Store, Schema]:
     """Convert and check training input, and describe it for :func:`read_for_predict`.
 
@@ -31,12 +37,15 @@ def read_for_fit(
             f"Found array with 0 feature(s) (shape=({len(store)}, 0)) while a minimum of 1 is "
             f"required by {owner}. Give the elements at least one column."
         )
-    chosen = _categorical_names(categorical_features, store)
-    for time in (t.time.name for t in store.tables if t.time and t.time.name in chosen):
-        raise ValueError(
-            f"categorical_features names {time!r}, which is the time of its table. Copy the column "
-            "to use it as a category too."
-        )
+    chosen = _chosen_names(categorical_features, "categorical_features", store)
+    for table, field in store.columns:
+        if field.name in chosen and (field is table.time or field.kind == "vector"):
+            what = "the time of its table" if field is table.time else "a column of vectors"
+            raise ValueError(
+                f"categorical_features names {field.name!r}, which is {what}. Leave it out of "
+                "categorical_features, and add a column of its own for any category in it."
+            )
+    store = _mark_text(store, text_features, chosen)
     declared = {field.name: field.kind for _, field in store.columns if field.name in chosen}
     if guard:
         check_columns(store, exempt=chosen)
@@ -68,20 +77,41 @@ def _read(X: Any, reading: Reading, owner: str) -> Store:
     return store
 
 
-def _categorical_names(chosen: Any, store: Store) -> set[str]:
+def _mark_text(store: Store, text_features: Any, categorical: set[str]) -> Store:
+    if isinstance(text_features, str) and text_features == "auto":
+        chosen = {
+            field.name
+            for table, field in store.columns
+            if field.source == "text"
+            and field.name not in categorical
+            and looks_like_text(field.levels[table.level_counts(field) > 0])
+        }
+    else:
+        chosen = _chosen_names(text_features, "text_features", store)
+    for table, field in store.columns:
+        if field.name in chosen and field.kind != "category" and not table.is_blank(field):
+            raise ValueError(
+                f"text_features names {field.name!r}, which holds {field.describe()}. Name only "
+                "columns of strings."
+            )
+    marked = [(t, f._replace(is_text=True) if f.name in chosen else f) for t, f in store.columns]
+    return store.with_columns(marked) if chosen else store
+
+
+def _chosen_names(chosen: Any, parameter: str, store: Store) -> set[str]:
     if chosen is None:
         return set()
     names = list(store.names)
     if isinstance(chosen, str) or not np.iterable(chosen):
         raise TypeError(
-            f"categorical_features is {chosen!r}. Pass a list of names, a list of positions or a "
+            f"{parameter} is {chosen!r}. Pass a list of names, a list of positions or a "
             "boolean mask."
         )
     chosen = list(chosen)
     if chosen and all(isinstance(item, bool | np.bool_) for item in chosen):
         if len(chosen) != len(names):
             raise ValueError(
-                f"categorical_features is a mask of length {len(chosen)}, but X has {len(names)} "
+                f"{parameter} is a mask of length {len(chosen)}, but X has {len(names)} "
                 "columns. Give it one entry for each column."
             )
         return {name for name, flag in zip(names, chosen, strict=True) if flag}
@@ -93,7 +123,7 @@ def _categorical_names(chosen: Any, store: Store) -> set[str]:
             found.add(names[item])
         else:
             raise ValueError(
-                f"categorical_features holds {item!r}, which is not the name or position of a "
+                f"{parameter} holds {item!r}, which is not the name or position of a "
                 f"column. X has {len(names)} columns: {names[:20]}."
             )
     return found

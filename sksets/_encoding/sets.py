@@ -22,9 +22,16 @@ class SetsEncoding(Encoding):
     statistics: list[Statistics]  # for each table, or for none. The first cover the features too
 
     @classmethod
-    def fit(cls, store: Store, *, statistics: bool, keep_constant: bool) -> Self:
+    def fit(
+        cls,
+        store: Store,
+        target: np.ndarray | None = None,
+        *,
+        statistics: bool,
+        keep_constant: bool,
+    ) -> Self:
         """The sets should be in an order unrelated to their content."""
-        *tables, features = (fit_table(t, store, keep_constant) for t in store.all_tables)
+        *tables, features = (fit_table(t, store, target, keep_constant) for t in store.all_tables)
         encoding = cls(tables, features, [])
         if statistics:
             encoding.statistics = [

@@ -50,9 +50,10 @@ class _Waves:
     def __init__(
         self, table: TableEncoder, width: int, frequencies: np.ndarray, rng: np.random.Generator
     ):
-        # The scaled numbers, and what a history adds after the table's own columns.
-        self.columns = np.r_[: table.slices["scaled by level"].stop, table.width : width]
-        varying = max(1, np.isfinite(table.scaler.scale).sum() + width - table.width)
+        # The scaled numbers, the text, and what a history adds after the table's own columns.
+        scaled, text = table.slices["scaled by level"].stop, table.slices.get("text", slice(0, 0))
+        self.columns = np.r_[:scaled, text, table.width : width]
+        varying = max(1, np.isfinite(table.scaler.scale).sum() + len(self.columns) - scaled)
         n_waves, n_categories = len(frequencies), len(table.n_levels)
         directions = rng.normal(size=(len(self.columns), n_waves)) * (frequencies / varying**0.5)
         self.directions = directions.astype(np.float32)

@@ -19,15 +19,15 @@ _SAMPLE_CELLS, _MIN_SAMPLE_ROWS = 2**19, 1024
 _MIN_REPEATED_SHARE = 0.01
 
 
-def fit_table(table: Table, store: Store, keep_constant: bool) -> TableEncoder:
+def fit_table(
+    table: Table, store: Store, target: np.ndarray | None, keep_constant: bool
+) -> TableEncoder:
     """The sets should be in an order unrelated to their content."""
-    fitted = {name: kind.fit(table, store) for name, kind in KINDS.items()}
+    fitted = {name: kind.fit(table, store, target) for name, kind in KINDS.items()}
     kinds = {name: kind for name, kind in fitted.items() if kind.n_columns}
     moments = Moments(sum(kind.width.raw for kind in kinds.values()))
     rng, samples = np.random.default_rng(0), []
-    share = max(_MIN_SAMPLE_ROWS, _SAMPLE_CELLS // len(store.stored_columns)) / max(
-        table.sizes.sum(), 1
-    )
+    share = max(_MIN_SAMPLE_ROWS, _SAMPLE_CELLS // store.width) / max(table.sizes.sum(), 1)
     for rows in _read_batches(table, store):
         parts = {name: kind.transform(rows) for name, kind in kinds.items()}
         raw, codes = join_parts(parts, len(rows.cells.numbers))
@@ -47,7 +47,7 @@ def fit_table(table: Table, store: Store, keep_constant: bool) -> TableEncoder:
 
 def _read_batches(table: Table, store: Store) -> Iterator[Rows]:
     position = store.all_tables.index(table)
-    for batch in store.batches(max(1, _BATCH_CELLS // len(store.stored_columns))):
+    for batch in store.batches(max(1, _BATCH_CELLS // store.width)):
         yield read_rows(batch.all_tables[position], batch)
 
 
@@ -59,6 +59,6 @@ def _rows_repeat(table: Table, store: Store) -> bool:
     for cells, sizes, *_ in _read_batches(table, store):
         repeated += int((count_repeats(hash_rows(cells), sizes) > 1).sum())
         seen += len(cells.numbers)
-        if seen * len(store.stored_columns) >= _SAMPLE_CELLS:
+        if seen * store.width >= _SAMPLE_CELLS:
             break
     return bool(repeated > _MIN_REPEATED_SHARE * seen)

@@ -82,6 +82,7 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
     callbacks: list[Any] | None
     verbose: int
     categorical_features: Any
+    text_features: Any
     device: str | torch.device
     precision: str
     n_jobs: int | None
@@ -257,8 +258,12 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
         """Check all the input, order it, and resolve the parameters."""
         owner, device = type(self).__name__, resolve_device(self.device)
         if first:
-            categorical = self.categorical_features
-            sets, schema = read_for_fit(X, categorical_features=categorical, owner=owner)
+            sets, schema = read_for_fit(
+                X,
+                categorical_features=self.categorical_features,
+                text_features=self.text_features,
+                owner=owner,
+            )
         else:
             sets, schema = self._read(X), self._model.schema
         target = self._read_target(y, sets, "y", first)
@@ -288,7 +293,7 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
     def _start(self, data: _Prepared, incremental: bool) -> tuple[SetNet, Examples]:
         """Learn the encoding and the target's scale, and draw the first weights."""
         sets, recipe, seed = data.training.sets, data.recipe, data.job.draw_seed()
-        encoding = self._fit_encoding(sets, recipe, incremental)
+        encoding = self._fit_encoding(data.training, recipe, incremental)
         training = self._examples(data.training, encoding, seed)
         objective = self._make_objective(training.y, training.weights)
         if incremental:
@@ -299,14 +304,15 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
         model = FittedModel(data.schema, encoding, module, objective, asdict(recipe), seed, [])
         return build_net(model), training
 
-    def _fit_encoding(self, sets: Store, recipe: Recipe, incremental: bool) -> Encoding:
+    def _fit_encoding(self, training: _Input, recipe: Recipe, incremental: bool) -> Encoding:
         # A column that is constant in the first call of partial_fit may vary in the next.
         options = {"statistics": recipe.architecture == "auto", "keep_constant": incremental}
+        sets, y, _ = training
         if not sets.is_history:
-            return SetsEncoding.fit(sets, **options)
+            return SetsEncoding.fit(sets, y, **options)
         alone = incremental or not recipe.early_stopping or self._embedding_width() is not None
         return HistoryEncoding.fit(
-            sets, n_latest=recipe.max_set_size, networks_alone=alone, **options
+            sets, y, n_latest=recipe.max_set_size, networks_alone=alone, **options
         )
 
     def _resume(self, data: _Prepared) -> tuple[SetNet, Examples]:
@@ -348,7 +354,7 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
         if not first:
             params = parameters.keep_structure(params, self._model.recipe, sets.is_history)
         sizes = np.array([table.sizes for table in sets.tables])
-        facts = Facts(sizes, len(sets.names), sets.is_history, validated)
+        facts = Facts(sizes, sets.width, sets.is_history, validated)
         return resolve_recipe(params, facts, device)
 
     def _publish(self, model: FittedModel, net: SetNet | None) -> None:

@@ -92,6 +92,7 @@ class SetTransformerEncoder(
         random_state: int | np.random.RandomState | None = None,
         verbose: int = 0,
         categorical_features: Any = None,
+        text_features: Any = "auto",
         max_set_size: int | Auto | None = "auto",
         device: str | torch.device = "auto",
         precision: str = "auto",
@@ -122,6 +123,7 @@ class SetTransformerEncoder(
         self.random_state = random_state
         self.verbose = verbose
         self.categorical_features = categorical_features
+        self.text_features = text_features
         self.max_set_size = max_set_size
         self.device = device
         self.precision = precision

@@ -43,6 +43,7 @@ CONSTRAINTS: dict[str, Any] = {
     "random_state": ["random_state"],
     "verbose": ["verbose"],
     "categorical_features": ["array-like", None],
+    "text_features": ["array-like", _AUTO, None],
     "max_set_size": [POSITIVE, _AUTO, None],
     "device": [str, torch.device],
     "precision": [one_of("auto", "float32", "bfloat16")],
@@ -112,6 +113,9 @@ _PARAMETERS = """architecture : {"auto", "paper"}, default="auto"
         1 shows progress, and 2 shows skorch's table.
     categorical_features : list of str, int or bool, default=None
         Number columns to read as categories: names, positions or a mask.
+    text_features : "auto", None, or list of str, int or bool, default="auto"
+        String columns to read as words: names, positions or a mask. "auto" takes those with 50 or
+        more distinct values, most of them of several words, unless they are `categorical_features`.
     max_set_size : int, "auto" or None, default="auto"
         In training, a larger set is sampled down to this size anew in each epoch. Prediction sees
         every element. "auto" samples only if an epoch would be long, and never below 64. It applies

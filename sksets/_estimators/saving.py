@@ -65,6 +65,7 @@ def save(estimator: BaseSetTransformer, path: str | os.PathLike[str]) -> None:
             if key in estimator._target_attributes or key in (
                 "class_weight",
                 "categorical_features",
+                "text_features",
             ):
                 raise TypeError(
                     f"{key} holds a {error}, which only pickle can store. Use numbers or text, or "

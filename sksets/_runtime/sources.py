@@ -31,14 +31,31 @@ class Source(Protocol):
 
 
 def make_source(sets: Store, encoding: Encoding, limits: Limits, device: torch.device) -> Source:
-    sizes = encoding.sizes(sets)
+    sizes, is_half = encoding.sizes(sets), sets.float_dtype == np.float16
     n_bytes = 4 * len(sets) * encoding.n_statistics
     for n_rows, (width, n_levels) in zip([*sizes.sum(1), len(sets)], encoding.shapes, strict=True):
-        n_bytes += 4 * int(n_rows) * (width + len(n_levels))
+        n_bytes += int(n_rows) * ((2 if is_half else 4) * width + 4 * len(n_levels))
     if n_bytes > (_MAX_RESIDENT_BYTES_IF_MAPPED if sets.folder else _MAX_RESIDENT_BYTES):
         return StreamedSource(sets, encoding, limits, device)
-    encoded = encoding.encode(sets, np.float32)
+    encoded = _encode_in_half(sets, encoding) if is_half else encoding.encode(sets, np.float32)
     return ResidentSource(encoded, sizes, limits, device, fits_on(device, n_bytes))
+
+
+def _encode_in_half(sets: Store, encoding: Encoding) -> Encoded:
+    """Half-precision input stays so once it is encoded. Only batches are ever wider."""
+    lengths = np.maximum(encoding.sizes(sets), 1).sum(1)
+    tables = [
+        EncodedTable(np.empty((n, width), np.float16), np.empty((n, len(n_levels)), np.int32))
+        for n, (width, n_levels) in zip(lengths, encoding.shapes, strict=False)
+    ]
+    done, per_set = [0] * len(tables), []
+    for batch in sets.batches(encoding.batch_size):
+        encoded = encoding.encode(batch, np.float32)
+        for j, part in enumerate(encoded.tables):
+            rows = slice(done[j], done[j] + len(part.numbers))
+            (tables[j].numbers[rows], tables[j].codes[rows]), done[j] = part, rows.stop
+        per_set.append(encoded._replace(tables=[]))
+    return _joined(per_set)._replace(tables=tables)
 
 
 class ResidentSource:
@@ -98,7 +115,8 @@ class ResidentSource:
             for row in np.flatnonzero(counts > width):
                 index[row] = _sample(counts[row], width, rng)
         index += self.starts[table, rows, None]
-        return Inputs(*self._gather(list(self.tables[table]), index))
+        numbers, codes = self._gather(list(self.tables[table]), index)
+        return Inputs(numbers.to(self.set_sizes.dtype), codes)
 
     def _gather(self, arrays: list[Tensor], index: np.ndarray) -> list[Tensor]:
         flat = send(index.reshape(-1), self.home)

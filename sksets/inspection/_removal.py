@@ -77,7 +77,7 @@ def run_searches(
     while any(search.pending for search in searches):
         jobs = [(row, cluster) for row, search in enumerate(searches) for cluster in search.pending]
         rows = np.array([row for row, _ in jobs])
-        filled = sets.sizes[rows].cumsum() * len(sets.names) // _BATCH_CELLS
+        filled = sets.sizes[rows].cumsum() * sets.width // _BATCH_CELLS
         reduced = []
         for part in np.split(np.arange(len(jobs)), np.flatnonzero(np.diff(filled)) + 1):
             kept = [np.delete(np.arange(sets.sizes[jobs[j][0]]), jobs[j][1]) for j in part]

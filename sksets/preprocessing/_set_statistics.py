@@ -131,7 +131,10 @@ class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.prepro
             dates = [shown[name] for name in self._names(table, "datetime")]
             if any(kind == "datetime" for _, kind in schema.times.values()):
                 dates = [f"{name}_age" for name in dates]
-            numbers = [shown[name] for name in self._names(table, "number", "duration")]
+            numbers = []
+            for name in self._names(table, "number", "duration", "vector"):
+                components = [f"{shown[name]}_{j}" for j in range(schema.widths.get(name, 0))]
+                numbers += components or [shown[name]]
             numbers += dates + [f"{name}_age" for name in time]
             if table == FEATURES:
                 names += numbers
@@ -159,12 +162,13 @@ class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.prepro
 
     def _summarise(self, table: Table, clock: Clock) -> list[np.ndarray]:
         n_sets = len(table.sizes)
-        moments = Moments(len(table.columns) - len(table.fields_of("category")), n_sets)
+        width = sum(field.width for field in table.columns)
+        moments = Moments(width - len(table.fields_of("category")), n_sets)
         counters = [
             _Counter(n_sets, field.levels, self.categories_[field.name])
             for field in table.fields_of("category")
         ]
-        for chunk in table.chunks(max(1, _CHUNK_CELLS // max(1, self.n_features_in_))):
+        for chunk in table.chunks(max(1, _CHUNK_CELLS // max(1, width))):
             (positions, first, sizes), owners = chunk, chunk.owners
             cells, filled = clock.look_back(table.read(positions), owners), np.flatnonzero(sizes)
             ages = [clock.ages(table, positions, owners)[:, None]] if table.time else []

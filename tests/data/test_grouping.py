@@ -152,7 +152,7 @@ def test_several_targets_may_come_from_both_tables(table):
         ({"k": [1]}, None, {"drop": "flod"}, r"`drop` names \['flod'\]"),
         ({"k": [1]}, None, {"target": "y"}, r"`target` names \['y'\]"),
         ({"k": ["a", "b"], "v": [1.0, np.inf]}, None, {}, "'b' contains infinity in column 'v'"),
-        ({"k": [1], "v": [[1, 2]]}, None, {}, "'v' is nested too deeply"),
+        ({"k": [1], "v": [["a", "b"]]}, None, {}, "'v' is nested too deeply"),
     ],
 )
 def test_mistakes_are_named(table, elements, sets, options, message):

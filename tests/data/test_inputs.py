@@ -191,7 +191,7 @@ def _endless():
         (pd.DataFrame({"k": [1, None], "v": 1}).groupby("k"), ValueError, "missing key in row 1"),
         (np.ones((1, 1, 1, 1)), ValueError, "nested too deeply"),
         ([np.ones((1, 1, 1))], ValueError, "nested too deeply"),
-        ([pd.DataFrame({"a": [[1, 2]]})], ValueError, "'a' is nested too deeply"),
+        ([pd.DataFrame({"a": [[[1, 2]]]})], ValueError, "'a' is nested too deeply"),
         (_endless(), ValueError, "nested too deeply"),
         (np.broadcast_to(1.0, (9, 10**8)), ValueError, "100,000,000 columns"),
         ([scipy.sparse.coo_matrix((10**6, 10**4))], ValueError, "once dense"),

@@ -16,7 +16,7 @@ class LengthEncoder(KindEncoder):
     n_columns: int
 
     @classmethod
-    def fit(cls, table, store):
+    def fit(cls, table, store, target):
         return cls(len(table.fields_of("category")))
 
     @property

@@ -13,6 +13,8 @@ from sksets._data.store.field import Field, missing_field
 from sksets._data.store.store import ELEMENTS, FEATURES, Store
 from sksets._data.store.table import Table
 
+_CONVERTED = ("category", "datetime")  # these kinds take their spellings and zones from fit
+
 
 def align(store: Store, schema: Schema, owner: str) -> Store:
     """Return the store with the schema's columns, in its order, or refuse it."""
@@ -117,7 +119,8 @@ def _conform(
     if given.name != name:
         given = given._replace(name=name)
     same_table = table is home
-    if same_table and given.kind == kind and kind in ("number", "duration"):
+    width = schema.widths.get(name, 1)
+    if same_table and (given.kind, given.width) == (kind, width) and kind not in _CONVERTED:
         return given
     zone = schema.zones.get(name)
     if same_table and given.kind == kind == "datetime" and bool(given.zone) == bool(zone):
@@ -125,7 +128,7 @@ def _conform(
     if same_table and kind == "category" and _can_be_category(given, schema):
         return as_category(table, given, schema.spellings.get(name, {}))
 
-    fitted = missing_field(name, kind, home.n_rows, zone=zone)
+    fitted = missing_field(name, kind, home.n_rows, zone=zone, width=width)
     if table.is_blank(given) or (same_table and name in schema.blank):
         return fitted
     if not same_table:

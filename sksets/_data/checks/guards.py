@@ -39,7 +39,7 @@ def check_columns(store: Store, exempt: Collection[str]) -> None:
             continue
         values = _present(field, samples[table.name])
         problem = _misread_text(field, values) if field.source == "text" else None
-        if not problem and has_sets and table is not store.features:
+        if not problem and has_sets and not field.is_text and table is not store.features:
             problem = _identifier(field, values, store.named)
         if not problem and store.flat and looks_like_key(field, values):
             problem = f"looks like the key of a long table. {long_table_advice()}"

@@ -32,5 +32,5 @@ def check_densified_size(cells: int) -> None:
 def too_deep(where: str) -> ValueError:
     return ValueError(
         f"{where} is nested too deeply. The limit is three levels: sets, elements and columns. "
-        "Flatten each element to one row of numbers, strings or dates."
+        "Flatten each element to one row of numbers, strings, dates or vectors of numbers."
     )

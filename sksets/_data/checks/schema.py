@@ -39,6 +39,7 @@ class Schema:
     tables: tuple[str, ...] = (ELEMENTS,)
     # The name and the kind of the time of each table that has one.
     times: dict[str, list[str]] = field(default_factory=dict)
+    widths: dict[str, int] = field(default_factory=dict)  # of the vectors
     has_cutoffs: bool = False
     window: float | None = None
 
@@ -63,6 +64,7 @@ class Schema:
             "columns": [{"name": c.name, "kind": c.kind, "table": c.table} for c in self.columns],
             "tables": list(self.tables),
             "times": self.times,
+            "widths": self.widths,
             "has_cutoffs": self.has_cutoffs,
             "window": self.window,
             "named": self.named,
@@ -116,6 +118,7 @@ def describe(store: Store, declared: dict[str, Kind]) -> Schema:
         declared=declared,
         tables=store.table_names,
         times={t.name: [t.time.name, t.time.kind] for t in store.tables if t.time},
+        widths={f.name: f.width for _, f in store.columns if f.kind == "vector"},
         has_cutoffs=store.cutoffs is not None,
         window=store.window,
     )

@@ -35,7 +35,9 @@ def _check_codes(table: Table, field: Field) -> None:
 def _refuse_infinity(store: Store, fields: list[Field], chunk: Chunk) -> None:
     # The infinity may be in a column of the matrix that is no longer selected.
     for field in fields:
-        found = np.flatnonzero(np.isinf(field.matrix[chunk.positions, field.slot]))
+        found = np.flatnonzero(
+            np.isinf(field.matrix[chunk.positions, field.slot : field.slot + field.width]).any(1)
+        )
         if len(found):
             owner = int(chunk.owners[found[0]])
             raise ValueError(

@@ -41,7 +41,9 @@ def save_folder(store: Store, folder: str | os.PathLike[str], *, append: bool) -
     path.mkdir(parents=True, exist_ok=True)
     previous = read_manifest(path) if (path / MANIFEST).exists() else None
     pieces = [_mark_blank(store)]
-    columns = [(t.name, f.holding(np.empty(0, f.dtype))) for t, f in pieces[0].stored_columns]
+    columns = [
+        (t.name, f.holding(np.empty((0, f.width), f.dtype))) for t, f in pieces[0].stored_columns
+    ]
     if append and previous is not None:
         saved = load_folder(path)
         pieces = [saved, _align(pieces[0], saved)]
@@ -164,7 +166,7 @@ def _layout(columns: Columns) -> Manifest:
     for number, positions in enumerate(_split_by_file(columns)):
         table, first = columns[positions[0]]
         dtype = first.dtype.newbyteorder("<").str
-        blocks.append({"dtype": dtype, "width": len(positions), "table": table})
+        blocks.append({"dtype": dtype, "width": len(positions) * first.width, "table": table})
         for slot, position in enumerate(positions):
             described[position] |= {"block": number, "slot": slot}  # type: ignore[dict-item]
     return {"columns": described, "blocks": blocks}
@@ -202,7 +204,7 @@ def _append(
         )
         _extend(
             data_file(path, manifest, f"block{number}"),
-            n_rows[table.name] * len(positions) * dtype.itemsize,
+            n_rows[table.name] * manifest["blocks"][number]["width"] * dtype.itemsize,
             (chunk.astype(dtype, copy=False).tobytes() for chunk in chunks),
         )
     for number, table in enumerate(piece.tables):
@@ -252,7 +254,7 @@ def _append_row_labels(
 def _chunks(table: Table, fields: Sequence[Field], stored: Sequence[Field]) -> Iterator[np.ndarray]:
     """Yield the rows of one file, a bounded number at a time, as the columns `stored` hold them."""
     first = fields[0]
-    scan = table.scan(max(len(fields), first.matrix.shape[1]))
+    scan = table.scan(max(len(fields), first.matrix.shape[1], stored[0].width))
     if stored[0].kind == "number" and all(
         field.matrix is first.matrix and field.kind == "number" for field in fields
     ):

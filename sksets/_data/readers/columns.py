@@ -59,7 +59,7 @@ def read_matrix(matrix: np.ndarray) -> list[Field]:
     if kind not in "biuf":
         return pack([read_column(matrix[:, j], f"x{j}") for j in range(matrix.shape[1])])
     if kind == "f":
-        matrix = matrix.astype(np.float32 if matrix.itemsize <= 4 else np.float64, copy=False)
+        matrix = matrix.astype(f"f{min(matrix.itemsize, 8)}", copy=False)
     elif not matrix.dtype.isnative:
         matrix = matrix.astype(matrix.dtype.newbyteorder("="))
     source = _SOURCES.get(kind, "")

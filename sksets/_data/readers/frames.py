@@ -132,6 +132,14 @@ def flatten_lists(column: Any, label: Hashable) -> ListColumn | None:
     return ListColumn(sizes.astype(np.int64), {k: to_series(v) for k, v in children.items()})
 
 
+def is_fixed_width(column: Any) -> bool:
+    """Whether a column's type is that of arrays of one length."""
+    column = _unwrap(column)
+    if _is_arrow(column):
+        return sys.modules["pyarrow"].types.is_fixed_size_list(column.type)
+    return nw.dependencies.is_polars_series(column) and column.dtype == sys.modules["polars"].Array
+
+
 def _names(frame: Any) -> list[str]:
     if hasattr(frame, "column_names"):
         return frame.column_names

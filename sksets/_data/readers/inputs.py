@@ -17,6 +17,7 @@ from sksets._data.readers.frames import (
     check_distinct,
     column_order,
     flatten_lists,
+    is_fixed_width,
     is_frame,
     is_series,
     open_frame,
@@ -40,6 +41,8 @@ from sksets._data.store.store import Store
 # How to read a list of equally long lists: by the rule for fit, with or without its warning,
 # or as an earlier fit read its input.
 Reading = Literal["warn", "guess", "flat", "sets"]
+
+_MIN_VECTOR_LENGTH = 16  # shorter lists of one length are often meant as sets
 
 ONE_SET_OR_LONG_TABLE = (
     "To pass one set, put it in a list: [X]. To pass a long table with one row per element, "
@@ -97,7 +100,11 @@ def _dispatch(X: Any, reading: Reading) -> Store:
             "for each set, or X.toarray() for sets of one element."
         )
     if is_frame(X):
-        return _read_table(open_frame(X), len(X), row_labels(X))
+        columns = open_frame(X)
+        store = _read_table(columns, len(X), row_labels(X))
+        if reading == "warn":
+            _warn_of_vectors(columns, store)
+        return store
     if is_series(X):
         return _read_series(X)
     if is_tensor(X) and X.is_nested:
@@ -112,6 +119,22 @@ def _dispatch(X: Any, reading: Reading) -> Store:
     elif hasattr(X, "collect"):
         fix = "Call X.collect() first."
     raise TypeError(f"X is of type {type(X).__name__!r}, which cannot be read as sets. {fix}")
+
+
+def _warn_of_vectors(columns: Mapping[Any, Any], store: Store) -> None:
+    """A frame's lone list column, always of one length, may have been meant as embeddings."""
+    fields, sizes = store.tables[0].fields, store.sizes
+    if store.flat or len(fields) != 1 or fields[0].kind != "number" or not sizes.any():
+        return
+    is_regular = len(store) > 1 and (sizes == sizes[0]).all() and sizes[0] >= _MIN_VECTOR_LENGTH
+    if (is_regular and not fields[0].source) or any(map(is_fixed_width, columns.values())):
+        warnings.warn(
+            f"Column {fields[0].name!r} holds arrays of {sizes.max()} numbers, and each is read as "
+            "a set of single numbers, in no order. If each is one element's vector, such as an "
+            "embedding, pass the table to sksets.group_sets with a key column.",
+            DataWarning,
+            stacklevel=5,
+        )
 
 
 def _one_dimensional() -> ValueError:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sksets._data.checks.limits import check_column_count, check_densified_size, too_deep
-from sksets._data.readers.columns import read_column, read_matrix
+from sksets._data.readers.columns import read_matrix
 from sksets._data.readers.frames import (
     column_order,
     frame_labels,
@@ -20,6 +20,7 @@ from sksets._data.readers.frames import (
     stack_frames,
     to_series,
 )
+from sksets._data.readers.vectors import read_any_column
 from sksets._data.store.field import Field, concatenate, object_array, pack
 from sksets._data.store.store import Store
 from sksets._data.store.table import expand, offsets_of
@@ -89,8 +90,7 @@ def read_named(columns: Mapping[Hashable, Any]) -> tuple[list[Field], bool]:
     """Read columns of scalars by label, and tell whether the labels are real names."""
     labels, named = column_order(list(columns))
     return [
-        read_column(to_series(columns[label]), str(label) if named else f"x{label}")
-        for label in labels
+        read_any_column(columns[label], str(label) if named else f"x{label}") for label in labels
     ], named
 
 

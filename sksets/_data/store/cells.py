@@ -12,7 +12,7 @@ from sksets._data.store.field import Field, Positions, take_rows
 class Cells(NamedTuple):
     """Some rows as 2-D arrays, with the columns of each kind in order. Never write to them."""
 
-    numbers: np.ndarray  # numbers, and durations in seconds; NaN is missing
+    numbers: np.ndarray  # numbers, durations in seconds, and vectors; NaN is missing
     codes: np.ndarray  # int32 indices into the levels; -1 is missing
     levels: list[np.ndarray]  # the strings of each category column, used in these rows or not
     times: np.ndarray  # float64 UTC seconds since the epoch
@@ -36,10 +36,10 @@ class CellReader:
         self.length = length
         self.categories = [field for field in fields if field.kind == "category"]
         self.datetimes = [field for field in fields if field.kind == "datetime"]
-        numbers = [field for field in fields if field.kind in ("number", "duration")]
-        self.n_numbers = len(numbers)
+        numbers = [field for field in fields if field.kind in ("number", "duration", "vector")]
+        self.n_numbers = sum(field.width for field in numbers)
         self.runs = _runs(numbers)
-        single = all(run.matrix.dtype == np.float32 for run in self.runs)
+        single = all(run.matrix.dtype in (np.float16, np.float32) for run in self.runs)
         self.dtype = np.dtype(np.float32 if single else np.float64)
 
     def read(self, positions: Positions) -> Cells:
@@ -66,12 +66,15 @@ class CellReader:
 
 
 def _runs(fields: Sequence[Field]) -> list[_Run]:
-    targets: dict[int, list[int]] = {}
-    for target, field in enumerate(fields):
-        targets.setdefault(id(field.matrix), []).append(target)
+    runs: dict[int, tuple[np.ndarray, list[int], list[int]]] = {}
+    done = 0
+    for field in fields:
+        _, slots, targets = runs.setdefault(id(field.matrix), (field.matrix, [], []))
+        slots += range(field.slot, field.slot + field.width)
+        targets += range(done, done + field.width)
+        done += field.width
     return [
-        _Run(fields[sharing[0]].matrix, _index([fields[j].slot for j in sharing]), _index(sharing))
-        for sharing in targets.values()
+        _Run(matrix, _index(slots), _index(targets)) for matrix, slots, targets in runs.values()
     ]
 
 

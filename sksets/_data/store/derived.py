@@ -18,7 +18,7 @@ def permute_column(store: Store, position: int, rng: np.random.Generator) -> Sto
     if field is table.time:
         return _permute_ages(store, table, rng)
     positions = table.union().rows.positions()
-    values = np.zeros(table.n_rows, dtype=field.dtype)
+    values = np.zeros((table.n_rows, *field.read(slice(0)).shape[1:]), dtype=field.dtype)
     values[positions] = rng.permutation(field.read(positions))
     columns[position] = table, field.holding(values)
     return store.with_columns(columns)

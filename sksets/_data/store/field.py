@@ -10,7 +10,7 @@ import pandas as pd
 from sksets._data.checks.limits import check_category_count
 from sksets._data.store.categories import recode
 
-Kind = Literal["number", "category", "datetime", "duration"]
+Kind = Literal["number", "category", "datetime", "duration", "vector"]
 Positions = np.ndarray | slice
 
 DATETIME = np.dtype("datetime64[us]")
@@ -20,6 +20,7 @@ _MISSING: dict[Kind, Any] = {
     "category": np.int32(-1),
     "datetime": np.datetime64("NaT", "us"),
     "duration": np.float64("nan"),
+    "vector": np.float32("nan"),
 }
 
 
@@ -27,7 +28,8 @@ class Field(NamedTuple):
     """Column ``slot`` of a 2-D ``matrix``, which columns of one dtype share.
 
     Numbers keep their dtype, durations are float64 seconds, datetimes are microseconds (UTC
-    when there is a ``zone``), and categories are int32 codes into ``levels``.
+    when there is a ``zone``), and categories are int32 codes into ``levels``. A column of
+    vectors has a whole matrix of floats to itself.
     """
 
     name: str
@@ -41,12 +43,19 @@ class Field(NamedTuple):
     # Numbers read as categories stay where they are: keys[i] has the code key_codes[i].
     keys: np.ndarray | None = None
     key_codes: np.ndarray | None = None
+    is_text: bool = False  # whether a fit is to read this category's levels as words too
+
+    @property
+    def width(self) -> int:
+        return self.matrix.shape[1] if self.kind == "vector" else 1
 
     @property
     def dtype(self) -> np.dtype:
         return self.matrix.dtype if self.keys is None else np.dtype(np.int32)
 
     def read(self, positions: Positions = slice(None)) -> np.ndarray:
+        if self.kind == "vector":
+            return take_rows(self.matrix, positions)
         values = self.matrix[:, self.slot][positions]
         if self.keys is None or self.key_codes is None:
             return values
@@ -55,21 +64,28 @@ class Field(NamedTuple):
 
     def holding(self, values: np.ndarray) -> "Field":
         """Return this column with other values, given as ``read`` returns them."""
-        return self._replace(matrix=values[:, None], slot=0, keys=None, key_codes=None)
+        matrix = values[:, None] if values.ndim == 1 else values
+        return self._replace(matrix=matrix, slot=0, keys=None, key_codes=None)
 
     def is_missing(self, positions: Positions = slice(None)) -> np.ndarray:
         values = self.read(positions)
+        if self.kind == "vector":
+            return np.isnan(values).all(1)
         return values < 0 if self.kind == "category" else np.isnan(values)
 
     def describe(self) -> str:
         if self.kind == "datetime":
             return f"datetimes {'with' if self.zone else 'without'} a time zone"
+        if self.kind == "vector":
+            return f"vectors of {self.width} numbers"
         return "text or categories" if self.kind == "category" else f"{self.kind}s"
 
 
-def missing_field(name: str, kind: Kind, length: int, *, zone: str | None = None) -> Field:
+def missing_field(
+    name: str, kind: Kind, length: int, *, zone: str | None = None, width: int = 1
+) -> Field:
     """Return a column with every value missing, which takes no memory."""
-    matrix = np.broadcast_to(_MISSING[kind], (length, 1))
+    matrix = np.broadcast_to(_MISSING[kind], (length, width))
     return Field(name, kind, matrix, source="blank", zone=zone)
 
 
@@ -108,7 +124,7 @@ def split_by_dtype(fields: Sequence[Field]) -> list[list[int]]:
     """Return the positions of the fields that can share a matrix."""
     by_dtype: dict[tuple, list[int]] = {}
     for position, field in enumerate(fields):
-        key = (field.kind == "category", field.dtype)
+        key = (position,) if field.kind == "vector" else (field.kind == "category", field.dtype)
         by_dtype.setdefault(key, []).append(position)
     return list(by_dtype.values())
 
@@ -118,6 +134,10 @@ def pack(fields: Sequence[Field], order: np.ndarray | None = None) -> list[Field
     packed = list(fields)
     for sharing in split_by_dtype(fields):
         first = fields[sharing[0]]
+        if first.kind == "vector":
+            copy = first.read().copy() if order is None else first.read(order)
+            packed[sharing[0]] = first.holding(copy)
+            continue
         columns = [fields[position].read() for position in sharing]
         matrix = np.empty(
             (len(first.matrix if order is None else order), len(sharing)), first.dtype
@@ -155,7 +175,7 @@ def unify(parts: Sequence[Field], places: Sequence[str]) -> Field:
     sources = {part.source for part, _ in known} or {"blank"}
     levels = pd.unique(np.concatenate([first.levels[:0], *(part.levels for part, _ in known)]))
     check_category_count(len(levels), first.name)
-    return first.holding(np.empty(0, dtype))._replace(
+    return first.holding(np.empty((0, first.width), dtype))._replace(
         levels=levels, source=sources.pop() if len(sources) == 1 else ""
     )
 
@@ -169,7 +189,9 @@ def convert(part: Field, positions: Positions, unified: Field, mapping: np.ndarr
     """Read values of a part as its unified column stores them."""
     values = part.read(positions)
     if part.source == "blank":
-        return np.full(len(values), _MISSING[unified.kind], dtype=unified.dtype)
+        return np.full(
+            (len(values), *unified.read().shape[1:]), _MISSING[unified.kind], unified.dtype
+        )
     if part.kind == "category":
         return recode(values, mapping)
     return values.astype(unified.dtype, copy=False)
@@ -198,6 +220,12 @@ def to_pandas(field: Field, positions: Positions) -> Any:
         mapping = np.full(len(field.levels), -1)
         mapping[used] = np.arange(len(used))
         return pd.Categorical.from_codes(recode(values, mapping), field.levels[used])
+    if field.kind == "vector":
+        vectors = object_array(list(values.copy()))
+        vectors[np.isnan(values).all(1)] = None
+        return vectors
+    if values.dtype == np.float16:  # pandas supports it only in part
+        return values.astype(np.float32)
     if field.kind == "duration":
         return np.round(values * 1e6).astype("timedelta64[us]")
     if field.zone:

@@ -97,6 +97,17 @@ class Store:
         hidden = [(t, t.time) for t in self.tables if t.time and t.time.name not in self.names]
         return self.columns + hidden
 
+    @cached_property
+    def width(self) -> int:
+        """The number of columns, where a vector counts as its components."""
+        return sum(field.width for _, field in self.stored_columns)
+
+    @property
+    def float_dtype(self) -> np.dtype | None:
+        """The widest type of the float columns, if there are any."""
+        fields = [f for _, f in self.columns if f.kind in ("number", "vector") and not f.source]
+        return np.result_type(*{field.dtype for field in fields}) if fields else None
+
     @property
     def table_names(self) -> tuple[str, ...]:
         return tuple(table.name for table in self.tables)
@@ -118,8 +129,7 @@ class Store:
     @property
     def is_single_precision(self) -> bool:
         """Whether there is a float column, and none wider than 32 bits."""
-        floats = {f.dtype for _, f in self.columns if f.kind == "number" and not f.source}
-        return floats == {np.dtype(np.float32)}
+        return self.float_dtype is not None and self.float_dtype.itemsize <= 4
 
     def take(self, sets: np.ndarray | slice) -> "Store":
         """A view of some sets, given by a slice or by non-negative positions."""

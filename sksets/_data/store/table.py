@@ -127,7 +127,9 @@ class Table:
         """Whether a column has no value in these sets."""
         if not field.is_missing(self.starts[:1][self.sizes[:1] > 0]).all():
             return False  # the usual answer, from one row
-        return all(field.is_missing(positions).all() for positions in self.scan(64))
+        return all(
+            field.is_missing(positions).all() for positions in self.scan(max(64, field.width))
+        )
 
     def level_counts(self, field: Field) -> np.ndarray:
         """How often each level of a category column occurs in these sets."""

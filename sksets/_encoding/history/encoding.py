@@ -66,6 +66,7 @@ class HistoryEncoding(Encoding):
     def fit(
         cls,
         store: Store,
+        target: np.ndarray | None = None,
         *,
         statistics: bool,
         keep_constant: bool,
@@ -76,7 +77,9 @@ class HistoryEncoding(Encoding):
         once = store
         if store.cutoffs is not None:
             once = store.with_tables([*(t.disjoint() for t in store.tables), store.features])
-        *tables, features = (fit_table(table, once, keep_constant) for table in once.all_tables)
+        *tables, features = (
+            fit_table(table, once, target, keep_constant) for table in once.all_tables
+        )
         sample, planned, recencies = store.take(slice(_SAMPLED_SETS)), [], []
         for table, encoder in zip(sample.tables, tables, strict=True):
             of_events, of_latest = _sample_ages(table, sample, n_latest)

@@ -86,7 +86,7 @@ class HistoryStatistics:
         edges = np.cumsum([part.shape[1] for part in parts[:-1]])
         paired, offsets = numbers[timeline.pairs], np.append(0, sizes.cumsum())
         found = [_reduce(extreme, paired, sizes) for extreme in (np.fmin, np.fmax)]
-        # Phases count only over all the rows. Those of the latest would give away the cutoff's.
+        # Phases and text count over all the rows. The latest phases would give away the cutoff's.
         found.append(_reduce(np.add, timeline.ready[timeline.pairs], sizes) / sizes[:, None])
         for weights in self._weightings(timeline):
             matrix = csr_matrix((weights, timeline.pairs, offsets), (len(sizes), len(numbers)))

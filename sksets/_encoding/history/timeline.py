@@ -36,7 +36,9 @@ class Timeline:
         if not self.opens.all():
             # In single precision, a value has one hash whatever type it arrives in.
             with np.errstate(over="ignore"):
-                content = Cells(raw.astype(np.float32), codes, [], raw[:, :0], raw[:, :0])
+                content = Cells(
+                    np.hstack([raw, ready], dtype=np.float32), codes, [], raw[:, :0], raw[:, :0]
+                )
             self.order = np.lexsort((hash_rows(content), self.events))
         self.raw, self.codes = raw[self.order].astype(np.float64), codes[self.order]
         self.ready = ready[self.order]

@@ -27,7 +27,7 @@ class AgeEncoder(KindEncoder):
     periods: list[float]  # in seconds
 
     @classmethod
-    def fit(cls, table: Table, store: Store) -> Self:
+    def fit(cls, table: Table, store: Store, target: np.ndarray | None) -> Self:
         clock = Clock(store)
         if not clock.has_dates:
             return cls(0, [])

@@ -38,8 +38,12 @@ class KindEncoder:
     n_columns: int  # how many it reads. If it gives raw numbers, the first stand for these
 
     @classmethod
-    def fit(cls, table: Table, store: Store) -> Self:
-        """Learn from `table`, which is one of the tables of the training sets `store`."""
+    def fit(cls, table: Table, store: Store, target: np.ndarray | None) -> Self:
+        """Learn from `table`, which is one of the tables of the training sets `store`.
+
+        `target` holds a class index or a row of numbers per set, if there is one. It includes the
+        sets that will be held out, so whatever is learned from it must be beyond chance.
+        """
         raise NotImplementedError
 
     @property

@@ -10,7 +10,7 @@ from sksets._encoding.kinds.base import KindEncoder, Parts, Rows, Width, has_con
 # The codes of every stored model: unknown, missing, then the levels.
 UNKNOWN, MISSING, FIRST_LEVEL = range(3)
 
-# In a column with more levels than this, those seen once count as unknown. They could only be
+# In text, or with more levels than this, those seen once count as unknown. They could only be
 # memorised, and this way they teach the model what an unseen value means.
 _KEEP_ALL_BELOW = 256
 # A history has many sets but few keys, and a rare level would mostly identify its key.
@@ -23,9 +23,10 @@ class CategoryEncoder(KindEncoder):
         self.vocabularies = [_Vocabulary(column) for column in levels]
 
     @classmethod
-    def fit(cls, table: Table, store: Store) -> Self:
+    def fit(cls, table: Table, store: Store, target: np.ndarray | None) -> Self:
         levels = [
-            _by_frequency(f.levels, table.level_counts(f)) for f in table.fields_of("category")
+            _by_frequency(f.levels, table.level_counts(f), f.is_text)
+            for f in table.fields_of("category")
         ]
         if store.is_history:
             levels = [column[:_MAX_HISTORY_LEVELS] for column in levels]
@@ -67,8 +68,9 @@ class _Vocabulary:
         return last[1]
 
 
-def _by_frequency(levels: np.ndarray, counts: np.ndarray) -> list[str]:
-    kept = np.flatnonzero(counts >= (1 if np.count_nonzero(counts) < _KEEP_ALL_BELOW else 2))
+def _by_frequency(levels: np.ndarray, counts: np.ndarray, is_text: bool) -> list[str]:
+    keep_all = np.count_nonzero(counts) < _KEEP_ALL_BELOW and not is_text
+    kept = np.flatnonzero(counts >= (1 if keep_all else 2))
     ordered = sorted(zip((-counts[kept]).tolist(), levels[kept].tolist(), strict=True))
     return [level for _, level in ordered]
 

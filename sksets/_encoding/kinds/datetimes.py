@@ -22,7 +22,7 @@ class DatetimeEncoder(KindEncoder):
     n_set_dates: int  # how many set-level dates to measure from
 
     @classmethod
-    def fit(cls, table: Table, store: Store) -> Self:
+    def fit(cls, table: Table, store: Store, target: np.ndarray | None) -> Self:
         own, of_sets = (len(t.fields_of("datetime")) for t in (table, store.features))
         if Clock(store).has_dates:
             own = 0  # they are read as ages

@@ -1,7 +1,9 @@
-"""Numbers and durations, which need nothing but the table's scaler."""
+"""Numbers, durations and the components of vectors, which need nothing but the table's scaler."""
 
 from dataclasses import dataclass
 from typing import Any, Self
+
+import numpy as np
 
 from sksets._data import Store, Table
 from sksets._encoding.kinds.base import KindEncoder, Parts, Rows, Width
@@ -12,8 +14,8 @@ class NumberEncoder(KindEncoder):
     n_columns: int
 
     @classmethod
-    def fit(cls, table: Table, store: Store) -> Self:
-        return cls(len(table.fields_of("number", "duration")))
+    def fit(cls, table: Table, store: Store, target: np.ndarray | None) -> Self:
+        return cls(sum(field.width for field in table.fields_of("number", "duration", "vector")))
 
     @property
     def width(self) -> Width:

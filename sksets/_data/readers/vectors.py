@@ -1,0 +1,64 @@
+"""Reading a column of a long table, whose cells may be vectors such as embeddings."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sksets._data.checks.limits import check_column_count, too_deep
+from sksets._data.readers.columns import read_column
+from sksets._data.readers.frames import flatten_lists, to_series
+from sksets._data.store.field import Field, missing_field
+
+
+def read_any_column(column: Any, name: str) -> Field:
+    """Convert a column of any library. A null or empty list is a missing vector."""
+    lists = flatten_lists(column, name)
+    if lists is not None:
+        if list(lists.columns) != [name]:
+            raise too_deep(f"Column {name!r}")
+        return _vectors(name, lists.sizes, lists.columns[name])
+    series = to_series(column)
+    if series.dtype != object:
+        return read_column(series, name)
+    cells = series.to_numpy()
+    present = ~pd.isna(cells)
+    if not present.any() or not _is_vector(cells[present.argmax()]):
+        return read_column(series, name)
+    try:
+        vectors = [np.asarray(cell) for cell in cells[present]]
+    except ValueError:
+        raise too_deep(f"Column {name!r}") from None
+    if any(vector.ndim > 1 for vector in vectors):
+        raise too_deep(f"Column {name!r}")
+    sizes = np.zeros(len(cells), np.int64)
+    sizes[present] = [vector.size for vector in vectors]
+    filled = [vector.ravel() for vector in vectors if vector.size]
+    return _vectors(name, sizes, np.concatenate(filled) if filled else np.empty(0))
+
+
+def _is_vector(cell: Any) -> bool:
+    return isinstance(cell, list | tuple) or len(getattr(cell, "shape", ())) > 0
+
+
+def _vectors(name: str, sizes: np.ndarray, flat: Any) -> Field:
+    present = sizes > 0
+    if not present.any():
+        return missing_field(name, "number", len(sizes))
+    field, width = read_column(flat, name), int(sizes[present.argmax()])
+    if field.kind != "number":
+        raise too_deep(f"Column {name!r}")
+    uneven = present & (sizes != width)
+    if uneven.any():
+        raise ValueError(
+            f"Column {name!r} has a list of {sizes[uneven.argmax()]} numbers in row "
+            f"{uneven.argmax()}, but of {width} in row {present.argmax()}. Vectors need one "
+            "length. If the lists are nested sets, give each value a row of its own, with explode."
+        )
+    check_column_count(width)
+    matrix = field.read().reshape(-1, width)
+    matrix = matrix.astype(np.promote_types(matrix.dtype, np.float16), copy=False)
+    if not present.all():
+        values, matrix = matrix, np.full((len(sizes), width), np.nan, matrix.dtype)
+        matrix[present] = values
+    return Field(name, "vector", matrix)
