@@ -56,6 +56,9 @@ PATCHES: dict[str, Callable[[], Any]] = {
     "laplace kernel": partial(without_kernels, 1),
     "gaussian kernel": partial(without_kernels, 2),
     "focused kernel": partial(without_kernels, 3),
+    "rare-element path": lambda: patch(
+        "sksets._training.calibration.has_large_sets", lambda _: False
+    ),
     "muon": lambda: patch("sksets._training.net.parameter_groups", lambda m: m.parameters()),
     "statistics in the network": without_statistics,
     "level scales": lambda: patch.object(table_fit, "fit_level_scales", lambda *_: []),

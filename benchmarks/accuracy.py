@@ -20,7 +20,9 @@ def fit_sksets(task: Task, split: Split, seed: int, **params: Any) -> Callable[[
     X, regression = sets_of(task), task.kind == "regression"
     estimator = SetTransformerRegressor if regression else SetTransformerClassifier
     model = estimator(random_state=seed, **params).fit(X[split.train], task.y[split.train])
-    return partial(model.predict if regression else model.predict_proba, X[split.test])
+    predict = partial(model.predict if regression else model.predict_proba, X[split.test])
+    vars(predict)["notes"] = model.path_weights_
+    return predict
 
 
 def main() -> None:
@@ -38,6 +40,10 @@ def main() -> None:
             f"{len(gain)}, mean gain {gain.mean():+.3f}, worst {gain.min():+.3f}"
         )
     print("\nLog loss", table(results, "log_loss").round(3).to_string(), sep="\n")
+    if "networks" in results:
+        own = results[results["model"] == "sksets"].groupby("task", sort=False)
+        shares = own[["networks", "kernel", "rare elements"]].mean()
+        print("\nShare of each path", shares.round(2).to_string(), sep="\n")
     print("\nSeconds per fit", table(results, "seconds").round(1).to_string(), sep="\n")
 
 

@@ -38,7 +38,11 @@ def fit_sksets(task: HistoryTask, seed: int, **params: Any) -> Callable[[], np.n
     return lambda: model.predict_proba(X[task.test])[:, 1]
 
 
-OURS = {"sksets": fit_sksets, "paper": partial(fit_sksets, architecture="paper")}
+OURS = {
+    "sksets": fit_sksets,
+    "paper": partial(fit_sksets, architecture="paper"),
+    "without text": partial(fit_sksets, text_features=None),
+}
 
 
 def timed(call: Callable[..., Any], *args: Any) -> tuple[Any, float]:

@@ -12,7 +12,7 @@ from joblib import Parallel, delayed
 from tasks import Split, Task, task_folders
 
 # A model is fitted by calling it, and returns the function that predicts the held-out sets. It
-# returns None for a task that it does not accept.
+# returns None for a task that it does not accept. The function's `notes`, if any, are recorded too.
 Model = Callable[[Task, Split, int], Callable[[], np.ndarray] | None]
 
 _KEY = ("task", "model", "fold", "seed")
@@ -68,4 +68,8 @@ def _measure(model: Model, name: str, folder: Path, split: Split, seed: int) -> 
     predicted = predict()
     score, log_loss = task.score(split.test, predicted), task.log_loss(split.test, predicted)
     key = dict(zip(_KEY, (task.name, name, split.fold, seed), strict=True))
-    return key | {"score": score, "log_loss": log_loss, "seconds": seconds}
+    return (
+        key
+        | {"score": score, "log_loss": log_loss, "seconds": seconds}
+        | getattr(predict, "notes", {})
+    )

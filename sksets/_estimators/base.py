@@ -45,6 +45,7 @@ _DERIVED = (
     "_net",
     "_placed_for",
     "n_iter_",
+    "path_weights_",
     "resolved_params_",
     "n_features_in_",
     "feature_names_in_",
@@ -240,8 +241,9 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
         with trainer.running():
             dataset = trainer.split(training, validation)
             trainer.train(dataset)
-            trainer.calibrate(dataset, training)
-        self._publish(replace(net.model_, recipe=asdict(data.recipe), history=net.history), net)
+            shares = trainer.calibrate(dataset, training)
+        trained = {"recipe": asdict(data.recipe), "history": net.history, "path_weights": shares}
+        self._publish(replace(net.model_, **trained), net)
         if not incremental:
             self._after_training(training.sets)
 
@@ -363,6 +365,7 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
             net.model_ = model
         self._model, self._net, self._placed_for = model, net, self.device
         self.n_iter_ = len(model.history)
+        self.path_weights_ = dict(model.path_weights)
         self.resolved_params_ = dict(model.recipe)
         self.n_features_in_ = len(model.schema.columns)
         self.__dict__.pop("feature_names_in_", None)
@@ -383,4 +386,8 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
 
     def _raw_predict(self, sets: Store) -> np.ndarray:
         """The (n_sets, n_outputs) values whose changes explain a prediction."""
+        return self._to_raw(self._infer(FittedModel.outputs, sets))
+
+    def _to_raw(self, outputs: torch.Tensor) -> np.ndarray:
+        """Those values, from the module's outputs."""
         raise NotImplementedError

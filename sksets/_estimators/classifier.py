@@ -231,8 +231,8 @@ class SetTransformerClassifier(ClassifierMixin, BaseSetTransformer, module="skse
     def _scores(self, sets: Store) -> torch.Tensor:
         return self._model.objective.scores(self._infer(FittedModel.outputs, sets))
 
-    def _raw_predict(self, sets: Store) -> np.ndarray:
-        scores = self._scores(sets).numpy()
+    def _to_raw(self, outputs: torch.Tensor) -> np.ndarray:
+        scores = self._model.objective.scores(outputs).numpy()
         if self._label_dtype is not None:
             return scores
         return (

@@ -97,7 +97,7 @@ _PARAMETERS = """architecture : {"auto", "paper"}, default="auto"
         Decoupled weight decay.
     early_stopping : bool or "auto", default="auto"
         Whether to use held-out sets to keep the best epoch, to calibrate, and to weigh in the
-        kernel path. "auto" does with 20 or more distinct sets, or with `X_val`.
+        other paths. "auto" does with 20 or more distinct sets, or with `X_val`.
     validation_fraction : float, default=0.125
         Share of the sets that each network holds out when there is no `X_val`.
     warm_start : bool, default=False
@@ -137,6 +137,9 @@ _ATTRIBUTES = """net_ : skorch.NeuralNet
         One record per epoch, with "train_loss" and, if sets were held out, "valid_loss".
     n_iter_ : int
         Number of epochs run.
+    path_weights_ : dict
+        The share of "networks", "kernel" and "rare elements" in how predictions vary between the
+        held-out sets. They sum to 1, or are all 0 for a constant model.
     resolved_params_ : dict
         The model's and the training's parameters, with each "auto" replaced by its value.
     n_features_in_ : int

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import torch
 
 from sksets._data import Store
 from sksets._encoding import Encoding
@@ -18,6 +19,10 @@ class Probe:
     def encoding(self) -> Encoding:
         return self.estimator._model.encoding
 
+    @property
+    def path_weights(self) -> dict[str, float]:
+        return self.estimator.path_weights_
+
     def read(self, X: Any) -> Store:
         """Check the input once, for any number of calls below."""
         return self.estimator._read(X)
@@ -28,3 +33,11 @@ class Probe:
 
     def pooling_weights(self, sets: Store) -> list[np.ndarray]:
         return self.estimator._infer(FittedModel.pooling_weights, sets)
+
+    def rare_effects(self, sets: Store) -> list[np.ndarray]:
+        """Each element's effect through the rare-element path, in the units of `raw_predict`."""
+        infer, to_raw = self.estimator._infer, self.estimator._to_raw
+        pairs = zip(
+            infer(FittedModel.outputs, sets), infer(FittedModel.rare_effects, sets), strict=True
+        )
+        return [to_raw(whole[None]) - to_raw(whole - torch.from_numpy(own)) for whole, own in pairs]

@@ -17,7 +17,6 @@ from sksets._estimators import targets
 from sksets._estimators.base import BaseSetTransformer
 from sksets._estimators.parameters import CONSTRAINTS, Auto, with_shared_docs
 from sksets._model import Objective, Quantiles, Rates, Values
-from sksets._runtime import FittedModel
 
 
 @with_shared_docs
@@ -140,8 +139,8 @@ class SetTransformerRegressor(RegressorMixin, BaseSetTransformer, module="sksets
         tags.target_tags.positive_only = self.loss == "poisson"
         return tags
 
-    def _raw_predict(self, sets: Store) -> np.ndarray:
-        return self._model.objective.response(self._infer(FittedModel.outputs, sets)).numpy()
+    def _to_raw(self, outputs: torch.Tensor) -> np.ndarray:
+        return self._model.objective.response(outputs).numpy()
 
     def _read_target(self, y: Any, sets: Store, name: str, first: bool) -> np.ndarray:
         values = targets.read_target(y, sets, type(self).__name__, name)

@@ -21,6 +21,7 @@ from sksets._model.objectives import (
     Rates,
     Values,
 )
+from sksets._model.rare_path import RarePath
 from sksets._model.spec import Constants, InputShape, NetworkSpec
 
 __all__ = [
@@ -39,6 +40,7 @@ __all__ = [
     "Objective",
     "PoolingNetwork",
     "Quantiles",
+    "RarePath",
     "Rates",
     "SetBatch",
     "SetModel",

@@ -16,8 +16,8 @@ class Focus(NamedTuple):
         return manhattan(*(x[:, self.columns] * self.weights for x in (statistics, anchors)))
 
 
-class ClosedFormPath(nn.Module):
-    """A path that is solved after training, so that even its shapes come with its weights."""
+class LatePath(nn.Module):
+    """A path that is fitted after the networks, so that even its shapes come with its weights."""
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
         for name, buffer in list(self.named_buffers()):
@@ -25,7 +25,7 @@ class ClosedFormPath(nn.Module):
         super()._load_from_state_dict(state_dict, prefix, *args)
 
 
-class KernelPath(ClosedFormPath):
+class KernelPath(LatePath):
     """A linear map, plus similarities to anchor sets under three kernels.
 
     They are Laplace and Gaussian kernels on all the statistics, and a Laplace kernel on those most
@@ -70,7 +70,7 @@ class KernelPath(ClosedFormPath):
             self.coefficients = self.coefficients[:, :0].clone()
 
 
-class FoldKernelPath(ClosedFormPath):
+class FoldKernelPath(LatePath):
     """The kernel path of sets that come in groups: a Laplace kernel per fold of the groups.
 
     Each weighs the statistics by their relevance to the target. As it starts, it adds nothing.

@@ -12,11 +12,12 @@ from sksets._model.history_network import HistoryNetwork
 from sksets._model.kernel_path import FoldKernelPath, KernelPath
 from sksets._model.member_layers import MemberLinear
 from sksets._model.paper_network import PaperEnsemble
+from sksets._model.rare_path import RarePath
 from sksets._model.spec import NetworkSpec
 
 
 class SetModel(nn.Module):
-    """An ensemble of networks, a kernel path, and the weight that joins them.
+    """An ensemble of networks, the other paths, and the weight that joins them.
 
     Outputs are departures from the best constant prediction.
     """
@@ -37,6 +38,7 @@ class SetModel(nn.Module):
         self.readout = MemberLinear(1, width, spec.n_outputs, rng) if spec.n_components else None
         self.kernel = KernelPath(spec.n_statistics, spec.n_outputs)
         self.fold_kernel = FoldKernelPath()  # a fit solves at most one of the two
+        self.rare = RarePath()
         self.register_buffer("network_weight", torch.ones(()).float())
         self.register_buffer("embedding_center", torch.zeros(spec.n_components or 0).float())
         self.register_buffer("embedding_scale", torch.ones(()).float())
@@ -54,6 +56,8 @@ class SetModel(nn.Module):
         members = self(batch).mean(0)
         with full_precision(members.device):
             paths = self.kernel(batch.statistics) + self.fold_kernel(batch.statistics)
+            if self.rare.is_active:
+                paths = paths + self.rare(batch).mean(0)
             return self.network_weight * members + paths
 
     def embed(self, batch: SetBatch) -> Tensor:
@@ -61,7 +65,10 @@ class SetModel(nn.Module):
         return (self.network(batch).mean(0) - self.embedding_center) / self.embedding_scale
 
     def set_blend(
-        self, network_weight: float, path: KernelPath | FoldKernelPath | None = None
+        self,
+        network_weight: float,
+        path: KernelPath | FoldKernelPath | None = None,
+        rare: RarePath | None = None,
     ) -> None:
         device, idle = (
             self.network_weight.device,
@@ -71,4 +78,5 @@ class SetModel(nn.Module):
         self.fold_kernel = (path if isinstance(path, FoldKernelPath) else FoldKernelPath()).to(
             device
         )
+        self.rare = (rare or RarePath()).to(device)
         self.network_weight.fill_(network_weight)

@@ -39,18 +39,31 @@ def _from_1(state: State) -> State:
             "settings": objective["settings"] | {"max_log_rate": np.array([30.0])}
         }
     encoding = _encoding_from_1(model["encoding"], schema["columns"])
-    idle = {
-        f"fold_kernel.{name}": np.zeros(0)
+    idle = [
+        f"fold_kernel.{name}"
         for name in ("anchors", "relevance", "widths", "coefficients", "offset")
-    }
+    ]
+    idle += [
+        f"rare.{name}"
+        for name in ("weight", "bias", "embeddings", "readout", "mix", "offset", "n_top")
+    ]
     changed = {
-        "weights": model["weights"] | idle,
+        "weights": model["weights"] | dict.fromkeys(idle, np.zeros(0)),
+        "path_weights": _path_weights_from_1(model["weights"]),
         "schema": schema,
         "spec": spec,
         "objective": objective,
         "encoding": encoding,
     }
     return state | {"attributes": attributes, "model": model | changed}
+
+
+def _path_weights_from_1(weights: State) -> dict[str, float]:
+    """The shares were not stored, but the networks' weight is close to theirs."""
+    weight = float(np.squeeze(weights["network_weight"]))
+    if weights["kernel.linear"].any() or weights["kernel.coefficients"].any():
+        return {"networks": min(weight, 1.0), "kernel": max(1 - weight, 0.0), "rare elements": 0.0}
+    return {"networks": float(weight > 0), "kernel": 0.0, "rare elements": 0.0}
 
 
 def _encoding_from_1(old: State, columns: list[State]) -> State:

@@ -48,6 +48,7 @@ def model_state(model: FittedModel) -> dict[str, Any]:
         "objective": {"kind": model.objective.kind, "settings": model.objective.state()},
         "recipe": dict(model.recipe),
         "seed": model.seed,
+        "path_weights": dict(model.path_weights),
         "history": plain_history(model.history),
     }
 
@@ -71,6 +72,7 @@ def model_from_state(state: dict[str, Any], device: torch.device) -> FittedModel
             state["recipe"],
             state["seed"],
             state["history"],
+            state["path_weights"],
         )
 
 

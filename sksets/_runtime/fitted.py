@@ -12,7 +12,7 @@ from torch import Tensor
 from sksets._attention import mixed_precision
 from sksets._data import Schema, Store
 from sksets._encoding import Encoding
-from sksets._model import Objective, SetBatch, SetModel, keep_freed_memory
+from sksets._model import Chunk, Objective, SetBatch, SetModel, keep_freed_memory
 from sksets._runtime.buckets import Limits, check_full_attention
 from sksets._runtime.sources import ResidentSource
 
@@ -31,6 +31,7 @@ class FittedModel:
     recipe: dict[str, Any]
     seed: int
     history: list[Any]
+    path_weights: dict[str, float] = field(default_factory=dict)
     _converted: tuple[Any, SetModel] | None = field(default=None, init=False, repr=False)
 
     @property
@@ -49,12 +50,26 @@ class FittedModel:
     ) -> list[np.ndarray]:
         """A weight per element of each set, table after table. Rows that are not read get zero."""
 
+        def weights(module: SetModel, chunks: list[Chunk]) -> Tensor:
+            return module.network.pooling_weights(chunks)
+
+        found = self._per_element(sets, device, precision, weights)
+        return [values / (values.sum() or 1) for values in found]  # null rows took a share too
+
+    def rare_effects(self, sets: Store, device: torch.device, precision: str) -> list[np.ndarray]:
+        """For each set, what the rare-element path makes of each element: (size, n_outputs)."""
+        return self._per_element(sets, device, precision, lambda m, c: m.rare.element_effects(c))
+
+    def _per_element(
+        self, sets: Store, device: torch.device, precision: str, method: Callable[..., Tensor]
+    ) -> list[np.ndarray]:
         def by_table(module: SetModel, batch: SetBatch) -> list[list[np.ndarray]]:
             found = []
             for chunks in batch.buckets:
                 edges = np.sum([chunk.widths for chunk in chunks], axis=0).cumsum()[:-1]
-                weights = module.network.pooling_weights(chunks).double().cpu().numpy()
-                found += [np.split(row, edges) for row in weights]
+                found += [
+                    np.split(row, edges) for row in method(module, chunks).double().cpu().numpy()
+                ]
             return found
 
         padded: dict[int, list[np.ndarray]] = {}
@@ -65,11 +80,13 @@ class FittedModel:
             pairs = zip(self.encoding.places(batch), self.encoding.sizes(batch), strict=True)
             places = [np.split(flat, sizes.cumsum()[:-1]) for flat, sizes in pairs]
             for row, read in enumerate(zip(*places, strict=True)):
-                tables = [np.zeros(table.sizes[row]) for table in batch.tables]
-                for weights, where, found in zip(tables, read, padded[len(results)], strict=True):
-                    weights[where] = found[: len(where)]
-                joined = np.concatenate(tables)
-                results.append(joined / (joined.sum() or 1))  # null rows took a share too
+                tables = []
+                for table, where, found in zip(
+                    batch.tables, read, padded[len(results)], strict=True
+                ):
+                    tables.append(np.zeros((table.sizes[row], *found.shape[1:])))
+                    tables[-1][where] = found[: len(where)]
+                results.append(np.concatenate(tables))
         return results
 
     def _per_set(

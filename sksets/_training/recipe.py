@@ -16,7 +16,8 @@ _LARGEST_SET_FOR_SAB = 48  # about where inducing points become the cheaper bloc
 _MIN_SETS_TO_HOLD_OUT = 20
 _MIN_HELD_OUT = 32  # over all members
 _SET_OVERHEAD = 8  # what a set costs beyond its elements, in elements
-_MIN_SAMPLED_SIZE = 64
+_MIN_SAMPLED_SIZE, _AMPLE_SAMPLE = 64, 96
+_LARGE_SET = 64  # in smaller sets, attention finds a rare element by itself
 _EPOCHS_PER_MEMBER = 16  # beyond this many, another member helps more than more epochs
 _MIN_EPOCHS, _MAX_EPOCHS = 12, 30
 _MIN_STEPS = 60  # tiny data needs more epochs for the optimizer to get anywhere
@@ -92,10 +93,10 @@ def resolve_recipe(params: Mapping[str, Any], facts: Facts, device: torch.device
     batch_size = resolve("batch_size", min(512, max(32, 2 ** round(math.log2(0.8 * n_sets**0.5)))))
 
     budget = _work_budget(n_sets) / (1 + n_columns / _COLUMNS_PER_NETWORK)
-    cap = resolve(
-        "max_set_size",
-        None if paper else _affordable_size(sizes, budget / _MIN_EPOCHS, _MIN_SAMPLED_SIZE),
-    )
+    cap = None if paper else _affordable_size(sizes, budget / _MIN_EPOCHS, _MIN_SAMPLED_SIZE)
+    if cap and cap > _AMPLE_SAMPLE and has_large_sets(sizes.sum(0)):
+        cap = max(_AMPLE_SAMPLE, cap // 3)  # which pays for the rare-element path
+    cap = resolve("max_set_size", cap)
     elements = float(np.minimum(sizes, cap or largest).sum())
     passes = budget / (elements + _SET_OVERHEAD * n_sets)
     needed = math.ceil(_MIN_HELD_OUT / (n_sets * values["validation_fraction"]))
@@ -110,6 +111,11 @@ def resolve_recipe(params: Mapping[str, Any], facts: Facts, device: torch.device
     worthwhile = device.type == "cuda" or (product >= _MIN_BFLOAT16_PRODUCT and has_few_shapes)
     resolve("precision", "bfloat16" if worthwhile and has_fast_bfloat16(device) else "float32")
     return Recipe(**values)
+
+
+def has_large_sets(sizes: np.ndarray) -> bool:
+    """Whether the rare-element path is worth fitting."""
+    return bool(np.quantile(sizes, 0.75) > _LARGE_SET)
 
 
 def _resolve_history(resolve: Callable[[str, Any], Any], sizes: np.ndarray, paper: bool) -> None:

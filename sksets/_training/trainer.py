@@ -13,7 +13,7 @@ import torch
 from sksets._model import PoolingNetwork, keep_freed_memory
 from sksets._runtime import Limits, make_source
 from sksets._training.batches import SetDataset
-from sksets._training.calibration import calibrate
+from sksets._training.calibration import UNCALIBRATED, calibrate
 from sksets._training.checkpoints import Checkpoint
 from sksets._training.distributed import ProcessGroup
 from sksets._training.examples import Examples
@@ -111,11 +111,14 @@ class Trainer:
                 f"The weights became NaN or infinite: training diverged. Lower lr (now {net.lr:g})."
             )
 
-    def calibrate(self, dataset: SetDataset, examples: Examples) -> None:
+    def calibrate(self, dataset: SetDataset, examples: Examples) -> dict[str, float]:
+        """Return each path's share in the prediction."""
         # An encoder's outputs only serve its training, so they need no calibration.
-        if self._selects(dataset) and self.net.module_.readout is None:
-            blend = calibrate(self.net, dataset, examples)
-            self.net.module_.set_blend(*self.processes.broadcast(blend))
+        if not self._selects(dataset) or self.net.module_.readout is not None:
+            return dict(UNCALIBRATED.shares)
+        found = self.processes.broadcast(calibrate(self.net, dataset, examples))
+        self.net.module_.set_blend(found.network_weight, found.kernel, found.rare)
+        return dict(found.shares)
 
     def _selects(self, dataset: SetDataset) -> bool:
         return self.recipe.early_stopping and dataset.validation is not None

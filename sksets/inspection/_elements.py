@@ -1,5 +1,6 @@
 """One value per element."""
 
+import warnings
 from functools import partial
 from typing import Any
 
@@ -8,7 +9,7 @@ from scipy.linalg import block_diag
 
 from sksets._data import Store
 from sksets._encoding import Encoding
-from sksets.inspection._removal import Search, run_searches
+from sksets.inspection._removal import MAX_REMOVALS, Search, run_searches
 from sksets.inspection._unwrap import in_order_of, model_and_sets
 
 _CATEGORY_AXES = 4
@@ -20,7 +21,8 @@ def element_importance(estimator: Any, X: Any) -> list[np.ndarray]:
 
     An element's effect is the output with it, less the output without it. That is exact for a set
     of up to 64 elements. In a larger set, similar elements are removed together and share their
-    effect, so no set costs more than 65 predictions.
+    effect, so no set costs more than 65 predictions. There, the rare-element path also credits each
+    element with what it would add to a set of typical ones.
 
     Parameters
     ----------
@@ -59,7 +61,15 @@ def element_importance(estimator: Any, X: Any) -> list[np.ndarray]:
             for row, size in enumerate(batch.sizes.tolist())
         ]
         run_searches(searches, batch, whole, model.raw_predict)
-        found += [search.effects(whole.shape[1]) for search in searches]
+        effects = [search.effects(whole.shape[1]) for search in searches]
+        share, large = (
+            model.path_weights["rare elements"],
+            np.flatnonzero(batch.sizes > MAX_REMOVALS),
+        )
+        if share and len(large):
+            for row, own in zip(large, model.rare_effects(batch.take(large)), strict=True):
+                effects[row] = (1 - share) * effects[row] + own
+        found += effects
     found = in_order_of(given, sets, found)
     return [effects[:, 0] if effects.shape[1] == 1 else effects for effects in found]
 
@@ -68,7 +78,7 @@ def attention_weights(estimator: Any, X: Any) -> list[np.ndarray]:
     """Give each element's weight in the attention pooling of its set.
 
     These say where the pooling looks, not what an element does to the prediction. For that, use
-    :func:`element_importance`.
+    :func:`element_importance`. It warns if the networks have no share in the prediction.
 
     Parameters
     ----------
@@ -93,6 +103,13 @@ def attention_weights(estimator: Any, X: Any) -> list[np.ndarray]:
     [(2,), (1,), (3,)]
     """
     model, sets, given = model_and_sets(estimator, X)
+    if not model.path_weights["networks"]:
+        warnings.warn(
+            "The networks play no part in this model's predictions, as path_weights_ shows, so "
+            "their attention says nothing about them. Use element_importance.",
+            UserWarning,
+            stacklevel=2,
+        )
     return in_order_of(given, sets, model.pooling_weights(sets))
 
 

@@ -241,6 +241,7 @@ def test_training_continues_and_takes_validation_sets():
 
 @EACH_ARCHITECTURE
 @pytest.mark.parametrize("has_times", [True, False])
+@pytest.mark.filterwarnings("ignore:The networks play no part")
 def test_streaming_and_chunks_predict_like_whole_sets(architecture, has_times, monkeypatch):
     tables, sets = shop(20, n_rows=20)
     X = group(tables, sets)[0] if has_times else group_sets(tables, "key")
@@ -260,6 +261,7 @@ def summing():
     return regressor(max_set_size=2).fit(X, y), X, y
 
 
+@pytest.mark.filterwarnings("ignore:The networks play no part")
 def test_effects_line_up_with_the_frame_in_any_order_of_tables(summing):
     model, (tables, sets) = summing[0], shop(3, seed=1, cutoffs=[50])
     X = group(dict(reversed(tables.items())), sets)[0]

@@ -60,6 +60,7 @@ def test_values_join_back_to_the_table_through_a_pipeline():
 
 
 @pytest.mark.parametrize("architecture", ["auto", "paper"])
+@pytest.mark.filterwarnings("ignore:The networks play no part")
 def test_shapes_follow_the_sets_and_the_outputs(architecture):
     (X, y), sizes = two_classes(30), [5, 0, 70, 1]
     new = [*sets_of_sizes(sizes[:-1]), np.ones((1, 3), np.float32)]

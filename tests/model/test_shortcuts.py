@@ -94,6 +94,7 @@ def test_buckets_and_chunks_equal_one_padded_batch(architecture, limits):
 
 
 @pytest.mark.parametrize("architecture", ["auto", "paper"])
+@pytest.mark.filterwarnings("ignore:The networks play no part")
 def test_a_tight_memory_budget_gives_the_same_fit(architecture, monkeypatch):
     X, y = two_classes(30)
     monkeypatch.setattr(default_network, "_STATISTICS_DROPOUT", 0)  # pieces draw other masks
