@@ -98,6 +98,27 @@ def write_tables(folder: Path) -> None:
     store_model(folder, "values", model.fit(X, X.sizes), X[:20])
 
 
+def write_kinds(folder: Path) -> None:
+    """Text with a keyword, vectors in half precision, and the rare-element path."""
+    rng, n_sets, size = np.random.default_rng(0), 120, 70
+    n, key = n_sets * size, np.arange(n_sets).repeat(size)
+    odd, loud = np.arange(n_sets) % 2, np.arange(n_sets) // 2 % 2
+    vectors = rng.normal(size=(n, 12))
+    vectors[::size] += 2 * odd[:, None]
+    words = rng.choice(["fuel", "cafe", "rail", "books"], (n_sets, 2)).astype(object)
+    words[loud == 1, 0] = "casino"
+    sets = pd.DataFrame(
+        {"key": range(n_sets), "memo": [f"{a} {b} {rng.integers(999)}" for a, b in words]}
+    )
+    elements = pd.DataFrame({"key": key, "vector": list(vectors.astype(np.float16))})
+    elements["weight"] = 1.0  # float64, since float32 predictions differ between processors
+    X = sksets.group_sets(elements, "key", sets=sets)
+    X[:8].save(folder / "sets")
+    model = sksets.SetTransformerRegressor(n_estimators=2, **SMALL).fit(X, odd + 0.5 * loud)
+    assert model.path_weights_["rare elements"] > 0
+    store_model(folder, "values", model, X[:8])
+
+
 def write_limits(folder: Path) -> None:
     """Models whose data passes each limit that shapes the encoding or the network."""
     rng, n_sets, size = np.random.default_rng(0), 48, 400
@@ -162,6 +183,7 @@ def main() -> None:
         "models": write_models,
         "histories": write_histories,
         "tables": write_tables,
+        "kinds": write_kinds,
         "limits": write_limits,
         "pickles": write_pickles,
     }

@@ -7,15 +7,26 @@ from typing import Any, overload
 import numpy as np
 import pandas as pd
 
-from sksets._data.checks.histories import warn_of_cutoff_in_key, warn_of_later_dates
+from sksets._data.checks.histories import (
+    warn_of_cutoff_in_key,
+    warn_of_later_dates,
+    warn_of_unused_cutoff,
+)
 from sksets._data.checks.limits import check_column_count
 from sksets._data.checks.values import check_values
-from sksets._data.readers.frames import check_distinct, column_order, row_labels, to_series
+from sksets._data.readers.frames import (
+    check_distinct,
+    column_order,
+    row_labels,
+    take_values,
+    to_series,
+)
 from sksets._data.readers.joining import Join, join_at_cutoffs, join_whole
 from sksets._data.readers.keys import stored_labels
 from sksets._data.readers.per_set import read_groups, target_values, value_per_key
 from sksets._data.readers.sources import (
     Source,
+    find_column,
     is_list,
     listed_labels,
     one_label,
@@ -85,7 +96,7 @@ def group_sets(
     target : str or list of str, default=None
         Columns of any table to return as ``y``. They are not features.
     drop : str or list of str, default=None
-        Columns of any table to leave out.
+        Columns of any table to leave out. A time that is left out still dates its rows.
     time : str or dict, default=None
         The column that dates each row, with timestamps or numbers. A dict names it for each
         table, with None for a table that has none. Models read a row's age, not its date.
@@ -129,6 +140,9 @@ def group_sets(
     sources = open_elements(elements, keys, time)
     set_source = None if sets is None else open_source(sets, FEATURES, "`sets`", keys)
     everything = [*sources, *([set_source] if set_source else [])]
+    if set_source and isinstance(sets, pd.DataFrame):
+        for label in {cutoff, groups} & set(sets.index.names) - {None}:
+            find_column(set_source, label, "The column")
     _check_known(targets, "target", everything)
     _check_known(dropped, "drop", everything)
     _check_time_arguments(sources, set_source, keys, targets, cutoff, window)
@@ -139,6 +153,7 @@ def group_sets(
         join = join_at_cutoffs(sources, set_source, cutoff, window)
     roles = [*keys, *([] if groups is None else [groups])]
     excluded = {*roles, *targets, *dropped, *(f"{s.name}.{r}" for s in sources for r in roles)}
+    excluded |= _copies_of_targets(targets, sources, cutoff)
     store = _build(sources, set_source, join, excluded, cutoff)
     if groups is not None:
         values = _group_column(groups, keys, sources, set_source, join, store)
@@ -148,6 +163,7 @@ def group_sets(
         warn_of_later_dates(store)
     elif sets is not None:
         warn_of_cutoff_in_key(store, keys)
+        warn_of_unused_cutoff(store)
     if target is None:
         return as_set_array(store)
     y = [target_values(_per_set(label, "target", sources, set_source, join)) for label in targets]
@@ -191,6 +207,15 @@ def _check_time_arguments(
                 )
 
 
+def _copies_of_targets(
+    targets: list[Hashable], sources: list[Source], cutoff: Any
+) -> set[Hashable]:
+    """The targets' namesakes in named tables. In a table that is cut, those are only the past."""
+    bare = {str(label).removeprefix(f"{source.name}.") for label in targets for source in sources}
+    uncut = [source for source in sources if cutoff is None or source.time is None]
+    return {f"{source.name}.{name}" for source in uncut for name in bare}
+
+
 def _build(
     sources: list[Source], sets: Source | None, join: Join, excluded: set[Hashable], cutoff: Any
 ) -> Store:
@@ -198,14 +223,18 @@ def _build(
     features = [k for k in sets.columns if k not in excluded and k != cutoff] if sets else []
     names, named = _column_names(sources, chosen, features)
 
-    def read(source: Source, labels: list[Hashable]) -> list[Field]:
+    def read(source: Source, labels: list[Hashable], rows: np.ndarray | None = None) -> list[Field]:
         own = set(labels) - {source.time}
-        return [read_any_column(source.columns[k], names[k]) for k in names if k in own]
+        columns = ((source.columns[label], name) for label, name in names.items() if label in own)
+        return [read_any_column(c if rows is None else take_values(c, rows), n) for c, n in columns]
 
     tables = []
     for source, labels, rows in zip(sources, chosen, join.rows, strict=True):
         table, order = join.table(source.name, rows)
-        fields = tuple(pack(read(source, labels), order))
+        if join.cutoffs is None:
+            fields = tuple(pack(read(source, labels), order))
+        else:  # rows that no set can see must not even decide a column's type
+            fields = tuple(pack(read(source, labels, order)))
         time = rows.time and pack([rows.time], order)[0]
         tables.append(
             replace(table, fields=fields, time=time, labels=stored_labels(source.native, order))

@@ -1,5 +1,6 @@
 """Labels from what happened after each cutoff."""
 
+import warnings
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from sksets._data.checks.warning import DataWarning
 from sksets._data.readers.columns import read_column
 from sksets._data.readers.frames import to_series
 from sksets._data.readers.keys import Keys, arrange_in_time, match_keys
@@ -133,6 +135,13 @@ def future_targets(
     past = future = _Timeline.build(keys, seen_times)
     if among is not None:
         matched = match_keys(events.read_keys(), events.where, keys.ids, seen.where, strict=False)
+        if len(matched.codes) and (matched.codes < 0).all():
+            warnings.warn(
+                f"No key in {labels} of `elements` is in `among`, so no row counts towards any "
+                "target. Spell the keys alike in both.",
+                DataWarning,
+                stacklevel=2,
+            )
         future = _Timeline.build(matched, event_times)
     values, ascending, found = values[future.order], keys.ids.argsort(), []
     for position, moment in enumerate(moments.read()):
@@ -156,7 +165,10 @@ def _read_values(source: Source, column: Hashable | None, agg: str) -> np.ndarra
         if agg not in ("any", "count"):
             raise ValueError(f"agg={agg!r} needs `column`. Name the numbers to aggregate.")
         return np.ones(len(source.native))
-    field = read_column(to_series(find_column(source, column, "`column`")), str(column))
+    series = to_series(find_column(source, column, "`column`"))
+    field = read_column(
+        series.astype(object) if series.dtype == "category" else series, str(column)
+    )
     if field.kind == "number":
         return field.read().astype(np.float64)
     if agg in ("any", "count"):
@@ -181,7 +193,10 @@ def _check_horizon(cutoffs: Field, horizon: Any, time: Field, until: Any) -> Non
         else:
             end += 1
     last = as_index(cutoffs)[-1]
-    if last + horizon > end:
+    overshoot = last + horizon > end
+    if overshoot and cutoffs.zone:  # the hour that a change of the clocks adds does not count
+        overshoot = last.tz_localize(None) + horizon > end.tz_convert(last.tz).tz_localize(None)
+    if overshoot:
         raise ValueError(
             f"The horizon of the cutoff {last} runs to {last + horizon}, past the end of the data: "
             f"the time {time.name!r} of `elements` is known only until {end}. Use cutoffs up to "

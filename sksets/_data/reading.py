@@ -10,6 +10,7 @@ from sksets._data.checks.schema import Schema, as_category, describe
 from sksets._data.checks.values import check_values
 from sksets._data.readers.inputs import Reading, read_input
 from sksets._data.set_array import SetArray, store_of
+from sksets._data.store.field import missing_field
 from sksets._data.store.store import Store
 from sksets._data.store.words import looks_like_text
 
@@ -37,6 +38,8 @@ def read_for_fit(
             f"Found array with 0 feature(s) (shape=({len(store)}, 0)) while a minimum of 1 is "
             f"required by {owner}. Give the elements at least one column."
         )
+    if store.cutoffs is not None:
+        store = _forget_kinds_of_blank_columns(store)
     chosen = _chosen_names(categorical_features, "categorical_features", store)
     for table, field in store.columns:
         if field.name in chosen and (field is table.time or field.kind == "vector"):
@@ -75,6 +78,21 @@ def _read(X: Any, reading: Reading, owner: str) -> Store:
             f"is required by {owner}. Pass at least one set."
         )
     return store
+
+
+def _forget_kinds_of_blank_columns(store: Store) -> Store:
+    """Where these sets see no value in a column, only later rows can have given it its kind."""
+    return store.with_columns(
+        [
+            (
+                t,
+                missing_field(f.name, "number", t.n_rows)
+                if f is not t.time and t.is_blank(f)
+                else f,
+            )
+            for t, f in store.columns
+        ]
+    )
 
 
 def _mark_text(store: Store, text_features: Any, categorical: set[str]) -> Store:

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sksets import future_targets, group_sets
+from sksets import DataWarning, future_targets, group_sets
 from tests.histories.tables import CLOCKS, LIBRARIES, length, shop, visible
 from tests.strategies import seeded
 
@@ -82,3 +82,19 @@ def test_mistakes_are_named(options, message):
     tickets = shop(clock="integers")[0]["tickets"]
     with pytest.raises(ValueError, match=message):
         future_targets(tickets, "key", **{"time": "opened", "cutoffs": 10, "horizon": 5} | options)
+
+
+def test_keys_that_never_meet_warn():
+    rows = pd.DataFrame({"key": "a", "t": [1, 9]})
+    with pytest.warns(DataWarning, match="No key .* is in `among`"):
+        future_targets(rows, "key", time="t", cutoffs=2, horizon=3, among=rows.assign(key="b"))
+
+
+def test_cutoffs_and_horizons_may_span_a_change_of_the_clocks():
+    days = pd.date_range("2024-02-01 12:00", "2024-04-30 12:00", tz="Europe/Berlin")
+    rows = pd.DataFrame({"key": 1, "at": days})
+    cutoffs = ["2024-03-01T00:00+01:00", "2024-04-01T00:00+02:00"]
+    for table, chosen in ((rows, cutoffs), (rows[:59], ["2024-03-01T00:00+01:00"])):
+        labels = future_targets(table, "key", time="at", cutoffs=chosen, horizon="30D", agg="count")
+        assert set(labels["target"]) == {30}
+    assert len(future_targets(rows[:60], "key", time="at", cutoffs=cutoffs[0], horizon="31D")) == 1

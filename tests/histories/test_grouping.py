@@ -150,6 +150,9 @@ def changed(name, **columns):
         (shop(), {"target": "orders.amount"}, "future_targets"),
         (shop(), {"window": 30}, "with its unit"),
         (shop(), {"window": "30"}, "with its unit"),
+        (shop(), {"window": "P3M"}, "give them in days"),
+        (shop(), {"window": pd.DateOffset(months=1)}, "give them in days"),
+        (shop(), {"window": "1,000"}, "with its unit"),
         (shop(), {"window": "3M"}, "give them in days"),
         (shop(), {"window": "-3D"}, "positive"),
         (shop(clock="floats"), {"window": "3D"}, "Pass a number"),
@@ -273,3 +276,49 @@ def test_overlapping_sets_share_their_rows(tmp_path):
 def test_an_array_would_lose_the_cutoffs_and_is_refused():
     with pytest.raises(ValueError, match="would lose"):
         np.asarray(group(*shop())[0])
+
+
+def test_a_copy_of_the_target_is_no_feature_unless_it_is_cut():
+    rows, sets = pd.DataFrame({"key": [1], "t": 1, "y": 0}), pd.DataFrame({"key": [1], "y": 0})
+    tables = {"a": rows, "b": rows}
+    assert group_sets(tables, "key", sets=sets, target="y")[0].columns == ["a.t", "b.t"]
+    assert group_sets(tables, "key", target="a.y")[0].columns == ["a.t", "b.t"]
+    X, _ = group_sets(tables, "key", sets=sets, target="y", time={"a": "t", "b": None}, cutoff=2)
+    assert X.columns == ["a.t", "a.y", "b.t"]
+
+
+@pytest.mark.parametrize(
+    ("seen", "unseen", "dtype"), [(None, "x", object), (None, "x", "string"), (3, "n/a", object)]
+)
+def test_unseen_rows_do_not_decide_a_columns_type(seen, unseen, dtype):
+    times = pd.array([2**60 + 1, 2**60 + 9, None], dtype="Int64")
+    rows = pd.DataFrame(
+        {"key": [1, 1, 2], "t": times, "c": pd.Series([seen, unseen, unseen], dtype=dtype)}
+    )
+    X = group_sets(rows, "key", sets=rows[["key"]][:1], time="t", cutoff=2**60 + 2)
+    assert X.sizes.tolist() == [1] and fit(X)[1].columns[1].kind == "number"
+
+
+def test_large_signed_and_unsigned_keys_stay_apart():
+    keys = 2**60 + np.arange(3)
+    tables = {
+        "a": pd.DataFrame({"key": keys[:2].astype(np.uint64)}),
+        "b": pd.DataFrame({"key": keys}),
+    }
+    X = group_sets(tables, "key")
+    assert (X.ids.tolist(), X.sizes.tolist()) == (keys.tolist(), [2, 2, 1])
+
+
+def test_cutoffs_may_be_in_the_index_and_lengths_may_be_offsets():
+    tables, sets = shop()
+    X, _ = group(tables, sets.set_index(["key", "cutoff"]), window=pd.offsets.Week(2))
+    same_sets(X, group(tables, sets, window="14D")[0])
+
+
+def test_a_forgotten_cutoff_and_a_nearly_matching_key_warn():
+    rows = pd.DataFrame({"key": ["al", "Al "], "t": [1, 5]})
+    sets = pd.DataFrame({"key": ["al"], "as_of": [3]})
+    with pytest.warns(DataWarning, match="Pass cutoff='as_of'"):
+        group_sets(rows[:1], "key", sets=sets, time="t")
+    with pytest.warns(DataWarning, match="'Al '.*are ignored"):
+        group_sets(rows, "key", sets=sets, time="t", cutoff="as_of")

@@ -16,7 +16,7 @@ from sksets._data.store.store import ELEMENTS, Store, describe_table
 from sksets._data.store.table import Table, rows_per_chunk
 
 _CUTOFF_NAME = re.compile(
-    r"cut.?off|as.?of|snapshot|(reference|prediction|scoring).?(date|time)", re.I
+    r"cut.?off|(?<![a-z])as.?of|snapshot|(reference|prediction|scoring).?(date|time)", re.I
 )
 _SAMPLED_ROWS = 100_000
 _AS_FOR_FIT = "Call group_sets with the same arguments as for fit."
@@ -55,6 +55,18 @@ def warn_of_cutoff_in_key(store: Store, keys: list[Hashable]) -> None:
                 f"The date column {key!r} of `sets` looks like a cutoff, but it is in `by`, where "
                 "it removes no later rows and never reaches the model. Take it out of `by`, and "
                 f"pass time=<the rows' date column> and cutoff={key!r}.",
+                DataWarning,
+                stacklevel=3,
+            )
+
+
+def warn_of_unused_cutoff(store: Store) -> None:
+    """With `time` but no `cutoff`, every set holds its future too."""
+    for field in store.features.fields if store.is_history else ():
+        if field.kind in ("datetime", "number") and _CUTOFF_NAME.search(field.name):
+            warnings.warn(
+                f"Column {field.name!r} of `sets` looks like a cutoff, but it is read as a "
+                f"feature, and no later rows are removed. Pass cutoff={field.name!r}, or rename it.",
                 DataWarning,
                 stacklevel=3,
             )

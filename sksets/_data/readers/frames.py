@@ -132,6 +132,13 @@ def flatten_lists(column: Any, label: Hashable) -> ListColumn | None:
     return ListColumn(sizes.astype(np.int64), {k: to_series(v) for k, v in children.items()})
 
 
+def take_values(column: Any, rows: np.ndarray) -> Any:
+    """Some rows of a column, still in its own library."""
+    if isinstance(column, pd.Series):
+        return column.iloc[rows]
+    return column.take(rows) if _is_arrow(column) else column[rows]
+
+
 def is_fixed_width(column: Any) -> bool:
     """Whether a column's type is that of arrays of one length."""
     column = _unwrap(column)

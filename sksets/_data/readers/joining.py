@@ -186,7 +186,27 @@ def _match_some(sources: list[Source], found: list[Keys], ids: pd.Index) -> list
                 raise ValueError(message)
             if min(len(ids), len(keys.ids)) >= _KEYS_THAT_SHOULD_MEET:
                 warnings.warn(message, DataWarning, stacklevel=4)
+        _warn_of_near_misses(source, keys, own, ids)
     return matched
+
+
+def _warn_of_near_misses(source: Source, keys: Keys, matched: Keys, ids: pd.Index) -> None:
+    if ids.inferred_type != "string" or keys.ids.inferred_type != "string":
+        return
+
+    def plain(index: pd.Index) -> pd.Index:
+        return index.astype(object).str.normalize("NFKC").str.strip().str.casefold()
+
+    ignored = keys.ids[pd.unique(keys.codes[matched.codes < 0])]
+    near = ignored[plain(ignored).isin(plain(ids))] if len(ignored) else ignored
+    if len(near):
+        warnings.warn(
+            f"The rows of {near[:3].tolist()} in the key {ids.name!r} of {source.where} are "
+            "ignored, but `sets` has keys that differ only in case, spaces or Unicode form. If "
+            "they are the same, spell them alike.",
+            DataWarning,
+            stacklevel=5,
+        )
 
 
 def _seen_before(

@@ -85,6 +85,11 @@ def join_ids(found: Mapping[str, pd.Index]) -> pd.Index:
     (first_table, first), *others = filled
     for table, ids in others:
         _check_same_types(ids, table, first, first_table)
+    if {ids.dtype.kind for _, ids in filled} == {"i", "u"}:  # together they would become floats
+        first, others = first.astype(object), [(table, ids.astype(object)) for table, ids in others]
+        return pd.Index(
+            pd.unique(np.concatenate([first, *(ids for _, ids in others)])), name=first.name
+        )
     return first.append([ids for _, ids in others]).unique() if others else first
 
 

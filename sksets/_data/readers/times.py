@@ -1,6 +1,8 @@
 """Reading times, cutoffs and durations, and finding rows by them."""
 
 import datetime as dt
+import re
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
@@ -12,21 +14,28 @@ from sksets._data.readers.frames import is_series, to_series
 from sksets._data.store.field import Field, object_array, to_pandas
 
 _SEARCHES_AT_ONCE = 2**16
+# From these, a month, a year and a business day are not all equally long.
+_UNLIKE_DAYS = pd.to_datetime(["2024-01-01", "2024-02-03", "2025-03-05"])
 
 
 def read_times(column: Any, name: str, where: str, rows: np.ndarray | None = None) -> Field:
-    """A complete column of timestamps or numbers. Only the `rows`, if given, must be complete."""
+    """A complete column of timestamps or numbers. Only the `rows`, if given, are looked at."""
     series = to_series(column)
     if isinstance(series.dtype, pd.CategoricalDtype):
         series = series.astype(object)
+    if rows is not None and rows.any() and not rows.all():
+        series = series.iloc[np.where(rows, np.arange(len(rows)), rows.argmax())]
     field = read_column(series, name)
     if not len(series):
         return field if field.kind == "datetime" else read_column(np.empty(0), name)
     if field.kind not in ("datetime", "number") or field.source == "boolean":
+        fix = "Parse it, for example with pandas.to_datetime"
+        if field.kind == "duration":
+            fix = "Make it a number, for example with .dt.total_seconds()"
         raise ValueError(
             f"Column {name!r} of {where} must hold timestamps or numbers, but it holds "
             f"{'booleans' if field.source == 'boolean' else field.describe()}, such as "
-            f"{next(iter(series.dropna()), None)!r}. Parse it, for example with pandas.to_datetime."
+            f"{next(iter(series.dropna()), None)!r}. {fix}."
         )
     unusable = ~np.isfinite(field.read())
     unusable = unusable if rows is None else unusable & rows
@@ -55,13 +64,19 @@ def read_moments(values: Any, name: str, like: Field) -> Field:
                 f"`{name}` is {series.tolist()[:3]}, which cannot be read as dates. Write a date "
                 "as '2024-12-31'."
             ) from None
+        if like.zone and all(
+            p.tz and p.tz_convert(like.zone).utcoffset() == p.utcoffset() for p in parsed
+        ):
+            parsed = [moment.tz_convert(like.zone) for moment in parsed]
         series = pd.Series(object_array(parsed), dtype=object)
     return read_times(series, name, "the call")
 
 
 def check_comparable(time: Field, where: str, other: Field, other_where: str) -> None:
     if time.describe() != other.describe():
-        fix = "dt.tz_localize" if time.kind == other.kind else "pandas.to_datetime"
+        fix = "pandas.to_datetime"
+        if time.kind == other.kind:
+            fix = f".dt.tz_localize(zone) or pandas.Timestamp(date, tz={time.zone or other.zone!r})"
         raise ValueError(
             f"The time {time.name!r} of {where} holds {time.describe()}, but {other.name!r} of "
             f"{other_where} holds {other.describe()}. Convert one of them, for example with {fix}."
@@ -102,15 +117,16 @@ def read_duration(value: Any, name: str, of_dates: bool, *, allow_zero: bool = F
 
 
 def _timedelta(value: Any, name: str) -> np.timedelta64:
-    # pandas would read a number with no unit as nanoseconds.
-    has_unit = isinstance(value, str) and not value.strip().replace(".", "").isdecimal()
-    if has_unit or isinstance(value, dt.timedelta | np.timedelta64 | pd.offsets.BaseOffset):
-        try:
-            if isinstance(value, pd.offsets.Day):
-                value = dt.timedelta(value.n)
+    if isinstance(value, pd.offsets.BaseOffset):
+        lengths = {start + value - start for start in _UNLIKE_DAYS}
+        value = lengths.pop() if len(lengths) == 1 else value
+    # pandas would read a number with no unit as nanoseconds, and the ISO months "P3M" as minutes.
+    has_unit = (
+        isinstance(value, str) and re.search("[a-zA-Z:]", value) and not re.match("P[^T]*M", value)
+    )
+    if has_unit or isinstance(value, dt.timedelta | np.timedelta64):
+        with suppress(ValueError):
             return pd.Timedelta(value).to_timedelta64().astype("timedelta64[us]")
-        except ValueError:
-            pass
     raise ValueError(
         f"`{name}` is {value!r}, but the times are timestamps. Pass a fixed length with its unit, "
         "such as '90D' or '12h'. Months and years vary, so give them in days."
