@@ -16,7 +16,7 @@ from sksets._training.examples import Examples
 from sksets._training.fold_kernel_fit import N_FOLDS, fit_fold_kernel_path
 from sksets._training.kernel_fit import fit_kernel_path
 from sksets._training.net import SetNet
-from sksets._training.rare_fit import fit_rare_path, member_outputs
+from sksets._training.rare_fit import MAX_OUTPUTS, fit_rare_path, member_outputs
 from sksets._training.recipe import has_large_sets
 from sksets._training.splits import assign_folds, time_order, usable_groups
 
@@ -57,7 +57,7 @@ def calibrate(net: SetNet, dataset: SetDataset, examples: Examples) -> Calibrati
         sample = np.arange(min(n_sampled, len(sets)))
         fit = _fit_by_folds if _needs_folds(examples) else _fit_by_leaving_one_out
         kernel, left_out = fit(objective, dataset.source.statistics(sample), examples)
-        if not sets.is_history and has_large_sets(sets.sizes):
+        if not sets.is_history and has_large_sets(sets.sizes) and spec.n_outputs <= MAX_OUTPUTS:
             rare, rare_left_out = _add_rare_path(
                 net, objective, dataset, examples, kernel, left_out
             )

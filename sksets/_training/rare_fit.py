@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from sksets._model import Classes, NetworkSpec, Objective, RarePath
-from sksets._training.batches import EvaluationBatches, SetDataset, TrainingBatches
+from sksets._training.batches import EvaluationBatches, SetDataset
 from sksets._training.optimizer import schedule
 
+MAX_OUTPUTS = 100  # training costs the square of the number of detectors
 _HIDDEN, _MAX_LEVELS = 32, 256
 # Scores that count per set, over all the detectors. With few, a detector can stall on the wrong
 # elements, and with all of them it learns only the mean.
@@ -40,15 +41,19 @@ def fit_rare_path(
         tensor.requires_grad_()
     groups: list[dict[str, Any]] = [{"params": decayed}, {"params": others, "weight_decay": 0.0}]
     optimizer = torch.optim.AdamW(groups, _LR, (0.9, 0.95), weight_decay=_WEIGHT_DECAY)
-    batches = TrainingBatches(dataset, batch_size, None, seed, 0, device)
+    n_steps = -(-n_sets // batch_size)
     for epoch in range(epochs):
-        for step, (batch, y) in enumerate(batches):
-            assert batch.weights is not None
+        order = np.random.default_rng([seed, epoch]).permutation(n_sets)
+        for step in range(n_steps):
             for group in optimizer.param_groups:
-                group["lr"] = _LR * schedule((epoch + (step + 0.5) / len(batches)) / epochs)
+                group["lr"] = _LR * schedule((epoch + (step + 0.5) / n_steps) / epochs)
             optimizer.zero_grad()
-            losses = objective.losses(path(batch), y).unflatten(0, (-1, len(batch.weights)))
-            ((losses * batch.weights).mean() * batch.share).backward()
+            # No element is sampled away, so a step is read in parts of bounded memory.
+            chosen = dataset.subset(order[step * batch_size :][:batch_size])
+            for part, y in EvaluationBatches(chosen):
+                assert part.weights is not None
+                losses = objective.losses(path(part), y).unflatten(0, (-1, len(part.weights)))
+                ((losses * part.weights).mean() * (len(part) / min(batch_size, n_sets))).backward()
             optimizer.step()
     optimizer.zero_grad()
     for tensor in decayed + others:

@@ -44,7 +44,8 @@ def test_every_set_equals_a_plain_filter(seed, clock, library, window, cutoffs):
         assert X.table(name).sizes.sum() == len(own)
         for column in table.columns[1:]:
             found, wanted = own[f"{name}.{column}"], table.loc[own.index, column]
-            assert found.astype(object).fillna(0).tolist() == wanted.fillna(0).tolist()
+            assert found.isna().tolist() == wanted.isna().tolist()
+            assert found.dropna().tolist() == wanted.dropna().tolist()
 
 
 def test_columns_are_named_after_their_tables():

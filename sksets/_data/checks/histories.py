@@ -66,7 +66,8 @@ def warn_of_unused_cutoff(store: Store) -> None:
         if field.kind in ("datetime", "number") and _CUTOFF_NAME.search(field.name):
             warnings.warn(
                 f"Column {field.name!r} of `sets` looks like a cutoff, but it is read as a "
-                f"feature, and no later rows are removed. Pass cutoff={field.name!r}, or rename it.",
+                f"feature, and no later rows are removed. Pass cutoff={field.name!r}, or rename "
+                "it.",
                 DataWarning,
                 stacklevel=3,
             )

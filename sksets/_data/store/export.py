@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sksets._data.store.field import object_array, to_pandas
-from sksets._data.store.store import ELEMENTS, FEATURES, Store
+from sksets._data.store.store import ELEMENTS, Store
 from sksets._data.store.table import Table, offsets_of
 
 
@@ -23,15 +23,27 @@ def long_frame(store: Store) -> pd.DataFrame:
 
     Named tables are stacked within each set, and a column ``table`` says which a row is from.
     """
-    frames = [_rows_with_features(store, table) for table in store.tables]
-    if store.table_names == (ELEMENTS,):
-        return frames[0]
     owners = np.concatenate([np.arange(len(store)).repeat(table.sizes) for table in store.tables])
-    stacked = pd.concat([frame.reset_index(drop=True) for frame in frames])[list(store.names)]
-    stacked.index = frames[0].index.append([frame.index for frame in frames[1:]])
-    tables = np.arange(len(frames)).repeat([len(frame) for frame in frames])
-    _insert(stacked, 0, "table", pd.Categorical.from_codes(tables, store.table_names))
-    return stacked.iloc[owners.argsort(kind="stable")]
+    lengths = [int(table.sizes.sum()) for table in store.tables]
+    first_rows = dict(zip(store.table_names, offsets_of(lengths).tolist(), strict=False))
+    columns = {}
+    for table, field in store.columns:
+        if table is store.features:
+            columns[field.name] = to_pandas(field, table.starts[owners])
+            continue
+        values = to_pandas(field, table.positions())
+        if len(values) < len(owners):  # it is missing in the rows of the other tables
+            rows = first_rows[table.name] + np.arange(len(values))
+            values = pd.Series(values, rows).reindex(range(len(owners))).array
+        columns[field.name] = values
+    labels = [table.row_labels() for table in store.tables]
+    first, *others = [own for own in labels if len(own)] or labels[:1]
+    frame = pd.DataFrame(columns, index=first.append(others) if others else first)
+    if store.table_names == (ELEMENTS,):
+        return frame
+    tables = np.arange(len(lengths)).repeat(lengths)
+    _insert(frame, 0, "table", pd.Categorical.from_codes(tables, store.table_names))
+    return frame.iloc[owners.argsort(kind="stable")]
 
 
 def keyed_frame(store: Store) -> pd.DataFrame:
@@ -41,16 +53,6 @@ def keyed_frame(store: Store) -> pd.DataFrame:
         values = ids.get_level_values(position).array
         _insert(frame, position, "set" if name is None else name, values)
     return frame
-
-
-def _rows_with_features(store: Store, table: Table) -> pd.DataFrame:
-    positions = {table.name: table.positions(), FEATURES: store.features.starts.repeat(table.sizes)}
-    columns = {
-        field.name: to_pandas(field, positions[owner.name])
-        for owner, field in store.columns
-        if owner.name in positions
-    }
-    return pd.DataFrame(columns, index=table.row_labels())
 
 
 def _insert(frame: pd.DataFrame, position: int, name: Any, values: Any) -> None:
