@@ -91,7 +91,7 @@ def test_a_search_on_a_dask_cluster_equals_a_local_one(tmp_path):
     local = search.fit(X, y).cv_results_["mean_test_score"]
     workers = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1"}
     with (
-        LocalCluster(dashboard_address=None, **workers) as cluster,
+        LocalCluster(dashboard_address="127.0.0.1:0", **workers) as cluster,
         Client(cluster) as client,
         joblib.parallel_config(backend="dask"),
     ):
