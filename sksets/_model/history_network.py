@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from sksets._attention import Attended, full_precision
 from sksets._model.batch import Chunk, Inputs, SetBatch
-from sksets._model.member_blocks import FullBlock, InducedBlock, LearnedQueries
+from sksets._model.member_blocks import AttentionPool, FullBlock, InducedBlock
 from sksets._model.member_layers import (
     FeedForward,
     HiddenLinear,
@@ -93,16 +93,8 @@ class _Pooled(NamedTuple):
         return _Pooled(attended, self.sums + other.sums, self.weights + other.weights)
 
 
-class _TablePool(nn.Module):
+class _TablePool(AttentionPool):
     """Attention pooling over all the rows, beside a mean per table that favours its latest."""
-
-    def __init__(self, spec: NetworkSpec, rng: torch.Generator):
-        super().__init__()
-        self.ln = spec.ln
-        self.reader = LearnedQueries(spec, spec.num_seeds, rng)
-
-    def scores(self, h: Tensor) -> Tensor:
-        return self.reader.scores(normalised(h, self.ln))
 
     def read(self, h: Tensor, chunk: Chunk, partial: bool) -> _Pooled:
         weights = torch.cat([rows.numbers[..., -1] for rows in chunk.tables], 1).to(h.dtype)

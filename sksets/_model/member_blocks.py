@@ -106,8 +106,8 @@ class _PoolPart(NamedTuple):
         return _PoolPart(self.attended.merged(other.attended), mean, maximum, size)
 
 
-class Pool(nn.Module):
-    """Attention pooling beside the mean and the maximum: (M, B, (num_seeds + 2) * D)."""
+class AttentionPool(nn.Module):
+    """The seeds that read a set. A subclass adds its own summaries beside them."""
 
     def __init__(self, spec: NetworkSpec, rng: torch.Generator):
         super().__init__()
@@ -116,6 +116,10 @@ class Pool(nn.Module):
 
     def scores(self, h: Tensor) -> Tensor:
         return self.reader.scores(normalised(h, self.ln))
+
+
+class Pool(AttentionPool):
+    """Attention pooling beside the mean and the maximum: (M, B, (num_seeds + 2) * D)."""
 
     def read(self, h: Tensor, mask: Tensor | None, partial: bool) -> _PoolPart:
         if mask is None:
