@@ -90,7 +90,7 @@ def fit(model: str, sets: list[np.ndarray], *args: Any) -> Predict:
         return fit_by_hand(PlainSetTransformer(sets[0].shape[1], DIM, HEADS, INDS), sets, *args)
     if model == "pyg":
         return fit_by_hand(GeometricSetTransformer(sets[0].shape[1], DIM, HEADS), sets, *args)
-    precision = "float32" if model.endswith("float32") else "auto"
+    precision = "bfloat16" if model.endswith("bfloat16") else "auto"
     return fit_ours(sets, *args, block="sab" if "sab" in model else "isab", precision=precision)
 
 
@@ -132,7 +132,7 @@ def limit(name: str, device: str) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    models = ["baseline", "sksets", "sksets float32"]
+    models = ["baseline", "sksets", "sksets bfloat16"]
     models += ["pyg", "sksets sab"] if importlib.util.find_spec("torch_geometric") else []
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--epochs", type=int, default=4)
@@ -150,7 +150,7 @@ def main() -> None:
     speeds = table[["fit sets/s", "predict sets/s"]].swaplevel().sort_index()
     for ours, theirs in (
         ("sksets", "baseline"),
-        ("sksets float32", "baseline"),
+        ("sksets bfloat16", "baseline"),
         ("sksets sab", "pyg"),
     ):
         if ours in speeds.index and theirs in speeds.index:

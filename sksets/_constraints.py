@@ -12,6 +12,7 @@ from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 POSITIVE = Interval(Integral, 1, None, closed="left")
 COUNT = Interval(Integral, 0, None, closed="left")
 NON_NEGATIVE = Interval(Real, 0, None, closed="left")
+DURATION = Interval(Real, 0, None, closed="neither")
 RATE = Interval(Real, 0, 1, closed="left")
 FRACTION = Interval(Real, 0, 1, closed="neither")
 TRANSFORMER = HasMethods(["fit", "transform"])

@@ -13,6 +13,8 @@ from sksets._attention.precision import full_precision
 # Up to this many keys, plain products beat the fused CPU kernel.
 _FEW_KEYS, _FEW_BFLOAT16_KEYS = 64, 768
 _MAX_SCORES = 2**26  # half a GiB in float64
+# CUDA's fused kernels take heads of a multiple of this width, and this many sets at once.
+_HEAD_STEP, _MAX_BATCH = 8, 65_535
 _BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
@@ -36,26 +38,44 @@ def attend_quickly(
 ) -> Tensor:
     """`attend` on scaled keys. The fused CPU kernel is slow on few keys and in bfloat16."""
     if queries.device.type != "cpu":
-        # In float64, CUDA has no fused kernel and would hold all the scores at once.
-        per_query = len(keys) * num_heads * keys.shape[1]
-        step = max(1, _MAX_SCORES // per_query) if keys.dtype == torch.float64 else queries.shape[1]
-        parts = [
-            attend(part, keys, values, mask, num_heads, 1.0) for part in queries.split(step, 1)
-        ]
-        return torch.cat(parts, 1) if parts[1:] else parts[0]
+        return attend_within_limits(queries, keys, values, mask, num_heads)
     if keys.shape[1] > (_FEW_BFLOAT16_KEYS if values.dtype == torch.bfloat16 else _FEW_KEYS):
         with full_precision(queries.device):
             inputs = _widened(queries), _widened(keys), _widened(values)
             return attend(*inputs, mask, num_heads, 1.0).to(values.dtype)
     q, k, v = (_split_heads(x, num_heads).contiguous() for x in (queries, keys, values))
     # Softmax is vectorised along the last axis, so the longer side goes there.
-    keys_last = k.shape[2] >= min(32, q.shape[2])
+    keys_last = k.shape[2] > min(31, q.shape[2])
     scores = q @ k.mT if keys_last else k @ q.mT
     if mask is not None:
         mask = mask[:, None, None, :]
         scores = scores + _padding_bias(mask if keys_last else mask.mT, scores.dtype)
     weights = scores.softmax(-1) if keys_last else scores.softmax(-2).mT
     return (weights @ v).transpose(1, 2).flatten(2)
+
+
+def attend_within_limits(
+    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, num_heads: int
+) -> Tensor:
+    """`attend` on scaled keys, in the shapes that CUDA's fused kernels take."""
+    head_width = queries.shape[2] // num_heads
+    spare = -head_width % _HEAD_STEP
+    if spare:  # zeros change no score
+        queries, keys, values = (
+            functional.pad(x.unflatten(2, (num_heads, -1)), (0, spare)).flatten(2)
+            for x in (queries, keys, values)
+        )
+    # In float64 there is no fused kernel, so a few queries go at a time.
+    per_query = min(len(keys), _MAX_BATCH) * num_heads * keys.shape[1]
+    step = max(1, _MAX_SCORES // per_query) if keys.dtype == torch.float64 else queries.shape[1]
+    batches = [x.split(_MAX_BATCH) if len(x) > _MAX_BATCH else [x] for x in (queries, keys, values)]
+    masks = [None] * len(batches[0]) if mask is None else mask.split(_MAX_BATCH)
+    parts = []
+    for q, k, v, own in zip(*batches, masks, strict=True):
+        runs = q.split(step, 1) if step < q.shape[1] else [q]
+        parts.append(_joined([attend(run, k, v, own, num_heads, 1.0) for run in runs], 1))
+    heads = _joined(parts, 0)
+    return heads.unflatten(2, (num_heads, -1))[..., :head_width].flatten(2) if spare else heads
 
 
 def element_weights(scores: Tensor, mask: Tensor | None) -> Tensor:
@@ -99,6 +119,10 @@ def read_by_head(scores: Tensor, values: Tensor, mask: Tensor | None, num_heads:
     return (weights.mT @ values).transpose(1, 2).flatten(2)
 
 
+def _joined(parts: list[Tensor], axis: int) -> Tensor:
+    return torch.cat(parts, axis) if parts[1:] else parts[0]
+
+
 def _split_heads(x: Tensor, num_heads: int) -> Tensor:
     return x.unflatten(-1, (num_heads, -1)).transpose(1, 2)
 
@@ -108,8 +132,9 @@ def _masked(scores: Tensor, mask: Tensor | None) -> Tensor:
 
 
 def _padding_bias(mask: Tensor, dtype: torch.dtype) -> Tensor:
-    # Adding a small bias tensor is cheaper than masked_fill, forwards and backwards.
-    return torch.zeros_like(mask, dtype=dtype).masked_fill_(~mask, -torch.inf)
+    # Adding a small bias tensor is cheaper than masked_fill, forwards and backwards. It is
+    # log(1) = 0 at real elements, and log(0) = -inf at padding.
+    return mask.log().to(dtype)
 
 
 def _widened(x: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """From the user's input to a checked store of sets. Nothing here knows about models."""
 
 from sksets._data.checks.schema import Column, Schema, upgrade_schema_1
+from sksets._data.checks.sizes import check_sizes
 from sksets._data.checks.targets import check_target_alignment
 from sksets._data.checks.warning import DataWarning
 from sksets._data.formats.atomic import replacing
@@ -31,6 +32,7 @@ __all__ = [
     "Table",
     "as_moments",
     "as_set_array",
+    "check_sizes",
     "check_target_alignment",
     "densify",
     "elapsed",

@@ -13,6 +13,7 @@ class Encoded(NamedTuple):
     tables: list[EncodedTable]  # set after set. A set that is empty in one has a null row there
     features: EncodedTable  # a row per set
     statistics: np.ndarray  # a row per set
+    sizes: np.ndarray  # of each set, as the model is to see it
 
 
 class Encoding:

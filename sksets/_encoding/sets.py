@@ -20,6 +20,8 @@ class SetsEncoding(Encoding):
     tables: list[TableEncoder]
     features: TableEncoder
     statistics: list[Statistics]  # for each table, or for none. The first cover the features too
+    # (2, n_tables): a size beyond these counts as the nearer one, and sums shrink or grow to match.
+    size_range: np.ndarray | None = None
 
     @classmethod
     def fit(
@@ -72,7 +74,8 @@ class SetsEncoding(Encoding):
             if raw:
                 scaled = [own.standardise(x) for own, x in zip(self.statistics, raw, strict=True)]
                 statistics[starts[-1] : done[-1]] = np.concatenate(scaled, axis=1)
-        return Encoded(encoded[:-1], encoded[-1], statistics)
+        sizes = self._apparent_sizes(store).sum(0).astype(dtype)
+        return Encoded(encoded[:-1], encoded[-1], statistics, sizes)
 
     def raw_statistics(self, store: Store, dtype: Any = np.float32) -> list[np.ndarray]:
         return self._fill(store, self._empty(store, dtype))
@@ -83,6 +86,7 @@ class SetsEncoding(Encoding):
             "tables": [table.state() for table in self.tables],
             "features": self.features.state(),
             "statistics": [own.state() for own in self.statistics],
+            "size_range": self.size_range,
         }
 
     @classmethod
@@ -91,7 +95,14 @@ class SetsEncoding(Encoding):
             [TableEncoder.from_state(table) for table in state["tables"]],
             TableEncoder.from_state(state["features"]),
             [Statistics.from_state(own) for own in state["statistics"]],
+            state["size_range"],
         )
+
+    def _apparent_sizes(self, store: Store) -> np.ndarray:
+        sizes = self.sizes(store)
+        if self.size_range is None:
+            return sizes
+        return np.clip(sizes, *self.size_range[..., None]) * (sizes > 0)
 
     def _lengths(self, store: Store) -> list[int]:
         return [int(np.maximum(table.sizes, 1).sum()) for table in store.all_tables]
@@ -106,7 +117,8 @@ class SetsEncoding(Encoding):
         for encoder, table, part in zip(encoders, store.all_tables, out, strict=True):
             encoder.transform(read_rows(table, store), part)
         features, none = out[-1], EncodedTable(*(part[:, :0] for part in out[-1]))
+        sizes, apparent = self.sizes(store), self._apparent_sizes(store)
         return [
-            own.compute(out[position], store.tables[position].sizes, none if position else features)
-            for position, own in enumerate(self.statistics)
+            own.compute(out[j], sizes[j], apparent[j], none if j else features)
+            for j, own in enumerate(self.statistics)
         ]

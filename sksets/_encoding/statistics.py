@@ -17,7 +17,7 @@ _MAX_LONG_FORMAT_NUMBERS = 4
 _TILT = 3.0  # an element weighs exp(3) times more for each standard deviation along an axis
 _MIN_VARIANCE = 1e-11  # below this, a set's variance is rounding noise
 _MIN_SPREAD = 1e-4  # likewise for a statistic of standard scores, across sets
-_MAX_SAMPLE_SETS, _MIN_SAMPLE_SETS, _SAMPLE_CELLS = 20_000, 1024, 2**24
+_MAX_SAMPLE_SETS, _MIN_SAMPLE_SETS, _SAMPLE_CELLS = 8192, 1024, 2**24
 
 
 def statistics_sample_size(n_statistics: int) -> int:
@@ -74,17 +74,29 @@ class Statistics:
         return self.tails.standardise(raw[:, self.kept], self.center, self.scale)
 
     def compute(
-        self, elements: EncodedTable, sizes: np.ndarray, features: EncodedTable
+        self,
+        elements: EncodedTable,
+        sizes: np.ndarray,
+        apparent: np.ndarray,
+        features: EncodedTable,
     ) -> np.ndarray:
-        """Raw statistics, in float64. An empty set is present as its one null element."""
+        """Raw statistics, in float64. An empty set is present as its one null element.
+
+        Sizes, sums and counts are those that the sets would have at the `apparent` sizes.
+        """
         counts = np.maximum(sizes, 1)
         starts, sets = counts.cumsum() - counts, np.arange(len(sizes))
-        parts = [sizes[:, None], np.log1p(sizes)[:, None], features.numbers]
-        parts += _moments_and_extremes(elements.numbers, starts, counts[:, None], self.min_variance)
+        stretch = (np.maximum(apparent, 1) / counts)[:, None]
+        mean, total, *others = _moments_and_extremes(
+            elements.numbers, starts, counts[:, None], self.min_variance
+        )
+        parts = [apparent[:, None], np.log1p(apparent)[:, None], features.numbers]
+        parts += [mean, total * stretch, *others]
         owners = sets.repeat(counts)
-        categories = [(owners, c) for c in elements.codes.T] + [(sets, c) for c in features.codes.T]
-        for (whose, codes), n_levels in zip(categories, self.counted_levels, strict=True):
-            parts.append(_Slots(whose, codes, len(sets), n_levels).sum())
+        categories = [(owners, c, stretch) for c in elements.codes.T]
+        categories += [(sets, c, 1) for c in features.codes.T]
+        for (whose, codes, scale), n_levels in zip(categories, self.counted_levels, strict=True):
+            parts.append(_Slots(whose, codes, len(sets), n_levels).sum() * scale)
         for profile in self.profiles:
             slots = _Slots(owners, elements.codes[:, profile.category], len(sets), profile.n_levels)
             parts += _profile(slots, elements.numbers, profile, self.tilt)

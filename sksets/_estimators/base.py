@@ -1,7 +1,7 @@
 """The fit that all three estimators share."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sksets._constraints import validate_parameters
-from sksets._data import Schema, Store, read_for_fit, read_for_predict
+from sksets._data import Schema, Store, check_sizes, read_for_fit, read_for_predict
 from sksets._encoding import Encoding, HistoryEncoding, SetsEncoding
 from sksets._estimators import parameters, targets
 from sksets._estimators.job import Job
@@ -29,14 +29,19 @@ from sksets._runtime import (
 from sksets._training import (
     Examples,
     Facts,
+    Hardware,
     Recipe,
     SetNet,
+    TimeLimit,
     Trainer,
     as_history,
     build_net,
     canonical_order,
+    choose_patience,
     network_spec,
     resolve_recipe,
+    with_sizes_limited,
+    with_true_sizes,
 )
 
 # Attributes that are rebuilt from the stored model, and so are not stored themselves.
@@ -44,6 +49,7 @@ _DERIVED = (
     "_model",
     "_net",
     "_placed_for",
+    "_is_placed",
     "n_iter_",
     "path_weights_",
     "resolved_params_",
@@ -59,6 +65,14 @@ class _Input(NamedTuple):
     y: np.ndarray | None
     weights: np.ndarray
 
+    def within(self, limit: TimeLimit) -> "_Input":
+        """The first sets, if there is no time to encode them all."""
+        count = limit.sets_to_encode(self.sets.sizes, self.sets.width)
+        if count == len(self.sets):
+            return self
+        y, weights = None if self.y is None else self.y[:count], self.weights[:count]
+        return _Input(self.sets.take(slice(count)), y, weights / weights.mean())
+
 
 class _Prepared(NamedTuple):
     schema: Schema
@@ -66,6 +80,7 @@ class _Prepared(NamedTuple):
     validation: _Input | None
     recipe: Recipe
     job: Job
+    limit: TimeLimit
 
 
 class BaseSetTransformer(PickledByPublicName, BaseEstimator):
@@ -76,9 +91,11 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
     _target_attributes: ClassVar[tuple[str, ...]] = ()
 
     architecture: str
-    dim_hidden: int
+    dim_hidden: int | str
     num_heads: int
     num_blocks: int | str
+    max_epochs: int | str
+    max_time: float | None
     warm_start: bool
     callbacks: list[Any] | None
     verbose: int
@@ -89,7 +106,9 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
     n_jobs: int | None
     _model: FittedModel
     _net: SetNet | None  # None until training or the user needs it
-    _placed_for: str | torch.device  # the value of `device` that the model's place answers
+    # The value of `device` that the model's place answers, or that it was unpickled with.
+    _placed_for: str | torch.device
+    _is_placed: bool
 
     def _read_target(self, y: Any, sets: Store, name: str, first: bool) -> np.ndarray | None:
         """The target as the objective takes it. If `first`, also learn its classes or shape."""
@@ -193,11 +212,9 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
         # Parameters added since the pickle was written take their defaults.
         self.__dict__.update(vars(public()) | state["attributes"])
         if state["model"] is not None:
-            try:
-                device = resolve_device(self.device)
-            except ValueError:
-                device = torch.device("cpu")
-            self._publish(model_from_state(state["model"], device), None)
+            # Starting CUDA here would break a server that forks its workers afterwards.
+            self._publish(model_from_state(state["model"], torch.device("cpu")), None)
+            self._is_placed = False
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:
@@ -213,7 +230,7 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
 
     def _check_parameters(self) -> None:
         validate_parameters(self)
-        if self.dim_hidden % self.num_heads:
+        if not isinstance(self.dim_hidden, str) and self.dim_hidden % self.num_heads:
             raise ValueError(
                 f"num_heads={self.num_heads} does not divide dim_hidden={self.dim_hidden}. Make "
                 "dim_hidden a multiple of num_heads."
@@ -240,10 +257,18 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
         trainer = self._trainer(net, data, incremental)
         with trainer.running():
             dataset = trainer.split(training, validation)
+            paths = trainer.fit_other_paths(dataset, training)
             trainer.train(dataset)
-            shares = trainer.calibrate(dataset, training)
+            shares = trainer.calibrate(paths, dataset, training)
         trained = {"recipe": asdict(data.recipe), "history": net.history, "path_weights": shares}
-        self._publish(replace(net.model_, **trained), net)
+        sizes = [*(net.model_.size_range or []), *training.sets.sizes.tolist()]
+        encoding = with_true_sizes(net.model_.encoding)
+        model = replace(
+            net.model_, **trained, encoding=encoding, size_range=[min(sizes), max(sizes)]
+        )
+        if first and paths is not None:
+            model.encoding = data.job.processes.broadcast(with_sizes_limited(model, training.sets))
+        self._publish(model, net)
         if not incremental:
             self._after_training(training.sets)
 
@@ -259,6 +284,7 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
     ) -> _Prepared:
         """Check all the input, order it, and resolve the parameters."""
         owner, device = type(self).__name__, resolve_device(self.device)
+        limit = TimeLimit(None if incremental else self.max_time)
         if first:
             sets, schema = read_for_fit(
                 X,
@@ -267,21 +293,22 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
                 owner=owner,
             )
         else:
-            sets, schema = self._read(X), self._model.schema
+            schema = self._model.schema
+            sets = read_for_predict(X, schema, owner=owner)
         target = self._read_target(y, sets, "y", first)
         weights = self._weigh(target, targets.read_weights(sample_weight, sets))
         validation = self._read_validation(X_val, y_val, schema)
 
         order = canonical_order(sets, target, weights, rescale=not incremental)
         ordered = None if target is None else target[order.rows]
-        training = _Input(order.sets, ordered, order.weights)
+        training = _Input(order.sets, ordered, order.weights).within(limit)
         job = Job(owner, self._parameters(), order.digest, device)
-        recipe = self._recipe(training.sets, validation is not None, device, first, incremental)
+        recipe = self._recipe(training, validation is not None, job, first, incremental)
         for checked in (sets, *([validation.sets] if validation else [])):
-            limit = recipe.max_set_size if checked.is_history else None
-            sizes = np.clip([table.sizes for table in checked.tables], 0, limit).sum(0)
+            cap = recipe.max_set_size if checked.is_history else None
+            sizes = np.clip([table.sizes for table in checked.tables], 0, cap).sum(0)
             check_full_attention(recipe.block, recipe.num_blocks, sizes)
-        return _Prepared(schema, training, validation, recipe, job)
+        return _Prepared(schema, training, validation, recipe, job, limit)
 
     def _read_validation(self, X_val: Any, y_val: Any, schema: Schema) -> _Input | None:
         if X_val is None:
@@ -332,10 +359,20 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
         return Examples(given.sets, y, given.weights)
 
     def _trainer(self, net: SetNet, data: _Prepared, incremental: bool) -> Trainer:
-        checkpoint = None if incremental else data.job.checkpoint(len(net.history))
+        checkpoint = None if incremental else data.job.checkpoint(data.recipe, len(net.history))
         callbacks, verbose = list(self.callbacks or []), int(self.verbose)
+        patience = choose_patience(data.recipe.max_epochs, self.max_epochs == "auto")
+        processes, limit = data.job.processes, data.limit
         return Trainer(
-            net, data.recipe, data.job.processes, callbacks, verbose, checkpoint, incremental
+            net,
+            data.recipe,
+            processes,
+            callbacks,
+            verbose,
+            checkpoint,
+            incremental,
+            limit,
+            patience,
         )
 
     def _parameters(self) -> dict[str, Any]:
@@ -343,27 +380,32 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
         return {name: getattr(self, name) for name in self._parameter_constraints}
 
     def _recipe(
-        self, sets: Store, validated: bool, device: torch.device, first: bool, incremental: bool
+        self, training: _Input, validated: bool, job: Job, first: bool, incremental: bool
     ) -> Recipe:
-        params = self._parameters()
+        (sets, y, _), params = training, self._parameters()
         if (
             first
             and incremental
             and params["num_blocks"] == "auto"
             and not (sets.flat or sets.is_history)
         ):
-            params["num_blocks"] = 2  # later sets may be larger
+            params["num_blocks"] = (
+                2 if self.architecture == "paper" else 1
+            )  # later sets may be larger
         if not first:
             params = parameters.keep_structure(params, self._model.recipe, sets.is_history)
         sizes = np.array([table.sizes for table in sets.tables])
-        facts = Facts(sizes, sets.width, sets.is_history, validated)
-        return resolve_recipe(params, facts, device)
+        n_outputs = 1 if y is None else y.shape[1] if y.ndim == 2 else int(y.max()) + 1
+        facts = Facts(sizes, sets.width, sets.is_history, validated, n_outputs)
+        hardware = Hardware(job.device, torch.get_num_threads() * job.processes.size)
+        return job.processes.broadcast(resolve_recipe(params, facts, hardware))
 
     def _publish(self, model: FittedModel, net: SetNet | None) -> None:
         model.history = as_history(model.history)
         if net is not None:
             net.model_ = model
         self._model, self._net, self._placed_for = model, net, self.device
+        self._is_placed = True
         self.n_iter_ = len(model.history)
         self.path_weights_ = dict(model.path_weights)
         self.resolved_params_ = dict(model.recipe)
@@ -373,16 +415,25 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
             self.feature_names_in_ = np.array(model.schema.feature_names(), dtype=object)
 
     def _read(self, X: Any) -> Store:
+        """The sets to predict."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        return read_for_predict(X, self._model.schema, owner=type(self).__name__)
+        sets = read_for_predict(X, self._model.schema, owner=type(self).__name__)
+        check_sizes(sets, self._model.size_range)
+        return sets
 
     def _infer(self, method: Callable[..., Any], sets: Store) -> Any:
         """Run one of the fitted model's methods on sets that have been read."""
         with threads(self.n_jobs):
-            moved = self.device != self._placed_for
-            device = resolve_device(self.device) if moved else self._model.device
-            return method(self._model, sets, device, self.precision)
+            return method(self._model, sets, self._device(), self.precision)
+
+    def _device(self) -> torch.device:
+        if self.device != self._placed_for:
+            return resolve_device(self.device)
+        if not self._is_placed:
+            with suppress(ValueError):  # a model fitted on CUDA still predicts without it
+                return resolve_device(self.device)
+        return self._model.device
 
     def _raw_predict(self, sets: Store) -> np.ndarray:
         """The (n_sets, n_outputs) values whose changes explain a prediction."""

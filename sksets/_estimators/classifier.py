@@ -64,7 +64,7 @@ class SetTransformerClassifier(ClassifierMixin, BaseSetTransformer, module="skse
         class_weight: Any = None,
         architecture: str = "auto",
         block: str = "auto",
-        dim_hidden: int = 64,
+        dim_hidden: int | Auto = "auto",
         num_heads: int = 4,
         num_blocks: int | Auto = "auto",
         num_inds: int = 8,
@@ -74,6 +74,7 @@ class SetTransformerClassifier(ClassifierMixin, BaseSetTransformer, module="skse
         n_estimators: int | Auto = "auto",
         lr: float | Auto = "auto",
         max_epochs: int | Auto = "auto",
+        max_time: float | None = None,
         batch_size: int | Auto = "auto",
         weight_decay: float | Auto = "auto",
         early_stopping: bool | Auto = "auto",
@@ -104,6 +105,7 @@ class SetTransformerClassifier(ClassifierMixin, BaseSetTransformer, module="skse
         self.n_estimators = n_estimators
         self.lr = lr
         self.max_epochs = max_epochs
+        self.max_time = max_time
         self.batch_size = batch_size
         self.weight_decay = weight_decay
         self.early_stopping = early_stopping
@@ -222,6 +224,25 @@ class SetTransformerClassifier(ClassifierMixin, BaseSetTransformer, module="skse
         if self._label_dtype is None:
             return self.classes_[scores.argmax(1)]
         return (scores > 0).astype(self._label_dtype)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Compute the accuracy.
+
+        Parameters
+        ----------
+        X : collection of sets
+            Sets with the columns seen in `fit`.
+        y : array-like of shape (n_sets,) or (n_sets, n_outputs)
+            The true target of each set.
+        sample_weight : array-like of shape (n_sets,), default=None
+            The weight of each set.
+
+        Returns
+        -------
+        float
+            The score, which is 1 at best.
+        """
+        return super().score(X, targets.on_host(y), targets.on_host(sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

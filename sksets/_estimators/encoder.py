@@ -72,7 +72,7 @@ class SetTransformerEncoder(
         target_type: str = "auto",
         architecture: str = "auto",
         block: str = "auto",
-        dim_hidden: int = 64,
+        dim_hidden: int | Auto = 64,
         num_heads: int = 4,
         num_blocks: int | Auto = "auto",
         num_inds: int = 8,
@@ -82,6 +82,7 @@ class SetTransformerEncoder(
         n_estimators: int | Auto = "auto",
         lr: float | Auto = "auto",
         max_epochs: int | Auto = "auto",
+        max_time: float | None = None,
         batch_size: int | Auto = "auto",
         weight_decay: float | Auto = "auto",
         early_stopping: bool | Auto = "auto",
@@ -113,6 +114,7 @@ class SetTransformerEncoder(
         self.n_estimators = n_estimators
         self.lr = lr
         self.max_epochs = max_epochs
+        self.max_time = max_time
         self.batch_size = batch_size
         self.weight_decay = weight_decay
         self.early_stopping = early_stopping

@@ -2,13 +2,14 @@
 
 import copy
 import hashlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from sksets._training import join_process_group
+from sksets._training import Recipe, join_process_group
 
 # These parameters do not shape the result.
 _UNRELATED = ("callbacks", "checkpoint_dir", "verbose", "device", "n_jobs", "compile")
@@ -35,7 +36,9 @@ class Job:
             return int(self.digest[:8], 16)  # a resumed fit must hold out the same sets
         return self.processes.broadcast(int(np.random.default_rng().integers(2**32)))
 
-    def checkpoint(self, first_epoch: int) -> Path | None:
+    def checkpoint(self, recipe: Recipe, first_epoch: int) -> Path | None:
         if self.folder is None:
             return None
-        return Path(self.folder) / f"sksets-{self.digest[:24]}-{first_epoch}.pt"
+        # On other hardware, "auto" may give networks of another shape.
+        digest = hashlib.sha256(f"{self.digest}{replace(recipe, compile=False)}".encode())
+        return Path(self.folder) / f"sksets-{digest.hexdigest()[:24]}-{first_epoch}.pt"

@@ -8,6 +8,7 @@ import torch
 
 from sksets._constraints import (
     COUNT,
+    DURATION,
     FRACTION,
     NON_NEGATIVE,
     POSITIVE,
@@ -23,7 +24,7 @@ _AUTO = one_of("auto")
 CONSTRAINTS: dict[str, Any] = {
     "architecture": [one_of("auto", "paper")],
     "block": [one_of("auto", "isab", "sab")],
-    "dim_hidden": [POSITIVE],
+    "dim_hidden": [POSITIVE, _AUTO],
     "num_heads": [POSITIVE],
     "num_blocks": [COUNT, _AUTO],
     "num_inds": [POSITIVE],
@@ -33,6 +34,7 @@ CONSTRAINTS: dict[str, Any] = {
     "n_estimators": [POSITIVE, _AUTO],
     "lr": [NON_NEGATIVE, _AUTO],
     "max_epochs": [COUNT, _AUTO],
+    "max_time": [DURATION, None],
     "batch_size": [POSITIVE, _AUTO],
     "weight_decay": [NON_NEGATIVE, _AUTO],
     "early_stopping": ["boolean", _AUTO],

@@ -60,7 +60,7 @@ class SetTransformerRegressor(RegressorMixin, BaseSetTransformer, module="sksets
         quantile: float = 0.5,
         architecture: str = "auto",
         block: str = "auto",
-        dim_hidden: int = 64,
+        dim_hidden: int | Auto = "auto",
         num_heads: int = 4,
         num_blocks: int | Auto = "auto",
         num_inds: int = 8,
@@ -70,6 +70,7 @@ class SetTransformerRegressor(RegressorMixin, BaseSetTransformer, module="sksets
         n_estimators: int | Auto = "auto",
         lr: float | Auto = "auto",
         max_epochs: int | Auto = "auto",
+        max_time: float | None = None,
         batch_size: int | Auto = "auto",
         weight_decay: float | Auto = "auto",
         early_stopping: bool | Auto = "auto",
@@ -101,6 +102,7 @@ class SetTransformerRegressor(RegressorMixin, BaseSetTransformer, module="sksets
         self.n_estimators = n_estimators
         self.lr = lr
         self.max_epochs = max_epochs
+        self.max_time = max_time
         self.batch_size = batch_size
         self.weight_decay = weight_decay
         self.early_stopping = early_stopping
@@ -132,6 +134,25 @@ class SetTransformerRegressor(RegressorMixin, BaseSetTransformer, module="sksets
             The predictions, shaped like the `y` seen in `fit`.
         """
         return self._raw_predict(self._read(X)).reshape(-1, *self._target_shape)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Compute the coefficient of determination, R².
+
+        Parameters
+        ----------
+        X : collection of sets
+            Sets with the columns seen in `fit`.
+        y : array-like of shape (n_sets,) or (n_sets, n_outputs)
+            The true target of each set.
+        sample_weight : array-like of shape (n_sets,), default=None
+            The weight of each set.
+
+        Returns
+        -------
+        float
+            The score, which is 1 at best.
+        """
+        return super().score(X, targets.on_host(y), targets.on_host(sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -14,7 +14,7 @@ from sksets._estimators.classifier import SetTransformerClassifier
 from sksets._estimators.encoder import SetTransformerEncoder
 from sksets._estimators.regressor import SetTransformerRegressor
 from sksets._persistence import NotStorable, pack, read_container, unpack, write_container
-from sksets._runtime import resolve_device
+from sksets._runtime import ordinary_torch, resolve_device
 from sksets._version import __version__
 
 _ESTIMATORS = {
@@ -120,7 +120,7 @@ def load(path: str | os.PathLike[str], device: str | torch.device = "auto") -> A
     ...     sksets.load(f"{folder}/model.sksets", device="cpu").predict([["a"]]).shape
     (1,)
     """
-    resolve_device(device)
+    place = resolve_device(device)
     version, document, tensors = read_container(Path(path))
     try:
         estimator = _ESTIMATORS[document["estimator"]]()
@@ -137,6 +137,10 @@ def load(path: str | os.PathLike[str], device: str | torch.device = "auto") -> A
                 )
     except (KeyError, IndexError, TypeError, AttributeError, RuntimeError) as error:
         raise ValueError(f"{path} does not hold a valid model ({error!r}).") from error
+    # Only now, or a full GPU would be taken for a damaged file.
+    with ordinary_torch():
+        estimator._model.module.to(place)
+        estimator._model.objective.to(place)
     return estimator
 
 

@@ -5,10 +5,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from scipy import sparse
 from sklearn.utils.validation import column_or_1d
 
 from sksets._data import Store, check_target_alignment
+
+
+def on_host(values: Any) -> Any:
+    """A tensor on any device as an array, and anything else as it is."""
+    if not isinstance(values, torch.Tensor):
+        return values
+    return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
 
 
 def read_target(y: Any, sets: Store, owner: str, name: str = "y") -> np.ndarray:
@@ -16,7 +24,7 @@ def read_target(y: Any, sets: Store, owner: str, name: str = "y") -> np.ndarray:
     if y is None:
         raise ValueError(f"{owner} requires {name} to be passed, but the target {name} is None.")
     check_target_alignment(sets, y, name)
-    values = y.toarray() if sparse.issparse(y) else np.asarray(y)
+    values = y.toarray() if sparse.issparse(y) else np.asarray(on_host(y))
     if values.dtype.kind in "US" and isinstance(y, list | tuple):
         _refuse_missing(np.asarray(y, dtype=object), sets, name)  # before NaN reads as "nan"
     if values.ndim not in (1, 2) or 0 in values.shape[1:]:
@@ -115,7 +123,7 @@ def read_weights(sample_weight: Any, sets: Store) -> np.ndarray:
     if sample_weight is None:
         return np.ones(len(sets))
     check_target_alignment(sets, sample_weight, "sample_weight")
-    weights = np.asarray(sample_weight).astype(np.float64)
+    weights = np.asarray(on_host(sample_weight)).astype(np.float64)
     if weights.ndim == 0:
         weights = np.full(len(sets), weights)
     if weights.ndim != 1:

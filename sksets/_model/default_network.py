@@ -7,8 +7,9 @@ from torch import Tensor, nn
 
 from sksets._attention import full_precision
 from sksets._model.batch import Chunk, Inputs, SetBatch
+from sksets._model.embeddings import CategoryEmbeddings
 from sksets._model.member_blocks import FullBlock, InducedBlock, Pool
-from sksets._model.member_layers import FeedForward, HiddenLinear, MemberEmbedding, MemberLinear
+from sksets._model.member_layers import FeedForward, HiddenLinear, MemberLinear
 from sksets._model.network import PoolingNetwork, side_by_side
 from sksets._model.spec import NetworkSpec
 
@@ -22,10 +23,8 @@ class DefaultNetwork(PoolingNetwork):
         members, dim = spec.n_estimators, spec.dim_hidden
         self.spec = spec
 
-        def embeddings(n_levels: list[int]) -> nn.ModuleList:
-            return nn.ModuleList(
-                MemberEmbedding(members, n, 2 * dim, spec.constants, rng) for n in n_levels
-            )
+        def embeddings(n_levels: list[int]) -> CategoryEmbeddings:
+            return CategoryEmbeddings(spec, n_levels, 2 * dim, rng)
 
         self.numbers = MemberLinear(members, spec.tables[0].n_numbers, dim, rng, gain=2.0)
         self.categories = embeddings(spec.tables[0].n_levels)
@@ -41,6 +40,10 @@ class DefaultNetwork(PoolingNetwork):
         self.pool = Pool(spec, rng)
         self.mix = HiddenLinear(members, (spec.num_seeds + 3) * dim + 1, dim, rng)
         self.statistics = MemberLinear(members, spec.n_statistics, dim, rng)
+        unscaled = spec.constants.unscaled_statistics
+        self.statistics_scale = (
+            (unscaled / max(unscaled, spec.n_statistics)) ** 0.5 if unscaled else 1
+        )
         self.head = FeedForward(members, dim, spec.ln, rng)
         self.output = MemberLinear(members, dim, n_outputs, rng, gain=0.1)
         # The layers of the first table, above, have the names that stored models know them by.
@@ -63,18 +66,20 @@ class DefaultNetwork(PoolingNetwork):
         return self.feed_forward(side_by_side(parts))
 
     def _embed_table(
-        self, rows: Inputs, features: Inputs, numbers: MemberLinear, categories: nn.ModuleList
+        self, rows: Inputs, features: Inputs, numbers: MemberLinear, categories: CategoryEmbeddings
     ) -> Tensor:
-        terms = [table(rows.codes[..., j]) for j, table in enumerate(categories)]
-        terms += [t(features.codes[:, j, None]) for j, t in enumerate(self.set_categories)]
+        terms = [categories(rows.codes)] if categories else []
+        terms += [self.set_categories(features.codes[:, None])] if self.set_categories else []
+        n_terms = categories.n_columns + self.set_categories.n_columns
         # Half precision would round the inputs themselves.
         with full_precision(rows.numbers.device):
             h = numbers(rows.numbers[None])
             if self.set_numbers is not None:
                 terms.append(self.set_numbers(features.numbers[None, :, None]))
+                n_terms += 1
             if terms:
-                scale, shift = (sum(terms[1:], terms[0]) * len(terms) ** -0.5).chunk(2, -1)
-                h = torch.addcmul(h + shift, h, scale)
+                scale, shift = sum(terms[1:], terms[0]).chunk(2, -1)
+                h = h.add(shift.addcmul(h, scale), alpha=n_terms**-0.5)
         return h
 
     def forward(self, batch: SetBatch) -> Tensor:
@@ -87,7 +92,7 @@ class DefaultNetwork(PoolingNetwork):
             sums = pooled[..., -spec.dim_hidden :] * relative
             log_sizes = ((batch.sizes[:, None] + 1) / (spec.typical_size + 1)).log()
             pooled = torch.cat([pooled, sums, log_sizes.expand(len(pooled), -1, -1)], -1)
-            statistics = batch.statistics.expand(len(pooled), -1, -1)
+            statistics = (batch.statistics * self.statistics_scale).expand(len(pooled), -1, -1)
             h = self.mix(batch.dropout(pooled, spec.dropout))
             h = h + self.statistics(batch.dropout(statistics, _STATISTICS_DROPOUT))
             return self.output(self.head(h))

@@ -8,14 +8,9 @@ from torch import Tensor, nn
 
 from sksets._attention import Attended, full_precision
 from sksets._model.batch import Chunk, Inputs, SetBatch
+from sksets._model.embeddings import CategoryEmbeddings
 from sksets._model.member_blocks import AttentionPool, FullBlock, InducedBlock
-from sksets._model.member_layers import (
-    FeedForward,
-    HiddenLinear,
-    MemberEmbedding,
-    MemberLinear,
-    normalised,
-)
+from sksets._model.member_layers import FeedForward, HiddenLinear, MemberLinear, normalised
 from sksets._model.network import PoolingNetwork, side_by_side
 from sksets._model.spec import InputShape, NetworkSpec
 
@@ -71,16 +66,14 @@ class _Input(nn.Module):
     ):
         super().__init__()
         self.numbers = MemberLinear(spec.n_estimators, shape.n_numbers, dim, rng, gain)
-        self.categories = nn.ModuleList(
-            MemberEmbedding(spec.n_estimators, n, dim, spec.constants, rng) for n in shape.n_levels
-        )
+        self.categories = CategoryEmbeddings(spec, shape.n_levels, dim, rng)
 
     def forward(self, inputs: Inputs) -> Tensor:
         h = self.numbers(inputs.numbers[None])
+        if not self.categories:
+            return h
         # Together, the categories start at half the size of one embedding.
-        for column, table in enumerate(self.categories):
-            h = h.add(table(inputs.codes[..., column]), alpha=(4 * len(self.categories)) ** -0.5)
-        return h
+        return h.add(self.categories(inputs.codes), alpha=(4 * self.categories.n_columns) ** -0.5)
 
 
 class _Pooled(NamedTuple):
@@ -113,19 +106,24 @@ class _TablePool(AttentionPool):
 def _hide_columns(chunks: list[Chunk], batch: SetBatch, n_timing: int) -> list[Chunk]:
     """A set loses the same columns in all its rows, or its other rows would give them away."""
 
-    def draw(values: Tensor) -> Tensor:
-        shape = (len(values), *[1] * (values.ndim - 2), values.shape[-1])
-        return values.new_empty(shape).bernoulli_(1 - _COLUMN_DROPOUT, generator=batch.generator)
+    inputs = [*chunks[0].tables, chunks[0].features]
+    shape = len(chunks[0].features.numbers), sum(part.shape[-1] for own in inputs for part in own)
+    draws = batch.keep(shape, chunks[0].features.numbers, 1 - _COLUMN_DROPOUT)
+    widths = [own.numbers.shape[-1] for own in inputs] + [own.codes.shape[-1] for own in inputs]
+    numbers, codes = (
+        draws.split(widths, 1)[: len(inputs)],
+        draws.int().split(widths, 1)[len(inputs) :],
+    )
+    *kept, context = map(Inputs, numbers, codes)
+    for own in kept:
+        own.numbers[:, -1 - n_timing :].fill_(1)  # the null flag and the timing always stay
+    context.numbers.div_(1 - _COLUMN_DROPOUT)
 
     def hide(inputs: Inputs, kept: Inputs) -> Inputs:
-        return Inputs(inputs.numbers * kept.numbers, inputs.codes * kept.codes)
+        pairs = zip(inputs, kept, strict=True)
+        return Inputs(
+            *(x * (k[:, None] if x.ndim == 3 else k) if x.numel() else x for x, k in pairs)
+        )
 
-    *kept, context = (
-        Inputs(*map(draw, table)) for table in (*chunks[0].tables, chunks[0].features)
-    )
-    for own in kept:
-        own.numbers[..., -1 - n_timing :] = 1  # the null flag and the timing always stay
-    features = hide(
-        chunks[0].features, context._replace(numbers=context.numbers / (1 - _COLUMN_DROPOUT))
-    )
+    features = hide(chunks[0].features, context)
     return [Chunk(list(map(hide, chunk.tables, kept)), chunk.mask, features) for chunk in chunks]

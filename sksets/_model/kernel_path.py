@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -53,11 +54,15 @@ class KernelPath(LatePath):
 
     def forward(self, statistics: Tensor) -> Tensor:
         outputs = statistics.double() @ self.linear + self.offset
-        if len(self.anchors):
-            focused = Focus(self.focus_columns, self.focus_weights).distances
-            for j, distances in enumerate((manhattan, squared_euclidean, focused)):
-                similarities = (distances(statistics, self.anchors) / -self.widths[j]).exp_()
-                outputs += similarities @ self.coefficients[j]
+        focused = Focus(self.focus_columns, self.focus_weights).distances
+        for distances, width, coefficients in zip(
+            (manhattan, squared_euclidean, focused), self.widths, self.coefficients, strict=True
+        ):
+            # A kernel may use only the first anchors, or none.
+            used = len(np.trim_zeros(coefficients.any(1).cpu().numpy(), "b"))
+            if used:
+                similarities = distances(statistics, self.anchors[:used]).div_(-width).exp_()
+                outputs += similarities @ coefficients[:used]
         return outputs
 
     def rescale(self, weight: Tensor, shift: Tensor) -> None:

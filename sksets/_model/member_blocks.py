@@ -127,7 +127,7 @@ class Pool(AttentionPool):
         else:
             mean = (h * mask[..., None]).sum(2) / mask.sum(1, keepdim=True)
         attended = self.reader.read(normalised(h, self.ln), mask, partial)
-        return _PoolPart(attended, mean, h.max(2).values, h.shape[2])
+        return _PoolPart(attended, mean, h.amax(2), h.shape[2])
 
     def finish(self, part: _PoolPart) -> Tensor:
         _, mean, maximum, _ = part

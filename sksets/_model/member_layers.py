@@ -4,8 +4,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sksets._model.spec import Constants
-
 
 class MemberLinear(nn.Module):
     """An affine map per member. An input with one member is shared by all."""
@@ -27,25 +25,6 @@ class MemberLinear(nn.Module):
 
 class HiddenLinear(MemberLinear):
     """A map between hidden states. The optimizer gives these orthogonal updates."""
-
-
-class MemberEmbedding(nn.Module):
-    """A vector per member and level. Level 0, the unknown one, starts at zero."""
-
-    def __init__(
-        self, members: int, n_levels: int, dim: int, constants: Constants, rng: torch.Generator
-    ):
-        super().__init__()
-        affordable = constants.max_table_entries // (members * n_levels)
-        stored = min(dim, max(constants.min_table_width, affordable))
-        table = 0.3 * torch.randn(n_levels, members, stored, generator=rng)
-        table[0] = 0
-        self.table = nn.Parameter(table)
-        self.widen = MemberLinear(members, stored, dim, rng) if stored < dim else nn.Identity()
-
-    def forward(self, codes: Tensor) -> Tensor:
-        rows = functional.embedding(codes, self.table.flatten(1))
-        return self.widen(rows.unflatten(-1, self.table.shape[1:]).movedim(-2, 0))
 
 
 class FeedForward(nn.Module):

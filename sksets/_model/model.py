@@ -47,18 +47,17 @@ class SetModel(nn.Module):
 
     def forward(self, batch: SetBatch) -> Tensor:
         """Each member's outputs, (M, B, n_outputs): what training sees."""
-        outputs = self.network(batch)
+        outputs = self.network(batch) if batch.member is None else self._one_member(batch)
         with full_precision(outputs.device):
             return outputs if self.readout is None else self.readout(outputs[None])[0]
 
     def predict(self, batch: SetBatch) -> Tensor:
         """The blended outputs, (B, n_outputs), in float64."""
-        members = self(batch).mean(0)
-        with full_precision(members.device):
+        with full_precision(batch.statistics.device):
             paths = self.kernel(batch.statistics) + self.fold_kernel(batch.statistics)
             if self.rare.is_active:
                 paths = paths + self.rare(batch).mean(0)
-            return self.network_weight * members + paths
+        return self.network_weight * self(batch).mean(0) + paths if self.network_weight else paths
 
     def embed(self, batch: SetBatch) -> Tensor:
         """The embedding, (B, n_components)."""
@@ -80,3 +79,14 @@ class SetModel(nn.Module):
         )
         self.rare = (rare or RarePath()).to(device)
         self.network_weight.fill_(network_weight)
+
+    def _one_member(self, batch: SetBatch) -> Tensor:
+        """(1, B, width): the network, run on slices of its weights."""
+        assert batch.member is not None
+        if isinstance(self.network, PaperEnsemble):
+            return self.network.members[batch.member](batch)[None]
+        weights = {
+            name: weight.narrow(int(name.endswith(".table")), batch.member, 1)
+            for name, weight in self.network.named_parameters()
+        }
+        return torch.func.functional_call(self.network, weights, batch)

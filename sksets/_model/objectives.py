@@ -71,7 +71,7 @@ class Classes(Objective):
 
     def losses(self, outputs: Tensor, y: Tensor) -> Tensor:
         index = y.expand(outputs.shape[:-1])[..., None]
-        return -self.scores(outputs).log_softmax(-1).gather(-1, index)[..., 0]
+        return -self.scores(outputs).log_softmax(-1).gather(-1, index).squeeze(-1)
 
     def response(self, outputs: Tensor) -> Tensor:
         return self.scores(outputs).softmax(-1)

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from sksets._attention import full_precision
 from sksets._model.batch import Chunk, SetBatch
+from sksets._model.embeddings import MemberEmbedding
 from sksets._model.folded_blocks import FoldedISAB, FoldedPMA, FoldedSAB
-from sksets._model.member_layers import MemberEmbedding
 from sksets._model.network import PoolingNetwork, side_by_side
 from sksets._model.spec import NetworkSpec
 from sksets.nn import ISAB, PMA, SAB
@@ -43,7 +43,7 @@ class PaperNetwork(PoolingNetwork):
         for module in self.modules():
             _initialise(module, rng)
         self.categories = nn.ModuleList(
-            MemberEmbedding(1, n, category_width, spec.constants, rng) for n in n_levels
+            MemberEmbedding(1, [n], category_width, spec.constants, rng) for n in n_levels
         )
 
     def embed(self, chunk: Chunk) -> Tensor:
@@ -53,7 +53,7 @@ class PaperNetwork(PoolingNetwork):
             return chunk.tables[0].numbers
         embeddings = iter(self.categories)
         *own, shared = (
-            [next(embeddings)(column)[0] for column in codes.unbind(-1)]
+            [next(embeddings)(column[..., None])[0] for column in codes.unbind(-1)]
             for codes in (*(table.codes for table in chunk.tables), features.codes[:, None])
         )
         stacked = []

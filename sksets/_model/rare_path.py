@@ -4,9 +4,13 @@ from collections.abc import Iterator
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from sksets._model.batch import Chunk, Inputs, SetBatch
+from sksets._model.embeddings import sum_of_rows
 from sksets._model.kernel_path import LatePath
+
+_CACHE_CELLS = 2**17  # hidden units that stay in a core's cache
 
 
 class RarePath(LatePath):
@@ -72,32 +76,55 @@ class RarePath(LatePath):
             top, chosen = scores.topk(min(n_top, scores.shape[2]), 2, sorted=False)
         if not torch.is_grad_enabled():
             return top
-        index = torch.arange(chosen.shape[1], device=chosen.device)[:, None], chosen.flatten(2)
-        again = self._scores(Inputs(rows.numbers[index], rows.codes[index]), place)
-        own = again.unflatten(2, chosen.shape[2:]).diagonal(dim1=3, dim2=4)
-        return own.where(top.isfinite(), -torch.inf)
+        n_members, n_sets, _, n_detectors = chosen.shape
+        starts = torch.arange(n_sets, device=chosen.device)[:, None, None] * scores.shape[2]
+        index = (chosen + starts).movedim(3, 1).flatten()
+        numbers, codes = (
+            part.flatten(0, 1).index_select(0, index).unflatten(0, (n_members, -1)) for part in rows
+        )
+        weight, bias, embeddings = self._layer(rows, place)
+        h = torch.baddbmm(bias[:, None], numbers, weight)
+        if codes.shape[2]:
+            members = torch.arange(n_members, device=h.device)[:, None, None]
+            firsts = self._firsts(codes) + members * embeddings.shape[1]
+            h = h + sum_of_rows(embeddings.flatten(0, 1), self._known(codes) + firsts)
+        h = h.unflatten(1, (n_detectors, -1))  # each detector's own top elements
+        hidden = (h[..., n_detectors:].relu() * self.readout.mT[:, :, None]).sum(-1)
+        own = hidden + h[..., :n_detectors].diagonal(dim1=1, dim2=3).mT
+        return own.unflatten(2, (n_sets, -1)).movedim(1, 3).where(top.isfinite(), -torch.inf)
 
     def _all_scores(self, rows: Inputs, mask: Tensor | None, place: tuple[int, int, int]) -> Tensor:
-        scores = self._scores(Inputs(rows.numbers[None], rows.codes[None]), place)
+        """(M, B, N, D), with no gradients. Each product reads the elements once for all members."""
+        (n_members, _, n_detectors), (n_sets, size, _) = self.readout.shape, rows.numbers.shape
+        weight, bias, embeddings = self._layer(rows, place)
+        weight, embeddings = (part.transpose(0, 1).flatten(1) for part in (weight, embeddings))
+        readout = functional.pad(self.readout, (0, 0, n_detectors, 0))
+        step = _CACHE_CELLS // weight.shape[1] + 1 if weight.is_cpu else n_sets * size
+        parts, rows = [], rows._replace(codes=self._known(rows.codes) + self._firsts(rows.codes))
+        for numbers, codes in zip(*(part.flatten(0, 1).split(step) for part in rows), strict=True):
+            if codes.shape[1]:
+                h = sum_of_rows(embeddings, codes).addmm_(numbers, weight).add_(bias.flatten())
+            else:
+                h = torch.addmm(bias.flatten(), numbers, weight)
+            h = h.view(len(h), n_members, -1).permute(1, 2, 0)
+            parts.append(h[:, :n_detectors].clone().baddbmm_(readout.mT, h.relu_()))
+        scores = torch.cat(parts, 2).unflatten(2, (n_sets, size)).movedim(1, 3)
         return scores if mask is None else scores.where(mask[..., None], -torch.inf)
 
-    def _scores(self, rows: Inputs, place: tuple[int, int, int]) -> Tensor:
-        """From (M or 1, B, N, columns) to (M, B, N, D)."""
-        (table, first_number, first_category), n_members = place, len(self.weight)
-        numbers, codes = (part.flatten(1, 2) for part in rows)
-        weight = self.weight[:, first_number : first_number + numbers.shape[2]]
-        if len(numbers) == 1:  # one wide product reads the elements once for all members
-            h = (numbers[0] @ weight.transpose(0, 1).flatten(1)).unflatten(1, (n_members, -1))
-            h = h.transpose(0, 1) + self.bias[:, table, None]
-        else:
-            h = torch.baddbmm(self.bias[:, table, None], numbers, weight)
-        members = torch.arange(n_members, device=h.device)[:, None]
-        for column, own in enumerate(codes.unbind(2), first_category):
-            known = own.where(own < self.embeddings.shape[2], 0)  # rarer levels count as unknown
-            h = h + self.embeddings[:, column][members, known]
-        n_detectors = self.readout.shape[2]
-        scores = torch.baddbmm(h[..., :n_detectors], h[..., n_detectors:].relu(), self.readout)
-        return scores.unflatten(1, rows.numbers.shape[1:3])
+    def _layer(self, rows: Inputs, place: tuple[int, int, int]) -> tuple[Tensor, Tensor, Tensor]:
+        """One table's weight, bias, and (M, its categories * levels, W) embeddings."""
+        table, number, category = place
+        return (
+            self.weight[:, number : number + rows.numbers.shape[2]],
+            self.bias[:, table],
+            self.embeddings[:, category : category + rows.codes.shape[2]].flatten(1, 2),
+        )
+
+    def _known(self, codes: Tensor) -> Tensor:
+        return codes.where(codes < self.embeddings.shape[2], 0)  # rarer levels count as unknown
+
+    def _firsts(self, codes: Tensor) -> Tensor:
+        return torch.arange(codes.shape[-1], device=codes.device) * self.embeddings.shape[2]
 
 
 def _tables(chunk: Chunk) -> Iterator[tuple[Inputs, Tensor | None, tuple[int, int, int]]]:

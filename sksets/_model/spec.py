@@ -9,6 +9,8 @@ _LINEAR_SIZES = 8.0
 # A larger embedding table would dominate the optimizer's time, so it is stored narrower.
 _MAX_TABLE_ENTRIES, _MIN_TABLE_WIDTH = 2**20, 8
 _PAPER_CATEGORY_WIDTH = 16
+# More statistics than this are scaled down, or the networks would learn them before the elements.
+_UNSCALED_STATISTICS = 64
 
 
 class InputShape(NamedTuple):
@@ -25,10 +27,19 @@ class Constants(NamedTuple):
     max_table_entries: int
     min_table_width: int
     paper_category_width: int
+    unscaled_statistics: int | None
+    shares_tables: bool  # whether category columns share embedding tables
 
     @classmethod
     def default(cls) -> "Constants":
-        return cls(_LINEAR_SIZES, _MAX_TABLE_ENTRIES, _MIN_TABLE_WIDTH, _PAPER_CATEGORY_WIDTH)
+        return cls(
+            _LINEAR_SIZES,
+            _MAX_TABLE_ENTRIES,
+            _MIN_TABLE_WIDTH,
+            _PAPER_CATEGORY_WIDTH,
+            _UNSCALED_STATISTICS,
+            True,
+        )
 
 
 @dataclass(frozen=True)

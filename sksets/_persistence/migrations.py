@@ -116,7 +116,18 @@ def _encoding_from_1(old: State, columns: list[State]) -> State:
     }
 
 
-_MIGRATIONS: list[Callable[[State], State]] = [_from_1]
+def _from_2(state: State) -> State:
+    model = state["model"]
+    if model is None:
+        return state
+    constants = model["spec"]["constants"] | {"unscaled_statistics": None, "shares_tables": False}
+    spec = model["spec"] | {"constants": constants}
+    unknown = {"size_range": None}
+    encoding = model["encoding"] | (unknown if model["encoding"]["kind"] == "sets" else {})
+    return state | {"model": model | unknown | {"spec": spec, "encoding": encoding}}
+
+
+_MIGRATIONS: list[Callable[[State], State]] = [_from_1, _from_2]
 FORMAT_VERSION = len(_MIGRATIONS) + 1
 
 

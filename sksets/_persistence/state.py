@@ -49,6 +49,7 @@ def model_state(model: FittedModel) -> dict[str, Any]:
         "recipe": dict(model.recipe),
         "seed": model.seed,
         "path_weights": dict(model.path_weights),
+        "size_range": model.size_range,
         "history": plain_history(model.history),
     }
 
@@ -73,6 +74,7 @@ def model_from_state(state: dict[str, Any], device: torch.device) -> FittedModel
             state["seed"],
             state["history"],
             state["path_weights"],
+            state["size_range"],
         )
 
 

@@ -9,7 +9,6 @@ import torch
 from sksets._model import NetworkSpec
 
 MAX_FULL_ATTENTION_SIZE = 32_768
-_MAX_SETS_PER_BUCKET = 4096  # CUDA's attention takes under 65,536, counting each member's copy
 # Each table of a bucket takes its own operations, and smaller sets seldom save padding in all.
 _OVERHEAD_PER_TABLE = 4
 
@@ -22,7 +21,7 @@ class Limits(NamedTuple):
     micro_batch: int  # the most that one backward pass holds
     chunk: int | None  # a set larger than this is processed in chunks
     inducing_points: int  # a set takes at least this much room
-    few_shapes: bool  # bfloat16 on the CPU compiles kernels for each shape, so shapes are rounded
+    few_shapes: bool  # rounds the shapes, as CPU bfloat16 and CUDA graphs compile for each one
 
     @classmethod
     def choose(cls, spec: NetworkSpec, device: torch.device, bfloat16: bool) -> "Limits":
@@ -59,9 +58,7 @@ def cut_into_buckets(counts: np.ndarray, limits: Limits, largest: int) -> list[B
         if savings[best] > limits.bucket_overhead:
             pending += [(start + best + 1, stop), (start, start + best + 1)]
             continue
-        most = min(
-            max(1, limits.bucket // (longest + limits.inducing_points)), _MAX_SETS_PER_BUCKET
-        )
+        most = max(1, limits.bucket // (longest + limits.inducing_points))
         n_buckets = -(-(stop - start) // most)
         edges = [start + (stop - start) * k // n_buckets for k in range(n_buckets + 1)]
         buckets += [

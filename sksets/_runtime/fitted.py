@@ -32,6 +32,7 @@ class FittedModel:
     seed: int
     history: list[Any]
     path_weights: dict[str, float] = field(default_factory=dict)
+    size_range: list[int] | None = None  # the least and the most elements of a training set
     _converted: tuple[Any, SetModel] | None = field(default=None, init=False, repr=False)
 
     @property
@@ -97,7 +98,8 @@ class FittedModel:
         for rows, part in self._run(sets, device, precision, method):
             found = part.cpu().numpy()
             if not len(values):
-                values = np.empty((len(sets), found.shape[1]), found.dtype)
+                is_wide = precision == "auto" and not sets.is_single_precision
+                values = np.empty((len(sets), found.shape[1]), float if is_wide else found.dtype)
             values[rows] = found
         if not np.isfinite(values).all():
             raise ValueError(
@@ -112,7 +114,9 @@ class FittedModel:
         """Yield the positions of some sets, and the method's result for them."""
         sizes = self.encoding.sizes(sets).sum(0)
         check_full_attention(self.module.spec.block, self.module.spec.num_blocks, sizes)
-        double = precision == "auto" and not sets.is_single_precision
+        # Most GPUs are slow in float64, but scikit-learn's conventions for flat tables need it.
+        is_double = not sets.is_single_precision
+        double = precision == "auto" and is_double and (device.type == "cpu" or sets.flat)
         module = self._module_for(device, double)
         bfloat16 = precision == "bfloat16"
         limits = Limits.choose(module.spec, device, bfloat16)

@@ -53,7 +53,8 @@ def send(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
     """Put values on the device without making the host wait."""
     tensor = torch.from_numpy(values) if isinstance(values, np.ndarray) else values
     if device.type == "cuda" and tensor.device.type == "cpu":
-        return tensor.pin_memory().to(device, non_blocking=True)
+        with torch.cuda.device(device):  # a new thread would pin through the first GPU
+            return tensor.pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
 
 

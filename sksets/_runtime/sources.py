@@ -1,7 +1,7 @@
 """Gathering padded batches from flat, encoded sets."""
 
 from collections.abc import Iterator
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -14,12 +14,14 @@ from sksets._runtime.buckets import Limits, cut_into_buckets
 from sksets._runtime.hardware import fits_on, send
 
 # Larger data is encoded again for every batch. Mapped data may be larger than memory.
+_CPU = torch.device("cpu")
 _MAX_RESIDENT_BYTES = 2**32
 _MAX_RESIDENT_BYTES_IF_MAPPED = 2**28
 
 
 class Source(Protocol):
     sizes: np.ndarray  # how many rows of each set the networks read
+    is_at_hand: bool  # whether a batch needs no more than a gather on the device
 
     def batch(
         self, rows: np.ndarray, cap: int | None = None, rng: np.random.Generator | None = None
@@ -35,17 +37,28 @@ def make_source(sets: Store, encoding: Encoding, limits: Limits, device: torch.d
     n_bytes = 4 * len(sets) * encoding.n_statistics
     for n_rows, (width, n_levels) in zip([*sizes.sum(1), len(sets)], encoding.shapes, strict=True):
         n_bytes += int(n_rows) * ((2 if is_half else 4) * width + 4 * len(n_levels))
-    if n_bytes > (_MAX_RESIDENT_BYTES_IF_MAPPED if sets.folder else _MAX_RESIDENT_BYTES):
+    fits_host = n_bytes <= (_MAX_RESIDENT_BYTES_IF_MAPPED if sets.folder else _MAX_RESIDENT_BYTES)
+    move = device.type != "cpu" and fits_on(device, n_bytes)
+    if not (fits_host or move):
         return StreamedSource(sets, encoding, limits, device)
-    encoded = _encode_in_half(sets, encoding) if is_half else encoding.encode(sets, np.float32)
-    return ResidentSource(encoded, sizes, limits, device, fits_on(device, n_bytes))
+    if fits_host and not is_half:
+        encoded = encoding.encode(sets, np.float32)
+    else:  # half-precision input stays so once it is encoded. Only batches are ever wider
+        dtype, home = torch.float16 if is_half else torch.float32, device if move else _CPU
+        encoded = _encode_onto(sets, encoding, dtype, home)
+    return ResidentSource(encoded, sizes, limits, device, move)
 
 
-def _encode_in_half(sets: Store, encoding: Encoding) -> Encoded:
-    """Half-precision input stays so once it is encoded. Only batches are ever wider."""
-    lengths = np.maximum(encoding.sizes(sets), 1).sum(1)
-    tables = [
-        EncodedTable(np.empty((n, width), np.float16), np.empty((n, len(n_levels)), np.int32))
+def _encode_onto(
+    sets: Store, encoding: Encoding, dtype: torch.dtype, device: torch.device
+) -> Encoded:
+    """Elements go to tensors on the device a batch at a time, so no other whole copy exists."""
+    lengths = np.maximum(encoding.sizes(sets), 1).sum(1).tolist()
+    tables: list[Any] = [
+        Inputs(
+            torch.empty(n, width, dtype=dtype, device=device),
+            torch.empty(n, len(n_levels), dtype=torch.int32, device=device),
+        )
         for n, (width, n_levels) in zip(lengths, encoding.shapes, strict=False)
     ]
     done, per_set = [0] * len(tables), []
@@ -53,7 +66,8 @@ def _encode_in_half(sets: Store, encoding: Encoding) -> Encoded:
         encoded = encoding.encode(batch, np.float32)
         for j, part in enumerate(encoded.tables):
             rows = slice(done[j], done[j] + len(part.numbers))
-            (tables[j].numbers[rows], tables[j].codes[rows]), done[j] = part, rows.stop
+            tables[j].numbers[rows], tables[j].codes[rows] = map(torch.from_numpy, part)
+            done[j] = rows.stop
         per_set.append(encoded._replace(tables=[]))
     return _joined(per_set)._replace(tables=tables)
 
@@ -71,17 +85,17 @@ class ResidentSource:
         stored_cap: int | None = None,
     ):
         self.sizes, self.limits, self.device = sizes.sum(0), limits, device
-        self.home = device if move else torch.device("cpu")
+        self.home = device if move else _CPU
+        self.is_at_hand = self.home == device
         self.counts = np.clip(sizes, 1, stored_cap)  # the elements present in `encoded`
         self.largest = int(self.counts.max())
         self.starts = self.counts.cumsum(1) - self.counts
         *self.tables, self.features = (
-            Inputs(*(torch.from_numpy(array).to(self.home) for array in table))
+            Inputs(*(torch.as_tensor(array, device=self.home) for array in table))
             for table in (*encoded.tables, encoded.features)
         )
         self.set_statistics, self.set_sizes = (
-            torch.from_numpy(array).to(self.home)
-            for array in (encoded.statistics, self.sizes.astype(encoded.statistics.dtype))
+            torch.from_numpy(array).to(self.home) for array in (encoded.statistics, encoded.sizes)
         )
 
     def batch(
@@ -104,7 +118,7 @@ class ResidentSource:
         return SetBatch(buckets, sizes, statistics)
 
     def statistics(self, rows: np.ndarray) -> Tensor:
-        return self.set_statistics.cpu()[rows]
+        return self.set_statistics[send(rows, self.home)].cpu()
 
     def _pad(
         self, table: int, rows: np.ndarray, width: int, rng: np.random.Generator | None
@@ -112,8 +126,7 @@ class ResidentSource:
         counts = self.counts[table, rows]
         index = np.minimum(np.arange(width), counts[:, None] - 1)
         if rng is not None:
-            for row in np.flatnonzero(counts > width):
-                index[row] = _sample(counts[row], width, rng)
+            index[counts > width] = _sample(counts[counts > width], width, rng)
         index += self.starts[table, rows, None]
         numbers, codes = self._gather(list(self.tables[table]), index)
         return Inputs(numbers.to(self.set_sizes.dtype), codes)
@@ -126,6 +139,8 @@ class ResidentSource:
 
 class StreamedSource:
     """Sets that are read and encoded one batch at a time."""
+
+    is_at_hand = False
 
     def __init__(self, sets: Store, encoding: Encoding, limits: Limits, device: torch.device):
         self.sets, self.encoding, self.limits, self.device = sets, encoding, limits, device
@@ -152,8 +167,15 @@ class StreamedSource:
             yield self.encoding.encode(batch, np.float32), self.encoding.sizes(batch)
 
 
-def _sample(size: int, cap: int, rng: np.random.Generator) -> np.ndarray:
-    return rng.choice(size, cap, replace=False, shuffle=False) if size > cap else np.arange(size)
+def _sample(sizes: np.ndarray, cap: int, rng: np.random.Generator) -> np.ndarray:
+    """(n_sets, cap) distinct places in each set, which all have the same chance.
+
+    A set is turned by a random offset and cut into `cap` runs, and each run gives one place.
+    """
+    sizes, draws = sizes[:, None], rng.random((len(sizes), cap + 1))
+    edges = np.arange(cap + 1) * sizes // cap
+    places = edges[:, :-1] + (draws[:, 1:] * np.diff(edges)).astype(int)
+    return (places + (draws[:, :1] * sizes).astype(int)) % sizes
 
 
 def _sampled(
@@ -163,16 +185,17 @@ def _sampled(
         return encoded
     tables = []
     for table, counts in zip(encoded.tables, np.maximum(sizes, 1), strict=True):
-        pairs = zip(counts.cumsum() - counts, counts, strict=True)
-        kept = np.concatenate([start + _sample(count, cap, rng) for start, count in pairs])
+        places = np.tile(np.arange(cap), (len(counts), 1))
+        places[counts > cap] = _sample(counts[counts > cap], cap, rng)
+        kept = (places + (counts.cumsum() - counts)[:, None])[places < counts[:, None]]
         tables.append(EncodedTable(*(array[kept] for array in table)))
     return encoded._replace(tables=tables)
 
 
 def _joined(parts: list[Encoded]) -> Encoded:
-    tables, features, statistics = zip(*parts, strict=True)
+    tables, features, statistics, sizes = zip(*parts, strict=True)
     joined = [join_tables(same) for same in zip(*tables, strict=True)]
-    return Encoded(joined, join_tables(features), np.concatenate(statistics))
+    return Encoded(joined, join_tables(features), np.concatenate(statistics), np.concatenate(sizes))
 
 
 def _chunks(whole: Chunk, limit: int | None) -> list[Chunk]:

@@ -1,22 +1,31 @@
 """Training a model. The only part of the package that imports skorch."""
 
+from sksets._training.budget import Hardware
 from sksets._training.distributed import ProcessGroup, join_process_group
 from sksets._training.examples import Examples, canonical_order
 from sksets._training.net import SetNet, as_history, build_net
 from sksets._training.recipe import Facts, Recipe, network_spec, resolve_recipe
+from sksets._training.sizes import with_sizes_limited, with_true_sizes
+from sksets._training.stopping import choose_patience
+from sksets._training.time_limit import TimeLimit
 from sksets._training.trainer import Trainer
 
 __all__ = [
     "Examples",
     "Facts",
+    "Hardware",
     "ProcessGroup",
     "Recipe",
     "SetNet",
+    "TimeLimit",
     "Trainer",
     "as_history",
     "build_net",
     "canonical_order",
+    "choose_patience",
     "join_process_group",
     "network_spec",
     "resolve_recipe",
+    "with_sizes_limited",
+    "with_true_sizes",
 ]

@@ -1,6 +1,7 @@
 """The dataset and the iterator that the skorch net reads."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,9 @@ class TrainingBatches:
         return -(-len(self.dataset) // self.batch_size)
 
     def __iter__(self) -> Iterator[tuple[SetBatch, Tensor]]:
+        return self._draw() if self.dataset.source.is_at_hand else _prefetched(self._draw())
+
+    def _draw(self) -> Iterator[tuple[SetBatch, Tensor]]:
         dataset, processes = self.dataset, self.processes
         order = np.random.default_rng([self.seed, self.epoch]).permutation(len(dataset))
         rng = np.random.default_rng([self.seed, self.epoch, processes.rank + 1])
@@ -89,16 +93,35 @@ class TrainingBatches:
 
 
 class EvaluationBatches:
-    """Every set once, with all its elements, in ascending `order` of size."""
+    """Every set once, in the given `order`, with all its elements or the same `cap` of them.
 
-    def __init__(self, dataset: SetDataset):
-        self.dataset = dataset
-        self.order = dataset.sizes.argsort(kind="stable")
+    With `by_member`, a batch holds the sets of one member, where each set weighs in only one.
+    """
+
+    def __init__(self, dataset: SetDataset, cap: int | None = None, by_member: bool = False):
+        self.dataset, self.cap = dataset, cap
+        self.by_member = by_member and bool(((dataset.weights > 0).sum(0) == 1).all())
+        self.members = dataset.weights.argmax(0) * self.by_member
+        self.order = np.lexsort((dataset.sizes, self.members))
         filled = np.maximum(dataset.sizes[self.order], 1).cumsum() // _EVALUATION_ELEMENTS
-        self.parts = np.split(self.order, np.flatnonzero(np.diff(filled)) + 1)
+        ends = np.flatnonzero(np.diff(filled) | np.diff(self.members[self.order]))
+        self.parts = np.split(self.order, ends + 1)
 
     def __len__(self) -> int:
         return len(self.parts)
 
     def __iter__(self) -> Iterator[tuple[SetBatch, Tensor]]:
-        return map(self.dataset.batch, self.parts)
+        rng = np.random.default_rng(0) if self.cap else None
+        for positions in self.parts:
+            batch, y = self.dataset.batch(positions, self.cap, rng)
+            batch.member = int(self.members[positions[0]]) if self.by_member else None
+            yield batch, y
+
+
+def _prefetched(batches: Iterator[Any]) -> Iterator[Any]:
+    """Another thread reads and encodes the next batch while this one trains."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = reader.submit(next, batches, None)
+            yield batch

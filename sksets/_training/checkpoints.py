@@ -23,11 +23,13 @@ class Checkpoint(Callback):
     def on_epoch_end(self, net: SetNet, **kwargs: Any) -> None:
         if net.run_ is None or net.run_.processes.rank:
             return
+        average = net.run_.average
         state = {
             "weights": net.module_.state_dict(),
             "optimizer": net.optimizer_.state_dict(),
             "history": plain_history(net.history),
             "best": None if self.best is None else self.best.state_,
+            "average": average and {"kept": average.kept, "progress": average.progress},
         }
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(self.path) as file:
@@ -43,6 +45,9 @@ class Checkpoint(Callback):
         net.history = History(state["history"])
         if self.best is not None:
             self.best.state_ = state["best"]
+        if net.run_.average is not None:
+            net.run_.average.kept = [lead.to(net.device) for lead in state["average"]["kept"]]
+            net.run_.average.progress = state["average"]["progress"]
 
     def _read(self) -> dict[str, Any] | None:
         try:

@@ -4,12 +4,15 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from sksets._encoding import Tails
 from sksets._model import Focus, KernelPath, Objective, manhattan, squared_euclidean
 from sksets._training.blending import fit_blend
 
 _MAX_ANCHORS = 1500  # solving is cubic in these, and 2,500 scored no better
+_FOCUS_ANCHORS = 500  # the focused kernel is solved anew for each fold and penalty
+_TUNING_ANCHORS = 500  # that choose the penalty, by an eigendecomposition
 _MAX_ANCHOR_ENTRIES = 2**21
 _PENALTIES = [10 ** (step / 2) for step in range(-6, 7)]  # times the kernel's variance
 _FOCUS_SIZE, _FOCUS_FOLDS = 64, 5
@@ -40,12 +43,12 @@ def fit_kernel_path(
     kernels = [
         _fit_kernel(manhattan(statistics, anchors), 1.0, target, weights),
         _fit_kernel(squared_euclidean(statistics, anchors), 0.5, target, weights),
-        _fit_focused_kernel(focus, statistics, n_anchors, target, weights),
+        _fit_focused_kernel(focus, statistics, min(n_anchors, _FOCUS_ANCHORS), target, weights),
     ]
     parts = torch.stack([linear_left_out, *(kernel.left_out for kernel in kernels)])
     blend = fit_blend(objective, parts, y, weights)
 
-    coefficients = torch.stack([kernel.coefficients for kernel in kernels])
+    coefficients = pad_sequence([kernel.coefficients for kernel in kernels], batch_first=True)
     path.widths = torch.stack([kernel.width for kernel in kernels])
     path.linear = linear * blend.weights[0]
     path.coefficients = coefficients * blend.weights[1:, None, None]
@@ -63,7 +66,7 @@ def _fit_linear(features: Tensor, target: Tensor, weights: Tensor) -> tuple[Tens
         values, right = torch.linalg.eigh(design.T @ design)
         kept = values > 1e-12 * values[-1]
         values, vectors = values[kept], design @ (right[:, kept] / values[kept].sqrt())
-    dual, left_out = _best_ridge(values, vectors, target, roots, 1.0)
+    dual, left_out, _ = _best_ridge(values, vectors, target, roots, 1.0)
     coefficients = design.T @ dual
     return coefficients[:-1] * unit, coefficients[-1], left_out
 
@@ -82,8 +85,14 @@ def _fit_kernel(
     n_anchors = similarity.shape[1]
     gram, roots = similarity[:n_anchors], weights[:n_anchors, None].sqrt()
     variance = max(float(gram.diagonal().mean() - gram.mean()), 1e-6)
-    values, vectors = torch.linalg.eigh(gram * roots * roots.T)
-    dual, left_out = _best_ridge(values, vectors, target[:n_anchors], roots, variance)
+    system, few = gram * roots * roots.T, slice(min(n_anchors, _TUNING_ANCHORS))
+    values, vectors = torch.linalg.eigh(system[few, few])
+    dual, left_out, penalty = _best_ridge(values, vectors, target[few], roots[few], variance)
+    if n_anchors > _TUNING_ANCHORS:
+        system.diagonal().add_(penalty)
+        inverse = torch.cholesky_inverse(torch.linalg.cholesky(system))
+        dual = inverse @ (target[:n_anchors] * roots)
+        left_out = target[:n_anchors] - dual / (inverse.diagonal()[:, None] * roots)
     coefficients = dual * roots
     return _Kernel(
         width, coefficients, torch.cat([left_out, similarity[n_anchors:] @ coefficients])
@@ -128,8 +137,8 @@ def _fit_focused_kernel(
 
 def _best_ridge(
     values: Tensor, vectors: Tensor, target: Tensor, roots: Tensor, variance: float
-) -> tuple[Tensor, Tensor]:
-    """Dual coefficients and left-out predictions, from a weighted Gram matrix's eigenpairs."""
+) -> tuple[Tensor, Tensor, float]:
+    """Dual coefficients, left-out predictions and the penalty, from a Gram matrix's eigenpairs."""
     values, weighted = values.clamp(min=0), target * roots
     projected, squares = vectors.T @ weighted, vectors.square()
 
@@ -138,6 +147,7 @@ def _best_ridge(
         residuals = weighted - vectors @ (kept[:, None] * projected)
         return residuals / penalty, residuals / (1 - squares @ kept).clamp(min=1e-12)[:, None]
 
-    solutions = (solve(penalty * variance) for penalty in _PENALTIES)
-    dual, errors = min(solutions, key=lambda solution: float(solution[1].square().sum()))
-    return dual, target - errors / roots
+    penalties = [penalty * variance for penalty in _PENALTIES]
+    penalty = min(penalties, key=lambda penalty: float(solve(penalty)[1].square().sum()))
+    dual, errors = solve(penalty)
+    return dual, target - errors / roots, penalty

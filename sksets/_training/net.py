@@ -12,17 +12,19 @@ import torch
 from skorch.callbacks import Callback, EarlyStopping, EpochTimer, LRScheduler, PrintLog
 from skorch.history import History
 from skorch.utils import TeeGenerator
-from torch import Tensor, nn
+from torch import Tensor
 
 from sksets._attention import mixed_precision
 from sksets._data import read_for_predict
 from sksets._model import Classes, Labels, SetBatch
 from sksets._runtime import FittedModel, Limits
+from sksets._training.averaging import WeightAverage
 from sksets._training.batches import EvaluationBatches, SetDataset, TrainingBatches
-from sksets._training.distributed import ALONE, ProcessGroup, gradient_sync
-from sksets._training.optimizer import MuonAdamW, parameter_groups, schedule
+from sksets._training.distributed import ALONE, ProcessGroup
+from sksets._training.optimizer import MuonAdamW, clip_gradients, parameter_groups, schedule
 
 _MAX_GRADIENT_NORM = 1.0
+_BUCKETS_PER_PASS = 3  # a forward pass has the overhead of this many buckets
 _STEADY_LR_SHARE = 0.3  # partial_fit cannot know when training ends, so its rate cannot fall
 
 
@@ -34,14 +36,17 @@ class StopTraining(Exception):
 class Run:
     """What holds for one call of fit or partial_fit."""
 
-    module: nn.Module  # the net's, perhaps wrapped for several processes
     limits: Limits
     seed: int = 0
     first_epoch: int = 0
     scheduled: bool = True
     max_set_size: int | None = None
     bfloat16: bool = False
+    cuda_graphs: bool = False
     processes: ProcessGroup = ALONE
+    average: WeightAverage | None = None
+    clock: Callable[[], float] | None = None  # the share of the networks' time that has passed
+    time_used: float = 0.0  # its last reading, which all ranks share
     # The last validation pass: outputs of the members that held each set out, targets, weights.
     validated: list[Tensor] = field(default_factory=list)
 
@@ -87,7 +92,7 @@ class SetNet(skorch.NeuralNet):
     def get_iterator(self, dataset: SetDataset, training: bool = False) -> Any:
         run = self.run_
         if not training or run is None:
-            return EvaluationBatches(dataset)
+            return self._evaluation_batches(dataset, sampled=True)
         return TrainingBatches(
             dataset,
             self.batch_size,
@@ -107,9 +112,9 @@ class SetNet(skorch.NeuralNet):
         return self
 
     def notify(self, method_name: str, **cb_kwargs: Any) -> None:
-        """Give every callback its turn, then stop if skorch's EarlyStopping asked for it."""
+        """Give every callback its turn, then stop if one asked for it or the time is up."""
         getattr(self, method_name)(self, **cb_kwargs)
-        stop = False
+        stop = method_name == "on_epoch_end" and self.current_run().time_used >= 1
         for _, callback in self.callbacks_:
             try:
                 getattr(callback, method_name)(self, **cb_kwargs)
@@ -132,11 +137,16 @@ class SetNet(skorch.NeuralNet):
         listened = self._listens_to("on_batch_end")
         scheduled = training and not self.has_scheduler()
         losses, masses, validated = [], [], []
+        average = run.average if scheduled else None
+        if average is not None:
+            average.begin_epoch()
         for position, batch in enumerate(iterator):
             if scheduled:
-                self._set_lr((position + 0.5) / len(iterator))
+                self._set_lr(progress := self._progress((position + 0.5) / len(iterator)))
             self.notify("on_batch_begin", batch=batch, training=training)
             step = step_fn(batch)
+            if average is not None:
+                average.update(progress)
             sets, y = batch
             losses.append(step["loss"])
             masses.append(len(sets))
@@ -146,6 +156,12 @@ class SetNet(skorch.NeuralNet):
             if listened:
                 self.history.record_batch(f"{prefix}_loss", step["loss"].item())
                 self.notify("on_batch_end", batch=batch, training=training, **step)
+            if training and run.clock is not None:
+                run.time_used = run.processes.broadcast(run.clock())
+                if run.time_used >= 1:
+                    break
+        if average is not None:
+            average.end_epoch()
         if not training:
             run.validated = [torch.cat(parts) for parts in zip(*validated, strict=True)]
         self._record_epoch(prefix, torch.stack(losses).tolist(), masses)
@@ -153,22 +169,22 @@ class SetNet(skorch.NeuralNet):
     def train_step(self, batch: tuple[SetBatch, Tensor], **_: Any) -> dict[str, Tensor]:
         run, (sets, y) = self.current_run(), batch
         self.optimizer_.zero_grad()
-        micro_batches = list(sets.micro_batches(run.limits.micro_batch))
         losses, outputs = [], []
-        for rows, part in micro_batches:
-            with gradient_sync(run.module, part is micro_batches[-1][1]):
-                members = self.infer(part)
-                loss = self.get_loss(members, y[rows], part) * (len(part) / len(sets))
-                (loss * sets.share).backward()
-            losses.append(loss.detach())
+        for rows, part in sets.micro_batches(run.limits.micro_batch):
+            members = self.infer(part)
+            loss = self.get_loss(members, y[rows], part)
+            loss.backward(torch.full_like(loss, sets.share * len(part) / len(sets)))
+            losses.append(loss.detach() if part is sets else loss.detach() * len(part) / len(sets))
             outputs.append(members.detach().mean(0))
+        parameters = [p for group in self.optimizer_.param_groups for p in group["params"]]
+        run.processes.average_gradients(parameters)
         if self._listens_to("on_grad_computed"):
             named = TeeGenerator(self.get_all_learnable_params())
             self.notify("on_grad_computed", named_parameters=named, batch=batch, training=True)
-        parameters = [p for group in self.optimizer_.param_groups for p in group["params"]]
-        nn.utils.clip_grad_norm_(parameters, _MAX_GRADIENT_NORM)
+        clip_gradients(parameters, _MAX_GRADIENT_NORM)
         self.optimizer_.step()
-        return {"loss": torch.stack(losses).sum(), "y_pred": torch.cat(outputs)}
+        y_pred = torch.cat(outputs) if outputs[1:] else outputs[0]
+        return {"loss": sum(losses[1:], losses[0]), "y_pred": y_pred}
 
     @torch.no_grad()
     def validation_step(self, batch: tuple[SetBatch, Tensor], **_: Any) -> dict[str, Tensor]:
@@ -180,8 +196,10 @@ class SetNet(skorch.NeuralNet):
 
     def infer(self, x: SetBatch, **_: Any) -> Tensor:
         run = self.current_run()
+        if run.cuda_graphs:  # whose outputs the next pass may overwrite
+            torch.compiler.cudagraph_mark_step_begin()
         with mixed_precision(x.sizes.device, run.bfloat16):
-            return (run.module if x.training else self.module_)(x)
+            return self.module_(x)
 
     def get_loss(
         self, y_pred: Tensor, y_true: Tensor, X: Any = None, training: bool = False
@@ -195,7 +213,7 @@ class SetNet(skorch.NeuralNet):
             sets = read_for_predict(X, self.model_.schema, owner="the estimator")
             yield self.model_.outputs(sets, self.model_.device, "auto").to(device)
             return
-        batches = EvaluationBatches(X)
+        batches = self._evaluation_batches(X, sampled=False)
         with torch.no_grad():
             if self.run_ is None:
                 outputs = torch.cat([self.module_.predict(sets) for sets, _ in batches])
@@ -223,6 +241,15 @@ class SetNet(skorch.NeuralNet):
             )
         return self.run_
 
+    def _evaluation_batches(self, dataset: SetDataset, sampled: bool) -> EvaluationBatches:
+        run = self.run_
+        if run is None:
+            return EvaluationBatches(dataset)
+        # A pass per member spares the others' work, but pays for its operations again.
+        elements = np.clip(dataset.sizes, 1, run.max_set_size if sampled else None).sum()
+        by_member = elements > _BUCKETS_PER_PASS * run.limits.bucket_overhead * len(dataset.weights)
+        return EvaluationBatches(dataset, run.max_set_size if sampled else None, by_member)
+
     def _classifies(self) -> bool:
         return isinstance(self.criterion, Classes | Labels)
 
@@ -230,12 +257,15 @@ class SetNet(skorch.NeuralNet):
         idle = getattr(Callback, hook)
         return any(getattr(type(c), hook, None) is not idle for _, c in self.callbacks_)
 
-    def _set_lr(self, epoch_progress: float) -> None:
-        run, share = self.current_run(), _STEADY_LR_SHARE
-        if run.scheduled:
-            # A callback may have loaded a longer history, from which the schedule starts over.
-            done = (len(self.history) - 1 - run.first_epoch) % self.max_epochs
-            share = schedule((done + epoch_progress) / self.max_epochs)
+    def _progress(self, within_epoch: float) -> float:
+        """How far the schedule has come, by the epochs or the clock, whichever is further."""
+        run = self.current_run()
+        # A callback may have loaded a longer history, from which the schedule starts over.
+        done = (len(self.history) - 1 - run.first_epoch) % self.max_epochs
+        return max((done + within_epoch) / self.max_epochs, run.time_used)
+
+    def _set_lr(self, progress: float) -> None:
+        share = schedule(progress) if self.current_run().scheduled else _STEADY_LR_SHARE
         for group in self.optimizer_.param_groups:
             group["lr"] = self.lr * share
 

@@ -8,14 +8,14 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 from sksets._model import HiddenLinear
-from sksets._runtime import has_fast_bfloat16
 
 _WARM_UP = 0.1
 # Coefficients of Muon's quintic iteration, which drives every singular value towards 1.
 _QUINTIC = (3.4445, -4.7750, 2.0315)
-_ITERATIONS = 5
+_ITERATIONS = 3
 _MOMENTUM = 0.95
-_ADAM_UPDATE_SIZE = 0.2  # lets both rules share one learning rate
+_MIN_NORM = 1e-18  # of a Gram matrix. The squares of smaller entries underflow
+_UPDATE_SIZE = 0.4  # of an entry, per unit of the learning rate. Adam's is about 0.2
 
 
 def schedule(progress: float) -> float:
@@ -71,31 +71,62 @@ class MuonAdamW(torch.optim.Optimizer):
         )
 
     def _muon(self, parameters: list[Any], group: dict[str, Any]) -> None:
-        by_shape: dict[tuple[int, ...], list[tuple[Tensor, Tensor]]] = {}
         for parameter in parameters:
-            state = self.state[parameter]
-            if not state:
-                state["mean"] = torch.zeros_like(parameter)
-            direction = parameter.grad.lerp(
-                state["mean"].lerp_(parameter.grad, 1 - _MOMENTUM), _MOMENTUM
-            )
-            # Lying every matrix on its long side lets more of them share one batched product.
-            tall = parameter.shape[1] > parameter.shape[2]
-            pair = (parameter.mT, direction.mT) if tall else (parameter, direction)
-            by_shape.setdefault(pair[0].shape, []).append(pair)
-        for shape, pairs in by_shape.items():
-            updates = _orthogonalised(torch.cat([direction for _, direction in pairs]))
-            step = group["lr"] * _ADAM_UPDATE_SIZE * shape[2] ** 0.5
-            for (weight, _), update in zip(pairs, updates.split(shape[0]), strict=True):
-                weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update, alpha=step)
+            if not self.state[parameter]:
+                self.state[parameter]["mean"] = torch.zeros_like(parameter)
+        means = [self.state[parameter]["mean"] for parameter in parameters]
+        gradients = [parameter.grad for parameter in parameters]
+        torch._foreach_lerp_(means, gradients, 1 - _MOMENTUM)
+        directions = torch._foreach_lerp(gradients, means, _MOMENTUM)
+        by_shape: dict[tuple[int, ...], list[tuple[Tensor, Tensor]]] = {}
+        for parameter, direction in zip(parameters, directions, strict=True):
+            by_shape.setdefault(parameter.shape, []).append((parameter, direction))
+        stacks = [torch.cat([direction for _, direction in pairs]) for pairs in by_shape.values()]
+        weights, updates = list[Tensor](), list[Tensor]()
+        for pairs, stack in zip(by_shape.values(), _orthogonalised(stacks), strict=True):
+            weights += [weight for weight, _ in pairs]
+            updates += stack.chunk(len(pairs))
+        torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+        torch._foreach_add_(weights, updates, alpha=-group["lr"] * _UPDATE_SIZE)
 
 
-def _orthogonalised(matrices: Tensor) -> Tensor:
-    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
-    if has_fast_bfloat16(x.device):
-        x = x.bfloat16()
+def clip_gradients(parameters: list[Tensor], max_norm: float) -> None:
+    """`clip_grad_norm_`, in as few operations on every device."""
+    gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
+    if gradients:
+        norm = torch.stack(torch._foreach_norm(gradients)).norm()
+        torch._foreach_div_(gradients, (norm / max_norm).clamp(min=1))
+
+
+def _orthogonalised(stacks: list[Tensor]) -> list[Tensor]:
+    """Stacks of matrices with their singular values evened out, and entries of about unit size.
+
+    The iteration runs on the Gram matrices of the short sides, so that stacks of different shapes
+    share its products.
+    """
+    is_tall = [stack.shape[1] > stack.shape[2] for stack in stacks]
+    grams = [x.mT @ x if tall else x @ x.mT for x, tall in zip(stacks, is_tall, strict=True)]
+    updates = list(stacks)
+    for side in {gram.shape[1] for gram in grams}:
+        alike = [j for j, gram in enumerate(grams) if gram.shape[1] == side]
+        roots = _inverse_roots(torch.cat([grams[j] for j in alike]))
+        for j, root in zip(alike, roots.split([len(grams[j]) for j in alike]), strict=True):
+            x = stacks[j]
+            factors = (x, root) if is_tall[j] else (root, x)
+            updates[j] = torch.baddbmm(x, *factors, beta=0, alpha=max(x.shape[1:]) ** 0.5)
+    return updates
+
+
+def _inverse_roots(grams: Tensor) -> Tensor:
+    """About G ** -0.5, but bounded along the directions in which G is nearly zero."""
+    norms = torch.linalg.vector_norm(grams, dim=(1, 2), keepdim=True).clamp(min=_MIN_NORM)
+    grams, roots = grams / norms, None
     linear, cubic, quintic = _QUINTIC
-    for _ in range(_ITERATIONS):
-        gram = x @ x.mT
-        x = x.baddbmm(gram.baddbmm(gram, gram, beta=cubic, alpha=quintic), x, beta=linear)
-    return x.float()
+    for iteration in range(_ITERATIONS):
+        factor = grams.baddbmm(grams, grams, beta=cubic, alpha=quintic)
+        factor.diagonal(dim1=1, dim2=2).add_(linear)
+        roots = factor * norms.rsqrt() if roots is None else factor @ roots
+        if iteration < _ITERATIONS - 1:
+            grams = factor @ grams @ factor
+    assert roots is not None
+    return roots

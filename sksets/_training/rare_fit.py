@@ -1,5 +1,6 @@
 """Training the rare-element path. Each member leaves out one fold, so every set can judge it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,10 @@ import torch
 from torch import Tensor
 
 from sksets._model import Classes, NetworkSpec, Objective, RarePath
+from sksets._runtime import FittedModel, send
 from sksets._training.batches import EvaluationBatches, SetDataset
 from sksets._training.optimizer import schedule
 
-MAX_OUTPUTS = 100  # training costs the square of the number of detectors
 _HIDDEN, _MAX_LEVELS = 32, 256
 # Scores that count per set, over all the detectors. With few, a detector can stall on the wrong
 # elements, and with all of them it learns only the mean.
@@ -18,21 +19,35 @@ _TOP_SCORES, _MIN_TOP_SCORES = 64, 4
 _LR, _WEIGHT_DECAY = 0.04, 0.2
 _STEPS, _MIN_BATCH, _MAX_BATCH = 500, 8, 32
 _MIN_EPOCHS, _MAX_EPOCHS = 2, 20
-_MAX_ELEMENTS = 10_000_000  # over all epochs, unless the fewest epochs need more
-_COLUMNS_PER_DETECTOR = 64  # reading this many columns costs as much as the rest of a detector
+_BUDGET = 8.0  # seconds over all epochs, at the rates below, unless the fewest epochs need more
+_SECONDS_PER_ELEMENT, _SECONDS_PER_NUMBER, _SECONDS_PER_SET = 1e-6, 6e-9, 4e-4
+
+
+def seconds_per_pass(spec: NetworkSpec, sizes: np.ndarray) -> np.ndarray:
+    """About what each set costs in one epoch, on one core."""
+    n_numbers = max(shape.n_numbers for shape in spec.tables)
+    return _SECONDS_PER_SET + sizes * (_SECONDS_PER_ELEMENT + _SECONDS_PER_NUMBER * n_numbers)
 
 
 def fit_rare_path(
-    spec: NetworkSpec, objective: Objective, dataset: SetDataset, seed: int, device: torch.device
-) -> RarePath:
-    """`dataset` has a row of weights per fold. The members go by direction, and then by fold."""
+    model: FittedModel,
+    dataset: SetDataset,
+    max_seconds: float,
+    is_promising: Callable[[np.ndarray, Tensor], bool],
+) -> RarePath | None:
+    """`dataset` has a row of weights per fold. The members go by direction, and then by fold.
+
+    Halfway, `is_promising` gets some sets and their latest outputs, and may end the attempt.
+    """
     n_sets = len(dataset)
     batch_size = int(np.clip(n_sets * _MAX_EPOCHS // _STEPS, _MIN_BATCH, _MAX_BATCH))
-    cost = dataset.sizes.sum() * (1 + max(s.n_numbers for s in spec.tables) / _COLUMNS_PER_DETECTOR)
-    affordable = min(_STEPS * batch_size / n_sets, _MAX_ELEMENTS / max(cost, 1))
-    epochs = int(np.clip(round(affordable), _MIN_EPOCHS, _MAX_EPOCHS))
-    mix = _directions(objective).repeat_interleave(len(dataset.weights), 0)
-    path = _draw_path(spec, mix, seed).to(device)
+    passes = min(_BUDGET, max_seconds) / seconds_per_pass(model.module.spec, dataset.sizes).sum()
+    epochs = np.clip(round(min(_STEPS * batch_size / n_sets, passes)), _MIN_EPOCHS, _MAX_EPOCHS)
+    orders = (np.random.default_rng([model.seed, e]).permutation(n_sets) for e in range(epochs))
+    steps = [s for order in orders for s in np.split(order, range(batch_size, n_sets, batch_size))]
+
+    mix = _directions(model.objective).repeat_interleave(len(dataset.weights), 0)
+    path = _draw_path(model.module.spec, mix, model.seed).to(model.device)
     decayed, others = (
         [path.weight, path.embeddings, path.readout],
         [path.bias, path.mix, path.offset],
@@ -40,22 +55,25 @@ def fit_rare_path(
     for tensor in decayed + others:
         tensor.requires_grad_()
     groups: list[dict[str, Any]] = [{"params": decayed}, {"params": others, "weight_decay": 0.0}]
-    optimizer = torch.optim.AdamW(groups, _LR, (0.9, 0.95), weight_decay=_WEIGHT_DECAY)
-    n_steps = -(-n_sets // batch_size)
-    for epoch in range(epochs):
-        order = np.random.default_rng([seed, epoch]).permutation(n_sets)
-        for step in range(n_steps):
-            for group in optimizer.param_groups:
-                group["lr"] = _LR * schedule((epoch + (step + 0.5) / n_steps) / epochs)
-            optimizer.zero_grad()
-            # No element is sampled away, so a step is read in parts of bounded memory.
-            chosen = dataset.subset(order[step * batch_size :][:batch_size])
-            for part, y in EvaluationBatches(chosen):
-                assert part.weights is not None
-                losses = objective.losses(path(part), y).unflatten(0, (-1, len(part.weights)))
-                ((losses * part.weights).mean() * (len(part) / min(batch_size, n_sets))).backward()
-            optimizer.step()
-    optimizer.zero_grad()
+    optimizer = torch.optim.AdamW(groups, _LR, (0.9, 0.95), weight_decay=_WEIGHT_DECAY, fused=True)
+    latest = mix.new_zeros(len(mix), n_sets, mix.shape[2], device=model.device)
+    for step, chosen in enumerate(steps):
+        if step == len(steps) // 2 and step > 1:
+            recent = np.unique(np.concatenate(steps[step // 2 : step]))
+            if not is_promising(recent, latest.cpu()[:, recent].double()):
+                return None
+        for group in optimizer.param_groups:
+            group["lr"] = _LR * schedule((step + 0.5) / len(steps))
+        # No element is sampled away, so a step is read in parts of bounded memory.
+        batches = EvaluationBatches(dataset.subset(chosen))
+        for (part, y), positions in zip(batches, batches.parts, strict=True):
+            assert part.weights is not None
+            outputs = path(part)
+            latest[:, send(chosen[positions], model.device)] = outputs.detach()
+            losses = model.objective.losses(outputs, y).unflatten(0, (-1, len(part.weights)))
+            ((losses * part.weights).mean() * (len(part) / min(batch_size, n_sets))).backward()
+        optimizer.step()
+        optimizer.zero_grad()
     for tensor in decayed + others:
         tensor.requires_grad_(False)
     return path

@@ -6,30 +6,29 @@ from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from sksets._encoding import Encoding, HistoryEncoding
 from sksets._model import Constants, InputShape, NetworkSpec
 from sksets._runtime import has_fast_bfloat16
+from sksets._training.budget import Budget, Hardware
 
 _LARGEST_SET_FOR_SAB = 48  # about where inducing points become the cheaper block
 _MIN_SETS_TO_HOLD_OUT = 20
 _MIN_HELD_OUT = 32  # over all members
-_SET_OVERHEAD = 8  # what a set costs beyond its elements, in elements
-_MIN_SAMPLED_SIZE, _AMPLE_SAMPLE = 64, 96
-_LARGE_SET = 64  # in smaller sets, attention finds a rare element by itself
-_EPOCHS_PER_MEMBER = 16  # beyond this many, another member helps more than more epochs
-_MIN_EPOCHS, _MAX_EPOCHS = 12, 30
+_MIN_SAMPLED_SIZE = 64
+_EPOCHS_PER_MEMBER = 12  # beyond this many, another member helps more than more epochs
+_MIN_EPOCHS, _MAX_EPOCHS, _MAX_TIMED_EPOCHS = 8, 20, 60
 _MIN_STEPS = 60  # tiny data needs more epochs for the optimizer to get anywhere
+_LONE_STEPS, _MAX_LONE_EPOCHS = 1000, 18  # what a single member gets, whatever the budget
 _MAX_MEMBERS = 8
-_MIN_BFLOAT16_PRODUCT = 2**22  # multiplications in one layer, per batch
-# The budget grows more slowly than the data, so small data gets many passes and large data few.
-# These three were tuned on the benchmark tasks, for fits of seconds to two minutes on two cores.
-_BUDGET_SCALE, _BUDGET_EXTRA_SETS, _BUDGET_GROWTH = 13_000, 100, 0.7
-_COLUMNS_PER_NETWORK = 500  # reading this many columns costs as much as the rest of the network
+_NARROW, _WIDE = 32, 64
+_MANY_OUTPUTS, _MANY_SETS = 24, 50_000  # beyond either, a narrow network holds too little
+_MIN_SETS_TO_WIDEN = 1000  # with time to spare
+_CUDA_BATCH_FACTOR = 4  # a GPU takes as long for a small batch as for a large one
+_MIN_BFLOAT16_PRODUCT = 2**28  # multiplications in one layer and batch, to repay the casts
 # Histories are many, alike and noisy, and the kernel path reads all their rows. So the networks get
 # few epochs and few rows. These were tuned on the benchmark tasks with cutoffs.
-_HISTORY_STEPS, _MIN_HISTORY_EPOCHS = 500, 4
+_HISTORY_STEPS, _MIN_HISTORY_EPOCHS, _MAX_HISTORY_EPOCHS = 500, 4, 30
 _HISTORY_MEMBERS = {1000: 8, 5000: 4, math.inf: 2}  # up to so many sets
 _LATEST_ROWS, _MIN_LATEST_ROWS = 32, 6  # over all tables, and in each
 _HISTORY_PASSES = 8  # that the budget must afford, over all members and epochs
@@ -52,6 +51,7 @@ class Recipe:
     n_estimators: int
     lr: float
     max_epochs: int
+    max_time: float | None
     batch_size: int
     weight_decay: float
     early_stopping: bool
@@ -68,9 +68,10 @@ class Facts(NamedTuple):
     n_columns: int
     is_history: bool = False
     has_validation: bool = False
+    n_outputs: int = 1
 
 
-def resolve_recipe(params: Mapping[str, Any], facts: Facts, device: torch.device) -> Recipe:
+def resolve_recipe(params: Mapping[str, Any], facts: Facts, hardware: Hardware) -> Recipe:
     values = {field.name: _plain(params[field.name]) for field in fields(Recipe)}
 
     def resolve(name: str, default: Any) -> Any:
@@ -78,59 +79,82 @@ def resolve_recipe(params: Mapping[str, Any], facts: Facts, device: torch.device
             values[name] = default
         return values[name]
 
-    paper = values["architecture"] == "paper"
-    sizes, n_columns, is_history, has_validation = facts
-    if is_history:
-        _resolve_history(resolve, sizes, paper)
+    paper, sizes = values["architecture"] == "paper", facts.sizes
+    n_sets, is_cuda = sizes.shape[1], hardware.device.type == "cuda"
+    budget = Budget.choose(n_sets, facts.n_columns, hardware, values["max_time"])
+    is_wide = paper or facts.is_history or _should_be_wide(facts, budget)
+    heads = values["num_heads"]
+    width = resolve("dim_hidden", heads * math.ceil((_WIDE if is_wide else _NARROW) / heads))
+    budget = budget.at_width(width)
+    if facts.is_history:
+        _resolve_history(resolve, sizes, budget, paper)
         sizes = np.clip(sizes, 0, values["max_set_size"])
-    n_sets, largest = sizes.shape[1], int(sizes.sum(0).max())
+    largest = int(sizes.sum(0).max())
     resolve("block", "sab" if largest <= _LARGEST_SET_FOR_SAB else "isab")
-    resolve("num_blocks", 2 if paper or largest > 1 else 0)
+    resolve("num_blocks", 2 if paper else int(largest > 1))
     resolve("ln", not paper)
-    resolve("lr", 2e-3 if paper else 3e-3)
-    resolve("weight_decay", 0.01 if paper else 0.2)
-    resolve("early_stopping", has_validation or n_sets >= _MIN_SETS_TO_HOLD_OUT)
-    batch_size = resolve("batch_size", min(512, max(32, 2 ** round(math.log2(0.8 * n_sets**0.5)))))
+    resolve("lr", 2e-3 if paper else 8e-3 * min(1, _NARROW / width) ** 0.5)
+    resolve("weight_decay", 0.01 if paper else 0.3)
+    resolve("early_stopping", facts.has_validation or n_sets >= _MIN_SETS_TO_HOLD_OUT)
+    batch_size = _power_of_two(0.8 * n_sets**0.5)
+    if is_cuda and n_sets > _MANY_SETS:
+        batch_size *= _CUDA_BATCH_FACTOR
+    batch_size = resolve("batch_size", batch_size)
 
-    budget = _work_budget(n_sets) / (1 + n_columns / _COLUMNS_PER_NETWORK)
-    cap = None if paper else _affordable_size(sizes, budget / _MIN_EPOCHS, _MIN_SAMPLED_SIZE)
-    if cap and cap > _AMPLE_SAMPLE and has_large_sets(sizes.sum(0)):
-        cap = max(_AMPLE_SAMPLE, cap // 3)  # which pays for the rare-element path
-    cap = resolve("max_set_size", cap)
-    elements = float(np.minimum(sizes, cap or largest).sum())
-    passes = budget / (elements + _SET_OVERHEAD * n_sets)
-    needed = math.ceil(_MIN_HELD_OUT / (n_sets * values["validation_fraction"]))
-    affordable = min(_MAX_MEMBERS, max(needed, round(passes / _EPOCHS_PER_MEMBER)))
-    members = resolve("n_estimators", 1 if paper else affordable)
-    epochs = min(_MAX_EPOCHS, max(_MIN_EPOCHS, round(passes / (1 if paper else affordable))))
-    resolve("max_epochs", max(epochs, math.ceil(_MIN_STEPS / math.ceil(n_sets / batch_size))))
+    # Members pay more than large samples of a set do, so spare work goes to them first.
+    wanted = _EPOCHS_PER_MEMBER * (_MAX_MEMBERS if budget.is_ample else 1)
+    cap = resolve(
+        "max_set_size", None if paper else budget.largest_size(sizes, wanted, _MIN_SAMPLED_SIZE)
+    )
+    sizes = np.minimum(sizes, cap or largest)
+    passes, held_out = budget.passes(sizes), n_sets * values["validation_fraction"]
+    needed = math.ceil(_MIN_HELD_OUT / held_out)
+    affordable = 1 if paper else min(_MAX_MEMBERS, max(needed, round(passes / _EPOCHS_PER_MEMBER)))
+    members = resolve("n_estimators", affordable)
+    if budget.is_timed:  # the clock decides, and this leaves room for a fast machine
+        epochs = min(_MAX_TIMED_EPOCHS, round(2 * passes / members))
+    else:
+        epochs = min(_MAX_EPOCHS, round(passes / affordable))
+    steps = math.ceil(n_sets / batch_size)
+    if affordable == 1:
+        epochs = max(epochs, min(_MAX_LONE_EPOCHS, round(_LONE_STEPS / steps)))
+    resolve("max_epochs", max(epochs, _MIN_EPOCHS, math.ceil(_MIN_STEPS / steps)))
 
-    product = elements * min(1, batch_size / n_sets) * members * values["dim_hidden"] ** 2
-    # On the CPU, bfloat16 compiles a kernel per shape, and several tables make too many.
-    has_few_shapes = len(sizes) == 1 and not is_history
-    worthwhile = device.type == "cuda" or (product >= _MIN_BFLOAT16_PRODUCT and has_few_shapes)
-    resolve("precision", "bfloat16" if worthwhile and has_fast_bfloat16(device) else "float32")
+    product = sizes.sum() * min(1, batch_size / n_sets) * members * width**2
+    pays = product >= _MIN_BFLOAT16_PRODUCT and has_fast_bfloat16(hardware.device) and is_cuda
+    resolve("precision", "bfloat16" if pays else "float32")
     return Recipe(**values)
 
 
-def has_large_sets(sizes: np.ndarray) -> bool:
-    """Whether the rare-element path is worth fitting."""
-    return bool(np.quantile(sizes, 0.75) > _LARGE_SET)
+def _should_be_wide(facts: Facts, budget: Budget) -> bool:
+    n_sets = facts.sizes.shape[1]
+    if facts.n_outputs > _MANY_OUTPUTS or n_sets > _MANY_SETS:
+        return True
+    passes = budget.at_width(_WIDE).passes(np.minimum(facts.sizes, _MIN_SAMPLED_SIZE))
+    return budget.is_ample and n_sets >= _MIN_SETS_TO_WIDEN and passes >= 4 * _EPOCHS_PER_MEMBER
 
 
-def _resolve_history(resolve: Callable[[str, Any], Any], sizes: np.ndarray, paper: bool) -> None:
+def _resolve_history(
+    resolve: Callable[[str, Any], Any], sizes: np.ndarray, budget: Budget, paper: bool
+) -> None:
     n_sets = sizes.shape[1]
-    batch_size = resolve("batch_size", min(512, max(32, 2 ** round(math.log2(n_sets**0.5)))))
-    steps = math.ceil(n_sets / batch_size)
-    epochs = min(_MAX_EPOCHS, max(_MIN_HISTORY_EPOCHS, math.ceil(_HISTORY_STEPS / steps)))
-    resolve("max_epochs", max(epochs, math.ceil(_MIN_STEPS / steps)))
-    members = next(count for most, count in _HISTORY_MEMBERS.items() if n_sets <= most)
-    resolve("n_estimators", 1 if paper else members)
+    steps = math.ceil(n_sets / resolve("batch_size", _power_of_two(n_sets**0.5)))
+    epochs = min(_MAX_HISTORY_EPOCHS, max(_MIN_HISTORY_EPOCHS, math.ceil(_HISTORY_STEPS / steps)))
+    epochs = resolve("max_epochs", max(epochs, math.ceil(_MIN_STEPS / steps)))
     wanted = max(_MIN_LATEST_ROWS, _LATEST_ROWS // len(sizes))
-    affordable = _affordable_size(sizes, _work_budget(n_sets) / _HISTORY_PASSES, _MIN_LATEST_ROWS)
-    resolve("max_set_size", min(wanted, affordable or wanted))
+    affordable = budget.largest_size(sizes, _HISTORY_PASSES, _MIN_LATEST_ROWS)
+    cap = resolve("max_set_size", min(wanted, affordable or wanted))
+    members = next(count for most, count in _HISTORY_MEMBERS.items() if n_sets <= most)
+    if budget.is_ample:
+        passes = budget.passes(np.clip(sizes, 0, cap))
+        members = min(_MAX_MEMBERS, max(members, int(passes / max(epochs, 1))))
+    resolve("n_estimators", 1 if paper else members)
     resolve("num_blocks", 2 if paper else 1)
-    resolve("lr", 2e-3 if paper else 1e-2)
+    resolve("lr", 2e-3 if paper else 7e-3)
+
+
+def _power_of_two(batch_size: float) -> int:
+    return min(512, max(32, 2 ** round(math.log2(batch_size))))
 
 
 def network_spec(
@@ -154,20 +178,6 @@ def network_spec(
         row_width=row_width if is_narrow else None,
         n_timing=encoding.n_timing,
     )
-
-
-def _work_budget(n_sets: int) -> float:
-    """Elements to process in a fit, over all members and epochs."""
-    return _BUDGET_SCALE * (n_sets + _BUDGET_EXTRA_SETS) ** _BUDGET_GROWTH
-
-
-def _affordable_size(sizes: np.ndarray, elements_per_epoch: float, least: int) -> int | None:
-    """The largest limit on the rows per table that keeps an epoch in budget, if one is needed."""
-    ordered = np.sort(sizes, axis=None)
-    room = elements_per_epoch - _SET_OVERHEAD * sizes.shape[1]
-    limits = (room - (ordered.cumsum() - ordered)) / np.arange(len(ordered), 0, -1)
-    limit = max(least, int(limits.max()))
-    return limit if limit < ordered[-1] else None
 
 
 def _plain(value: Any) -> Any:

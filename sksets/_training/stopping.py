@@ -9,9 +9,16 @@ from torch import Tensor
 
 from sksets._training.net import SetNet, StopTraining
 
-_MIN_PATIENCE = 8
+_MIN_PATIENCE, _MIN_AUTO_PATIENCE = 8, 3
 _MIN_GAIN = 1e-3  # relative; a smaller one is kept, but does not renew the patience
 _SHRINKAGES = [2 ** (-step / 4) for step in range(16)]
+
+
+def choose_patience(max_epochs: int, is_auto: bool) -> int:
+    """How many epochs may bring no gain. Whoever names the epochs expects most of them to run."""
+    if is_auto:
+        return max(_MIN_AUTO_PATIENCE, max_epochs // 5)
+    return max(_MIN_PATIENCE, max_epochs // 2)
 
 
 class BestEpoch(Callback):
@@ -20,6 +27,9 @@ class BestEpoch(Callback):
     The raw loss rises as a network grows overconfident, often while its ranking still improves,
     and calibration later removes the overconfidence.
     """
+
+    def __init__(self, patience: int):
+        self.patience = patience
 
     def initialize(self) -> "BestEpoch":
         self.state_: dict[str, Any] = {"loss": math.inf, "mark": math.inf, "waited": 0}
@@ -37,7 +47,7 @@ class BestEpoch(Callback):
             state["loss"], state["weights"] = loss, copied_weights(net)
         if loss < state["mark"] * (1 - _MIN_GAIN):
             state["mark"], state["waited"] = loss, 0
-        if state["waited"] >= max(_MIN_PATIENCE, net.max_epochs // 2):
+        if state["waited"] >= self.patience:
             raise StopTraining
 
     def on_train_end(self, net: SetNet, **kwargs: Any) -> None:

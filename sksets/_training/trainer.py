@@ -1,4 +1,4 @@
-"""One call of fit or partial_fit, once the net exists: split, train, calibrate."""
+"""One call of fit or partial_fit, once the net exists: split, fit each path, calibrate."""
 
 import copy
 from collections.abc import Iterator
@@ -10,18 +10,24 @@ from typing import Any
 import numpy as np
 import torch
 
-from sksets._model import PoolingNetwork, keep_freed_memory
+from sksets._model import Objective, PoolingNetwork, keep_freed_memory
 from sksets._runtime import Limits, make_source
+from sksets._training import time_limit
+from sksets._training.averaging import WeightAverage
 from sksets._training.batches import SetDataset
-from sksets._training.calibration import UNCALIBRATED, calibrate
+from sksets._training.budget import seconds_per_pass
+from sksets._training.calibration import MIN_SETS_TO_BLEND, UNCALIBRATED, calibrate
 from sksets._training.checkpoints import Checkpoint
 from sksets._training.distributed import ProcessGroup
 from sksets._training.examples import Examples
 from sksets._training.net import Run, SetNet
+from sksets._training.other_paths import OtherPaths, fit_other_paths
 from sksets._training.progress import Progress
 from sksets._training.recipe import Recipe
+from sksets._training.sizes import with_true_sizes
 from sksets._training.splits import choose_held_out, dataset_of
 from sksets._training.stopping import BestEpoch, copied_weights
+from sksets._training.time_limit import TimeLimit
 
 
 @dataclass
@@ -35,22 +41,27 @@ class Trainer:
     verbose: int
     checkpoint: Path | None
     incremental: bool  # one epoch at a steady rate, for partial_fit
+    limit: TimeLimit
+    patience: int
 
     @contextmanager
     def running(self) -> Iterator[None]:
         """If a step fails, the net goes back to what it was."""
         net, bfloat16 = self.net, self.recipe.precision == "bfloat16"
         keep_freed_memory()
-        with _undone_on_failure(net), _compiled(net, self.recipe.compile):
+        graphs = self.recipe.compile and net.model_.device.type == "cuda"
+        limits = Limits.choose(net.module_.spec, net.model_.device, bfloat16)
+        with _undone_on_failure(net), _compiled(net, self.recipe.compile, graphs):
             net.module_.set_blend(1.0)
+            self.processes.share_weights(net.module_)
             net.run_ = Run(
-                self.processes.wrap(net.module_),
-                Limits.choose(net.module_.spec, net.model_.device, bfloat16),
+                limits._replace(few_shapes=True) if graphs else limits,
                 seed=net.model_.seed,
                 first_epoch=len(net.history),
                 scheduled=not self.incremental,
                 max_set_size=self.recipe.max_set_size,
                 bfloat16=bfloat16,
+                cuda_graphs=graphs,
                 processes=self.processes,
             )
             yield
@@ -61,7 +72,7 @@ class Trainer:
         """The training dataset, which carries the validation dataset if there is one."""
         model, members, rescale = self.net.model_, self.recipe.n_estimators, not self.incremental
         limits = self.net.current_run().limits
-        source = make_source(examples.sets, model.encoding, limits, model.device)
+        source = make_source(examples.sets, with_true_sizes(model.encoding), limits, model.device)
         held_out = np.zeros((members, len(examples.y)), dtype=bool)
         watched = any(map(_watches_validation, self.callbacks))
         if validation is None and (self.recipe.early_stopping or watched) and not self.incremental:
@@ -69,9 +80,13 @@ class Trainer:
             held_out = choose_held_out(examples, members, fraction, model.seed)
         training = dataset_of(source, examples, ~held_out, rescale)
         if validation is not None:
-            source = make_source(validation.sets, model.encoding, limits, model.device)
+            source = make_source(
+                validation.sets, with_true_sizes(model.encoding), limits, model.device
+            )
             everything = np.ones((members, len(validation.y)), dtype=bool)
-            training.validation = dataset_of(source, validation, everything, rescale)
+            # As among the training sets, any leading slice must serve as a sample.
+            order = np.random.default_rng(0).permutation(len(validation.y))
+            training.validation = dataset_of(source, validation, everything, rescale).subset(order)
         elif held_out.any():
             training.validation = dataset_of(source, examples, held_out, rescale)
         elif watched:
@@ -79,11 +94,29 @@ class Trainer:
                 "A callback monitors the validation loss, but no sets can be held out here. Use "
                 "fit with X_val, or let the callback monitor the training loss."
             )
+        if training.validation is not None:
+            # A forward pass takes a third of a training step, on the members that hold a set out.
+            seconds = seconds_per_pass(self.recipe.dim_hidden, training.validation.sizes) / 3
+            seconds *= (training.validation.weights > 0).sum(0)
+            kept = self.limit.affordable(seconds, time_limit.VALIDATION)
+            training.validation = training.validation.subset(np.arange(kept))
         return training
 
+    def fit_other_paths(self, dataset: SetDataset, examples: Examples) -> OtherPaths | None:
+        """They come first, as they cannot be cut short. None if there is to be no calibration."""
+        # An encoder's outputs only serve its training, so they need no calibration.
+        if not self._selects(dataset) or self.net.module_.readout is not None:
+            return None
+        if len(dataset.validation or ()) < MIN_SETS_TO_BLEND:
+            return None
+        model = self.net.model_
+        return fit_other_paths(model, self._cpu_objective(), dataset.source, examples, self.limit)
+
     def train(self, dataset: SetDataset) -> None:
-        best = BestEpoch() if self._selects(dataset) else None
         net, recipe, first_epoch = self.net, self.recipe, len(self.net.history)
+        best = BestEpoch(self.patience) if self._selects(dataset) else None
+        if best is not None:
+            net.current_run().average = WeightAverage(list(net.module_.parameters()))
         verbose = self.verbose if self.processes.rank == 0 else 0
         progress = Progress(first_epoch) if verbose == 1 else None
         saver = None if self.checkpoint is None else Checkpoint(self.checkpoint, best)
@@ -100,6 +133,7 @@ class Trainer:
                 group["lr"] = recipe.lr
         if saver is not None:
             saver.resume(net)
+        net.current_run().clock = self.limit.start_training()
         try:
             net.partial_fit(dataset, epochs=net.max_epochs - len(net.history) + first_epoch)
         finally:
@@ -111,14 +145,19 @@ class Trainer:
                 f"The weights became NaN or infinite: training diverged. Lower lr (now {net.lr:g})."
             )
 
-    def calibrate(self, dataset: SetDataset, examples: Examples) -> dict[str, float]:
+    def calibrate(
+        self, paths: OtherPaths | None, dataset: SetDataset, examples: Examples
+    ) -> dict[str, float]:
         """Return each path's share in the prediction."""
-        # An encoder's outputs only serve its training, so they need no calibration.
-        if not self._selects(dataset) or self.net.module_.readout is not None:
+        if paths is None:
             return dict(UNCALIBRATED.shares)
-        found = self.processes.broadcast(calibrate(self.net, dataset, examples))
+        found = calibrate(self.net, self._cpu_objective(), paths, dataset, examples)
+        found = self.processes.broadcast(found)
         self.net.module_.set_blend(found.network_weight, found.kernel, found.rare)
         return dict(found.shares)
+
+    def _cpu_objective(self) -> Objective:
+        return copy.deepcopy(self.net.criterion_).cpu()
 
     def _selects(self, dataset: SetDataset) -> bool:
         return self.recipe.early_stopping and dataset.validation is not None
@@ -152,11 +191,12 @@ def _undone_on_failure(net: SetNet) -> Iterator[None]:
 
 
 @contextmanager
-def _compiled(net: SetNet, enabled: bool) -> Iterator[None]:
+def _compiled(net: SetNet, enabled: bool, cuda_graphs: bool) -> Iterator[None]:
     """Compile the work on elements for this run only, which leaves the module as it was."""
     networks = [m for m in net.module_.modules() if enabled and isinstance(m, PoolingNetwork)]
+    mode = "reduce-overhead" if cuda_graphs else None
     for network in networks:
-        vars(network)["pool_whole"] = torch.compile(network.pool_whole, dynamic=True)
+        vars(network)["pool_whole"] = torch.compile(network.pool_whole, dynamic=True, mode=mode)
     try:
         yield
     finally:

@@ -87,7 +87,7 @@ def test_awkward_training_data_fits(make, early_stopping, n_sets, lonely_class, 
         "block": "sab",
         "dim_hidden": 8,
         "num_heads": 2,
-        "num_blocks": 1,
+        "num_blocks": 2,
         "num_inds": 3,
         "num_seeds": 2,
         "ln": False,
@@ -157,8 +157,9 @@ def test_validation_sets_replace_the_split_and_stop_training():
     model = classifier(max_epochs=30).fit(X, y, X_val=X[:10], y_val=1 - y[:10])
     assert sum(model.history_[0, "batches", :3, "train_batch_size"]) == 80
     assert model.n_iter_ < 30
-    # The first epoch was the best on these reversed labels, so the model has hardly learned.
-    assert np.abs(model.predict_proba(X) - 0.5).max() < 0.15
+    # The first epoch was the best on these reversed labels, so the true ones were not learned.
+    assert np.argmin(model.history_[:, "calibrated_loss"]) == 0
+    assert model.predict_proba(X)[np.arange(80), y].mean() < 0.5
     with pytest.raises(ValueError, match="y_val"):
         classifier().fit(X, y, X_val=X)
 

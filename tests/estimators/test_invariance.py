@@ -20,6 +20,7 @@ def fitted(name, architecture, block):
     return model.fit(*two_classes())
 
 
+@pytest.mark.filterwarnings("ignore:The size of")
 @seeded(30)
 @given(
     name=st.sampled_from(list(MAKERS)),

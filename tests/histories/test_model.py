@@ -276,6 +276,7 @@ def test_effects_line_up_with_the_frame_in_any_order_of_tables(summing):
         assert read.tolist() == orders["orders.at"].nlargest(2).tolist()[::-1]
 
 
+@pytest.mark.filterwarnings("ignore:The size of")
 def test_a_long_history_is_explained_and_plotted(summing):
     tables, sets = shop(1, cutoffs=[50], n_rows=400)
     X = group(tables, sets)[0]

@@ -17,6 +17,7 @@ def summing():
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.filterwarnings("ignore:The size of")
 def test_the_planted_element_ranks_first_even_in_a_huge_set(n_classes):
     settings = {"n_classes": n_classes, "return_positions": True}
     X, y, _ = datasets.make_key_element(600, random_state=0, **settings)
@@ -41,6 +42,7 @@ def test_an_effect_is_what_removing_the_element_changes(summing):
     assert np.corrcoef(effects, elements[:, 0])[0, 1] > 0.95
 
 
+@pytest.mark.filterwarnings("ignore:The size of")
 def test_the_number_of_passes_is_bounded(summing, monkeypatch):
     explained, passes = summing._raw_predict, []
     monkeypatch.setattr(summing, "_raw_predict", lambda s: passes.append(len(s)) or explained(s))
@@ -61,6 +63,7 @@ def test_values_join_back_to_the_table_through_a_pipeline():
 
 @pytest.mark.parametrize("architecture", ["auto", "paper"])
 @pytest.mark.filterwarnings("ignore:The networks play no part")
+@pytest.mark.filterwarnings("ignore:The size of")
 def test_shapes_follow_the_sets_and_the_outputs(architecture):
     (X, y), sizes = two_classes(30), [5, 0, 70, 1]
     new = [*sets_of_sizes(sizes[:-1]), np.ones((1, 3), np.float32)]
@@ -79,6 +82,7 @@ def test_shapes_follow_the_sets_and_the_outputs(architecture):
         )
 
 
+@pytest.mark.filterwarnings("ignore:The size of")
 def test_equal_elements_share_their_effect(summing):
     (effects,) = element_importance(summing, [np.ones((100, 3))])
     assert np.ptp(effects) == 0 and effects[0] > 0

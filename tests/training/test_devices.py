@@ -66,7 +66,7 @@ def check_step(X, params, make, shape):
     fitted = make(max_epochs=0, dropout=0.1, num_blocks=1, **params).fit(X, y)._model
     net = build_net(model_from_state(model_state(fitted), meta))
     limits = Limits(1000, 8, 8, 8 if params["block"] == "isab" else None, 0, False)
-    net.run_ = Run(net.module_, limits)
+    net.run_ = Run(limits)
     source = make_source(read_sets(X), fitted.encoding, limits, meta)
     batches = net.get_iterator(SetDataset(source, np.arange(12), y, np.ones((2, 12))), True)
     with OneDevice():

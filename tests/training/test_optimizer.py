@@ -1,6 +1,5 @@
 import torch
 
-from sksets._training import optimizer
 from sksets._training.optimizer import MuonAdamW, _orthogonalised
 
 
@@ -19,7 +18,9 @@ def test_the_optimizer_is_adamw_outside_the_hidden_matrices():
 
 def test_muon_updates_are_nearly_orthogonal():
     torch.manual_seed(0)
-    values = torch.linalg.svdvals(_orthogonalised(torch.randn(3, 8, 16) * torch.logspace(0, 1, 16)))
+    values = torch.linalg.svdvals(
+        _orthogonalised([torch.randn(3, 8, 16) * torch.logspace(0, 1, 16)])[0] / 4
+    )
     assert values.min() > 0.6 and values.max() < 1.3
 
 
@@ -27,17 +28,18 @@ def slow_muon_step(weight, momentum, gradient, lr, decay):
     """One matrix, with the iteration applied to its singular values."""
     momentum = 0.95 * momentum + 0.05 * gradient
     left, values, right = torch.linalg.svd(0.05 * gradient + 0.95 * momentum, full_matrices=False)
-    values = values / values.norm()
-    for _ in range(5):
+    values = values / values.norm(4)
+    for _ in range(3):
         values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
-    update = 0.2 * max(weight.shape) ** 0.5 * (left * values) @ right
+    update = 0.4 * max(weight.shape) ** 0.5 * (left * values) @ right
     return weight * (1 - lr * decay) - lr * update, momentum
 
 
-def test_batched_muon_equals_one_matrix_at_a_time(monkeypatch):
-    monkeypatch.setattr(optimizer, "has_fast_bfloat16", lambda _: False)
+def test_batched_muon_equals_one_matrix_at_a_time():
     torch.manual_seed(0)
-    weights = [torch.nn.Parameter(torch.randn(2, *shape)) for shape in [(4, 6), (6, 4), (3, 3)]]
+    weights = [
+        torch.nn.Parameter(torch.randn(2, *shape)) for shape in [(4, 6), (6, 4), (4, 4), (3, 3)]
+    ]
     slow = [[(matrix.detach().double(), 0) for matrix in weight] for weight in weights]
     muon = MuonAdamW([{"params": weights, "orthogonal": True}], 0.1, 0.2)
     for _ in range(3):

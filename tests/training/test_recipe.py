@@ -3,14 +3,17 @@ import pytest
 import torch
 
 from sksets import SetTransformerClassifier
+from sksets._training.budget import Hardware
 from sksets._training.recipe import Facts, resolve_recipe
 from sksets._training.splits import hold_out
 from tests.small import regressor, sets_of_sizes, two_classes
 
+CPU = Hardware(torch.device("cpu"))
+
 
 def recipe(sizes, **params):
     params = SetTransformerClassifier(**params).get_params()
-    return resolve_recipe(params, Facts(np.array([sizes]), 3), torch.device("cpu"))
+    return resolve_recipe(params, Facts(np.array([sizes]), 3), CPU)
 
 
 def test_the_block_follows_the_largest_set():
@@ -41,6 +44,7 @@ def test_members_hold_out_separate_stratified_folds_and_no_lonely_class():
     assert all(np.bincount(y[mask]).tolist() == [8, 2] for mask in held_out)
 
 
+@pytest.mark.filterwarnings("ignore:The size of")
 def test_full_attention_refuses_a_huge_set_with_the_way_out():
     X, y = two_classes(10)
     huge = [*sets_of_sizes([100_000]), *X[1:]]
@@ -60,5 +64,5 @@ def test_few_large_sets_still_get_enough_members_to_calibrate():
 def test_a_history_shares_its_latest_rows_between_its_tables(n_tables, rows):
     facts = Facts(np.full((n_tables, 2000), 500), 3, is_history=True)
     params = SetTransformerClassifier().get_params()
-    found = resolve_recipe(params, facts, torch.device("cpu"))
+    found = resolve_recipe(params, facts, CPU)
     assert (found.max_set_size, found.block, found.precision) == (rows, "sab", "float32")

@@ -131,11 +131,16 @@ def as_category(table: Table, column: Field, spellings: dict[str, str]) -> Field
             return column
         renamed = [spellings.get(level, level) for level in column.levels]
         return column._replace(levels=np.array(renamed, dtype=object))
-    keys = column.read(slice(0))
+    keys, pending = column.read(slice(0)), []
     for positions in table.scan():
         values = column.read(positions)
-        keys = np.union1d(keys, values[~np.isnan(values)])
-        check_category_count(len(keys), column.name)
+        pending.append(np.unique(values[~np.isnan(values)]))
+        # Merging only when the keys could double keeps the cost near that of one sort.
+        if sum(map(len, pending)) > len(keys):
+            keys, pending = np.unique(np.concatenate([keys, *pending])), []
+            check_category_count(len(keys), column.name)
+    keys = np.unique(np.concatenate([keys, *pending]))
+    check_category_count(len(keys), column.name)
     values = keys
     if column.kind != "number":
         values = to_pandas(column.holding(keys)._replace(zone=None), slice(None))

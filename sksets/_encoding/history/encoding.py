@@ -149,7 +149,7 @@ class HistoryEncoding(Encoding):
             ranks, mixed = self.scaler.transform(np.concatenate([context, values], axis=1))
             features.numbers[sets] = (mixed if self.networks_alone else ranks)[:, : self.n_context]
             statistics[sets] = mixed[:, : self.n_statistics]
-        return Encoded(tables, features, statistics)
+        return Encoded(tables, features, statistics, self.sizes(store).sum(0).astype(dtype))
 
     def places(self, store: Store) -> list[np.ndarray]:
         return [t.places(t.latest(self.n_latest)) for t in self._timelines(store)]

@@ -1,0 +1,42 @@
+"""What a model makes of sets that are larger or smaller than any that it trained on.
+
+The model reads sizes and sums, and leans on them a little even where the target ignores size, as a
+mean does. Far outside the sizes seen, that little ruins it. So such a model sees every size as the
+nearest one seen. A model of a count or a sum sees the true size.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sksets._data import Store
+from sksets._encoding import Encoding, SetsEncoding
+from sksets._runtime import FittedModel
+
+_SAMPLED_SETS, _SAMPLED_ELEMENTS, _MIN_SAMPLED_SETS = 256, 2**14, 8
+_MAX_CHANGE = 0.1  # the share of the outputs' variance that may hang on size
+
+
+def with_true_sizes(encoding: Encoding) -> Encoding:
+    return replace(encoding, size_range=None) if isinstance(encoding, SetsEncoding) else encoding
+
+
+def with_sizes_limited(model: FittedModel, sets: Store) -> Encoding:
+    """The model's encoding, limited to the sizes of these sets if size hardly moves its outputs."""
+    encoding = model.encoding
+    if not isinstance(encoding, SetsEncoding) or not encoding.statistics or sets.flat:
+        return encoding
+    sizes = encoding.sizes(sets)
+    rows = np.flatnonzero(sets.sizes <= _SAMPLED_ELEMENTS // _MIN_SAMPLED_SETS)[:_SAMPLED_SETS]
+    rows = rows[sets.sizes[rows].cumsum() <= _SAMPLED_ELEMENTS]
+    if len(rows) < _MIN_SAMPLED_SETS:
+        return encoding
+    # Let all the sets seem to have one size, and see what changes.
+    typical = np.tile(np.ceil(np.median(sizes, axis=1)).clip(min=1), (2, 1))
+    as_they_are, levelled = (
+        replace(model, encoding=own).outputs(sets.take(rows), model.device, "float32")
+        for own in (encoding, replace(encoding, size_range=typical))
+    )
+    if (as_they_are - levelled).square().mean() > _MAX_CHANGE * as_they_are.var(0).mean():
+        return encoding
+    return replace(encoding, size_range=np.stack([sizes.min(1), sizes.max(1)]).clip(min=1))

@@ -1,0 +1,43 @@
+"""Sharing out `max_time`.
+
+The steps that cannot be cut short take as many sets as their share affords, at rates measured on
+one core of a recent server. The networks follow the clock, and so absorb any error in those rates.
+"""
+
+import math
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+# Shares of the time.
+_ENCODING, KERNEL, RARE_ELEMENTS, VALIDATION, NETWORKS = 0.25, 0.2, 0.2, 0.03, 0.75
+_LEAST_TRAINING = 0.1
+_CALIBRATION = 0.08  # set aside for after the last step
+_MIN_SETS = 128
+_SECONDS_PER_CELL, _WORKING_COLUMNS = 1.5e-7, 2  # of encoding
+
+
+class TimeLimit:
+    """It counts from its creation. With no `seconds`, it limits nothing."""
+
+    def __init__(self, seconds: float | None):
+        self.seconds, self.started = seconds or math.inf, time.monotonic()
+
+    def affordable(self, seconds_per_set: np.ndarray, share: float) -> int:
+        """How many of the first sets a step can take."""
+        count = seconds_per_set.cumsum().searchsorted(share * self.seconds, "right")
+        return min(len(seconds_per_set), max(_MIN_SETS, int(count)))
+
+    def sets_to_encode(self, sizes: np.ndarray, n_columns: int) -> int:
+        cells = np.maximum(sizes, 1) * (n_columns + _WORKING_COLUMNS)
+        return self.affordable(_SECONDS_PER_CELL * cells, _ENCODING)
+
+    def start_training(self) -> Callable[[], float] | None:
+        """A function that tells what share of the networks' time has passed."""
+        if self.seconds == math.inf:
+            return None
+        now = time.monotonic()
+        end = self.started + self.seconds - _CALIBRATION * self.seconds
+        allowed = max(end - now, _LEAST_TRAINING * self.seconds)
+        return lambda: (time.monotonic() - now) / allowed
