@@ -1,8 +1,9 @@
 PYTHON ?= python3
+DEVICE ?= cuda
 BIN := .venv/bin
 PIP := -m pip install --quiet
 
-.PHONY: demo test lint docs dist test-oldest peers
+.PHONY: demo test lint docs dist test-oldest peers gpu-check
 
 demo: .venv/.package
 	$(BIN)/python examples/demo.py
@@ -23,6 +24,12 @@ dist: .venv/.dist
 	rm -rf dist
 	$(BIN)/python -m build
 	$(BIN)/twine check --strict dist/*
+
+# It installs nothing, so it needs no network. It takes .venv's Python if there is one, unless
+# PYTHON names another.
+GPU_PYTHON := $(if $(filter file,$(origin PYTHON)),$(or $(wildcard $(BIN)/python),$(PYTHON)),$(PYTHON))
+gpu-check:
+	PYTHONPATH=. $(GPU_PYTHON) benchmarks/gpu_check.py --device $(DEVICE)
 
 # The lowest version of every dependency that pyproject.toml allows.
 test-oldest:

@@ -1,9 +1,11 @@
 """What each part of the default model is worth: the change in score when it is taken out."""
 
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from functools import partial
+from functools import partial, wraps
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -13,6 +15,7 @@ from accuracy import fit_sksets
 from runner import run, table
 from tasks import Split, Task
 
+from sksets._data import replacing
 from sksets._encoding import scaling, table_fit
 from sksets._model import default_network
 from sksets._training import blending, kernel_fit, trainer
@@ -57,7 +60,7 @@ PATCHES: dict[str, Callable[[], Any]] = {
     "gaussian kernel": partial(without_kernels, 2),
     "focused kernel": partial(without_kernels, 3),
     "rare-element path": lambda: patch(
-        "sksets._training.calibration.has_large_sets", lambda _: False
+        "sksets._training.other_paths.has_large_sets", lambda _: False
     ),
     "muon": lambda: patch("sksets._training.net.parameter_groups", lambda m: m.parameters()),
     "statistics in the network": without_statistics,
@@ -72,19 +75,48 @@ PARAMETERS: dict[str, dict[str, Any]] = {
 }
 
 
-def fit_without(part: str, task: Task, split: Split, seed: int) -> Callable[[], np.ndarray]:
-    with PATCHES.get(part, nullcontext)():
-        predicted = fit_sksets(task, split, seed, **PARAMETERS.get(part, {}))()
-    return lambda: predicted
+# These parts play no role in training the networks, so one training serves them all.
+BESIDE_THE_NETWORKS = {"", "linear map", "rare-element path"} | {
+    p for p in PATCHES if "kernel" in p
+}
+
+
+def training_once(path: Path) -> Any:
+    train = trainer.Trainer.train
+
+    def remembered(self: Any, dataset: Any) -> None:
+        if path.exists():
+            self.net.module_.load_state_dict(torch.load(path))
+            return
+        train(self, dataset)
+        with replacing(path) as file:
+            torch.save(self.net.module_.state_dict(), file)
+
+    return patch.object(trainer.Trainer, "train", remembered)
+
+
+def fit_without(
+    folder: Path, part: str, task: Task, split: Split, seed: int
+) -> Callable[[], np.ndarray]:
+    path = folder / f"{task.name}-{split.fold}-{seed}"
+    shared = training_once(path) if part in BESIDE_THE_NETWORKS else nullcontext()
+    with shared, PATCHES.get(part, nullcontext)():
+        predict = fit_sksets(task, split, seed, **PARAMETERS.get(part, {}))
+        predicted = predict()
+    return wraps(predict)(lambda: predicted)
 
 
 def main() -> None:
-    parts = {f"without {part}": partial(fit_without, part) for part in PATCHES | PARAMETERS}
-    results = run({"sksets": fit_sksets} | parts, __doc__)
+    with tempfile.TemporaryDirectory() as folder:
+        fit = partial(fit_without, Path(folder))
+        parts = {f"without {part}": partial(fit, part) for part in PATCHES | PARAMETERS}
+        results = run({"sksets": partial(fit, "")} | parts, __doc__, "ablations")
     whole = results[results["model"] == "sksets"]
     paired = results[results["model"].isin(parts)].merge(whole, on=["task", "fold", "seed"])
     paired = paired.assign(model=paired["model_x"], change=paired["score_x"] - paired["score_y"])
-    print(table(paired, "change").T.to_string(float_format="{:+.4f}".format, na_rep=""))
+    changes = table(paired, "change")
+    changes.loc["mean"] = changes.mean()
+    print(changes.to_string(float_format="{:+.4f}".format, na_rep=""))
 
 
 if __name__ == "__main__":

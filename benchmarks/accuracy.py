@@ -28,7 +28,6 @@ def fit_sksets(task: Task, split: Split, seed: int, **params: Any) -> Callable[[
 def main() -> None:
     ours = {"sksets": fit_sksets, "paper": partial(fit_sksets, architecture="paper")}
     results = run(ours | BASELINES, __doc__)
-    results = results[~results["model"].str.startswith("without")]
     scores = table(results, "score")
     if {"sksets", *BASELINES} <= set(scores):
         scores["gain"] = scores["sksets"] - scores[list(BASELINES)].max(axis=1)

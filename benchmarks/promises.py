@@ -57,6 +57,19 @@ def counting(data: Path, rng: np.random.Generator) -> Findings:
     yield "the same, among other rows", held_out_score(Regressor, X, y), ">= 0.99"
 
 
+def other_sizes(data: Path, rng: np.random.Generator) -> Findings:
+    X = [rng.normal(size=(size, 3)) for size in rng.integers(2, 7, TOTAL)]
+    for name, target in (("sum", np.sum), ("count of positives", lambda x: (x > 0).sum())):
+        y = [target(elements[:, 0]) for elements in X]
+        yield f"{name} of sets of 2 to 6, R²", held_out_score(Regressor, X, y), ">= 0.99"
+    model = Regressor(random_state=0).fit(X, [elements[:, 0].mean() for elements in X])
+    for size in (40, 400):
+        larger = rng.normal(size=(300, size, 3))
+        with warnings.catch_warnings(action="ignore"):
+            score = model.score(larger, larger[..., 0].mean(1))
+        yield f"their mean, on sets of {size}, R²", score, ">= 0.9 on 40"
+
+
 def interaction(data: Path, rng: np.random.Generator) -> Findings:
     sizes, (flag, present) = rng.integers(3, 30, TOTAL), rng.random((2, TOTAL)) < 0.5
     items = rng.integers(20, size=sizes.sum()).astype(str).astype(object) + "a"
@@ -162,7 +175,7 @@ def conformance(data: Path, rng: np.random.Generator) -> Findings:
 
 
 CHECKS: list[Callable[[Path, np.random.Generator], Findings]] = [
-    *(largest, paper_max, counting, interaction, missing, planted),
+    *(largest, paper_max, counting, other_sizes, interaction, missing, planted),
     *(quantile, shuffled, encoder, removal, conformance),
 ]
 

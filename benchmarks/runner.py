@@ -18,15 +18,18 @@ Model = Callable[[Task, Split, int], Callable[[], np.ndarray] | None]
 _KEY = ("task", "model", "fold", "seed")
 
 
-def run(models: Mapping[str, Model], description: str | None) -> pd.DataFrame:
+def run(
+    models: Mapping[str, Model], description: str | None, file_name: str = "accuracy"
+) -> pd.DataFrame:
     """Run what the command line asks for and the results file lacks. Return all its results."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="a folder with one folder per task")
     parser.add_argument("--task", action="append", help="run this task only; may be repeated")
     parser.add_argument("--model", action="append", choices=list(models), help="likewise")
     parser.add_argument("--seeds", type=int, default=3, help="seeds on tasks under 1,000 sets")
+    parser.add_argument("--large-seeds", type=int, default=1, help="seeds on the other tasks")
     parser.add_argument("--jobs", type=int, default=1, help="fits at once, sharing the cores")
-    default = Path(__file__).parent / "results" / "accuracy.jsonl"
+    default = Path(__file__).parent / "results" / f"{file_name}.jsonl"
     parser.add_argument("--results", type=Path, default=default, help="the file to resume from")
     args = parser.parse_args()
 
@@ -37,7 +40,7 @@ def run(models: Mapping[str, Model], description: str | None) -> pd.DataFrame:
         delayed(_measure)(models[name], name, folder, split, seed)
         for folder, task in zip(folders, map(Task.read, folders), strict=True)
         for name in args.model or models
-        for seed in range(args.seeds if task.is_small else 1)
+        for seed in range(args.seeds if task.is_small else args.large_seeds)
         for split in task.splits()
         if (task.name, name, split.fold, seed) not in done
     ]

@@ -11,8 +11,10 @@ import numpy as np
 import pandas as pd
 import torch
 from measuring import in_new_process, peak_memory
+from sklearn.calibration import calibration_curve
+from sklearn.metrics import roc_auc_score
 
-from sksets import SetArray, SetTransformerRegressor, group_sets
+from sksets import SetArray, SetTransformerClassifier, SetTransformerRegressor, group_sets
 from sksets._data import read_sets
 from sksets._runtime import Limits, make_source
 
@@ -133,6 +135,52 @@ def overlap() -> str:
     return "\n".join(lines)
 
 
+def category_columns(n_columns: int) -> tuple[float, float]:
+    """The MiB that fit and predict add, and their seconds."""
+    X = np.random.default_rng(0).integers(50, size=(1100, 5, n_columns))
+    model = SetTransformerRegressor(random_state=0).fit(X[:50, :, :2], X[:50, 0, 0])  # imports
+    model.set_params(categorical_features=list(range(n_columns)))
+    with peak_memory() as memory:
+        elapsed = seconds(lambda: model.fit(X[:100], X[:100, 0, 0]).predict(X[100:]))
+    return memory.added / 2**20, elapsed
+
+
+def categories() -> str:
+    lines = []
+    for n_columns in (300, 1500):
+        added, elapsed = in_new_process(category_columns, n_columns)
+        lines.append(
+            f"{n_columns} category columns on 100 sets of 5, then predicting 1,000: adds "
+            f"{added:.0f} MiB in {elapsed:.0f} s (target for 300: 400)"
+        )
+    times = []
+    for n_levels in (1000, 100_000, 1_000_000):  # the first is for imports
+        X = np.random.default_rng(0).permutation(2 * n_levels).reshape(200, -1, 1) % n_levels
+        model = SetTransformerRegressor(categorical_features=[0], max_epochs=1, random_state=0)
+        times.append(seconds(lambda X=X, model=model: model.fit(X, np.arange(200) % 2).predict(X)))
+    lines.append(f"10x the levels and rows cost {times[2] / times[1]:.1f}x (target: 12x)")
+    return "\n".join(lines)
+
+
+def time_limit() -> str:
+    lines, rng = [], np.random.default_rng(0)
+    for largest in (20, 500):
+        X, _ = random_sets(rng.integers(2, largest, 22_000))
+        signal = np.array([(s[:, 0] * s[:, 1]).sum() / len(s) ** 0.5 + s[:, 2].max() for s in X])
+        y = signal - signal.mean() + rng.logistic(size=len(X)) > 0
+        model = SetTransformerClassifier(max_time=10, random_state=0)
+        elapsed = seconds(lambda X=X, y=y, model=model: model.fit(X[:20_000], y[:20_000]))
+        found, true = model.predict_proba(X[20_000:])[:, 1], y[20_000:]
+        observed, predicted = calibration_curve(true, found, n_bins=5, strategy="quantile")
+        lines.append(
+            f"max_time=10 on 20,000 sets of up to {largest}: {elapsed:.1f} s (target: 12), AUC "
+            f"{roc_auc_score(true, found):.3f} of a possible "
+            f"{roc_auc_score(true, signal[20_000:]):.3f}, calibration error "
+            f"{np.abs(observed - predicted).mean():.3f}"
+        )
+    return "\n".join(lines)
+
+
 def latency() -> str:
     X, y = random_sets([20] * 500)
     model = SetTransformerRegressor(max_epochs=2, random_state=0).fit(X, y)
@@ -149,7 +197,16 @@ def latency() -> str:
 def main() -> None:
     checks = {
         f.__name__: f
-        for f in (growth, huge_training_set, huge_prediction, folder, overlap, latency)
+        for f in (
+            growth,
+            huge_training_set,
+            huge_prediction,
+            folder,
+            overlap,
+            categories,
+            time_limit,
+            latency,
+        )
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="append", choices=list(checks))

@@ -8,6 +8,7 @@ import importlib.util
 import math
 import time
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,6 @@ def fit_ours(
         batch_size=BATCH,
         max_epochs=epochs,
         device=device,
-        random_state=0,
         **shape | extra,
     )
     return model.fit(sets, y).predict
@@ -84,22 +84,25 @@ def fit_by_hand(
     return predict
 
 
-def fit(model: str, sets: list[np.ndarray], *args: Any) -> Predict:
-    torch.manual_seed(0)
+def fit(model: str, seed: int, sets: list[np.ndarray], *args: Any) -> Predict:
+    torch.manual_seed(seed)
     if model == "baseline":
         return fit_by_hand(PlainSetTransformer(sets[0].shape[1], DIM, HEADS, INDS), sets, *args)
     if model == "pyg":
         return fit_by_hand(GeometricSetTransformer(sets[0].shape[1], DIM, HEADS), sets, *args)
-    precision = "bfloat16" if model.endswith("bfloat16") else "auto"
-    return fit_ours(sets, *args, block="sab" if "sab" in model else "isab", precision=precision)
+    precision = next((name for name in ("float32", "bfloat16") if name in model), "auto")
+    block = "sab" if "sab" in model else "isab"
+    return fit_ours(sets, *args, block=block, precision=precision, random_state=seed)
 
 
-def measure(model: str, name: str, epochs: int, device: str) -> dict[str, Any]:
+def measure(model: str, name: str, seed: int, epochs: int, device: str) -> dict[str, Any]:
     (sets, y), (new_sets, new_y) = workload(name, 0), workload(name, 1)
-    fit(model, [elements[:8] for elements in sets[:4]], y[:4], 1, device)  # imports and start-up
+    fit(
+        model, seed, [elements[:8] for elements in sets[:4]], y[:4], 1, device
+    )  # imports and start-up
     with peak_memory(device) as memory:
         started = time.perf_counter()
-        predict = fit(model, sets, y, epochs, device)
+        predict = fit(model, seed, sets, y, epochs, device)
         if device != "cpu":
             torch.cuda.synchronize()
         fitted = time.perf_counter()
@@ -132,24 +135,26 @@ def limit(name: str, device: str) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    models = ["baseline", "sksets", "sksets bfloat16"]
+    models = ["baseline", "sksets", "sksets float32", "sksets bfloat16"]
     models += ["pyg", "sksets sab"] if importlib.util.find_spec("torch_geometric") else []
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--epochs", type=int, default=4)
+    parser.add_argument("--seeds", type=int, default=1, help="the figures are means over these")
     parser.add_argument("--workload", action="append", choices=list(WORKLOADS))
     parser.add_argument("--model", action="append", choices=models)
     args = parser.parse_args()
     rows = []
     for name in args.workload or WORKLOADS:
-        for model in args.model or models:
-            rows.append(in_new_process(measure, model, name, args.epochs, args.device))
+        for seed, model in product(range(args.seeds), args.model or models):
+            rows.append(in_new_process(measure, model, name, seed, args.epochs, args.device))
         rows.append(limit(name, args.device))
-    table = pd.DataFrame(rows).set_index(["workload", "model"])
+    table = pd.DataFrame(rows).groupby(["workload", "model"], sort=False).mean()
     print(f"{torch.get_num_threads()} threads, {args.device}, {args.epochs} epochs")
     print(table.to_string(float_format=lambda x: f"{x:,.0f}" if x >= 100 else f"{x:.3g}"))
     speeds = table[["fit sets/s", "predict sets/s"]].swaplevel().sort_index()
     for ours, theirs in (
         ("sksets", "baseline"),
+        ("sksets float32", "baseline"),
         ("sksets bfloat16", "baseline"),
         ("sksets sab", "pyg"),
     ):

@@ -2,6 +2,7 @@
 
 from sksets._attention.attention import (
     Attended,
+    add_attention_by_column,
     attend,
     attend_quickly,
     element_weights,
@@ -13,6 +14,7 @@ from sksets._attention.precision import full_precision, mixed_precision
 
 __all__ = [
     "Attended",
+    "add_attention_by_column",
     "attend",
     "attend_quickly",
     "element_weights",

@@ -54,6 +54,18 @@ def attend_quickly(
     return (weights @ v).transpose(1, 2).flatten(2)
 
 
+def add_attention_by_column(
+    queries: Tensor, keys: Tensor, values: Tensor, num_heads: int
+) -> Tensor:
+    """(B, D, N) queries plus what they read from (B, few, D) scaled keys and values.
+
+    With the elements along the last axis, each head is a contiguous slice, so nothing is copied.
+    """
+    q = queries.unflatten(1, (num_heads, -1)).flatten(0, 1)
+    k, v = (_split_heads(x, num_heads).flatten(0, 1) for x in (keys, values))
+    return q.baddbmm(v.mT, k.bmm(q).softmax(1)).view(queries.shape)
+
+
 def attend_within_limits(
     queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, num_heads: int
 ) -> Tensor:

@@ -23,6 +23,7 @@ from sksets._model.objectives import (
 )
 from sksets._model.rare_path import RarePath
 from sksets._model.spec import Constants, InputShape, NetworkSpec
+from sksets._model.workers import Workers, cpu_workers
 
 __all__ = [
     "OBJECTIVES",
@@ -45,6 +46,8 @@ __all__ = [
     "SetBatch",
     "SetModel",
     "Values",
+    "Workers",
+    "cpu_workers",
     "keep_freed_memory",
     "manhattan",
     "squared_euclidean",

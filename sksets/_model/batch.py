@@ -11,6 +11,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from sksets._model.workers import Workers
+
 
 class Inputs(NamedTuple):
     """Encoded columns, along the last axis."""
@@ -46,6 +48,7 @@ class SetBatch:
     weights: Tensor | None = None  # (members, B): each set's part in each member's loss
     generator: torch.Generator | None = None  # the source of dropout
     member: int | None = None  # the only one whose outputs are wanted
+    workers: Workers | None = None  # that share out the buckets
     training: bool = False
     share: float = 1.0  # of a full batch's gradient
 

@@ -7,17 +7,24 @@ so the softmax ignores it.
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
-from sksets._attention import Attended, attend_quickly, read_by_head, read_elements
-from sksets._model.linear import linear
+from sksets._attention import (
+    Attended,
+    add_attention_by_column,
+    attend_quickly,
+    read_by_head,
+    read_elements,
+)
 from sksets.nn import ISAB, MAB, PMA, SAB
 
 _NARROW = 32  # columns, up to which averaging them first is always cheaper
+_LONG = 96  # elements, from which a product per set is as fast as one for the bucket
 
 
 class FoldedSAB(SAB):
     def forward(self, X: Tensor, mask: Tensor | None = None) -> Tensor:
-        return _attend_over(self.mab, _apply(self.mab.fc_q, X), _keys_and_values(self.mab, X), mask)
+        return _attend_over(self.mab, self.mab.fc_q(X), _keys_and_values(self.mab, X), mask)
 
 
 class FoldedISAB(ISAB):
@@ -27,7 +34,7 @@ class FoldedISAB(ISAB):
             return self.write(X, self.summarise(self.read(X, mask, False).values))
         # Few or very wide elements are cheaper to project before they are averaged.
         mab = self.mab0
-        values = linear(X, mab.fc_v.weight, None)
+        values = linear(X, mab.fc_v.weight)
         values = read_by_head(_scores(mab, self.I, X), values, mask, mab.num_heads)
         return self.write(X, _keys_and_values(self.mab1, _from_values(mab, self.I, values)))
 
@@ -38,7 +45,11 @@ class FoldedISAB(ISAB):
         return _keys_and_values(self.mab1, _from_averages(self.mab0, self.I, averages))
 
     def write(self, X: Tensor, summary: tuple[Tensor, Tensor]) -> Tensor:
-        return _attend_over(self.mab1, _apply(self.mab1.fc_q, X), summary, None)
+        mab = self.mab1
+        if X.shape[1] < _LONG or not X.is_cpu or isinstance(mab.ln0, nn.LayerNorm):
+            return _attend_over(mab, mab.fc_q(X), summary, None)
+        h = add_attention_by_column(_apply_by_column(mab.fc_q, X.mT), *summary, mab.num_heads)
+        return (h + _apply_by_column(mab.fc_o, h).relu_()).mT
 
 
 class FoldedPMA(PMA):
@@ -52,12 +63,13 @@ class FoldedPMA(PMA):
         return _from_averages(self.mab, self.S, attended.values).flatten(1)
 
 
-def _apply(layer: nn.Linear, x: Tensor) -> Tensor:
-    return linear(x, layer.weight, layer.bias)
+def _apply_by_column(layer: nn.Linear, x: Tensor) -> Tensor:
+    """From (B, in, N) to (B, out, N)."""
+    return torch.baddbmm(layer.bias[:, None], layer.weight.expand(len(x), -1, -1), x)
 
 
 def _keys_and_values(mab: MAB, X: Tensor) -> tuple[Tensor, Tensor]:
-    return linear(X, mab.fc_k.weight * mab.scale, None), _apply(mab.fc_v, X)
+    return linear(X, mab.fc_k.weight * mab.scale), mab.fc_v(X)
 
 
 def _attend_over(mab: MAB, q: Tensor, kv: tuple[Tensor, Tensor], mask: Tensor | None) -> Tensor:
@@ -68,7 +80,9 @@ def _scores(mab: MAB, learned: Tensor, X: Tensor) -> Tensor:
     """(B, heads * queries, N)."""
     queries = mab.fc_q(learned[0]).unflatten(-1, (mab.num_heads, -1)).transpose(0, 1)
     folded = (queries * mab.scale) @ mab.fc_k.weight.unflatten(0, (mab.num_heads, -1))
-    return linear(X, folded.flatten(0, 1), None).mT
+    if X.shape[1] < _LONG:
+        return linear(X, folded.flatten(0, 1)).mT
+    return folded.flatten(0, 1).expand(len(X), -1, -1).bmm(X.mT)
 
 
 def _from_averages(mab: MAB, learned: Tensor, averages: Tensor) -> Tensor:
@@ -88,4 +102,4 @@ def _from_values(mab: MAB, learned: Tensor, values: Tensor) -> Tensor:
 
 def _output(mab: MAB, h: Tensor) -> Tensor:
     h = mab.ln0(h)
-    return mab.ln1(h + _apply(mab.fc_o, h).relu_())
+    return mab.ln1(h + mab.fc_o(h).relu_())

@@ -1,5 +1,6 @@
 """How a network walks over buckets and chunks, whatever its layers."""
 
+import functools
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
@@ -31,10 +32,17 @@ class PoolingNetwork(nn.Module):
 
     def pool_batch(self, batch: SetBatch) -> Tensor:
         """Pooled vectors, (..., B, width), in the precision of the batch."""
-        pooled = [
-            self.pool_whole(chunks[0]) if len(chunks) == 1 else self._pool_chunks(chunks)
+        calls = [
+            functools.partial(self._pool_chunks, chunks)
+            if chunks[1:]
+            else functools.partial(self.pool_whole, chunks[0])
             for chunks in batch.buckets
         ]
+        if batch.workers is not None:
+            # The largest sets come last, and should start first.
+            pooled = list(batch.workers.differentiable(calls[::-1], list(self.parameters())))[::-1]
+        else:
+            pooled = [call() for call in calls]
         return (torch.cat(pooled, -2) if len(pooled) > 1 else pooled[0]).to(batch.sizes.dtype)
 
     def pool_whole(self, chunk: Chunk) -> Tensor:

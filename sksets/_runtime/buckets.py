@@ -28,12 +28,14 @@ class Limits(NamedTuple):
         n_numbers = max(shape.n_numbers for shape in spec.tables)
         width = spec.n_estimators * (spec.row_width or spec.dim_hidden) + n_numbers // 8
         # A GPU has more memory and pays more for each separate operation.
-        on_cpu = (2**16, 2**20, 2**20) if bfloat16 else (2**15, 2**19, 2**20)
+        on_cpu = (2**16, 2**20, 2**22) if bfloat16 else (2**15, 2**19, 2**21)
         entries = (2**22, 2**24, 2**24) if device.type == "cuda" else on_cpu
         overhead, bucket, micro_batch = (max(1, n // width) for n in entries)
         if spec.row_width or spec.tables[1:]:
             overhead *= _OVERHEAD_PER_TABLE * len(spec.tables)
-        chunk, points = (micro_batch, spec.num_inds) if spec.block == "isab" else (None, 0)
+        chunk, points = (
+            (min(micro_batch, 2 * bucket), spec.num_inds) if spec.block == "isab" else (None, 0)
+        )
         return cls(overhead, bucket, micro_batch, chunk, points, bfloat16 and device.type == "cpu")
 
 
@@ -74,7 +76,9 @@ def _cut_by_halving(
     n_sets, width = stop - start, counts[stop - 1]
     step = max(4, 2 ** (width.bit_length() - 2))
     rounded = min(-(-width // step) * step, largest)
-    width = rounded if rounded <= limits.micro_batch else width  # a set in chunks takes no padding
+    width = (
+        rounded if rounded <= (limits.chunk or rounded) else width
+    )  # a set in chunks takes no padding
     whole = limits.bucket_overhead + n_sets * width, [Bucket(slice(start, stop), width)]
     if n_sets == 1:
         return whole

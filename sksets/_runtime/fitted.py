@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,13 @@ from torch import Tensor
 from sksets._attention import mixed_precision
 from sksets._data import Schema, Store
 from sksets._encoding import Encoding
-from sksets._model import Chunk, Objective, SetBatch, SetModel, keep_freed_memory
+from sksets._model import Chunk, Objective, SetBatch, SetModel, cpu_workers, keep_freed_memory
 from sksets._runtime.buckets import Limits, check_full_attention
 from sksets._runtime.sources import ResidentSource
 
 _MAX_SETS_PER_BATCH = 2048
+_MAX_WORKERS = 8  # each holds a batch
+_MIN_BUCKETS = 2  # per batch, to repay its overhead
 
 
 @dataclass(eq=False)
@@ -123,15 +126,26 @@ class FittedModel:
         keep_freed_memory()
         # Sets of one size waste no padding, but histories of one key share the work on their rows.
         order = (sizes if sets.cutoffs is None else sets.tables[0].starts).argsort(kind="stable")
-        ordered, done = sets.take(order) if len(sets) > 1 else sets, 0
-        for batch in ordered.batches(self.encoding.batch_size, _MAX_SETS_PER_BATCH):
+        ordered = sets.take(order) if len(sets) > 1 else sets
+
+        def run(batch: Store) -> tuple[np.ndarray, Any]:
             encoded = self.encoding.encode(batch, np.float64 if double else np.float32)
             source = ResidentSource(encoded, self.encoding.sizes(batch), limits, device, move=False)
             rows = source.sizes.argsort(kind="stable")
             with torch.no_grad(), mixed_precision(device, bfloat16):
-                result = method(module, source.batch(rows))
-            yield order[rows + done], result
-            done += len(batch)
+                return rows, method(module, source.batch(rows))
+
+        size = self.encoding.batch_size
+        if device.type == "cpu":  # enough batches to share out, whatever the number of threads
+            size = min(
+                size, max(_MIN_BUCKETS * limits.bucket, int(sets.sizes.sum()) // _MAX_WORKERS)
+            )
+        batches, done = list(ordered.batches(size, _MAX_SETS_PER_BATCH)), 0
+        with cpu_workers(device, min(len(batches), _MAX_WORKERS)) as workers:
+            calls = (partial(run, batch) for batch in batches)
+            for rows, result in workers.run(calls) if workers else (call() for call in calls):
+                yield order[rows + done], result
+                done += len(rows)
 
     def _module_for(self, device: torch.device, double: bool) -> SetModel:
         if not double and self.device == device:

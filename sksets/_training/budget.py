@@ -16,6 +16,7 @@ _COLUMNS_PER_NETWORK = 500  # reading this many columns costs as much as the res
 _WIDTH, _SECONDS_PER_ELEMENT, _WIDTH_POWER = 32, 3.5e-6, 1.2
 _THREAD_POWER = 0.5  # a step's operations are small, so four threads only double its pace
 _CUDA_PACE = 20  # in cores. An estimate from counting operations, not yet from hardware
+_CUDA_PATIENCE = 3  # a default fit may take this much longer there, as the data tends to be large
 
 
 class Hardware(NamedTuple):
@@ -34,7 +35,7 @@ class Budget(NamedTuple):
     ) -> "Budget":
         """With no `max_time`, the number of threads plays no part."""
         usual, is_cuda = _SCALE * (n_sets + _EXTRA_SETS) ** _GROWTH, hardware.device.type == "cuda"
-        elements = usual * (_CUDA_PACE if is_cuda else 1)
+        elements = usual * (_CUDA_PACE * _CUDA_PATIENCE if is_cuda else 1)
         if max_time is not None:
             pace = _CUDA_PACE if is_cuda else hardware.n_threads**_THREAD_POWER
             elements = time_limit.NETWORKS * max_time * pace / _SECONDS_PER_ELEMENT

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from torch import Tensor
 
 from sksets._attention import mixed_precision
 from sksets._data import read_for_predict
-from sksets._model import Classes, Labels, SetBatch
+from sksets._model import Classes, Labels, SetBatch, Workers
 from sksets._runtime import FittedModel, Limits
 from sksets._training.averaging import WeightAverage
 from sksets._training.batches import EvaluationBatches, SetDataset, TrainingBatches
@@ -44,6 +44,7 @@ class Run:
     bfloat16: bool = False
     cuda_graphs: bool = False
     processes: ProcessGroup = ALONE
+    workers: Workers | None = None
     average: WeightAverage | None = None
     clock: Callable[[], float] | None = None  # the share of the networks' time that has passed
     time_used: float = 0.0  # its last reading, which all ranks share
@@ -199,7 +200,7 @@ class SetNet(skorch.NeuralNet):
         if run.cuda_graphs:  # whose outputs the next pass may overwrite
             torch.compiler.cudagraph_mark_step_begin()
         with mixed_precision(x.sizes.device, run.bfloat16):
-            return self.module_(x)
+            return self.module_(replace(x, workers=run.workers) if _is_worth_sharing(x, run) else x)
 
     def get_loss(
         self, y_pred: Tensor, y_true: Tensor, X: Any = None, training: bool = False
@@ -284,6 +285,12 @@ class SetNet(skorch.NeuralNet):
         history.record(name, loss)
         history.record(f"{name}_best", loss < best)
         history.record(f"{prefix}_batch_count", len(losses))
+
+
+def _is_worth_sharing(batch: SetBatch, run: Run) -> bool:
+    """Small buckets would only queue for Python's lock, and one large one needs all the threads."""
+    work = [sum(chunk.shape.numel() for chunk in chunks) for chunks in batch.buckets]
+    return run.workers is not None and sum(work) >= 1.5 * max(*work, run.limits.bucket)
 
 
 def build_net(model: FittedModel) -> SetNet:

@@ -1,5 +1,6 @@
 """AdamW, with orthogonalised momentum (Muon) for the matrices between hidden states."""
 
+import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -14,6 +15,7 @@ _WARM_UP = 0.1
 _QUINTIC = (3.4445, -4.7750, 2.0315)
 _ITERATIONS = 3
 _MOMENTUM = 0.95
+_MOMENTUM_SPANS = 5  # how many times Adam's memory should fit in the schedule
 _MIN_NORM = 1e-18  # of a Gram matrix. The squares of smaller entries underflow
 _UPDATE_SIZE = 0.4  # of an entry, per unit of the learning rate. Adam's is about 0.2
 
@@ -21,6 +23,11 @@ _UPDATE_SIZE = 0.4  # of an entry, per unit of the learning rate. Adam's is abou
 def schedule(progress: float) -> float:
     """The share of the peak learning rate: a straight rise, then a straight fall to zero."""
     return min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
+
+
+def adam_betas(n_steps: float) -> tuple[float, float]:
+    """In a very short fit, the usual momentum would still be swinging at the end."""
+    return min(max(1 - _MOMENTUM_SPANS / max(n_steps, 1), 0.5), 0.9), 0.95
 
 
 def parameter_groups(module: nn.Module) -> list[dict[str, Any]]:
@@ -34,7 +41,7 @@ class MuonAdamW(torch.optim.Optimizer):
     """torch's own Muon takes only 2-D weights, and ours have an axis of members."""
 
     def __init__(self, params: Iterable[Any], lr: float, weight_decay: float):
-        defaults = {"lr": lr, "weight_decay": weight_decay, "betas": (0.9, 0.95)}
+        defaults = {"lr": lr, "weight_decay": weight_decay, "betas": adam_betas(math.inf)}
         super().__init__(params, defaults | {"orthogonal": False, "fused": True})
 
     @torch.no_grad()

@@ -20,12 +20,14 @@ _EPOCHS_PER_MEMBER = 12  # beyond this many, another member helps more than more
 _MIN_EPOCHS, _MAX_EPOCHS, _MAX_TIMED_EPOCHS = 8, 20, 60
 _MIN_STEPS = 60  # tiny data needs more epochs for the optimizer to get anywhere
 _LONE_STEPS, _MAX_LONE_EPOCHS = 1000, 18  # what a single member gets, whatever the budget
-_MAX_MEMBERS = 8
+_AMPLE_MEMBERS, _MAX_MEMBERS = 4, 8
 _NARROW, _WIDE = 32, 64
 _MANY_OUTPUTS, _MANY_SETS = 24, 50_000  # beyond either, a narrow network holds too little
 _MIN_SETS_TO_WIDEN = 1000  # with time to spare
 _CUDA_BATCH_FACTOR = 4  # a GPU takes as long for a small batch as for a large one
-_MIN_BFLOAT16_PRODUCT = 2**28  # multiplications in one layer and batch, to repay the casts
+# Multiplications in one layer and batch, from which bfloat16 repays its casts.
+_MIN_BFLOAT16_PRODUCT = {"cpu": 2**23, "cuda": 2**28}
+_MAX_BFLOAT16_SKEW = 4  # the largest set over the median one
 # Histories are many, alike and noisy, and the kernel path reads all their rows. So the networks get
 # few epochs and few rows. These were tuned on the benchmark tasks with cutoffs.
 _HISTORY_STEPS, _MIN_HISTORY_EPOCHS, _MAX_HISTORY_EPOCHS = 500, 4, 30
@@ -102,7 +104,7 @@ def resolve_recipe(params: Mapping[str, Any], facts: Facts, hardware: Hardware) 
     batch_size = resolve("batch_size", batch_size)
 
     # Members pay more than large samples of a set do, so spare work goes to them first.
-    wanted = _EPOCHS_PER_MEMBER * (_MAX_MEMBERS if budget.is_ample else 1)
+    wanted = _EPOCHS_PER_MEMBER * (_AMPLE_MEMBERS if budget.is_ample else 1)
     cap = resolve(
         "max_set_size", None if paper else budget.largest_size(sizes, wanted, _MIN_SAMPLED_SIZE)
     )
@@ -121,8 +123,11 @@ def resolve_recipe(params: Mapping[str, Any], facts: Facts, hardware: Hardware) 
     resolve("max_epochs", max(epochs, _MIN_EPOCHS, math.ceil(_MIN_STEPS / steps)))
 
     product = sizes.sum() * min(1, batch_size / n_sets) * members * width**2
-    pays = product >= _MIN_BFLOAT16_PRODUCT and has_fast_bfloat16(hardware.device) and is_cuda
-    resolve("precision", "bfloat16" if pays else "float32")
+    pays = product >= _MIN_BFLOAT16_PRODUCT[hardware.device.type]
+    if not is_cuda:  # where each shape compiles a kernel, and only the published model gains
+        is_even = len(sizes) == 1 and sizes.max() <= _MAX_BFLOAT16_SKEW * np.median(sizes)
+        pays = pays and paper and is_even and not facts.is_history
+    resolve("precision", "bfloat16" if pays and has_fast_bfloat16(hardware.device) else "float32")
     return Recipe(**values)
 
 
@@ -131,7 +136,11 @@ def _should_be_wide(facts: Facts, budget: Budget) -> bool:
     if facts.n_outputs > _MANY_OUTPUTS or n_sets > _MANY_SETS:
         return True
     passes = budget.at_width(_WIDE).passes(np.minimum(facts.sizes, _MIN_SAMPLED_SIZE))
-    return budget.is_ample and n_sets >= _MIN_SETS_TO_WIDEN and passes >= 4 * _EPOCHS_PER_MEMBER
+    return (
+        budget.is_ample
+        and n_sets >= _MIN_SETS_TO_WIDEN
+        and passes >= _AMPLE_MEMBERS * _EPOCHS_PER_MEMBER
+    )
 
 
 def _resolve_history(

@@ -5,8 +5,8 @@ one core of a recent server. The networks follow the clock, and so absorb any er
 """
 
 import math
-import time
 from collections.abc import Callable
+from time import monotonic
 
 import numpy as np
 
@@ -22,7 +22,7 @@ class TimeLimit:
     """It counts from its creation. With no `seconds`, it limits nothing."""
 
     def __init__(self, seconds: float | None):
-        self.seconds, self.started = seconds or math.inf, time.monotonic()
+        self.seconds, self.started = seconds or math.inf, monotonic()
 
     def affordable(self, seconds_per_set: np.ndarray, share: float) -> int:
         """How many of the first sets a step can take."""
@@ -37,7 +37,7 @@ class TimeLimit:
         """A function that tells what share of the networks' time has passed."""
         if self.seconds == math.inf:
             return None
-        now = time.monotonic()
+        now = monotonic()
         end = self.started + self.seconds - _CALIBRATION * self.seconds
         allowed = max(end - now, _LEAST_TRAINING * self.seconds)
-        return lambda: (time.monotonic() - now) / allowed
+        return lambda: (monotonic() - now) / allowed

@@ -1,6 +1,7 @@
 """One call of fit or partial_fit, once the net exists: split, fit each path, calibrate."""
 
 import copy
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from sksets._model import Objective, PoolingNetwork, keep_freed_memory
+from sksets._model import Objective, PoolingNetwork, cpu_workers, keep_freed_memory
 from sksets._runtime import Limits, make_source
 from sksets._training import time_limit
 from sksets._training.averaging import WeightAverage
@@ -21,6 +22,7 @@ from sksets._training.checkpoints import Checkpoint
 from sksets._training.distributed import ProcessGroup
 from sksets._training.examples import Examples
 from sksets._training.net import Run, SetNet
+from sksets._training.optimizer import adam_betas
 from sksets._training.other_paths import OtherPaths, fit_other_paths
 from sksets._training.progress import Progress
 from sksets._training.recipe import Recipe
@@ -28,6 +30,8 @@ from sksets._training.sizes import with_true_sizes
 from sksets._training.splits import choose_held_out, dataset_of
 from sksets._training.stopping import BestEpoch, copied_weights
 from sksets._training.time_limit import TimeLimit
+
+_BUCKETS_AT_ONCE = 4  # a step seldom has more
 
 
 @dataclass
@@ -51,7 +55,12 @@ class Trainer:
         keep_freed_memory()
         graphs = self.recipe.compile and net.model_.device.type == "cuda"
         limits = Limits.choose(net.module_.spec, net.model_.device, bfloat16)
-        with _undone_on_failure(net), _compiled(net, self.recipe.compile, graphs):
+        sharing = cpu_workers(net.model_.device, 1 if self.recipe.compile else _BUCKETS_AT_ONCE)
+        with (
+            _undone_on_failure(net),
+            _compiled(net, self.recipe.compile, graphs),
+            sharing as workers,
+        ):
             net.module_.set_blend(1.0)
             self.processes.share_weights(net.module_)
             net.run_ = Run(
@@ -62,6 +71,7 @@ class Trainer:
                 max_set_size=self.recipe.max_set_size,
                 bfloat16=bfloat16,
                 cuda_graphs=graphs,
+                workers=workers,
                 processes=self.processes,
             )
             yield
@@ -127,8 +137,10 @@ class Trainer:
         net.max_epochs = 1 if self.incremental else recipe.max_epochs
         was_scheduled = net.has_scheduler()
         net.initialize_callbacks()
+        n_steps = recipe.max_epochs * math.ceil(len(dataset) / recipe.batch_size)
+        betas = adam_betas(math.inf if self.incremental else n_steps)
         for group in net.optimizer_.param_groups:
-            group.update(initial_lr=recipe.lr, weight_decay=recipe.weight_decay)
+            group.update(initial_lr=recipe.lr, weight_decay=recipe.weight_decay, betas=betas)
             if not was_scheduled:  # a scheduler carries on from the rate that it left
                 group["lr"] = recipe.lr
         if saver is not None:

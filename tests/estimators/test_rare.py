@@ -13,6 +13,7 @@ import sksets
 from sksets import group_sets
 from sksets._data import read_sets
 from sksets._runtime import Limits, sources
+from sksets._training import other_paths
 from sksets.inspection import attention_weights, element_importance
 from tests.small import classifier, encoder, regressor, sets_of_sizes, two_classes
 
@@ -82,6 +83,15 @@ def test_a_rare_pair_of_values_is_found_in_the_second_table():
 def test_the_path_is_dropped_where_it_does_not_help():
     fitted = classifier(**QUICK).fit(bags(0 * KINDS), KINDS)
     assert fitted.path_weights_["rare elements"] == 0 and not fitted.net_.module_.rare.is_active
+
+
+@pytest.mark.parametrize("is_planted", [False, True])
+def test_with_enough_sets_a_useless_path_is_given_up_halfway(is_planted, monkeypatch):
+    monkeypatch.setattr(other_paths, "_MIN_SETS_TO_GIVE_UP", 100)
+    fit, found = other_paths.fit_rare_path, []
+    monkeypatch.setattr(other_paths, "fit_rare_path", lambda *a: found.append(fit(*a)) or found[0])
+    classifier(**QUICK).fit(bags(KINDS * is_planted), KINDS)
+    assert (found[0] is not None) == is_planted
 
 
 @pytest.mark.parametrize(

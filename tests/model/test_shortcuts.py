@@ -1,21 +1,23 @@
 """Each fast path against its plain twin."""
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.nn import functional
 
 from sksets import SetArray
 from sksets._attention import attend, attend_quickly
 from sksets._data import read_sets
-from sksets._model import default_network, linear
+from sksets._model import cpu_workers, default_network, spec
+from sksets._model.embeddings import CategoryEmbeddings
 from sksets._model.member_layers import normalised
-from sksets._runtime import sources
+from sksets._runtime import sources, threads
 from sksets._runtime.buckets import Limits, cut_into_buckets
+from sksets._training import net
 from sksets.inspection import attention_weights
 from sksets.nn import SetTransformer, pad_collate
 from tests.small import classifier, regressor, sets_of_sizes, two_classes
@@ -121,6 +123,55 @@ def test_members_in_one_pass_equal_members_alone():
         torch.testing.assert_close(alone(batch)[0], expected)
 
 
+@pytest.mark.parametrize("architecture", ["auto", "paper"])
+def test_validating_member_by_member_equals_all_at_once(architecture, monkeypatch):
+    X, y = two_classes()
+    X, losses = [elements.round() for elements in X], []
+    for buckets in (0, 10**9):
+        monkeypatch.setattr(net, "_BUCKETS_PER_PASS", buckets)
+        model = classifier(architecture=architecture, n_estimators=3, categorical_features=[1, 2])
+        losses.append([*model.fit(X, y).history_[:, "valid_loss"], *model.decision_function(X)])
+    np.testing.assert_allclose(*losses, atol=1e-3)
+
+
+@pytest.mark.parametrize("architecture", ["auto", "paper"])
+def test_buckets_shared_between_threads_equal_buckets_in_turn(architecture):
+    model = regressor(architecture=architecture, block="isab").fit(*two_classes(10))
+    module = model.net_.module_.double()
+    batch = batch_of(model, sets_of_sizes(SIZES), Limits(10, 16, 16, 16, 0, False))
+    expected = outputs_and_gradients(module, batch)
+    with threads(2), cpu_workers(CPU, 2) as workers:
+        assert list(workers.run([torch.get_num_threads] * 2)) == [1, 1]
+        found = outputs_and_gradients(module, replace(batch, workers=workers))
+    torch.testing.assert_close(found, expected)
+
+
+def test_threads_change_no_prediction_and_are_left_as_they_were(monkeypatch):
+    monkeypatch.setattr(Limits, "choose", lambda *_: Limits(4, 20, 200, None, 0, False))
+    (X, y), before = two_classes(), torch.get_num_threads()
+    one, two = (classifier(n_jobs=n).fit(X, y).predict_proba(X) for n in (1, 2))
+    np.testing.assert_allclose(one, two, atol=1e-4)
+    assert torch.get_num_threads() == before
+
+
+def test_shared_embedding_tables_equal_a_lookup_per_column(monkeypatch):
+    monkeypatch.setattr(spec, "_MAX_TABLE_ENTRIES", 400)
+    shape, n_levels = regressor().fit(*two_classes(10)).net_.module_.spec, [50, 3, 60, 4]
+    wide, narrow = layer = CategoryEmbeddings(shape, n_levels, 16, torch.Generator().manual_seed(0))
+    codes = torch.tensor([[49, 1, 0, 3], [7, 2, 59, 0]], dtype=torch.int32)
+    direct = wide.table[codes[:, 1]] + wide.table[3 + codes[:, 3]]
+    stored = narrow.table[codes[:, 0]] + narrow.table[50 + codes[:, 2]]
+    expected = direct.transpose(0, 1) + narrow.widen(stored.transpose(0, 1))
+    torch.testing.assert_close(layer(codes), expected)
+    assert not (wide.table[[0, 3]].any() or narrow.table[[0, 50]].any())
+
+
+def test_each_element_has_the_same_chance_to_be_sampled():
+    places = sources._sample(np.full(20_000, 7), 5, np.random.default_rng(0))
+    assert (np.diff(np.sort(places)) > 0).all()
+    np.testing.assert_allclose(np.bincount(places.ravel()) / 20_000, 5 / 7, atol=0.015)
+
+
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-12), (torch.bfloat16, 0.05)])
 @pytest.mark.parametrize(("n_queries", "n_keys"), [(5, 5), (40, 8), (3, 100), (3, 800)])
 def test_quick_attention_equals_fused_attention(dtype, tolerance, n_queries, n_keys):
@@ -130,16 +181,6 @@ def test_quick_attention_equals_fused_attention(dtype, tolerance, n_queries, n_k
     expected = attend(q.double(), k.double(), v.double(), mask, 2, 1.0)
     found = attend_quickly(q, k, v, mask, 2).double()
     torch.testing.assert_close(found, expected, atol=tolerance, rtol=0)
-
-
-@pytest.mark.parametrize("rows", [512, 531])
-def test_convolution_equals_the_linear_map(rows, monkeypatch):
-    monkeypatch.setattr(linear, "_HAS_WIDE_VECTORS", True)
-    x, weight, bias = torch.randn(2, rows, 100), torch.randn(90, 100) / 10, torch.randn(90)
-    with torch.no_grad():
-        torch.testing.assert_close(
-            linear.linear(x, weight, bias), functional.linear(x, weight, bias)
-        )
 
 
 def test_a_streamed_folder_trains_like_sets_in_memory(tmp_path, monkeypatch):

@@ -36,7 +36,9 @@ def ridge_predictions(similarity, y, weights, seen, penalty):
 
 
 @pytest.mark.parametrize("distance", [manhattan, squared_euclidean])
-def test_a_kernels_leave_one_out_equals_refitting(distance, monkeypatch):
+@pytest.mark.parametrize("tuning_anchors", [6, 10])
+def test_a_kernels_leave_one_out_equals_refitting(distance, tuning_anchors, monkeypatch):
+    monkeypatch.setattr(kernel_fit, "_TUNING_ANCHORS", tuning_anchors)
     monkeypatch.setattr(kernel_fit, "_PENALTIES", [0.3])
     X, y, weights = problem(14)
     kernel = kernel_fit._fit_kernel(distance(X, X[:10]), 1.0, y, weights)

@@ -1,6 +1,8 @@
+import pytest
 import torch
 
-from sksets._training.optimizer import MuonAdamW, _orthogonalised
+from sksets._training.averaging import WeightAverage
+from sksets._training.optimizer import MuonAdamW, _orthogonalised, clip_gradients
 
 
 def test_the_optimizer_is_adamw_outside_the_hidden_matrices():
@@ -51,3 +53,31 @@ def test_batched_muon_equals_one_matrix_at_a_time():
     for weight, members in zip(weights, slow, strict=True):
         expected = torch.stack([matrix for matrix, _ in members]).float()
         torch.testing.assert_close(weight.data, expected, atol=1e-4, rtol=0)
+
+
+def test_a_zero_gradient_gives_no_update():
+    assert not _orthogonalised([torch.zeros(2, 4, 6)])[0].any()
+
+
+@pytest.mark.parametrize("scale", [0.01, 100])
+def test_clipping_equals_torchs(scale):
+    ours, theirs = ([torch.nn.Parameter(torch.ones(n)) for n in (2, 3, 4)] for _ in range(2))
+    for parameter in ours[1:] + theirs[1:]:
+        parameter.grad = scale * torch.arange(len(parameter), dtype=torch.float32)
+    clip_gradients(ours, 1.0)
+    torch.nn.utils.clip_grad_norm_(theirs, 1.0)
+    torch.testing.assert_close([p.grad for p in ours], [p.grad for p in theirs])
+
+
+def test_the_average_stands_in_between_epochs_and_training_goes_on_from_the_weights():
+    weight = torch.nn.Parameter(torch.zeros(1))
+    average = WeightAverage([weight])
+    for epoch in range(5):
+        average.begin_epoch()
+        assert weight.item() == pytest.approx(20 * epoch, abs=1e-4)
+        for step in range(20):
+            weight.data += 1
+            average.update((20 * epoch + step + 0.5) / 100)
+        average.end_epoch()
+        lag = 20 * (epoch + 1) - weight.item()
+        assert 3 < lag < 10 if epoch < 4 else lag == 0

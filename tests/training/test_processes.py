@@ -15,14 +15,16 @@ from tests.small import classifier, regressor, two_classes
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
 
 RANKS = """
-import os, numpy as np, pytest, torch
+import functools, os, numpy as np, pytest, torch
 from tests.histories.tables import group, shop
 from tests.small import regressor, two_classes
 X, y = two_classes(65)
+regressor = functools.partial(regressor, device=os.environ["DEVICE"])
 rank, found = os.environ["RANK"], {}
 for name, params in {
     "paper": dict(architecture="paper", block="isab", early_stopping=False),
     "auto": dict(random_state=None),
+    "timed": dict(max_time=1, max_epochs=10_000, early_stopping=False),
 }.items():
     model = regressor(**params).fit(X, y)
     found[name] = model.net_.module_.state_dict(), model.history_[:, "train_batch_count"]
@@ -45,15 +47,18 @@ classifier(max_epochs=6, checkpoint_dir="saved", callbacks=[Kill()]).fit(*two_cl
 """
 
 
-def test_two_ranks_end_with_the_weights_of_one_process(tmp_path):
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda:0", marks=pytest.mark.cuda)])
+def test_two_ranks_end_with_the_weights_of_one_process(device, tmp_path):
     (tmp_path / "fit.py").write_text(RANKS)
     launch = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
     launch += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "fit.py"]
     environment = ENVIRONMENT | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-    subprocess.run(
-        [sys.executable, *launch], cwd=tmp_path, env=environment, check=True, timeout=300
+    environment |= {"DEVICE": device, "OMP_NUM_THREADS": "1"}
+    result = subprocess.run(
+        [sys.executable, *launch], cwd=tmp_path, env=environment, capture_output=True, timeout=300
     )
-    first, second = (torch.load(tmp_path / f"rank{r}.pt", weights_only=True) for r in (0, 1))
+    assert result.returncode == 0 and b"Warning" not in result.stderr, result.stderr.decode()
+    first, second = (torch.load(tmp_path / f"rank{r}.pt", "cpu", weights_only=True) for r in (0, 1))
     torch.testing.assert_close(first, second, atol=0, rtol=0)
     # 65 sets leave a last batch of one, so one rank takes that step with nothing.
     alone = regressor(architecture="paper", block="isab", early_stopping=False).fit(
