@@ -37,7 +37,6 @@ from sksets._training import (
     as_history,
     build_net,
     canonical_order,
-    choose_patience,
     network_spec,
     resolve_recipe,
     with_sizes_limited,
@@ -359,20 +358,16 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
         return Examples(given.sets, y, given.weights)
 
     def _trainer(self, net: SetNet, data: _Prepared, incremental: bool) -> Trainer:
-        checkpoint = None if incremental else data.job.checkpoint(data.recipe, len(net.history))
-        callbacks, verbose = list(self.callbacks or []), int(self.verbose)
-        patience = choose_patience(data.recipe.max_epochs, self.max_epochs == "auto")
-        processes, limit = data.job.processes, data.limit
         return Trainer(
             net,
             data.recipe,
-            processes,
-            callbacks,
-            verbose,
-            checkpoint,
+            data.job.processes,
+            list(self.callbacks or []),
+            int(self.verbose),
+            None if incremental else data.job.checkpoint(data.recipe, len(net.history)),
             incremental,
-            limit,
-            patience,
+            data.limit,
+            has_auto_epochs=self.max_epochs == "auto",
         )
 
     def _parameters(self) -> dict[str, Any]:

@@ -72,13 +72,14 @@ _PARAMETERS = """architecture : {"auto", "paper"}, default="auto"
     block : {"auto", "isab", "sab"}, default="auto"
         Attention through inducing points, at a cost linear in a set's size, or between all pairs
         of elements. "auto" takes "sab" if no training set has more than 48 elements.
-    dim_hidden : int, default=64
-        Width of the network.
+    dim_hidden : int or "auto", default="auto"
+        Width of the network. "auto" is 32, but 64 for sets with times, for the "paper"
+        architecture, for many sets or outputs, and with time to spare. The encoder's default is 64.
     num_heads : int, default=4
         Number of attention heads. It must divide `dim_hidden`.
     num_blocks : int or "auto", default="auto"
-        Number of attention blocks. "auto" is 2, but 1 for sets with times, and none if every set
-        has one element.
+        Number of attention blocks. "auto" is 1, or none if every set has one element. In the
+        "paper" architecture, it is 2.
     num_inds : int, default=8
         Number of inducing points in each "isab" block.
     num_seeds : int, default=1
@@ -93,6 +94,9 @@ _PARAMETERS = """architecture : {"auto", "paper"}, default="auto"
         Peak learning rate.
     max_epochs : int or "auto", default="auto"
         Number of passes over the training sets, which the learning rate's schedule spans.
+    max_time : float, default=None
+        Seconds for the whole of `fit`. The learning rate's schedule then follows the clock, and
+        "auto" settings grow or shrink to fill the time. The result depends on the machine's speed.
     batch_size : int or "auto", default="auto"
         Number of sets per training step.
     weight_decay : float or "auto", default="auto"
@@ -126,9 +130,9 @@ _PARAMETERS = """architecture : {"auto", "paper"}, default="auto"
         "cpu", "cuda" or "cuda:N". "auto" takes CUDA when present.
     precision : {"auto", "float32", "bfloat16"}, default="auto"
         "auto" trains in mixed bfloat16 where that is faster, and predicts in float32 for float32
-        input and in float64 otherwise. The other two apply to both.
+        input and on CUDA, and in float64 otherwise. The other two apply to both.
     compile : bool, default=False
-        Whether to train through ``torch.compile``.
+        Whether to train through ``torch.compile``, which on CUDA also records CUDA graphs.
     n_jobs : int, default=None
         Number of torch threads during a call. None leaves them as they are, and -1 takes all."""
 

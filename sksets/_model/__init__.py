@@ -7,6 +7,7 @@ from sksets._model.kernel_path import (
     FoldKernelPath,
     KernelPath,
     manhattan,
+    manhattan_by_minimum,
     squared_euclidean,
 )
 from sksets._model.member_layers import HiddenLinear
@@ -50,5 +51,6 @@ __all__ = [
     "cpu_workers",
     "keep_freed_memory",
     "manhattan",
+    "manhattan_by_minimum",
     "squared_euclidean",
 ]

@@ -1,10 +1,13 @@
 """A path from a set's statistics straight to the outputs."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+
+_CACHE_CELLS = 2**17
 
 
 class Focus(NamedTuple):
@@ -52,11 +55,12 @@ class KernelPath(LatePath):
         self.register_buffer("linear", torch.zeros(n_statistics, n_outputs, dtype=torch.float64))
         self.register_buffer("offset", torch.zeros(n_outputs, dtype=torch.float64))
 
-    def forward(self, statistics: Tensor) -> Tensor:
+    def forward(self, statistics: Tensor, by_minimum: bool = True) -> Tensor:
+        laplace = manhattan_by_minimum if by_minimum and statistics.is_cpu else manhattan
         outputs = statistics.double() @ self.linear + self.offset
         focused = Focus(self.focus_columns, self.focus_weights).distances
         for distances, width, coefficients in zip(
-            (manhattan, squared_euclidean, focused), self.widths, self.coefficients, strict=True
+            (laplace, squared_euclidean, focused), self.widths, self.coefficients, strict=True
         ):
             # A kernel may use only the first anchors, or none.
             used = len(np.trim_zeros(coefficients.any(1).cpu().numpy(), "b"))
@@ -112,6 +116,17 @@ class FoldKernelPath(LatePath):
 
 def manhattan(statistics: Tensor, anchors: Tensor) -> Tensor:
     return torch.cdist(statistics, anchors, p=1).double()
+
+
+def manhattan_by_minimum(statistics: Tensor, anchors: Tensor) -> Tensor:
+    """|a - b| = a + b - 2 min(a, b). torch vectorises this on the CPU, and not `manhattan`."""
+    side = max(1, math.isqrt(_CACHE_CELLS // statistics.shape[1]))
+    minima = statistics.new_empty(len(statistics), len(anchors))
+    for rows, results in zip(statistics[:, None].split(side), minima.split(side), strict=True):
+        step = side * side // len(rows)
+        for columns, result in zip(anchors.split(step), results.split(step, 1), strict=True):
+            result.copy_(torch.minimum(rows, columns).sum(2))
+    return (statistics.double().sum(1)[:, None] + anchors.double().sum(1)).sub_(minima, alpha=2)
 
 
 def squared_euclidean(statistics: Tensor, anchors: Tensor) -> Tensor:

@@ -54,7 +54,8 @@ class SetModel(nn.Module):
     def predict(self, batch: SetBatch) -> Tensor:
         """The blended outputs, (B, n_outputs), in float64."""
         with full_precision(batch.statistics.device):
-            paths = self.kernel(batch.statistics) + self.fold_kernel(batch.statistics)
+            paths = self.kernel(batch.statistics, self.spec.constants.manhattan_by_minimum)
+            paths = paths + self.fold_kernel(batch.statistics)
             if self.rare.is_active:
                 paths = paths + self.rare(batch).mean(0)
         return self.network_weight * self(batch).mean(0) + paths if self.network_weight else paths

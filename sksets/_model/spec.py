@@ -29,6 +29,7 @@ class Constants(NamedTuple):
     paper_category_width: int
     unscaled_statistics: int | None
     shares_tables: bool  # whether category columns share embedding tables
+    manhattan_by_minimum: bool  # the faster way, which rounds differently
 
     @classmethod
     def default(cls) -> "Constants":
@@ -38,7 +39,8 @@ class Constants(NamedTuple):
             _MIN_TABLE_WIDTH,
             _PAPER_CATEGORY_WIDTH,
             _UNSCALED_STATISTICS,
-            True,
+            shares_tables=True,
+            manhattan_by_minimum=True,
         )
 
 

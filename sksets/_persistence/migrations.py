@@ -120,7 +120,11 @@ def _from_2(state: State) -> State:
     model = state["model"]
     if model is None:
         return state
-    constants = model["spec"]["constants"] | {"unscaled_statistics": None, "shares_tables": False}
+    constants = model["spec"]["constants"] | {
+        "unscaled_statistics": None,
+        "shares_tables": False,
+        "manhattan_by_minimum": False,
+    }
     spec = model["spec"] | {"constants": constants}
     unknown = {"size_range": None}
     encoding = model["encoding"] | (unknown if model["encoding"]["kind"] == "sets" else {})

@@ -6,7 +6,6 @@ from sksets._training.examples import Examples, canonical_order
 from sksets._training.net import SetNet, as_history, build_net
 from sksets._training.recipe import Facts, Recipe, network_spec, resolve_recipe
 from sksets._training.sizes import with_sizes_limited, with_true_sizes
-from sksets._training.stopping import choose_patience
 from sksets._training.time_limit import TimeLimit
 from sksets._training.trainer import Trainer
 
@@ -22,7 +21,6 @@ __all__ = [
     "as_history",
     "build_net",
     "canonical_order",
-    "choose_patience",
     "join_process_group",
     "network_spec",
     "resolve_recipe",

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from sksets._encoding import Tails
-from sksets._model import Focus, KernelPath, Objective, manhattan, squared_euclidean
+from sksets._model import Focus, KernelPath, Objective, manhattan_by_minimum, squared_euclidean
 from sksets._training.blending import fit_blend
 
 _MAX_ANCHORS = 1500  # solving is cubic in these, and 2,500 scored no better
@@ -41,7 +41,7 @@ def fit_kernel_path(
     focus = _choose_focus(statistics, target, weights)
     path.focus_columns, path.focus_weights = focus
     kernels = [
-        _fit_kernel(manhattan(statistics, anchors), 1.0, target, weights),
+        _fit_kernel(manhattan_by_minimum(statistics, anchors), 1.0, target, weights),
         _fit_kernel(squared_euclidean(statistics, anchors), 0.5, target, weights),
         _fit_focused_kernel(focus, statistics, min(n_anchors, _FOCUS_ANCHORS), target, weights),
     ]

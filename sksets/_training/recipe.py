@@ -14,7 +14,8 @@ from sksets._training.budget import Budget, Hardware
 
 _LARGEST_SET_FOR_SAB = 48  # about where inducing points become the cheaper block
 _MIN_SETS_TO_HOLD_OUT = 20
-_MIN_HELD_OUT = 32  # over all members
+# The blend needs this many held-out sets over all members, and up to three members go for ample.
+_MIN_HELD_OUT, _AMPLE_HELD_OUT, _MEMBERS_FOR_AMPLE = 32, 400, 3
 _MIN_SAMPLED_SIZE = 64
 _EPOCHS_PER_MEMBER = 12  # beyond this many, another member helps more than more epochs
 _MIN_EPOCHS, _MAX_EPOCHS, _MAX_TIMED_EPOCHS = 8, 20, 60
@@ -110,7 +111,8 @@ def resolve_recipe(params: Mapping[str, Any], facts: Facts, hardware: Hardware) 
     )
     sizes = np.minimum(sizes, cap or largest)
     passes, held_out = budget.passes(sizes), n_sets * values["validation_fraction"]
-    needed = math.ceil(_MIN_HELD_OUT / held_out)
+    ample = min(_MEMBERS_FOR_AMPLE, math.ceil(_AMPLE_HELD_OUT / held_out))
+    needed = max(ample, math.ceil(_MIN_HELD_OUT / held_out))
     affordable = 1 if paper else min(_MAX_MEMBERS, max(needed, round(passes / _EPOCHS_PER_MEMBER)))
     members = resolve("n_estimators", affordable)
     if budget.is_timed:  # the clock decides, and this leaves room for a fast machine

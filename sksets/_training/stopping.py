@@ -9,45 +9,53 @@ from torch import Tensor
 
 from sksets._training.net import SetNet, StopTraining
 
-_MIN_PATIENCE, _MIN_AUTO_PATIENCE = 8, 3
+_MIN_PATIENCE, _SHORT_PATIENCE = 8, 2
 _MIN_GAIN = 1e-3  # relative; a smaller one is kept, but does not renew the patience
+_MIN_LEARNED = 0.02  # of the constant prediction's loss
 _SHRINKAGES = [2 ** (-step / 4) for step in range(16)]
 
 
-def choose_patience(max_epochs: int, is_auto: bool) -> int:
-    """How many epochs may bring no gain. Whoever names the epochs expects most of them to run."""
-    if is_auto:
-        return max(_MIN_AUTO_PATIENCE, max_epochs // 5)
-    return max(_MIN_PATIENCE, max_epochs // 2)
-
-
 class BestEpoch(Callback):
-    """Judges epochs by the validation loss at the best shrinkage of the outputs.
+    """Keeps the latest epoch whose validation loss is within a standard error of the lowest.
 
-    The raw loss rises as a network grows overconfident, often while its ranking still improves,
-    and calibration later removes the overconfidence.
+    Among few held-out sets the lowest is partly luck, and later epochs tend to be better. Losses
+    are taken at the best shrinkage of the outputs, since calibration later removes overconfidence.
+
+    With `ends_overfitting`, it gives up sooner on networks that have learned something and now only
+    memorise. Those that have learned nothing yet may be on a plateau, and get the full wait.
     """
 
-    def __init__(self, patience: int):
-        self.patience = patience
+    def __init__(self, ends_overfitting: bool):
+        self.ends_overfitting = ends_overfitting
 
     def initialize(self) -> "BestEpoch":
-        self.state_: dict[str, Any] = {"loss": math.inf, "mark": math.inf, "waited": 0}
+        self.state_: dict[str, Any] = {"loss": math.inf, "mark": math.inf, "waited": 0, "worse": 0}
         return self
 
     def on_epoch_end(self, net: SetNet, **kwargs: Any) -> None:
-        assert net.run_ is not None
-        outputs, y, weights = net.run_.validated
-        losses = [(net.criterion_.losses(outputs * s, y) * weights).mean() for s in _SHRINKAGES]
-        loss = net.run_.processes.broadcast(torch.stack(losses).min().item())
+        run, state = net.current_run(), self.state_
+        outputs, y, weights = run.validated
+        by_set = [net.criterion_.losses(outputs * s, y) * weights for s in (0, *_SHRINKAGES)]
+        constant, *shrunk = run.processes.broadcast(torch.stack(by_set).cpu())
+        losses = min(shrunk, key=lambda losses: float(losses.mean()))
+        loss = float(losses.mean())
         net.history.record("calibrated_loss", loss)
-        state = self.state_
-        state["waited"] += 1
         if loss < state["loss"]:
-            state["loss"], state["weights"] = loss, copied_weights(net)
+            state["loss"], state["losses"] = loss, losses
+        excess = losses - state["losses"]
+        is_worse = excess.mean() > excess.std(correction=0) / len(excess) ** 0.5
+        state["worse"] = state["worse"] + 1 if is_worse else 0
+        if not is_worse:
+            state["weights"] = copied_weights(net)
+        state["waited"] += 1
         if loss < state["mark"] * (1 - _MIN_GAIN):
             state["mark"], state["waited"] = loss, 0
-        if state["waited"] >= self.patience:
+
+        has_learned = state["loss"] < constant.mean() * (1 - _MIN_LEARNED)
+        overfits = has_learned and net.history[-1, "train_loss"] < state["loss"]
+        if self.ends_overfitting and overfits and state["worse"] >= _SHORT_PATIENCE:
+            raise StopTraining
+        if state["waited"] >= max(_MIN_PATIENCE, net.max_epochs // 2):
             raise StopTraining
 
     def on_train_end(self, net: SetNet, **kwargs: Any) -> None:

@@ -46,7 +46,7 @@ class Trainer:
     checkpoint: Path | None
     incremental: bool  # one epoch at a steady rate, for partial_fit
     limit: TimeLimit
-    patience: int
+    has_auto_epochs: bool  # whoever names the epochs expects most of them to run
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -124,7 +124,7 @@ class Trainer:
 
     def train(self, dataset: SetDataset) -> None:
         net, recipe, first_epoch = self.net, self.recipe, len(self.net.history)
-        best = BestEpoch(self.patience) if self._selects(dataset) else None
+        best = BestEpoch(self.has_auto_epochs) if self._selects(dataset) else None
         if best is not None:
             net.current_run().average = WeightAverage(list(net.module_.parameters()))
         verbose = self.verbose if self.processes.rank == 0 else 0

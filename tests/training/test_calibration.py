@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from sksets._model import Classes, manhattan, squared_euclidean
+from sksets._model import Classes, manhattan, manhattan_by_minimum, squared_euclidean
 from sksets._training import kernel_fit
 from sksets._training.blending import fit_blend
 
@@ -23,6 +23,13 @@ def test_closed_form_leave_one_out_equals_refitting(monkeypatch):
             others = torch.arange(12) != row
             slope, intercept, _ = kernel_fit._fit_linear(X[others], y[others], w[others])
             torch.testing.assert_close(left_out[row], X[row] @ slope + intercept)
+
+
+@pytest.mark.parametrize("n_sets", [1, 50])
+def test_manhattan_by_minimum_equals_the_plain_distance(n_sets):
+    torch.manual_seed(0)
+    sets, anchors = torch.randn(n_sets, 700).double(), torch.randn(230, 700).double()
+    torch.testing.assert_close(manhattan_by_minimum(sets, anchors), manhattan(sets, anchors))
 
 
 def problem(n_sets):
