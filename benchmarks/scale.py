@@ -5,6 +5,7 @@ import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import roc_auc_score
 
 from sksets import SetArray, SetTransformerClassifier, SetTransformerRegressor, group_sets
-from sksets._data import read_sets
+from sksets._data import read_for_fit, read_sets
 from sksets._runtime import Limits, make_source
 
 GIB = 2**30
@@ -155,10 +156,15 @@ def categories() -> str:
         )
     times = []
     for n_levels in (1000, 100_000, 1_000_000):  # the first is for imports
-        X = np.random.default_rng(0).permutation(2 * n_levels).reshape(200, -1, 1) % n_levels
-        model = SetTransformerRegressor(categorical_features=[0], max_epochs=1, random_state=0)
-        times.append(seconds(lambda X=X, model=model: model.fit(X, np.arange(200) % 2).predict(X)))
-    lines.append(f"10x the levels and rows cost {times[2] / times[1]:.1f}x (target: 12x)")
+        X = np.random.default_rng(0).permutation(2 * n_levels).reshape(-1, 50, 1) % n_levels
+        model = SetTransformerRegressor(categorical_features=[0], max_epochs=0, n_estimators=1)
+        read = seconds(partial(read_for_fit, X, categorical_features=[0], owner=""), 3)
+        times.append([read, seconds(partial(model.fit, X, np.arange(len(X)) % 2))])
+    reading, whole = np.divide(times[2], times[1])
+    lines.append(
+        f"10x the levels and rows: reading costs {reading:.1f}x, and a fit without its epochs "
+        f"{whole:.1f}x (target: 12x)"
+    )
     return "\n".join(lines)
 
 

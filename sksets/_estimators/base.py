@@ -39,8 +39,7 @@ from sksets._training import (
     canonical_order,
     network_spec,
     resolve_recipe,
-    with_sizes_limited,
-    with_true_sizes,
+    with_sizes_seen,
 )
 
 # Attributes that are rebuilt from the stored model, and so are not stored themselves.
@@ -260,13 +259,10 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
             trainer.train(dataset)
             shares = trainer.calibrate(paths, dataset, training)
         trained = {"recipe": asdict(data.recipe), "history": net.history, "path_weights": shares}
-        sizes = [*(net.model_.size_range or []), *training.sets.sizes.tolist()]
-        encoding = with_true_sizes(net.model_.encoding)
-        model = replace(
-            net.model_, **trained, encoding=encoding, size_range=[min(sizes), max(sizes)]
-        )
-        if first and paths is not None:
-            model.encoding = data.job.processes.broadcast(with_sizes_limited(model, training.sets))
+        may_limit = first and paths is not None
+        model = with_sizes_seen(replace(net.model_, **trained), training.sets, may_limit)
+        if may_limit:
+            model.encoding = data.job.processes.broadcast(model.encoding)
         self._publish(model, net)
         if not incremental:
             self._after_training(training.sets)

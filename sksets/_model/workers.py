@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from threading import Event
 from typing import Any, TypeVar
 
 import torch
@@ -45,17 +46,20 @@ def cpu_workers(device: torch.device, n_tasks: int) -> Iterator[Workers | None]:
     if device.type != "cpu" or count < 2:
         yield None
         return
-    executor = ThreadPoolExecutor(count, initializer=_take_threads, initargs=(n_threads // count,))
+    has_started = Event()
+
+    def take_threads() -> None:
+        has_started.set()
+        torch.get_num_threads()  # a thread's first use of torch would undo the next line
+        torch.set_num_threads(n_threads // count)
+
+    executor = ThreadPoolExecutor(count, initializer=take_threads)
     try:
         yield Workers(executor)
     finally:
         executor.shutdown(cancel_futures=True)
-        torch.set_num_threads(n_threads)  # the last call also sets what new threads start with
-
-
-def _take_threads(count: int) -> None:
-    torch.get_num_threads()  # a thread's first use of torch would undo the next line
-    torch.set_num_threads(count)
+        if has_started.is_set():  # the last call also sets what new threads start with
+            torch.set_num_threads(n_threads)
 
 
 def _run_in_modes(gradients: bool, autocast: bool, call: Callable[[], _Result]) -> _Result:

@@ -37,6 +37,8 @@ _LATEST_ROWS, _MIN_LATEST_ROWS = 32, 6  # over all tables, and in each
 _HISTORY_PASSES = 8  # that the budget must afford, over all members and epochs
 _ROW_WIDTH = 3 / 8  # of dim_hidden
 
+Resolve = Callable[[str, Any], Any]  # gives a parameter this value if it is "auto", and returns it
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -104,13 +106,35 @@ def resolve_recipe(params: Mapping[str, Any], facts: Facts, hardware: Hardware) 
         batch_size *= _CUDA_BATCH_FACTOR
     batch_size = resolve("batch_size", batch_size)
 
+    _resolve_work(resolve, sizes, budget, paper, values["validation_fraction"], batch_size)
+
+    sizes = np.clip(sizes, 0, values["max_set_size"])
+    product = sizes.sum() * min(1, batch_size / n_sets) * values["n_estimators"] * width**2
+    pays = product >= _MIN_BFLOAT16_PRODUCT[hardware.device.type]
+    if not is_cuda:  # where each shape compiles a kernel, and only the published model gains
+        is_even = len(sizes) == 1 and sizes.max() <= _MAX_BFLOAT16_SKEW * np.median(sizes)
+        pays = pays and paper and is_even and not facts.is_history
+    resolve("precision", "bfloat16" if pays and has_fast_bfloat16(hardware.device) else "float32")
+    return Recipe(**values)
+
+
+def _resolve_work(
+    resolve: Resolve,
+    sizes: np.ndarray,
+    budget: Budget,
+    paper: bool,
+    fraction: float,
+    batch_size: int,
+) -> None:
+    """Share the budget between the elements of a set, the members and the epochs."""
+    n_sets = sizes.shape[1]
     # Members pay more than large samples of a set do, so spare work goes to them first.
     wanted = _EPOCHS_PER_MEMBER * (_AMPLE_MEMBERS if budget.is_ample else 1)
     cap = resolve(
         "max_set_size", None if paper else budget.largest_size(sizes, wanted, _MIN_SAMPLED_SIZE)
     )
-    sizes = np.minimum(sizes, cap or largest)
-    passes, held_out = budget.passes(sizes), n_sets * values["validation_fraction"]
+    sizes = np.clip(sizes, 0, cap)
+    passes, held_out = budget.passes(sizes), n_sets * fraction
     ample = min(_MEMBERS_FOR_AMPLE, math.ceil(_AMPLE_HELD_OUT / held_out))
     needed = max(ample, math.ceil(_MIN_HELD_OUT / held_out))
     affordable = 1 if paper else min(_MAX_MEMBERS, max(needed, round(passes / _EPOCHS_PER_MEMBER)))
@@ -123,14 +147,6 @@ def resolve_recipe(params: Mapping[str, Any], facts: Facts, hardware: Hardware) 
     if affordable == 1:
         epochs = max(epochs, min(_MAX_LONE_EPOCHS, round(_LONE_STEPS / steps)))
     resolve("max_epochs", max(epochs, _MIN_EPOCHS, math.ceil(_MIN_STEPS / steps)))
-
-    product = sizes.sum() * min(1, batch_size / n_sets) * members * width**2
-    pays = product >= _MIN_BFLOAT16_PRODUCT[hardware.device.type]
-    if not is_cuda:  # where each shape compiles a kernel, and only the published model gains
-        is_even = len(sizes) == 1 and sizes.max() <= _MAX_BFLOAT16_SKEW * np.median(sizes)
-        pays = pays and paper and is_even and not facts.is_history
-    resolve("precision", "bfloat16" if pays and has_fast_bfloat16(hardware.device) else "float32")
-    return Recipe(**values)
 
 
 def _should_be_wide(facts: Facts, budget: Budget) -> bool:
@@ -145,9 +161,7 @@ def _should_be_wide(facts: Facts, budget: Budget) -> bool:
     )
 
 
-def _resolve_history(
-    resolve: Callable[[str, Any], Any], sizes: np.ndarray, budget: Budget, paper: bool
-) -> None:
+def _resolve_history(resolve: Resolve, sizes: np.ndarray, budget: Budget, paper: bool) -> None:
     n_sets = sizes.shape[1]
     steps = math.ceil(n_sets / resolve("batch_size", _power_of_two(n_sets**0.5)))
     epochs = min(_MAX_HISTORY_EPOCHS, max(_MIN_HISTORY_EPOCHS, math.ceil(_HISTORY_STEPS / steps)))

@@ -14,14 +14,23 @@ from sksets._encoding import Encoding, SetsEncoding
 from sksets._runtime import FittedModel
 
 _SAMPLED_SETS, _SAMPLED_ELEMENTS, _MIN_SAMPLED_SETS = 256, 2**14, 8
-_MAX_CHANGE = 0.1  # the share of the outputs' variance that may hang on size
+# The share of the outputs' variance that may hang on size, and the share of what would in a sum.
+_MAX_CHANGE, _MAX_SHARE_OF_A_SUM = 0.1, 0.4
 
 
 def with_true_sizes(encoding: Encoding) -> Encoding:
     return replace(encoding, size_range=None) if isinstance(encoding, SetsEncoding) else encoding
 
 
-def with_sizes_limited(model: FittedModel, sets: Store) -> Encoding:
+def with_sizes_seen(model: FittedModel, sets: Store, may_limit: bool) -> FittedModel:
+    """The model after training on these sets. Only a whole, calibrated fit can judge a limit."""
+    sizes = [*(model.size_range or []), int(sets.sizes.min()), int(sets.sizes.max())]
+    encoding = with_true_sizes(model.encoding)
+    model = replace(model, encoding=encoding, size_range=[min(sizes), max(sizes)])
+    return replace(model, encoding=_limited(model, sets)) if may_limit else model
+
+
+def _limited(model: FittedModel, sets: Store) -> Encoding:
     """The model's encoding, limited to the sizes of these sets if size hardly moves its outputs."""
     encoding = model.encoding
     if not isinstance(encoding, SetsEncoding) or not encoding.statistics or sets.flat:
@@ -37,6 +46,8 @@ def with_sizes_limited(model: FittedModel, sets: Store) -> Encoding:
         replace(model, encoding=own).outputs(sets.take(rows), model.device, "float32")
         for own in (encoding, replace(encoding, size_range=typical))
     )
-    if (as_they_are - levelled).square().mean() > _MAX_CHANGE * as_they_are.var(0).mean():
+    of_a_sum = np.mean((1 - typical[0, :, None] / np.maximum(sizes[:, rows], 1)) ** 2, axis=1).max()
+    allowed = min(_MAX_CHANGE, _MAX_SHARE_OF_A_SUM * float(of_a_sum))
+    if (as_they_are - levelled).square().mean() > allowed * as_they_are.var(0).mean():
         return encoding
     return replace(encoding, size_range=np.stack([sizes.min(1), sizes.max(1)]).clip(min=1))

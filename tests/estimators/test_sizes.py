@@ -29,6 +29,11 @@ def test_a_sum_still_grows_beyond_the_sizes_seen():
     assert fitted(np.sum).score(X, [s[:, 0].sum() for s in X]) > 0.98
 
 
+def test_a_sum_is_told_from_a_mean_on_a_narrow_range_of_sizes():
+    assert fitted(np.sum, SIZES + 20)._model.encoding.size_range is None
+    assert fitted(np.mean, SIZES + 20)._model.encoding.size_range.tolist() == [[22], [26]]
+
+
 def test_later_training_widens_the_sizes_seen():
     model, X = fitted(np.mean), sets_of_sizes([40] * 5, 1)
     model.partial_fit(X, np.zeros(5))

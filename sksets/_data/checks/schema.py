@@ -134,17 +134,20 @@ def as_category(table: Table, column: Field, spellings: dict[str, str]) -> Field
     keys, pending = column.read(slice(0)), []
     for positions in table.scan():
         values = column.read(positions)
-        pending.append(np.unique(values[~np.isnan(values)]))
+        pending.append(values[~np.isnan(values)])
         # Merging only when the keys could double keeps the cost near that of one sort.
         if sum(map(len, pending)) > len(keys):
-            keys, pending = np.unique(np.concatenate([keys, *pending])), []
+            keys, pending = _distinct([keys, *pending]), []
             check_category_count(len(keys), column.name)
-    keys = np.unique(np.concatenate([keys, *pending]))
+    keys = _distinct([keys, *pending])
     check_category_count(len(keys), column.name)
-    values = keys
-    if column.kind != "number":
-        values = to_pandas(column.holding(keys)._replace(zone=None), slice(None))
-    codes, levels = spell_levels(spellings.get(text, text) for text in map(spell, values))
+    if keys.dtype.kind in "iu" and not spellings:  # distinct integers have distinct spellings
+        codes, levels = np.arange(len(keys), dtype=np.int32), keys.astype(str).astype(object)
+    else:
+        values = keys
+        if column.kind != "number":
+            values = to_pandas(column.holding(keys)._replace(zone=None), slice(None))
+        codes, levels = spell_levels(spellings.get(text, text) for text in map(spell, values))
     return column._replace(
         kind="category",
         source="",
@@ -153,3 +156,9 @@ def as_category(table: Table, column: Field, spellings: dict[str, str]) -> Field
         keys=keys,
         key_codes=np.append(codes, np.int32(-1)),
     )
+
+
+def _distinct(parts: list[np.ndarray]) -> np.ndarray:
+    # np.unique hashes integers, which slows down once its table leaves the cache.
+    ordered = np.sort(np.concatenate(parts))
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
