@@ -44,7 +44,7 @@ def measure_sksets(folder: Path, package: Path, params: dict[str, Any]) -> dict[
     )
     regression = task.kind == "regression"
     estimator = sksets.SetTransformerRegressor if regression else sksets.SetTransformerClassifier
-    estimator(max_epochs=1, n_jobs=1).fit(X[::50], task.y[::50])  # imports and start-up
+    sksets.SetTransformerRegressor(max_epochs=1, n_jobs=1).fit(X[:30], np.arange(30))  # start-up
     for _, train, test in task.splits():
         model = estimator(random_state=0, n_jobs=1, **params)
         record = {"fit": cpu_seconds(model.fit, X[train], task.y[train])[1]}
@@ -79,7 +79,9 @@ def measure_task(folder: Path, earlier: Path) -> pd.DataFrame:
     if not Task.read(folder).is_small:
         longer = {"max_time": 10 * found["sksets"]["fit"]}
         found["longer"] = run(measure_sksets, folder, ROOT, longer)
-    return pd.DataFrame(found).T
+    results = pd.DataFrame(found).T
+    print(folder.name, results.round(4).to_string(), sep="\n", file=sys.stderr, flush=True)
+    return results
 
 
 def geometric_mean(values: Any) -> Any:
@@ -128,7 +130,8 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=1, help="tasks at once")
     parser.add_argument("--plot", type=Path, help="a picture to write")
     args = parser.parse_args()
-    folders = task_folders(args.data, args.task)
+    # The largest first, so that the jobs end together.
+    folders = sorted(task_folders(args.data, args.task), key=lambda f: -len(Task.read(f).targets))
     with tempfile.TemporaryDirectory() as earlier:
         archive = Path(earlier) / "package.tar"
         subprocess.run(

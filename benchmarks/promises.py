@@ -122,6 +122,21 @@ def quantile(data: Path, rng: np.random.Generator) -> Findings:
     yield "coverage of the 0.9 quantile", np.mean(y_new <= model.predict(X_new)), "0.85 to 0.95"
 
 
+def intervals(data: Path, rng: np.random.Generator) -> Findings:
+    for name in ("baseball_rosters", "qm7"):
+        X, y, X_new, y_new = _task(data, name)
+        low, high = Regressor(random_state=0).fit(X, y).predict_interval(X_new).T
+        covered = np.mean((low <= y_new) & (y_new <= high))
+        yield f"coverage of 90% intervals on {name}", covered, "0.87 to 0.93"
+    X = [rng.normal(size=(size, 3)) for size in rng.integers(2, 11, TOTAL)]
+    signal, second, _ = np.array([elements.mean(0) for elements in X]).T
+    y = signal + np.where(second > 0, 1, 0.1) * rng.normal(size=TOTAL)
+    model = Regressor(random_state=0).fit(X[:TRAIN], y[:TRAIN])
+    widths, is_noisy = np.diff(model.predict_interval(X[TRAIN:]))[:, 0], second[TRAIN:] > 0
+    ratio = widths[is_noisy].mean() / widths[~is_noisy].mean()
+    yield "width where the noise is ten times as large, relative", ratio, ">= 2"
+
+
 def shuffled(data: Path, rng: np.random.Generator) -> Findings:
     for name in ("elephant", "brown_creeper"):
         task, scores, gaps = Task.read(data / name), [], []
@@ -176,7 +191,7 @@ def conformance(data: Path, rng: np.random.Generator) -> Findings:
 
 CHECKS: list[Callable[[Path, np.random.Generator], Findings]] = [
     *(largest, paper_max, counting, other_sizes, interaction, missing, planted),
-    *(quantile, shuffled, encoder, removal, conformance),
+    *(quantile, intervals, shuffled, encoder, removal, conformance),
 ]
 
 

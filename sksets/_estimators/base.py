@@ -257,10 +257,16 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
             dataset = trainer.split(training, validation)
             paths = trainer.fit_other_paths(dataset, training)
             trainer.train(dataset)
-            shares = trainer.calibrate(paths, dataset, training)
-        trained = {"recipe": asdict(data.recipe), "history": net.history, "path_weights": shares}
+            calibration = trainer.calibrate(paths, dataset, training)
+        model = replace(
+            net.model_,
+            recipe=asdict(data.recipe),
+            history=net.history,
+            path_weights=dict(calibration.shares),
+            noise=calibration.noise,
+        )
         may_limit = first and paths is not None
-        model = with_sizes_seen(replace(net.model_, **trained), training.sets, may_limit)
+        model = with_sizes_seen(model, training.sets, may_limit)
         if may_limit:
             model.encoding = data.job.processes.broadcast(model.encoding)
         self._publish(model, net)

@@ -1,12 +1,14 @@
 """Numbers from sets."""
 
 import os
+import warnings
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from sklearn.base import RegressorMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_scalar
 
 from sksets._constraints import (
     FRACTION,
@@ -17,6 +19,7 @@ from sksets._estimators import targets
 from sksets._estimators.base import BaseSetTransformer
 from sksets._estimators.parameters import CONSTRAINTS, Auto, with_shared_docs
 from sksets._model import Objective, Quantiles, Rates, Values
+from sksets._runtime import FittedModel
 
 
 @with_shared_docs
@@ -134,6 +137,49 @@ class SetTransformerRegressor(RegressorMixin, BaseSetTransformer, module="sksets
             The predictions, shaped like the `y` seen in `fit`.
         """
         return self._raw_predict(self._read(X)).reshape(-1, *self._target_shape)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Predict a range that holds the target, wider where the target is noisier.
+
+        It is calibrated on the sets that `fit` held out, so it holds on average for sets like them.
+
+        Parameters
+        ----------
+        X : collection of sets
+            Sets with the columns seen in `fit`.
+        coverage : float, default=0.9
+            The share of the sets whose target should lie within their range.
+
+        Returns
+        -------
+        ndarray of shape (n_sets, 2) or (n_sets, n_outputs, 2)
+            The lower and the upper end.
+        """
+        bounds = {"min_val": 0, "max_val": 1, "include_boundaries": "neither"}
+        check_scalar(coverage, "coverage", Real, **bounds)
+        sets = self._read(X)
+        noise, objective = self._model.noise, self._model.objective
+        if noise is None:
+            raise ValueError(
+                "This model has no held-out errors to calibrate intervals on. Either an older "
+                "sksets fitted it, or it held out under 8 sets, as with early_stopping=False or "
+                "partial_fit. Call fit again with early_stopping=True, on more sets or with X_val."
+            )
+        if not noise.can_cover(coverage):
+            warnings.warn(
+                f"fit held out {len(noise.errors)} sets, too few for coverage={coverage}, so the "
+                "intervals may cover less. Raise n_estimators or validation_fraction, or pass "
+                "X_val.",
+                UserWarning,
+                stacklevel=2,
+            )
+        assert isinstance(objective, Values)
+        outputs, spreads = self._infer(FittedModel.outputs_and_spreads, sets)
+        units = (spreads * objective.scale.cpu()).numpy()[..., None]
+        ends = self._to_raw(outputs)[..., None] + units * noise.error_range(coverage)
+        if isinstance(objective, Rates):
+            ends = np.maximum(ends, 0)
+        return ends.reshape(-1, *self._target_shape, 2)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Compute the coefficient of determination, R².

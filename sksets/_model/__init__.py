@@ -13,6 +13,7 @@ from sksets._model.kernel_path import (
 from sksets._model.member_layers import HiddenLinear
 from sksets._model.model import SetModel
 from sksets._model.network import PoolingNetwork
+from sksets._model.noise import Noise, noise_shapes
 from sksets._model.objectives import (
     OBJECTIVES,
     Classes,
@@ -39,6 +40,7 @@ __all__ = [
     "KernelPath",
     "Labels",
     "NetworkSpec",
+    "Noise",
     "Objective",
     "PoolingNetwork",
     "Quantiles",
@@ -52,5 +54,6 @@ __all__ = [
     "keep_freed_memory",
     "manhattan",
     "manhattan_by_minimum",
+    "noise_shapes",
     "squared_euclidean",
 ]

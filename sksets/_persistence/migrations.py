@@ -128,7 +128,7 @@ def _from_2(state: State) -> State:
     spec = model["spec"] | {"constants": constants}
     unknown = {"size_range": None}
     encoding = model["encoding"] | (unknown if model["encoding"]["kind"] == "sets" else {})
-    return state | {"model": model | unknown | {"spec": spec, "encoding": encoding}}
+    return state | {"model": model | unknown | {"spec": spec, "encoding": encoding, "noise": None}}
 
 
 _MIGRATIONS: list[Callable[[State], State]] = [_from_1, _from_2]

@@ -9,7 +9,7 @@ import torch
 
 from sksets._data import Schema
 from sksets._encoding import HistoryEncoding, SetsEncoding
-from sksets._model import OBJECTIVES, Constants, InputShape, NetworkSpec, SetModel
+from sksets._model import OBJECTIVES, Constants, InputShape, NetworkSpec, Noise, SetModel
 from sksets._runtime import FittedModel, ordinary_torch
 
 _SPEC_KEYS = (
@@ -50,6 +50,7 @@ def model_state(model: FittedModel) -> dict[str, Any]:
         "seed": model.seed,
         "path_weights": dict(model.path_weights),
         "size_range": model.size_range,
+        "noise": model.noise and model.noise.state(),
         "history": plain_history(model.history),
     }
 
@@ -75,6 +76,7 @@ def model_from_state(state: dict[str, Any], device: torch.device) -> FittedModel
             state["history"],
             state["path_weights"],
             state["size_range"],
+            state["noise"] and Noise(**state["noise"]),
         )
 
 

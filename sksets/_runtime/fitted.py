@@ -13,7 +13,15 @@ from torch import Tensor
 from sksets._attention import mixed_precision
 from sksets._data import Schema, Store
 from sksets._encoding import Encoding
-from sksets._model import Chunk, Objective, SetBatch, SetModel, cpu_workers, keep_freed_memory
+from sksets._model import (
+    Chunk,
+    Noise,
+    Objective,
+    SetBatch,
+    SetModel,
+    cpu_workers,
+    keep_freed_memory,
+)
 from sksets._runtime.buckets import Limits, check_full_attention
 from sksets._runtime.sources import ResidentSource
 
@@ -36,6 +44,7 @@ class FittedModel:
     history: list[Any]
     path_weights: dict[str, float] = field(default_factory=dict)
     size_range: list[int] | None = None  # the least and the most elements of a training set
+    noise: Noise | None = None  # of a calibrated regressor
     _converted: tuple[Any, SetModel] | None = field(default=None, init=False, repr=False)
 
     @property
@@ -45,6 +54,19 @@ class FittedModel:
     def outputs(self, sets: Store, device: torch.device, precision: str) -> Tensor:
         """(n_sets, n_outputs), in float64."""
         return self._per_set(sets, device, precision, SetModel.predict)
+
+    def outputs_and_spreads(
+        self, sets: Store, device: torch.device, precision: str
+    ) -> tuple[Tensor, ...]:
+        """The outputs, and how far off each tends to be, relative to the other sets."""
+
+        def both(module: SetModel, batch: SetBatch) -> Tensor:
+            assert self.noise is not None
+            outputs = module.predict(batch).cpu()
+            spreads = self.noise.spreads(batch.statistics.cpu().numpy(), outputs.numpy())
+            return torch.cat([outputs, torch.from_numpy(spreads)], 1)
+
+        return self._per_set(sets, device, precision, both).chunk(2, 1)
 
     def embeddings(self, sets: Store, device: torch.device, precision: str) -> Tensor:
         return self._per_set(sets, device, precision, SetModel.embed)

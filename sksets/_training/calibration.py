@@ -6,11 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sksets._model import Objective, RarePath
+from sksets._model import Noise, Objective, RarePath, Values
 from sksets._training.batches import SetDataset
 from sksets._training.blending import fit_blend
 from sksets._training.examples import Examples
+from sksets._training.fold_kernel_fit import N_FOLDS
 from sksets._training.net import SetNet
+from sksets._training.noise_fit import fit_noise
 from sksets._training.other_paths import OtherPaths, Path
 from sksets._training.splits import usable_groups
 
@@ -26,6 +28,7 @@ class Calibration(NamedTuple):
     kernel: Path | None
     rare: RarePath | None
     shares: dict[str, float]  # of the prediction, by path
+    noise: Noise | None = None  # of a regressor
 
 
 UNCALIBRATED = Calibration(1.0, None, None, {"networks": 1.0, "kernel": 0.0, "rare elements": 0.0})
@@ -50,9 +53,10 @@ def calibrate(
         others = paths.outputs(held_out)
     groups = usable_groups(sets) if is_internal else None
     # The other paths were weighed against each other on all the sets, so here they count as one.
+    parts = torch.stack([networks, sum(others.values(), 0 * networks)] if others else [networks])
     blend = fit_blend(
         objective,
-        torch.stack([networks, sum(others.values(), 0 * networks)] if others else [networks]),
+        parts,
         torch.tensor(held_out.y),
         torch.tensor(held_out.weights.max(0)).double(),
         trust_last=True,
@@ -66,7 +70,24 @@ def calibrate(
         rare.cpu().rescale(weight)
     weighted = {name: weight * outputs for name, outputs in others.items()}
     shares = _shares(weighted | {"networks": network_weight * networks})
-    return Calibration(float(network_weight), paths.kernel, rare, shares)
+    noise = None
+    if isinstance(objective, Values):
+        noise = _fit_noise(objective, blend.apply(parts), held_out, groups)
+    return Calibration(float(network_weight), paths.kernel, rare, shares, noise)
+
+
+def _fit_noise(
+    objective: Values, outputs: Tensor, held_out: SetDataset, groups: np.ndarray | None
+) -> Noise:
+    errors = (torch.tensor(held_out.y) - objective.response(outputs)) / objective.scale
+    units = np.arange(len(held_out)) if groups is None else groups[held_out.rows]
+    return fit_noise(
+        held_out.source.statistics(held_out.rows).numpy(),
+        outputs.numpy(),
+        errors.numpy(),
+        held_out.weights.max(0).astype(np.float64),
+        np.unique(units, return_inverse=True)[1] % N_FOLDS,
+    )
 
 
 def _shares(outputs: dict[str, Tensor]) -> dict[str, float]:

@@ -17,7 +17,7 @@ from sksets._training import time_limit
 from sksets._training.averaging import WeightAverage
 from sksets._training.batches import SetDataset
 from sksets._training.budget import seconds_per_pass
-from sksets._training.calibration import MIN_SETS_TO_BLEND, UNCALIBRATED, calibrate
+from sksets._training.calibration import MIN_SETS_TO_BLEND, UNCALIBRATED, Calibration, calibrate
 from sksets._training.checkpoints import Checkpoint
 from sksets._training.distributed import ProcessGroup
 from sksets._training.examples import Examples
@@ -159,14 +159,13 @@ class Trainer:
 
     def calibrate(
         self, paths: OtherPaths | None, dataset: SetDataset, examples: Examples
-    ) -> dict[str, float]:
-        """Return each path's share in the prediction."""
+    ) -> Calibration:
         if paths is None:
-            return dict(UNCALIBRATED.shares)
+            return UNCALIBRATED
         found = calibrate(self.net, self._cpu_objective(), paths, dataset, examples)
         found = self.processes.broadcast(found)
         self.net.module_.set_blend(found.network_weight, found.kernel, found.rare)
-        return dict(found.shares)
+        return found
 
     def _cpu_objective(self) -> Objective:
         return copy.deepcopy(self.net.criterion_).cpu()

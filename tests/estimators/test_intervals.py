@@ -1,0 +1,86 @@
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import sksets
+from sksets._model import Noise
+from tests.small import regressor, sets_of_sizes, two_classes
+
+
+def problem(n_sets, seed):
+    """Sets with a positive second column are ten times as noisy."""
+    rng = np.random.default_rng(seed)
+    X = sets_of_sizes(rng.integers(2, 7, n_sets), seed)
+    signal, is_noisy = np.array([s.mean(0) for s in X]).T[:2]
+    return X, signal + np.where(is_noisy > 0, 1.0, 0.1) * rng.normal(size=n_sets), is_noisy > 0
+
+
+def covered(ends, y):
+    return (ends[..., 0] <= y) & (y <= ends[..., 1])
+
+
+@pytest.fixture(scope="module")
+def model():
+    return regressor(n_estimators=8).fit(*problem(1500, 0)[:2])
+
+
+@pytest.mark.parametrize("coverage", [0.5, 0.9])
+def test_intervals_cover_their_share_and_widen_with_the_noise(model, coverage):
+    X, y, is_noisy = problem(3000, 1)
+    ends = model.predict_interval(X, coverage)
+    assert ends.shape == (3000, 2)
+    assert covered(ends, y).mean() == pytest.approx(coverage, abs=0.03)
+    widths = ends[:, 1] - ends[:, 0]
+    assert widths[is_noisy].mean() > 3 * widths[~is_noisy].mean()
+
+
+def test_intervals_are_stored(model, tmp_path):
+    X = problem(20, 1)[0]
+    sksets.save(model, tmp_path / "model")
+    for loaded in (sksets.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        np.testing.assert_array_equal(loaded.predict_interval(X), model.predict_interval(X))
+
+
+@pytest.mark.parametrize(
+    "params",
+    [{"loss": "poisson"}, {"loss": "quantile", "quantile": 0.8}, {"architecture": "paper"}],
+    ids=str,
+)
+def test_any_loss_covers_several_outputs_of_any_scale_from_validation_sets(params):
+    X = sets_of_sizes([3] * 2600)
+    y = np.random.default_rng(1).gamma(2, np.exp([s.mean(0)[:2] for s in X])) * [1e-50, 1e50]
+    model = regressor(**params).fit(X[:600], y[:600], X_val=X[600:1600], y_val=y[600:1600])
+    ends = model.predict_interval(X[1600:])
+    assert ends.shape == (1000, 2, 2)
+    np.testing.assert_allclose(covered(ends, y[1600:]).mean(0), 0.9, atol=0.035)
+    assert params.get("loss") != "poisson" or ends.min() >= 0
+
+
+def test_the_range_takes_the_conformal_ranks_and_the_weights():
+    errors = np.arange(1.0, 40)[:, None]
+    assert Noise(None, None, errors, np.ones(39)).error_range(0.9).tolist() == [[2, 38]]
+    heavy = np.r_[np.ones(38), 38]
+    assert Noise(None, None, errors, heavy).error_range(0.9).tolist() == [[2, 39]]
+
+
+def test_a_model_with_no_held_out_errors_names_the_way_out():
+    X, y = two_classes()
+    fixtures = Path(__file__).parents[1] / "fixtures" / "models_v1"
+    for model, sets in (
+        (regressor(early_stopping=False).fit(X, y), X),
+        (regressor().fit(X, y).partial_fit(X, y), X),
+        (sksets.load(fixtures / "rates.sksets"), sksets.SetArray.load(fixtures / "sets")),
+    ):
+        with pytest.raises(ValueError, match="no held-out errors.*early_stopping=True"):
+            model.predict_interval(sets)
+
+
+def test_an_impossible_coverage_is_named():
+    X, y = two_classes()
+    model = regressor().fit(X, y)
+    with pytest.warns(UserWarning, match="held out 20 sets, too few for coverage=0.99"):
+        model.predict_interval(X, 0.99)
+    with pytest.raises(ValueError, match="coverage == 90"):
+        model.predict_interval(X, 90)
