@@ -26,6 +26,9 @@ def store_model(folder: Path, name: str, model: Any, X: sksets.SetArray) -> None
     sksets.save(model, folder / f"{name}.sksets")
     store_pickle(folder / f"{name}.pickle", model)
     (folder / f"{name}.json").write_text(json.dumps(getattr(model, method)(X).tolist()))
+    if hasattr(model, "predict_interval"):
+        intervals = model.predict_interval(X, 0.5).tolist()
+        (folder / f"{name}.intervals").write_text(json.dumps(intervals))
 
 
 def store_pickle(path: Path, value: Any) -> None:

@@ -27,6 +27,9 @@ def check_stored_model(path):
     pickles = path.parent.glob(f"{path.stem}.pickle")
     for model in (sksets.load(path), *(pickle.loads(file.read_bytes()) for file in pickles)):
         np.testing.assert_allclose(output(model, X), expected, atol=1e-7)
+        for file in path.parent.glob(f"{path.stem}.intervals"):
+            intervals = json.loads(file.read_text())
+            np.testing.assert_allclose(model.predict_interval(X, 0.5), intervals, atol=1e-7)
         assert model.n_iter_ == len(model.history_) > 0
 
 
