@@ -85,7 +85,7 @@ def measure_task(folder: Path, earlier: Path) -> pd.DataFrame:
 
 
 def geometric_mean(values: Any) -> Any:
-    return np.exp(np.log(values).mean())
+    return np.exp(np.log(values).mean(axis=0))
 
 
 def report(results: pd.DataFrame) -> None:
@@ -108,16 +108,17 @@ def report(results: pd.DataFrame) -> None:
 def plot(results: pd.DataFrame, path: Path) -> None:
     """The tasks that every model ran."""
     scores, seconds = (results[name].unstack(sort=False).dropna() for name in ("score", "fit"))
-    names = {"earlier": "first release", "longer": "sksets, max_time of\nten default fits"}
+    names = {"earlier": "first release", "longer": "sksets, given\n10 times as long"}
     figure = Figure(figsize=(6.5, 3.8), layout="constrained")
     axes = figure.subplots()
-    for model in scores:
+    for place, model in enumerate(geometric_mean(seconds).sort_values().index):
         point = geometric_mean(seconds[model]), scores[model].mean()
         axes.scatter(*point, color="tab:blue" if model in ("sksets", "longer") else "tab:gray")
-        label = {"xytext": (0, -7), "textcoords": "offset points", "ha": "center", "va": "top"}
+        offset, side = ((0, -7), "top") if place % 2 else ((0, 7), "bottom")  # neighbours differ
+        label = {"xytext": offset, "textcoords": "offset points", "ha": "center", "va": side}
         axes.annotate(names.get(model, model), point, **label)
     axes.set(xscale="log", xlabel="CPU seconds per fit (geometric mean)")
-    axes.set(ylabel=f"Mean score on {len(scores)} tasks", xmargin=0.15, ymargin=0.15)
+    axes.set(ylabel=f"Mean score on {len(scores)} tasks", xmargin=0.15, ymargin=0.2)
     axes.xaxis.set_major_formatter("{x:g}")
     figure.savefig(path, dpi=110)
 
