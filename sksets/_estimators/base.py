@@ -383,12 +383,10 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
         if (
             first
             and incremental
-            and params["num_blocks"] == "auto"
+            and params["architecture"] == params["num_blocks"] == "auto"
             and not (sets.flat or sets.is_history)
         ):
-            params["num_blocks"] = (
-                2 if self.architecture == "paper" else 1
-            )  # later sets may be larger
+            params["num_blocks"] = 1  # later sets may be larger
         if not first:
             params = parameters.keep_structure(params, self._model.recipe, sets.is_history)
         sizes = np.array([table.sizes for table in sets.tables])

@@ -81,6 +81,6 @@ class SetBatch:
         return x * self.keep(x.shape, x, 1 - rate).div_(1 - rate)
 
     def keep(self, shape: tuple[int, ...], like: Tensor, share: float) -> Tensor:
-        """Random zeros and ones. On the CPU, this is four times as fast as `bernoulli_`."""
+        """Random zeros and ones. `bernoulli_` is slow on the CPU."""
         draws = torch.rand(shape, generator=self.generator, dtype=like.dtype, device=like.device)
         return draws.lt_(share)

@@ -76,9 +76,8 @@ def _cut_by_halving(
     n_sets, width = stop - start, counts[stop - 1]
     step = max(4, 2 ** (width.bit_length() - 2))
     rounded = min(-(-width // step) * step, largest)
-    width = (
-        rounded if rounded <= (limits.chunk or rounded) else width
-    )  # a set in chunks takes no padding
+    if limits.chunk is None or rounded <= limits.chunk:  # a set in chunks takes no padding
+        width = rounded
     whole = limits.bucket_overhead + n_sets * width, [Bucket(slice(start, stop), width)]
     if n_sets == 1:
         return whole

@@ -13,8 +13,8 @@ from sksets._model import Chunk, Inputs, SetBatch
 from sksets._runtime.buckets import Limits, cut_into_buckets
 from sksets._runtime.hardware import fits_on, send
 
-# Larger data is encoded again for every batch. Mapped data may be larger than memory.
 _CPU = torch.device("cpu")
+# Larger data is encoded again for every batch. Mapped data may be larger than memory.
 _MAX_RESIDENT_BYTES = 2**32
 _MAX_RESIDENT_BYTES_IF_MAPPED = 2**28
 

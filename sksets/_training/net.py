@@ -246,10 +246,11 @@ class SetNet(skorch.NeuralNet):
         run = self.run_
         if run is None:
             return EvaluationBatches(dataset)
+        cap = run.max_set_size if sampled else None
         # A pass per member spares the others' work, but pays for its operations again.
-        elements = np.clip(dataset.sizes, 1, run.max_set_size if sampled else None).sum()
+        elements = np.clip(dataset.sizes, 1, cap).sum()
         by_member = elements > _BUCKETS_PER_PASS * run.limits.bucket_overhead * len(dataset.weights)
-        return EvaluationBatches(dataset, run.max_set_size if sampled else None, by_member)
+        return EvaluationBatches(dataset, cap, by_member)
 
     def _classifies(self) -> bool:
         return isinstance(self.criterion, Classes | Labels)
@@ -289,8 +290,10 @@ class SetNet(skorch.NeuralNet):
 
 def _is_worth_sharing(batch: SetBatch, run: Run) -> bool:
     """Small buckets would only queue for Python's lock, and one large one needs all the threads."""
+    if run.workers is None:
+        return False
     work = [sum(chunk.shape.numel() for chunk in chunks) for chunks in batch.buckets]
-    return run.workers is not None and sum(work) >= 1.5 * max(*work, run.limits.bucket)
+    return sum(work) >= 1.5 * max(*work, run.limits.bucket)
 
 
 def build_net(model: FittedModel) -> SetNet:
