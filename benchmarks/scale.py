@@ -4,6 +4,7 @@ import argparse
 import tempfile
 import time
 import tracemalloc
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -15,7 +16,13 @@ from measuring import in_new_process, peak_memory
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import roc_auc_score
 
-from sksets import SetArray, SetTransformerClassifier, SetTransformerRegressor, group_sets
+from sksets import (
+    DataWarning,
+    SetArray,
+    SetTransformerClassifier,
+    SetTransformerRegressor,
+    group_sets,
+)
 from sksets._data import read_for_fit, read_sets
 from sksets._runtime import Limits, make_source
 
@@ -77,9 +84,11 @@ def huge_training_set() -> str:
 
 
 def huge_prediction() -> str:
-    model = SetTransformerRegressor(block="isab", max_epochs=1).fit(*random_sets([20] * 200))
+    # Calibration could give the networks no weight, and then they would not run.
+    model = SetTransformerRegressor(block="isab", max_epochs=1, early_stopping=False)
+    model.fit(*random_sets([20] * 200))
     X, _ = random_sets([1_000_000])
-    with peak_memory() as memory:
+    with peak_memory() as memory, warnings.catch_warnings(action="ignore", category=DataWarning):
         elapsed = seconds(lambda: model.predict(X))
     members = model.resolved_params_["n_estimators"]
     return (

@@ -37,7 +37,9 @@ def attend_quickly(
     queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, num_heads: int
 ) -> Tensor:
     """`attend` on scaled keys. The fused CPU kernel is slow on few keys and in bfloat16."""
-    if queries.device.type != "cpu":
+    # On a GPU, widening narrow heads for the fused kernel takes more operations than it saves.
+    is_small = keys.shape[1] <= _FEW_KEYS and keys.shape[2] // num_heads % _HEAD_STEP
+    if queries.device.type != "cpu" and not is_small:
         return attend_within_limits(queries, keys, values, mask, num_heads)
     if keys.shape[1] > (_FEW_BFLOAT16_KEYS if values.dtype == torch.bfloat16 else _FEW_KEYS):
         with full_precision(queries.device):

@@ -1,5 +1,6 @@
 """The network behind ``architecture="auto"``: all its members in one batched pass."""
 
+import math
 from typing import Any
 
 import torch
@@ -79,7 +80,7 @@ class DefaultNetwork(PoolingNetwork):
                 n_terms += 1
             if terms:
                 scale, shift = sum(terms[1:], terms[0]).chunk(2, -1)
-                h = h.add(shift.addcmul(h, scale), alpha=n_terms**-0.5)
+                h = h.add(shift + h * scale, alpha=n_terms**-0.5)
         return h
 
     def forward(self, batch: SetBatch) -> Tensor:
@@ -88,9 +89,9 @@ class DefaultNetwork(PoolingNetwork):
         pooled = self.pool_batch(batch)
         with full_precision(pooled.device):
             relative = batch.sizes[:, None] / spec.typical_size
-            relative = relative.clamp(max=linear) + (relative - linear).relu().log1p()
-            sums = pooled[..., -spec.dim_hidden :] * relative
-            log_sizes = ((batch.sizes[:, None] + 1) / (spec.typical_size + 1)).log()
+            within = relative.clamp(max=linear)
+            sums = pooled[..., -spec.dim_hidden :] * (within + (relative - within).log1p())
+            log_sizes = batch.sizes[:, None].log1p() - math.log1p(spec.typical_size)
             pooled = torch.cat([pooled, sums, log_sizes.expand(len(pooled), -1, -1)], -1)
             statistics = (batch.statistics * self.statistics_scale).expand(len(pooled), -1, -1)
             h = self.mix(batch.dropout(pooled, spec.dropout))

@@ -6,14 +6,12 @@ import numpy as np
 import torch
 
 from sksets._training import time_limit
+from sksets._training.costs import SECONDS_PER_ELEMENT, SET_OVERHEAD, relative_cost
 
-_SET_OVERHEAD = 8  # what a set costs beyond its elements, in elements
 # The budget grows more slowly than the data, so small data gets many passes and large data few.
 # These three were tuned on the benchmark tasks, for fits of 1 to 30 seconds on one core.
 _SCALE, _EXTRA_SETS, _GROWTH = 30_000, 100, 0.5
 _COLUMNS_PER_NETWORK = 500  # reading this many columns costs as much as the rest of the network
-# One core trains a network of this width at this pace, and the cost grows by this power of width.
-_WIDTH, _SECONDS_PER_ELEMENT, _WIDTH_POWER = 32, 3.5e-6, 1.2
 _THREAD_POWER = 0.5  # a step's operations are small, so four threads only double its pace
 _CUDA_PACE = 20  # in cores. An estimate from counting operations, not yet from hardware
 _CUDA_PATIENCE = 3  # a default fit may take this much longer there, as the data tends to be large
@@ -38,33 +36,24 @@ class Budget(NamedTuple):
         elements = usual * (_CUDA_PACE * _CUDA_PATIENCE if is_cuda else 1)
         if max_time is not None:
             pace = _CUDA_PACE if is_cuda else hardware.n_threads**_THREAD_POWER
-            elements = time_limit.NETWORKS * max_time * pace / _SECONDS_PER_ELEMENT
+            elements = time_limit.NETWORKS * max_time * pace / SECONDS_PER_ELEMENT
         reading = 1 + n_columns / _COLUMNS_PER_NETWORK
         return cls(elements / reading, max_time is not None, elements > 2 * usual)
 
     def at_width(self, width: int) -> "Budget":
         """Only a time limit makes a wider network do less."""
         return (
-            self._replace(elements=self.elements / _relative_cost(width)) if self.is_timed else self
+            self._replace(elements=self.elements / relative_cost(width)) if self.is_timed else self
         )
 
     def passes(self, sizes: np.ndarray) -> float:
         """How many times it covers sets of these (n_tables, n_sets) sizes."""
-        return self.elements / float(sizes.sum() + _SET_OVERHEAD * sizes.shape[1])
+        return self.elements / float(sizes.sum() + SET_OVERHEAD * sizes.shape[1])
 
     def largest_size(self, sizes: np.ndarray, passes: int, least: int) -> int | None:
         """The largest limit on the rows per table that affords the passes, if one is needed."""
         ordered = np.sort(sizes, axis=None)
-        room = self.elements / passes - _SET_OVERHEAD * sizes.shape[1]
+        room = self.elements / passes - SET_OVERHEAD * sizes.shape[1]
         limits = (room - (ordered.cumsum() - ordered)) / np.arange(len(ordered), 0, -1)
         limit = max(least, int(limits.max()))
         return limit if limit < ordered[-1] else None
-
-
-def seconds_per_pass(width: int, sizes: np.ndarray) -> np.ndarray:
-    """About what each set costs one member in one epoch, on one core."""
-    return _SECONDS_PER_ELEMENT * _relative_cost(width) * (sizes + _SET_OVERHEAD)
-
-
-def _relative_cost(width: int) -> float:
-    return float(max(width / _WIDTH, 1) ** _WIDTH_POWER)

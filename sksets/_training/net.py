@@ -23,7 +23,6 @@ from sksets._training.batches import EvaluationBatches, SetDataset, TrainingBatc
 from sksets._training.distributed import ALONE, ProcessGroup
 from sksets._training.optimizer import MuonAdamW, clip_gradients, parameter_groups, schedule
 
-_MAX_GRADIENT_NORM = 1.0
 _BUCKETS_PER_PASS = 3  # a forward pass has the overhead of this many buckets
 _STEADY_LR_SHARE = 0.3  # partial_fit cannot know when training ends, so its rate cannot fall
 
@@ -182,7 +181,7 @@ class SetNet(skorch.NeuralNet):
         if self._listens_to("on_grad_computed"):
             named = TeeGenerator(self.get_all_learnable_params())
             self.notify("on_grad_computed", named_parameters=named, batch=batch, training=True)
-        clip_gradients(parameters, _MAX_GRADIENT_NORM)
+        clip_gradients(parameters)
         self.optimizer_.step()
         y_pred = torch.cat(outputs) if outputs[1:] else outputs[0]
         return {"loss": sum(losses[1:], losses[0]), "y_pred": y_pred}

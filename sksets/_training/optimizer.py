@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.optim.adamw import adamw
 
 from sksets._model import HiddenLinear
@@ -88,40 +89,51 @@ class MuonAdamW(torch.optim.Optimizer):
         by_shape: dict[tuple[int, ...], list[tuple[Tensor, Tensor]]] = {}
         for parameter, direction in zip(parameters, directions, strict=True):
             by_shape.setdefault(parameter.shape, []).append((parameter, direction))
-        stacks = [torch.cat([direction for _, direction in pairs]) for pairs in by_shape.values()]
+        stacks = [_stacked([direction for _, direction in pairs]) for pairs in by_shape.values()]
+        orthogonal = _orthogonalised(stacks, pad=not parameters[0].is_cpu)
         weights, updates = list[Tensor](), list[Tensor]()
-        for pairs, stack in zip(by_shape.values(), _orthogonalised(stacks), strict=True):
+        for pairs, stack in zip(by_shape.values(), orthogonal, strict=True):
             weights += [weight for weight, _ in pairs]
             updates += stack.chunk(len(pairs))
         torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
         torch._foreach_add_(weights, updates, alpha=-group["lr"] * _UPDATE_SIZE)
 
 
-def clip_gradients(parameters: list[Tensor], max_norm: float) -> None:
-    """`clip_grad_norm_`, in as few operations on every device."""
+def clip_gradients(parameters: list[Tensor]) -> None:
+    """`clip_grad_norm_` at a norm of 1, in as few operations on every device."""
     gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
     if gradients:
         norm = torch.stack(torch._foreach_norm(gradients)).norm()
-        torch._foreach_div_(gradients, (norm / max_norm).clamp(min=1))
+        torch._foreach_div_(gradients, norm.clamp(min=1))
 
 
-def _orthogonalised(stacks: list[Tensor]) -> list[Tensor]:
+def _orthogonalised(stacks: list[Tensor], pad: bool) -> list[Tensor]:
     """Stacks of matrices with their singular values evened out, and entries of about unit size.
 
     The iteration runs on the Gram matrices of the short sides, so that stacks of different shapes
-    share its products.
+    share its products. With `pad`, they all do: more arithmetic in fewer operations, for a GPU.
     """
     is_tall = [stack.shape[1] > stack.shape[2] for stack in stacks]
     grams = [x.mT @ x if tall else x @ x.mT for x, tall in zip(stacks, is_tall, strict=True)]
+    if pad:
+        spare = [max(gram.shape[1] for gram in grams) - gram.shape[1] for gram in grams]
+        grams = [
+            functional.pad(g, (0, n, 0, n)) if n else g for g, n in zip(grams, spare, strict=True)
+        ]
     updates = list(stacks)
     for side in {gram.shape[1] for gram in grams}:
         alike = [j for j, gram in enumerate(grams) if gram.shape[1] == side]
-        roots = _inverse_roots(torch.cat([grams[j] for j in alike]))
+        roots = _inverse_roots(_stacked([grams[j] for j in alike]))
         for j, root in zip(alike, roots.split([len(grams[j]) for j in alike]), strict=True):
             x = stacks[j]
+            root = root[:, : min(x.shape[1:]), : min(x.shape[1:])]
             factors = (x, root) if is_tall[j] else (root, x)
             updates[j] = torch.baddbmm(x, *factors, beta=0, alpha=max(x.shape[1:]) ** 0.5)
     return updates
+
+
+def _stacked(parts: list[Tensor]) -> Tensor:
+    return torch.cat(parts) if parts[1:] else parts[0]
 
 
 def _inverse_roots(grams: Tensor) -> Tensor:

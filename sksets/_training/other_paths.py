@@ -13,16 +13,16 @@ from sksets._runtime import FittedModel, Source
 from sksets._training import time_limit
 from sksets._training.batches import SetDataset
 from sksets._training.blending import Blend, fit_blend
+from sksets._training.costs import kernel_seconds, rare_seconds
 from sksets._training.examples import Examples
 from sksets._training.fold_kernel_fit import N_FOLDS, fit_fold_kernel_path
 from sksets._training.kernel_fit import fit_kernel_path
-from sksets._training.rare_fit import fit_rare_path, member_outputs, seconds_per_pass
+from sksets._training.rare_fit import fit_rare_path, member_outputs
 from sksets._training.splits import assign_folds, time_order, usable_groups
 from sksets._training.time_limit import TimeLimit
 
 _RECENCY = 1.0  # the latest sets weigh e times as much as the earliest in the kernel path
 _MAX_FOLD_SETS, _MAX_FOLD_CELLS = 30_000, 2**25
-_SECONDS_PER_SET, _SECONDS_PER_STATISTIC = 3e-4, 1e-6  # of the kernel path
 _LARGE_SET = 64  # in smaller sets, attention finds a rare element by itself
 _MAX_RARE_OUTPUTS = 100  # training costs the square of the number of detectors
 _MIN_RARE_EVIDENCE = 3.0  # the log-likelihood that the rare-element path must add to be kept
@@ -61,13 +61,12 @@ def fit_other_paths(
     if not spec.n_statistics or len(sets) < 2:
         return OtherPaths(KernelPath(spec.n_statistics, spec.n_outputs), None, {}, n_sets)
 
-    seconds = _SECONDS_PER_SET + _SECONDS_PER_STATISTIC * spec.n_statistics
-    n_sets = limit.affordable(np.full(min(n_sets, len(sets)), seconds), time_limit.KERNEL)
+    n_sets = limit.affordable(kernel_seconds(min(n_sets, len(sets)), spec), time_limit.KERNEL)
     tries_rare = (
         not sets.is_history and has_large_sets(sets.sizes) and spec.n_outputs <= _MAX_RARE_OUTPUTS
     )
     if tries_rare:  # which takes at least three passes
-        passes = 3 * seconds_per_pass(spec, sets.sizes[:n_sets])
+        passes = 3 * rare_seconds(sets.sizes[:n_sets], spec)
         n_sets = limit.affordable(passes, time_limit.RARE_ELEMENTS)
     fit = _fit_by_folds if has_folds else _fit_by_leaving_one_out
     kernel, left_out = fit(objective, source.statistics(np.arange(n_sets)), examples)

@@ -10,6 +10,7 @@ from torch import Tensor
 from sksets._model import Classes, NetworkSpec, Objective, RarePath
 from sksets._runtime import FittedModel, send
 from sksets._training.batches import EvaluationBatches, SetDataset
+from sksets._training.costs import rare_seconds
 from sksets._training.optimizer import schedule
 
 _HIDDEN, _MAX_LEVELS = 32, 256
@@ -19,14 +20,7 @@ _TOP_SCORES, _MIN_TOP_SCORES = 64, 4
 _LR, _WEIGHT_DECAY = 0.04, 0.2
 _STEPS, _MIN_BATCH, _MAX_BATCH = 500, 8, 32
 _MIN_EPOCHS, _MAX_EPOCHS = 2, 20
-_BUDGET = 8.0  # seconds over all epochs, at the rates below, unless the fewest epochs need more
-_SECONDS_PER_ELEMENT, _SECONDS_PER_NUMBER, _SECONDS_PER_SET = 1e-6, 6e-9, 4e-4
-
-
-def seconds_per_pass(spec: NetworkSpec, sizes: np.ndarray) -> np.ndarray:
-    """About what each set costs in one epoch, on one core."""
-    n_numbers = max(shape.n_numbers for shape in spec.tables)
-    return _SECONDS_PER_SET + sizes * (_SECONDS_PER_ELEMENT + _SECONDS_PER_NUMBER * n_numbers)
+_BUDGET = 8.0  # seconds over all epochs, unless the fewest epochs need more
 
 
 def fit_rare_path(
@@ -41,7 +35,7 @@ def fit_rare_path(
     """
     n_sets = len(dataset)
     batch_size = int(np.clip(n_sets * _MAX_EPOCHS // _STEPS, _MIN_BATCH, _MAX_BATCH))
-    passes = min(_BUDGET, max_seconds) / seconds_per_pass(model.module.spec, dataset.sizes).sum()
+    passes = min(_BUDGET, max_seconds) / rare_seconds(dataset.sizes, model.module.spec).sum()
     epochs = np.clip(round(min(_STEPS * batch_size / n_sets, passes)), _MIN_EPOCHS, _MAX_EPOCHS)
     orders = (np.random.default_rng([model.seed, e]).permutation(n_sets) for e in range(epochs))
     steps = [s for order in orders for s in np.split(order, range(batch_size, n_sets, batch_size))]

@@ -11,7 +11,7 @@ from sksets._training.net import SetNet, StopTraining
 
 _MIN_PATIENCE, _SHORT_PATIENCE = 8, 2
 _MIN_GAIN = 1e-3  # relative; a smaller one is kept, but does not renew the patience
-_MIN_LEARNED = 0.02  # of the constant prediction's loss
+_MIN_LEARNED, _NEARLY_EXACT = 0.02, 0.1  # of the constant prediction's loss
 _SHRINKAGES = [2 ** (-step / 4) for step in range(16)]
 
 
@@ -23,6 +23,7 @@ class BestEpoch(Callback):
 
     With `ends_overfitting`, it gives up sooner on networks that have learned something and now only
     memorise. Those that have learned nothing yet may be on a plateau, and get the full wait.
+    Those that are nearly exact always go on: their last errors vanish only as the rate falls.
     """
 
     def __init__(self, ends_overfitting: bool):
@@ -51,6 +52,8 @@ class BestEpoch(Callback):
         if loss < state["mark"] * (1 - _MIN_GAIN):
             state["mark"], state["waited"] = loss, 0
 
+        if state["loss"] < constant.mean() * _NEARLY_EXACT:
+            return
         has_learned = state["loss"] < constant.mean() * (1 - _MIN_LEARNED)
         overfits = has_learned and net.history[-1, "train_loss"] < state["loss"]
         if self.ends_overfitting and overfits and state["worse"] >= _SHORT_PATIENCE:

@@ -1,7 +1,7 @@
 """Sharing out `max_time`.
 
-The steps that cannot be cut short take as many sets as their share affords, at rates measured on
-one core of a recent server. The networks follow the clock, and so absorb any error in those rates.
+The steps that cannot be cut short take as many sets as their share affords, at the rates in
+`costs.py`. The networks follow the clock, and so absorb any error in those rates.
 """
 
 import math
@@ -10,12 +10,13 @@ from time import monotonic
 
 import numpy as np
 
+from sksets._training.costs import encoding_seconds
+
 # Shares of the time.
 _ENCODING, KERNEL, RARE_ELEMENTS, VALIDATION, NETWORKS = 0.25, 0.2, 0.2, 0.03, 0.75
 _LEAST_TRAINING = 0.1
 _CALIBRATION = 0.08  # set aside for after the last step
 _MIN_SETS = 128
-_SECONDS_PER_CELL, _WORKING_COLUMNS = 1.5e-7, 2  # of encoding
 
 
 class TimeLimit:
@@ -30,8 +31,7 @@ class TimeLimit:
         return min(len(seconds_per_set), max(_MIN_SETS, int(count)))
 
     def sets_to_encode(self, sizes: np.ndarray, n_columns: int) -> int:
-        cells = np.maximum(sizes, 1) * (n_columns + _WORKING_COLUMNS)
-        return self.affordable(_SECONDS_PER_CELL * cells, _ENCODING)
+        return self.affordable(encoding_seconds(sizes, n_columns), _ENCODING)
 
     def start_training(self) -> Callable[[], float] | None:
         """A function that tells what share of the networks' time has passed."""

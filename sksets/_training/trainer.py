@@ -16,9 +16,9 @@ from sksets._runtime import Limits, make_source
 from sksets._training import time_limit
 from sksets._training.averaging import WeightAverage
 from sksets._training.batches import SetDataset
-from sksets._training.budget import seconds_per_pass
 from sksets._training.calibration import MIN_SETS_TO_BLEND, UNCALIBRATED, Calibration, calibrate
 from sksets._training.checkpoints import Checkpoint
+from sksets._training.costs import network_seconds
 from sksets._training.distributed import ProcessGroup
 from sksets._training.examples import Examples
 from sksets._training.net import Run, SetNet
@@ -106,7 +106,7 @@ class Trainer:
             )
         if training.validation is not None:
             # A forward pass takes a third of a training step, on the members that hold a set out.
-            seconds = seconds_per_pass(self.recipe.dim_hidden, training.validation.sizes) / 3
+            seconds = network_seconds(training.validation.sizes, self.recipe.dim_hidden) / 3
             seconds *= (training.validation.weights > 0).sum(0)
             kept = self.limit.affordable(seconds, time_limit.VALIDATION)
             training.validation = training.validation.subset(np.arange(kept))

@@ -178,6 +178,16 @@ def test_auto_epochs_end_soon_after_overfitting_begins_but_not_on_a_plateau():
     assert epochs_after_the_best(noise, "auto") == 10
 
 
+def test_a_nearly_exact_fit_runs_until_its_rate_has_fallen():
+    class Stalls(callbacks.Callback):
+        def on_epoch_begin(self, net, **kwargs):
+            net.lr *= len(net.history) < 10
+
+    X, y = two_classes(200)
+    model = classifier(max_epochs=30, lr=0.03, callbacks=[Stalls()]).fit(X, y)
+    assert np.ptp(model.history_[12:, "calibrated_loss"]) < 1e-6 and model.n_iter_ == 30
+
+
 def test_skorch_callbacks_work(tmp_path):
     X, y = two_classes()
     checkpoint = callbacks.Checkpoint(dirname=tmp_path)

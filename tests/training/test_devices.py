@@ -109,8 +109,9 @@ def operations_per_step(X, **params):
         sets_of_sizes(np.arange(200) % 20 + 1),
         sets_of_sizes(np.arange(200) + 1),
         datasets.make_orders(200, random_state=0)[0],
+        group(*shop(30))[0],
     ],
-    ids=["full attention", "inducing points", "mixed columns"],
+    ids=["full attention", "inducing points", "mixed columns", "history"],
 )
 def test_a_default_step_takes_at_most_250_operations(X):
     assert 100 < operations_per_step(X) <= 250

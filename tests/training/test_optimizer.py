@@ -21,7 +21,7 @@ def test_the_optimizer_is_adamw_outside_the_hidden_matrices():
 def test_muon_updates_are_nearly_orthogonal():
     torch.manual_seed(0)
     values = torch.linalg.svdvals(
-        _orthogonalised([torch.randn(3, 8, 16) * torch.logspace(0, 1, 16)])[0] / 4
+        _orthogonalised([torch.randn(3, 8, 16) * torch.logspace(0, 1, 16)], False)[0] / 4
     )
     assert values.min() > 0.6 and values.max() < 1.3
 
@@ -56,7 +56,13 @@ def test_batched_muon_equals_one_matrix_at_a_time():
 
 
 def test_a_zero_gradient_gives_no_update():
-    assert not _orthogonalised([torch.zeros(2, 4, 6)])[0].any()
+    assert not _orthogonalised([torch.zeros(2, 4, 6)], False)[0].any()
+
+
+def test_padding_for_a_gpu_changes_no_update():
+    torch.manual_seed(0)
+    stacks = [torch.randn(2, *shape) for shape in [(4, 6), (9, 2), (5, 5)]]
+    torch.testing.assert_close(_orthogonalised(stacks, True), _orthogonalised(stacks, False))
 
 
 @pytest.mark.parametrize("scale", [0.01, 100])
@@ -64,7 +70,7 @@ def test_clipping_equals_torchs(scale):
     ours, theirs = ([torch.nn.Parameter(torch.ones(n)) for n in (2, 3, 4)] for _ in range(2))
     for parameter in ours[1:] + theirs[1:]:
         parameter.grad = scale * torch.arange(len(parameter), dtype=torch.float32)
-    clip_gradients(ours, 1.0)
+    clip_gradients(ours)
     torch.nn.utils.clip_grad_norm_(theirs, 1.0)
     torch.testing.assert_close([p.grad for p in ours], [p.grad for p in theirs])
 

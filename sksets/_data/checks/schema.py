@@ -7,7 +7,7 @@ import numpy as np
 
 from sksets._data.checks.limits import check_category_count
 from sksets._data.store.categories import as_numbers, spell, spell_levels
-from sksets._data.store.field import Field, Kind, to_pandas
+from sksets._data.store.field import Field, Kind, object_array, to_pandas
 from sksets._data.store.store import ELEMENTS, FEATURES, Store
 from sksets._data.store.table import Table
 
@@ -134,7 +134,7 @@ def as_category(table: Table, column: Field, spellings: dict[str, str]) -> Field
     keys, pending = column.read(slice(0)), []
     for positions in table.scan():
         values = column.read(positions)
-        pending.append(values[~np.isnan(values)])
+        pending.append(np.sort(values[~np.isnan(values)]))
         # Merging only when the keys could double keeps the cost near that of one sort.
         if sum(map(len, pending)) > len(keys):
             keys, pending = _distinct([keys, *pending]), []
@@ -142,7 +142,10 @@ def as_category(table: Table, column: Field, spellings: dict[str, str]) -> Field
     keys = _distinct([keys, *pending])
     check_category_count(len(keys), column.name)
     if keys.dtype.kind in "iu" and not spellings:  # distinct integers have distinct spellings
-        codes, levels = np.arange(len(keys), dtype=np.int32), keys.astype(str).astype(object)
+        codes, levels = (
+            np.arange(len(keys), dtype=np.int32),
+            object_array([*map(str, keys.tolist())]),
+        )
     else:
         values = keys
         if column.kind != "number":
@@ -160,5 +163,5 @@ def as_category(table: Table, column: Field, spellings: dict[str, str]) -> Field
 
 def _distinct(parts: list[np.ndarray]) -> np.ndarray:
     # np.unique hashes integers, which slows down once its table leaves the cache.
-    ordered = np.sort(np.concatenate(parts))
+    ordered = np.sort(np.concatenate(parts), kind="stable")  # which merges the sorted parts
     return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
