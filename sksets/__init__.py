@@ -1,16 +1,24 @@
 """scikit-learn estimators for data where one sample is a set of rows."""
 
-from sksets import datasets, inspection, model_selection, nn, plot, preprocessing
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from sksets._data import DataWarning, SetArray, future_targets, group_sets
-from sksets._estimators import (
-    SetTransformerClassifier,
-    SetTransformerEncoder,
-    SetTransformerRegressor,
-    load,
-    save,
-)
 from sksets._public_names import blank_instance as blank_instance  # pickles call it by this name
 from sksets._version import __version__
+
+if TYPE_CHECKING:
+    from sksets import datasets, inspection, model_selection, nn, plot, preprocessing, serving
+    from sksets._estimators import (
+        SetTransformerClassifier,
+        SetTransformerEncoder,
+        SetTransformerRegressor,
+        export_onnx,
+        load,
+        save,
+    )
+
+_PACKAGES = ("datasets", "inspection", "model_selection", "nn", "plot", "preprocessing", "serving")
 
 __all__ = [
     "DataWarning",
@@ -20,6 +28,7 @@ __all__ = [
     "SetTransformerRegressor",
     "__version__",
     "datasets",
+    "export_onnx",
     "future_targets",
     "group_sets",
     "inspection",
@@ -29,4 +38,19 @@ __all__ = [
     "plot",
     "preprocessing",
     "save",
+    "serving",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that a server needs neither torch nor scikit-learn."""
+    if name in _PACKAGES:
+        return import_module(f"sksets.{name}")
+    if name not in __all__:
+        raise AttributeError(f"module 'sksets' has no attribute {name!r}")
+    globals()[name] = getattr(import_module("sksets._estimators"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -3,6 +3,8 @@
 Setting ``__module__`` would do the same, but then ``inspect.getsource`` cannot find the class.
 """
 
+from contextlib import suppress
+from importlib import import_module
 from typing import Any, ClassVar, SupportsIndex
 
 _CLASSES: dict[str, type] = {}
@@ -10,6 +12,10 @@ _CLASSES: dict[str, type] = {}
 
 def blank_instance(name: str) -> Any:
     """What a pickle calls to get an object of a public class, before it restores the state."""
+    module, _, attribute = name.rpartition(".")
+    if module.partition(".")[0] == "sksets" and name not in _CLASSES:
+        with suppress(AttributeError):
+            getattr(import_module(module), attribute)  # which defines the class, and so lists it
     if name not in _CLASSES:
         raise ValueError(f"This release of sksets has no {name}. Upgrade sksets.")
     return object.__new__(_CLASSES[name])

@@ -18,7 +18,7 @@ PAGES = [
     for p in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
     if BLOCK.search(p.read_text("utf-8"))
 ]
-MODULES = [sksets, *filter(inspect.ismodule, map(vars(sksets).get, sksets.__all__))]
+MODULES = [sksets, *filter(inspect.ismodule, (getattr(sksets, name) for name in sksets.__all__))]
 PUBLIC = {
     f"{module.__name__}.{name}": getattr(module, name)
     for module in MODULES

@@ -10,17 +10,20 @@ from sksets._attention.attention import (
     read_by_head,
     read_elements,
 )
+from sksets._attention.exported import attend_for_export, onnx_translations
 from sksets._attention.precision import full_precision, mixed_precision
 
 __all__ = [
     "Attended",
     "add_attention_by_column",
     "attend",
+    "attend_for_export",
     "attend_quickly",
     "element_weights",
     "full_precision",
     "inducing_weights",
     "mixed_precision",
+    "onnx_translations",
     "read_by_head",
     "read_elements",
 ]

@@ -2,18 +2,25 @@
 
 from sksets._data.checks.schema import Column, Schema, upgrade_schema_1
 from sksets._data.checks.sizes import check_sizes
+from sksets._data.checks.summary import Sample, is_new, missing_shares, outside, value_fields
 from sksets._data.checks.targets import check_target_alignment
-from sksets._data.checks.warning import DataWarning
+from sksets._data.checks.warning import DataWarning, warn_of_data
 from sksets._data.formats.atomic import replacing
+from sksets._data.formats.values import NotStorable, pack, unpack
 from sksets._data.grouping import group_sets
 from sksets._data.labelling import future_targets
 from sksets._data.readers.times import read_duration
 from sksets._data.reading import read_for_fit, read_for_predict, read_sets
+from sksets._data.reference import N_REFERENCE_SETS, Reference
+from sksets._data.report import column_table, html_table
 from sksets._data.set_array import SetArray, as_set_array
 from sksets._data.store.ages import Clock, as_moments, elapsed, span
 from sksets._data.store.cells import Cells
 from sksets._data.store.derived import permute_column, subsets
+from sksets._data.store.export import show_seconds, show_value
+from sksets._data.store.field import Field, to_pandas
 from sksets._data.store.hashing import fingerprints, hash_rows, hash_values
+from sksets._data.store.mixing import Mix, Swap, mixed, pool_with
 from sksets._data.store.store import ELEMENTS, FEATURES, Store
 from sksets._data.store.table import Table, expand
 from sksets._data.store.words import split_words
@@ -22,18 +29,26 @@ from sksets._data.transforming import densify, element_table, rows_to_transform,
 __all__ = [
     "ELEMENTS",
     "FEATURES",
+    "N_REFERENCE_SETS",
     "Cells",
     "Clock",
     "Column",
     "DataWarning",
+    "Field",
+    "Mix",
+    "NotStorable",
+    "Reference",
+    "Sample",
     "Schema",
     "SetArray",
     "Store",
+    "Swap",
     "Table",
     "as_moments",
     "as_set_array",
     "check_sizes",
     "check_target_alignment",
+    "column_table",
     "densify",
     "elapsed",
     "element_table",
@@ -43,16 +58,29 @@ __all__ = [
     "group_sets",
     "hash_rows",
     "hash_values",
+    "html_table",
+    "is_new",
+    "missing_shares",
+    "mixed",
+    "outside",
+    "pack",
     "permute_column",
+    "pool_with",
     "read_duration",
     "read_for_fit",
     "read_for_predict",
     "read_sets",
     "replacing",
     "rows_to_transform",
+    "show_seconds",
+    "show_value",
     "span",
     "split_words",
     "subsets",
+    "to_pandas",
+    "unpack",
     "upgrade_schema_1",
+    "value_fields",
+    "warn_of_data",
     "with_elements",
 ]

@@ -1,6 +1,5 @@
 """Labels from what happened after each cutoff."""
 
-import warnings
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
@@ -8,7 +7,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from sksets._data.checks.warning import DataWarning
+from sksets._data.checks.warning import warn_of_data
 from sksets._data.readers.columns import read_column
 from sksets._data.readers.frames import to_series
 from sksets._data.readers.keys import Keys, arrange_in_time, match_keys
@@ -136,11 +135,9 @@ def future_targets(
     if among is not None:
         matched = match_keys(events.read_keys(), events.where, keys.ids, seen.where, strict=False)
         if len(matched.codes) and (matched.codes < 0).all():
-            warnings.warn(
+            warn_of_data(
                 f"No key in {labels} of `elements` is in `among`, so no row counts towards any "
-                "target. Spell the keys alike in both.",
-                DataWarning,
-                stacklevel=2,
+                "target. Spell the keys alike in both."
             )
         future = _Timeline.build(matched, event_times)
     values, ascending, found = values[future.order], keys.ids.argsort(), []

@@ -1,18 +1,21 @@
 """The doors through which input reaches an estimator."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from sksets._data.checks.alignment import align
+from sksets._data.checks.drift import TRANSFORM_INPUT, check_drift
 from sksets._data.checks.guards import check_columns
 from sksets._data.checks.schema import Schema, as_category, describe
+from sksets._data.checks.summary import summarise
 from sksets._data.checks.values import check_values
 from sksets._data.readers.inputs import Reading, read_input
 from sksets._data.set_array import SetArray, store_of
 from sksets._data.store.field import missing_field
 from sksets._data.store.store import Store
-from sksets._data.store.words import looks_like_text
+from sksets._data.store.words import text_columns
 
 
 def read_sets(X: Any) -> Store:
@@ -30,7 +33,7 @@ def read_for_fit(
 ) -> tuple[Store, Schema]:
     """Convert and check training input, and describe it for :func:`read_for_predict`.
 
-    ``guard=False`` skips the warnings about columns, for a step whose job may be to fix them.
+    ``guard=False`` skips the warnings, now and later, for a step whose job may be to fix them.
     """
     store = _read(X, "warn", owner)
     if not store.stored_columns:
@@ -56,13 +59,24 @@ def read_for_fit(
         store = store.with_columns(
             [(t, as_category(t, f, {}) if f.name in chosen else f) for t, f in store.columns]
         )
-    return store, describe(store, declared)
+    return store, replace(describe(store, declared), summaries=summarise(store) if guard else {})
 
 
-def read_for_predict(X: Any, schema: Schema, *, owner: str) -> Store:
-    """Convert input to the columns that fit saw, in their order, or refuse it."""
+def read_for_predict(X: Any, schema: Schema, *, owner: str, name: str | None = "X") -> Store:
+    """Convert input to the columns that fit saw, in their order, or refuse it.
+
+    Values unlike those that fit saw give a warning about `name`, unless that is None.
+    """
     store = _read(X, "flat" if schema.flat else "sets", owner)
-    return align(store, schema, owner)
+    try:
+        store = align(store, schema, owner)
+    except ValueError as error:
+        if name != "X_val":
+            raise
+        raise ValueError(f"X_val does not match X. {error} {TRANSFORM_INPUT}") from None
+    if name is not None:
+        check_drift(store, schema.summaries, name)
+    return store
 
 
 def _read(X: Any, reading: Reading, owner: str) -> Store:
@@ -97,13 +111,7 @@ def _forget_kinds_of_blank_columns(store: Store) -> Store:
 
 def _mark_text(store: Store, text_features: Any, categorical: set[str]) -> Store:
     if isinstance(text_features, str) and text_features == "auto":
-        chosen = {
-            field.name
-            for table, field in store.columns
-            if field.source == "text"
-            and field.name not in categorical
-            and looks_like_text(field.levels[table.level_counts(field) > 0])
-        }
+        chosen = text_columns(store) - categorical
     else:
         chosen = _chosen_names(text_features, "text_features", store)
     for table, field in store.columns:

@@ -15,6 +15,7 @@ from sksets._data.formats.pickling import from_state, to_state
 from sksets._data.readers.frames import check_distinct
 from sksets._data.readers.inputs import read_input, read_padded
 from sksets._data.readers.per_set import read_groups
+from sksets._data.report import html_table, preview_columns
 from sksets._data.store.export import keyed_frame, long_frame, object_matrix
 from sksets._data.store.store import ELEMENTS, FEATURES, Store
 from sksets._public_names import PickledByPublicName
@@ -262,6 +263,9 @@ class SetArray(PickledByPublicName, module="sksets"):
             if names:
                 parts.append(f"{title}: {', '.join(names)}")
         return f"SetArray({'; '.join(parts)})"
+
+    def _repr_html_(self) -> str:
+        return html_table(repr(self), preview_columns(self._store))
 
     def __getstate__(self) -> dict[str, Any]:
         return to_state(self._store)

@@ -3,10 +3,12 @@
 from sksets._encoding.encoding import Encoded, Encoding, counting, join_tables
 from sksets._encoding.history.encoding import HistoryEncoding
 from sksets._encoding.moments import Moments
+from sksets._encoding.report import describe_columns, known_levels
 from sksets._encoding.scaling import Tails
 from sksets._encoding.sets import SetsEncoding
 from sksets._encoding.signature import signature_settings, signatures
 from sksets._encoding.statistics import statistics_sample_size
+from sksets._encoding.stored import encoding_from_state
 from sksets._encoding.table import EncodedTable
 
 __all__ = [
@@ -18,7 +20,10 @@ __all__ = [
     "SetsEncoding",
     "Tails",
     "counting",
+    "describe_columns",
+    "encoding_from_state",
     "join_tables",
+    "known_levels",
     "signature_settings",
     "signatures",
     "statistics_sample_size",

@@ -20,6 +20,7 @@ class Encoding:
     """What was learned about the columns."""
 
     tables: list[TableEncoder]
+    features: TableEncoder
     n_timing = 0  # how many numbers, after a row's own, say when it happened
 
     @property

@@ -2,6 +2,7 @@
 
 from sksets._estimators.classifier import SetTransformerClassifier
 from sksets._estimators.encoder import SetTransformerEncoder
+from sksets._estimators.exporting import export_onnx
 from sksets._estimators.probe import Probe
 from sksets._estimators.regressor import SetTransformerRegressor
 from sksets._estimators.saving import load, save
@@ -12,6 +13,7 @@ __all__ = [
     "SetTransformerClassifier",
     "SetTransformerEncoder",
     "SetTransformerRegressor",
+    "export_onnx",
     "load",
     "save",
     "unwrap",

@@ -12,8 +12,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sksets._constraints import validate_parameters
-from sksets._data import Schema, Store, check_sizes, read_for_fit, read_for_predict
-from sksets._encoding import Encoding, HistoryEncoding, SetsEncoding
+from sksets._data import Schema, Store, check_sizes, html_table, read_for_fit, read_for_predict
+from sksets._encoding import Encoding, HistoryEncoding, SetsEncoding, describe_columns
 from sksets._estimators import parameters, targets
 from sksets._estimators.job import Job
 from sksets._model import Objective, SetModel
@@ -37,6 +37,7 @@ from sksets._training import (
     as_history,
     build_net,
     canonical_order,
+    choose_reference,
     network_spec,
     resolve_recipe,
     with_sizes_seen,
@@ -136,7 +137,7 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
         Parameters
         ----------
         X : collection of sets
-            A :class:`~sksets.Store`, a list of arrays or data frames, or another accepted form.
+            A :class:`~sksets.SetArray`, a list of arrays or data frames, or another accepted form.
         y : array-like of shape (n_sets,) or (n_sets, n_outputs)
             The target of each set.
         sample_weight : array-like of shape (n_sets,), default=None
@@ -197,6 +198,19 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
         tags.input_tags.allow_nan = True
         tags.input_tags.three_d_array = True
         return tags
+
+    def _repr_html_inner(self) -> str:
+        """scikit-learn's diagram, and once fitted a table of the columns."""
+        diagram = super()._repr_html_inner()
+        if not self.__sklearn_is_fitted__():
+            return diagram
+        shares = (f"{name} {share:.0%}" for name, share in self.path_weights_.items())
+        table = describe_columns(self._model.schema, self._model.encoding)
+        return diagram + html_table(f"Shares of the prediction: {', '.join(shares)}", table)
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
+        bundle = super()._repr_mimebundle_(**kwargs)
+        return bundle | {"text/html": self._repr_html_inner()} if "text/html" in bundle else bundle
 
     def __getstate__(self) -> dict[str, Any]:
         """Parameters, and the model as plain values that do not depend on our classes."""
@@ -260,6 +274,7 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
             calibration = trainer.calibrate(paths, dataset, training)
         model = replace(
             net.model_,
+            schema=data.schema,
             recipe=asdict(data.recipe),
             history=net.history,
             path_weights=dict(calibration.shares),
@@ -269,6 +284,8 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
         model = with_sizes_seen(model, training.sets, may_limit)
         if may_limit:
             model.encoding = data.job.processes.broadcast(model.encoding)
+        if self._embedding_width() is None and (first or not incremental):
+            model.reference = choose_reference(model, training)
         self._publish(model, net)
         if not incremental:
             self._after_training(training.sets)
@@ -294,8 +311,8 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
                 owner=owner,
             )
         else:
-            schema = self._model.schema
-            sets = read_for_predict(X, schema, owner=owner)
+            sets = read_for_predict(X, self._model.schema, owner=owner)
+            schema = self._model.schema.having_seen(sets)
         target = self._read_target(y, sets, "y", first)
         weights = self._weigh(target, targets.read_weights(sample_weight, sets))
         validation = self._read_validation(X_val, y_val, schema)
@@ -316,7 +333,7 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
             if y_val is not None:
                 raise ValueError("y_val was passed without X_val. Pass both, or neither.")
             return None
-        sets = read_for_predict(X_val, schema, owner=type(self).__name__)
+        sets = read_for_predict(X_val, schema, owner=type(self).__name__, name="X_val")
         target = self._read_target(y_val, sets, "y_val", False)
         return _Input(sets, target, self._weigh(target, np.ones(len(sets))))
 
@@ -417,10 +434,10 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
         check_sizes(sets, self._model.size_range)
         return sets
 
-    def _infer(self, method: Callable[..., Any], sets: Store) -> Any:
+    def _infer(self, method: Callable[..., Any], sets: Store, precision: str | None = None) -> Any:
         """Run one of the fitted model's methods on sets that have been read."""
         with threads(self.n_jobs):
-            return method(self._model, sets, self._device(), self.precision)
+            return method(self._model, sets, self._device(), precision or self.precision)
 
     def _device(self) -> torch.device:
         if self.device != self._placed_for:

@@ -17,11 +17,14 @@ from sksets._estimators.base import BaseSetTransformer
 from sksets._estimators.class_weights import class_weights, label_weights
 from sksets._estimators.parameters import CONSTRAINTS, Auto, with_shared_docs
 from sksets._model import Classes, Labels, Objective
+from sksets._predicting import ClassPredictions
 from sksets._runtime import FittedModel
 
 
 @with_shared_docs
-class SetTransformerClassifier(ClassifierMixin, BaseSetTransformer, module="sksets"):
+class SetTransformerClassifier(
+    ClassifierMixin, ClassPredictions, BaseSetTransformer, module="sksets"
+):
     """Predict a class, or several labels, for each set.
 
     A 1-D `y` holds classes of any type. A 2-D `y` of zeros and ones has one column per label.
@@ -55,8 +58,6 @@ class SetTransformerClassifier(ClassifierMixin, BaseSetTransformer, module="skse
         "class_weight": [dict, list, one_of("balanced"), None]
     }
     _target_attributes = ("classes_", "_label_dtype")
-    classes_: np.ndarray
-    _label_dtype: str | None  # None for one class per set
 
     def __init__(
         self,
@@ -158,73 +159,6 @@ class SetTransformerClassifier(ClassifierMixin, BaseSetTransformer, module="skse
             self._fit(X, y, sample_weight, first=first, incremental=True)
         return self
 
-    def decision_function(self, X: Any) -> np.ndarray:
-        """Compute the logits.
-
-        Parameters
-        ----------
-        X : collection of sets
-            Sets with the columns seen in `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_sets,) or (n_sets, n_classes)
-            For two classes, the log odds of ``classes_[1]``.
-        """
-        scores = self._raw_predict(self._read(X))
-        return scores[:, 0] if scores.shape[1] == 1 else scores
-
-    def predict_log_proba(self, X: Any) -> np.ndarray:
-        """Compute log probabilities.
-
-        Parameters
-        ----------
-        X : collection of sets
-            Sets with the columns seen in `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_sets, n_classes) or (n_sets, n_labels)
-            The logarithm of `predict_proba`.
-        """
-        scores = self._scores(self._read(X))
-        if self._label_dtype is None:
-            return scores.log_softmax(1).numpy()
-        return torch.nn.functional.logsigmoid(scores).numpy()
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Compute probabilities.
-
-        Parameters
-        ----------
-        X : collection of sets
-            Sets with the columns seen in `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_sets, n_classes) or (n_sets, n_labels)
-            The probability of each class, or of each label's presence.
-        """
-        return np.exp(self.predict_log_proba(X))
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Predict classes or labels.
-
-        Parameters
-        ----------
-        X : collection of sets
-            Sets with the columns seen in `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_sets,) or (n_sets, n_labels)
-            The most probable class, or 1 for each label that is more probable than not.
-        """
-        scores = self._scores(self._read(X)).numpy()
-        if self._label_dtype is None:
-            return self.classes_[scores.argmax(1)]
-        return (scores > 0).astype(self._label_dtype)
-
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Compute the accuracy.
 
@@ -249,16 +183,11 @@ class SetTransformerClassifier(ClassifierMixin, BaseSetTransformer, module="skse
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _scores(self, sets: Store) -> torch.Tensor:
-        return self._model.objective.scores(self._infer(FittedModel.outputs, sets))
+    def _scores(self, sets: Store) -> np.ndarray:
+        return self._model.objective.scores(self._infer(FittedModel.outputs, sets)).numpy()
 
     def _to_raw(self, outputs: torch.Tensor) -> np.ndarray:
-        scores = self._model.objective.scores(outputs).numpy()
-        if self._label_dtype is not None:
-            return scores
-        return (
-            np.diff(scores) if len(self.classes_) == 2 else scores - scores.mean(1, keepdims=True)
-        )
+        return self._decisions(self._model.objective.scores(outputs).numpy())
 
     def _read_target(self, y: Any, sets: Store, name: str, first: bool) -> np.ndarray:
         labels = targets.as_labels(targets.read_target(y, sets, type(self).__name__, name))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from sksets._data import Store
+from sksets._data import Reference, Schema, Store
 from sksets._encoding import Encoding
 from sksets._estimators.base import BaseSetTransformer
 from sksets._runtime import FittedModel
@@ -20,6 +20,23 @@ class Probe:
         return self.estimator._model.encoding
 
     @property
+    def schema(self) -> Schema:
+        return self.estimator._model.schema
+
+    @property
+    def reference(self) -> Reference | None:
+        return self.estimator._model.reference
+
+    @property
+    def size_range(self) -> list[int] | None:
+        return self.estimator._model.size_range
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether it is a classifier of several labels."""
+        return getattr(self.estimator, "_label_dtype", None) is not None
+
+    @property
     def path_weights(self) -> dict[str, float]:
         return self.estimator.path_weights_
 
@@ -30,6 +47,11 @@ class Probe:
     def raw_predict(self, sets: Store) -> np.ndarray:
         """(n_sets, n_outputs) log odds, values or embeddings."""
         return self.estimator._raw_predict(sets)
+
+    def respond(self, sets: Store, precision: str | None = None) -> np.ndarray:
+        """(n_sets, n_outputs) probabilities or values."""
+        outputs = self.estimator._infer(FittedModel.outputs, sets, precision)
+        return self.estimator._model.objective.response(outputs).numpy()
 
     def pooling_weights(self, sets: Store) -> list[np.ndarray]:
         return self.estimator._infer(FittedModel.pooling_weights, sets)

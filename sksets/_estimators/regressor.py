@@ -1,14 +1,12 @@
 """Numbers from sets."""
 
 import os
-import warnings
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from sklearn.base import RegressorMixin
-from sklearn.utils import Tags, check_scalar
+from sklearn.utils import Tags
 
 from sksets._constraints import (
     FRACTION,
@@ -19,11 +17,14 @@ from sksets._estimators import targets
 from sksets._estimators.base import BaseSetTransformer
 from sksets._estimators.parameters import CONSTRAINTS, Auto, with_shared_docs
 from sksets._model import Objective, Quantiles, Rates, Values
+from sksets._predicting import Noise, ValuePredictions
 from sksets._runtime import FittedModel
 
 
 @with_shared_docs
-class SetTransformerRegressor(RegressorMixin, BaseSetTransformer, module="sksets"):
+class SetTransformerRegressor(
+    RegressorMixin, ValuePredictions, BaseSetTransformer, module="sksets"
+):
     """Predict one or several numbers, of any scale, for each set.
 
     Parameters
@@ -123,64 +124,6 @@ class SetTransformerRegressor(RegressorMixin, BaseSetTransformer, module="sksets
         self.compile = compile
         self.n_jobs = n_jobs
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Predict the target.
-
-        Parameters
-        ----------
-        X : collection of sets
-            Sets with the columns seen in `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_sets,) or (n_sets, n_outputs)
-            The predictions, shaped like the `y` seen in `fit`.
-        """
-        return self._raw_predict(self._read(X)).reshape(-1, *self._target_shape)
-
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
-        """Predict a range that holds the target, wider where the target is noisier.
-
-        It is calibrated on the sets that `fit` held out, so it holds on average for sets like them.
-
-        Parameters
-        ----------
-        X : collection of sets
-            Sets with the columns seen in `fit`.
-        coverage : float, default=0.9
-            The share of the sets whose target should lie within their range.
-
-        Returns
-        -------
-        ndarray of shape (n_sets, 2) or (n_sets, n_outputs, 2)
-            The lower and the upper end.
-        """
-        bounds = {"min_val": 0, "max_val": 1, "include_boundaries": "neither"}
-        check_scalar(coverage, "coverage", Real, **bounds)
-        sets = self._read(X)
-        noise, objective = self._model.noise, self._model.objective
-        if noise is None:
-            raise ValueError(
-                "This model has no held-out errors to calibrate intervals on. Either an older "
-                "sksets fitted it, or it held out under 8 sets, as with early_stopping=False or "
-                "partial_fit. Call fit again with early_stopping=True, on more sets or with X_val."
-            )
-        if not noise.can_cover(coverage):
-            warnings.warn(
-                f"fit held out {len(noise.errors)} sets, too few for coverage={coverage}, so the "
-                "intervals may cover less. Raise n_estimators or validation_fraction, or pass "
-                "X_val.",
-                UserWarning,
-                stacklevel=2,
-            )
-        assert isinstance(objective, Values)
-        outputs, spreads = self._infer(FittedModel.outputs_and_spreads, sets)
-        units = (spreads * objective.scale.cpu()).numpy()[..., None]
-        ends = self._to_raw(outputs)[..., None] + units * noise.error_range(coverage)
-        if isinstance(objective, Rates):
-            ends = np.maximum(ends, 0)
-        return ends.reshape(-1, *self._target_shape, 2)
-
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Compute the coefficient of determination, R².
 
@@ -205,6 +148,18 @@ class SetTransformerRegressor(RegressorMixin, BaseSetTransformer, module="sksets
         tags.target_tags.multi_output = True
         tags.target_tags.positive_only = self.loss == "poisson"
         return tags
+
+    def _values(self, sets: Store) -> np.ndarray:
+        return self._raw_predict(sets)
+
+    def _noise(self) -> Noise | None:
+        return self._model.noise
+
+    def _values_and_spreads(self, sets: Store) -> tuple[np.ndarray, np.ndarray]:
+        objective = self._model.objective
+        assert isinstance(objective, Values)
+        outputs, spreads = self._infer(FittedModel.outputs_and_spreads, sets)
+        return self._to_raw(outputs), (spreads * objective.scale.cpu()).numpy()
 
     def _to_raw(self, outputs: torch.Tensor) -> np.ndarray:
         return self._model.objective.response(outputs).numpy()

@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from sklearn.utils.validation import check_is_fitted
 
+from sksets._data import NotStorable, pack, unpack
 from sksets._estimators.base import BaseSetTransformer
 from sksets._estimators.classifier import SetTransformerClassifier
 from sksets._estimators.encoder import SetTransformerEncoder
 from sksets._estimators.regressor import SetTransformerRegressor
-from sksets._persistence import NotStorable, pack, read_container, unpack, write_container
+from sksets._persistence import read_container, write_container
 from sksets._runtime import ordinary_torch, resolve_device
 from sksets._version import __version__
 
@@ -57,6 +58,7 @@ def save(estimator: BaseSetTransformer, path: str | os.PathLike[str]) -> None:
     state, tensors = estimator.__getstate__(), dict[str, np.ndarray]()
     attributes = state["attributes"]
     attributes.pop("_metadata_request", None)
+    attributes["device"] = str(attributes["device"])
     packed, left_out = {}, []
     for key, value in attributes.items():
         try:

@@ -1,7 +1,9 @@
-"""Finding the sksets estimator inside a search or a pipeline."""
+"""Finding the sksets estimator inside a pipeline, a search or another wrapper."""
 
 from typing import Any
 
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 
 from sksets._estimators.base import BaseSetTransformer
@@ -14,11 +16,16 @@ def unwrap(estimator: Any) -> tuple[list[Any], BaseSetTransformer]:
         if isinstance(estimator, Pipeline):
             steps += [step for _, step in estimator.steps[:-1] if step not in (None, "passthrough")]
             estimator = estimator[-1]
+        elif isinstance(estimator, FrozenEstimator):
+            estimator = estimator.estimator
+        elif isinstance(estimator, FixedThresholdClassifier | TunedThresholdClassifierCV):
+            # A threshold changes no probability. A fixed one may wrap a model that was fitted.
+            estimator = getattr(estimator, "estimator_", estimator.estimator)
         elif hasattr(estimator, "best_estimator_"):
             estimator = estimator.best_estimator_
         else:
             raise TypeError(
                 f"Got a {type(estimator).__name__}. Pass a fitted sksets estimator, or a fitted "
-                "pipeline or search that ends in one."
+                "pipeline, search, FrozenEstimator or threshold classifier around one."
             )
     return steps, estimator

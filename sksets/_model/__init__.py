@@ -1,6 +1,7 @@
 """The estimators' networks, their other paths, and their objectives."""
 
 from sksets._model.batch import Chunk, Inputs, SetBatch
+from sksets._model.exportable import ExportableModel
 from sksets._model.heap import keep_freed_memory
 from sksets._model.kernel_path import (
     Focus,
@@ -13,7 +14,6 @@ from sksets._model.kernel_path import (
 from sksets._model.member_layers import HiddenLinear
 from sksets._model.model import SetModel
 from sksets._model.network import PoolingNetwork
-from sksets._model.noise import Noise, noise_shapes
 from sksets._model.objectives import (
     OBJECTIVES,
     Classes,
@@ -32,6 +32,7 @@ __all__ = [
     "Chunk",
     "Classes",
     "Constants",
+    "ExportableModel",
     "Focus",
     "FoldKernelPath",
     "HiddenLinear",
@@ -40,7 +41,6 @@ __all__ = [
     "KernelPath",
     "Labels",
     "NetworkSpec",
-    "Noise",
     "Objective",
     "PoolingNetwork",
     "Quantiles",
@@ -54,6 +54,5 @@ __all__ = [
     "keep_freed_memory",
     "manhattan",
     "manhattan_by_minimum",
-    "noise_shapes",
     "squared_euclidean",
 ]

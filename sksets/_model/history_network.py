@@ -92,7 +92,10 @@ class _TablePool(AttentionPool):
     def read(self, h: Tensor, chunk: Chunk, partial: bool) -> _Pooled:
         weights = torch.cat([rows.numbers[..., -1] for rows in chunk.tables], 1).to(h.dtype)
         weights = weights if chunk.mask is None else weights * chunk.mask
-        tables = torch.block_diag(*(h.new_ones(1, width) for width in chunk.widths))
+        one_hot = torch.eye(len(chunk.tables), dtype=h.dtype, device=h.device).split(1, 1)
+        tables = torch.cat(
+            [own.expand(-1, n) for own, n in zip(one_hot, chunk.widths, strict=True)], 1
+        )
         belongs = tables * weights[:, None]  # (B, tables, N)
         attended = self.reader.read(normalised(h, self.ln), chunk.mask, partial)
         return _Pooled(attended, belongs @ h, belongs.sum(-1, keepdim=True))

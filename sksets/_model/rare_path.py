@@ -82,12 +82,12 @@ class RarePath(LatePath):
         numbers, codes = (
             part.flatten(0, 1).index_select(0, index).unflatten(0, (n_members, -1)) for part in rows
         )
-        weight, bias, embeddings = self._layer(rows, place)
+        weight, bias, embeddings = self.layer(rows, place)
         h = torch.baddbmm(bias[:, None], numbers, weight)
         if codes.shape[2]:
             members = torch.arange(n_members, device=h.device)[:, None, None]
-            firsts = self._firsts(codes) + members * embeddings.shape[1]
-            h = h + sum_of_rows(embeddings.flatten(0, 1), self._known(codes) + firsts)
+            index = self.embedding_rows(codes) + members * embeddings.shape[1]
+            h = h + sum_of_rows(embeddings.flatten(0, 1), index)
         h = h.unflatten(1, (n_detectors, -1))  # each detector's own top elements
         hidden = (h[..., n_detectors:].relu() * self.readout.mT[:, :, None]).sum(-1)
         own = hidden + h[..., :n_detectors].diagonal(dim1=1, dim2=3).mT
@@ -96,11 +96,11 @@ class RarePath(LatePath):
     def _all_scores(self, rows: Inputs, mask: Tensor | None, place: tuple[int, int, int]) -> Tensor:
         """(M, B, N, D), with no gradients. Each product reads the elements once for all members."""
         (n_members, _, n_detectors), (n_sets, size, _) = self.readout.shape, rows.numbers.shape
-        weight, bias, embeddings = self._layer(rows, place)
+        weight, bias, embeddings = self.layer(rows, place)
         weight, embeddings = (part.transpose(0, 1).flatten(1) for part in (weight, embeddings))
         readout = functional.pad(self.readout, (0, 0, n_detectors, 0))
         step = _CACHE_CELLS // weight.shape[1] + 1 if weight.is_cpu else n_sets * size
-        parts, rows = [], rows._replace(codes=self._known(rows.codes) + self._firsts(rows.codes))
+        parts, rows = [], rows._replace(codes=self.embedding_rows(rows.codes))
         for numbers, codes in zip(*(part.flatten(0, 1).split(step) for part in rows), strict=True):
             if codes.shape[1]:
                 h = sum_of_rows(embeddings, codes).addmm_(numbers, weight).add_(bias.flatten())
@@ -111,7 +111,7 @@ class RarePath(LatePath):
         scores = torch.cat(parts, 2).unflatten(2, (n_sets, size)).movedim(1, 3)
         return scores if mask is None else scores.where(mask[..., None], -torch.inf)
 
-    def _layer(self, rows: Inputs, place: tuple[int, int, int]) -> tuple[Tensor, Tensor, Tensor]:
+    def layer(self, rows: Inputs, place: tuple[int, int, int]) -> tuple[Tensor, Tensor, Tensor]:
         """One table's weight, bias, and (M, its categories * levels, W) embeddings."""
         table, number, category = place
         return (
@@ -120,11 +120,11 @@ class RarePath(LatePath):
             self.embeddings[:, category : category + rows.codes.shape[2]].flatten(1, 2),
         )
 
-    def _known(self, codes: Tensor) -> Tensor:
-        return codes.where(codes < self.embeddings.shape[2], 0)  # rarer levels count as unknown
-
-    def _firsts(self, codes: Tensor) -> Tensor:
-        return torch.arange(codes.shape[-1], device=codes.device) * self.embeddings.shape[2]
+    def embedding_rows(self, codes: Tensor) -> Tensor:
+        """Each code's row among its table's embeddings. Rarer levels count as unknown."""
+        n_levels = self.embeddings.shape[2]
+        firsts = torch.arange(codes.shape[-1], device=codes.device) * n_levels
+        return codes.where(codes < n_levels, 0) + firsts
 
 
 def _tables(chunk: Chunk) -> Iterator[tuple[Inputs, Tensor | None, tuple[int, int, int]]]:

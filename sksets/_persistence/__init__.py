@@ -3,17 +3,13 @@
 from sksets._persistence.container import read_container, write_container
 from sksets._persistence.migrations import FORMAT_VERSION, migrate
 from sksets._persistence.state import model_from_state, model_state, plain_history
-from sksets._persistence.values import NotStorable, pack, unpack
 
 __all__ = [
     "FORMAT_VERSION",
-    "NotStorable",
     "migrate",
     "model_from_state",
     "model_state",
-    "pack",
     "plain_history",
     "read_container",
-    "unpack",
     "write_container",
 ]

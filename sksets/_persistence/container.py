@@ -16,8 +16,6 @@ _DOCUMENT = "document"
 
 
 def write_container(path: Path, document: Any, tensors: dict[str, np.ndarray]) -> None:
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"The folder {path.parent} does not exist. Create it first.")
     # As a tensor, the document escapes the limit on the size of a header.
     text = json.dumps(document, separators=(",", ":"), allow_nan=False).encode()
     tensors = tensors | {_DOCUMENT: np.frombuffer(text, np.uint8)}

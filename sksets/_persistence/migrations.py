@@ -131,7 +131,15 @@ def _from_2(state: State) -> State:
     return state | {"model": model | unknown | {"spec": spec, "encoding": encoding, "noise": None}}
 
 
-_MIGRATIONS: list[Callable[[State], State]] = [_from_1, _from_2]
+def _from_3(state: State) -> State:
+    model = state["model"]
+    if model is None:
+        return state
+    schema = model["schema"] | {"summaries": {}}
+    return state | {"model": model | {"schema": schema, "reference": None}}
+
+
+_MIGRATIONS: list[Callable[[State], State]] = [_from_1, _from_2, _from_3]
 FORMAT_VERSION = len(_MIGRATIONS) + 1
 
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import torch
 
-from sksets._data import Schema
-from sksets._encoding import HistoryEncoding, SetsEncoding
-from sksets._model import OBJECTIVES, Constants, InputShape, NetworkSpec, Noise, SetModel
+from sksets._data import Reference, Schema
+from sksets._encoding import encoding_from_state
+from sksets._model import OBJECTIVES, Constants, InputShape, NetworkSpec, SetModel
+from sksets._predicting import Noise
 from sksets._runtime import FittedModel, ordinary_torch
 
 _SPEC_KEYS = (
@@ -30,7 +31,6 @@ _SPEC_KEYS = (
     "row_width",
     "n_timing",
 )
-_ENCODINGS: dict[str, Any] = {"sets": SetsEncoding, "history": HistoryEncoding}
 
 
 def model_state(model: FittedModel) -> dict[str, Any]:
@@ -51,6 +51,7 @@ def model_state(model: FittedModel) -> dict[str, Any]:
         "path_weights": dict(model.path_weights),
         "size_range": model.size_range,
         "noise": model.noise and model.noise.state(),
+        "reference": model.reference and model.reference.state(),
         "history": plain_history(model.history),
     }
 
@@ -68,7 +69,7 @@ def model_from_state(state: dict[str, Any], device: torch.device) -> FittedModel
         objective = OBJECTIVES[state["objective"]["kind"]](**state["objective"]["settings"])
         return FittedModel(
             Schema.from_state(state["schema"]),
-            _ENCODINGS[state["encoding"]["kind"]].from_state(state["encoding"]),
+            encoding_from_state(state["encoding"]),
             module.to(device).eval(),
             objective.to(device),
             state["recipe"],
@@ -77,6 +78,7 @@ def model_from_state(state: dict[str, Any], device: torch.device) -> FittedModel
             state["path_weights"],
             state["size_range"],
             state["noise"] and Noise(**state["noise"]),
+            state["reference"] and Reference.from_state(state["reference"]),
         )
 
 

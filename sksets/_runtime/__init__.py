@@ -1,6 +1,7 @@
 """Running a model: the hardware, batches of tensors, and the fitted model. No training here."""
 
 from sksets._runtime.buckets import Limits, check_full_attention
+from sksets._runtime.export import to_onnx
 from sksets._runtime.fitted import FittedModel
 from sksets._runtime.hardware import (
     has_fast_bfloat16,
@@ -22,4 +23,5 @@ __all__ = [
     "resolve_device",
     "send",
     "threads",
+    "to_onnx",
 ]

@@ -11,17 +11,17 @@ import torch
 from torch import Tensor
 
 from sksets._attention import mixed_precision
-from sksets._data import Schema, Store
+from sksets._data import Reference, Schema, Store
 from sksets._encoding import Encoding
 from sksets._model import (
     Chunk,
-    Noise,
     Objective,
     SetBatch,
     SetModel,
     cpu_workers,
     keep_freed_memory,
 )
+from sksets._predicting import Noise
 from sksets._runtime.buckets import Limits, check_full_attention
 from sksets._runtime.sources import ResidentSource
 
@@ -45,6 +45,7 @@ class FittedModel:
     path_weights: dict[str, float] = field(default_factory=dict)
     size_range: list[int] | None = None  # the least and the most elements of a training set
     noise: Noise | None = None  # of a calibrated regressor
+    reference: Reference | None = None  # what explanations compare a set with
     _converted: tuple[Any, SetModel] | None = field(default=None, init=False, repr=False)
 
     @property

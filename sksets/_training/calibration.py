@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sksets._model import Noise, Objective, RarePath, Values
+from sksets._model import Objective, RarePath, Values
+from sksets._predicting import Noise
 from sksets._training.batches import SetDataset
 from sksets._training.blending import fit_blend
 from sksets._training.examples import Examples

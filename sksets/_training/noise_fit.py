@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sksets._model import Noise, noise_shapes
+from sksets._predicting import Noise, noise_shapes
 
 _FLOOR = 0.1  # of the typical error, so that a lucky hit does not pass for certainty
 _MAX_SHAPES = 8

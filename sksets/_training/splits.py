@@ -1,10 +1,8 @@
 """Which sets each member trains on, and which it holds out."""
 
-import warnings
-
 import numpy as np
 
-from sksets._data import DataWarning, Store, as_moments
+from sksets._data import Store, as_moments, warn_of_data
 from sksets._runtime import Source
 from sksets._training.batches import SetDataset
 from sksets._training.examples import Examples
@@ -25,13 +23,11 @@ def choose_held_out(examples: Examples, n_members: int, fraction: float, seed: i
         first = max(np.quantile(periods, 1 - fraction, method="higher"), 1)
         return np.tile(periods >= first, (n_members, 1))
     if sets.groups is not None:
-        warnings.warn(
+        warn_of_data(
             f"There are too few groups to hold some out: {sets.groups.nunique()}, the largest with "
             f"{sets.groups.value_counts().max()} of the {len(sets)} sets. Sets are held out at "
             "random instead, so the model may be overconfident on new groups. Pass sets of other "
-            "groups as X_val.",
-            DataWarning,
-            stacklevel=5,
+            "groups as X_val."
         )
     return hold_out(y, n_members, fraction, rng)
 

@@ -5,15 +5,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.linalg import block_diag
 
-from sksets._data import Store
-from sksets._encoding import Encoding
-from sksets.inspection._removal import MAX_REMOVALS, Search, run_searches
+from sksets.inspection._removal import MAX_REMOVALS, Search, element_positions, run_searches
 from sksets.inspection._unwrap import in_order_of, model_and_sets
-
-_CATEGORY_AXES = 4
-_TABLE_DISTANCE = 100.0  # so that no cluster mixes tables
 
 
 def element_importance(estimator: Any, X: Any) -> list[np.ndarray]:
@@ -24,10 +18,13 @@ def element_importance(estimator: Any, X: Any) -> list[np.ndarray]:
     effect, so no set costs more than 65 predictions. There, the rare-element path also credits each
     element with what it would add to a set of typical ones.
 
+    A set of one is compared with an empty set, which the model may never have seen. For effects
+    against typical sets, which add up to the prediction, use :func:`explain`.
+
     Parameters
     ----------
     estimator : estimator
-        A fitted sksets estimator, or a pipeline or search that ends in one.
+        A fitted sksets estimator, or a pipeline, search or other wrapper around one.
     X : collection of sets
         The sets to explain.
 
@@ -57,7 +54,7 @@ def element_importance(estimator: Any, X: Any) -> list[np.ndarray]:
     for batch in sets.batches(encoding.batch_size):
         whole = model.raw_predict(batch)
         searches = [
-            Search(size, partial(_positions, batch, row, encoding))
+            Search(size, partial(element_positions, batch, row, encoding))
             for row, size in enumerate(batch.sizes.tolist())
         ]
         run_searches(searches, batch, whole, model.raw_predict)
@@ -83,7 +80,7 @@ def attention_weights(estimator: Any, X: Any) -> list[np.ndarray]:
     Parameters
     ----------
     estimator : estimator
-        A fitted sksets estimator, or a pipeline or search that ends in one.
+        A fitted sksets estimator, or a pipeline, search or other wrapper around one.
     X : collection of sets
         The sets.
 
@@ -111,14 +108,3 @@ def attention_weights(estimator: Any, X: Any) -> list[np.ndarray]:
             stacklevel=2,
         )
     return in_order_of(given, sets, model.pooling_weights(sets))
-
-
-def _positions(sets: Store, row: int, encoding: Encoding) -> np.ndarray:
-    """A point per element of one set, close to those of similar elements."""
-    tables = []
-    for numbers, codes in encoding.all_rows(sets.take(slice(row, row + 1))):
-        angles = codes[..., None] * np.sqrt(np.arange(2, 2 + _CATEGORY_AXES) + 0.5)
-        levels = 2 * np.cos(angles).reshape(len(codes), codes.shape[1] * _CATEGORY_AXES)
-        apart = np.full((len(codes), 1), _TABLE_DISTANCE)
-        tables.append(np.concatenate([numbers, levels, apart], axis=1, dtype=np.float32))
-    return block_diag(*tables)

@@ -3,13 +3,17 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from sksets._data import Store, subsets
+from sksets._encoding import Encoding
 
 MAX_REMOVALS = 64
 _FIRST_CLUSTERS = 24
 _SPLITS_PER_ROUND = 4
 _BATCH_CELLS = 2**22
+_CATEGORY_AXES = 4
+_TABLE_DISTANCE = 100.0  # so that no cluster mixes tables
 
 
 class Search:
@@ -85,3 +89,14 @@ def run_searches(
         effects = iter(whole[rows] - np.concatenate(reduced))
         for search in searches:
             search.record([next(effects) for _ in search.pending])
+
+
+def element_positions(sets: Store, row: int, encoding: Encoding) -> np.ndarray:
+    """A point per element of one set, close to those of similar elements."""
+    tables = []
+    for numbers, codes in encoding.all_rows(sets.take(slice(row, row + 1))):
+        angles = codes[..., None] * np.sqrt(np.arange(2, 2 + _CATEGORY_AXES) + 0.5)
+        levels = 2 * np.cos(angles).reshape(len(codes), codes.shape[1] * _CATEGORY_AXES)
+        apart = np.full((len(codes), 1), _TABLE_DISTANCE)
+        tables.append(np.concatenate([numbers, levels, apart], axis=1, dtype=np.float32))
+    return block_diag(*tables)

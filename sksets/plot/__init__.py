@@ -2,5 +2,6 @@
 
 from sksets.plot._elements import importance_map, top_elements
 from sksets.plot._model import feature_importance, training_curves
+from sksets.plot._waterfall import waterfall
 
-__all__ = ["feature_importance", "importance_map", "top_elements", "training_curves"]
+__all__ = ["feature_importance", "importance_map", "top_elements", "training_curves", "waterfall"]

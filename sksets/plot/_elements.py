@@ -1,15 +1,16 @@
 """Figures about the elements of one set."""
 
-import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sksets.plot._axes import axes_or_new, signed_bars
+from sksets._data import show_value
+from sksets.plot._axes import axes_or_new, literal, signed_bars
 
 _LABEL_COLUMNS = 3
+_NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 
 
 def importance_map(
@@ -52,8 +53,11 @@ def importance_map(
     ax = axes_or_new(ax, projection="3d" if table.shape[1] == 3 else None)
     # The strongest go on top, and zero is always the middle colour.
     order, limit = np.abs(values).argsort(), np.abs(values).max(initial=0) or 1
+    places = [
+        _place(ax, axis, column) for axis, (_, column) in zip("xyz", table.items(), strict=False)
+    ]
     points = ax.scatter(
-        *(table[name].to_numpy()[order] for name in table),
+        *(place[order] for place in places),
         c=values[order],
         s=float(np.clip(6000 / max(len(values), 1), 2, 120)),
         cmap="RdBu_r",
@@ -62,7 +66,6 @@ def importance_map(
         edgecolors="0.6",
         linewidths=0.4,
     )
-    ax.set(**{f"{axis}label": name for axis, name in zip("xyz", table.columns, strict=False)})
     ax.figure.colorbar(points, ax=ax, label="Effect", pad=0.12 if ax.name == "3d" else 0.04)
     return ax
 
@@ -114,8 +117,23 @@ def top_elements(
         labels = [_label(row) for row in table.iloc[top].itertuples(index=False)]
     ax = axes_or_new(ax)
     signed_bars(ax, labels, values[top])
-    ax.set(xlabel="Effect on the prediction", ylabel=", ".join(names))
+    ax.set(xlabel="Effect on the prediction", ylabel=literal(_label(names)))
     return ax
+
+
+def _place(ax: Any, axis: str, column: pd.Series) -> np.ndarray:
+    """Label an axis for a column, and return the column's coordinates along it."""
+    along = getattr(ax, f"{axis}axis")
+    along.set_label_text(literal(show_value(column.name)))
+    if column.dtype.kind == "M":
+        return column.dt.tz_localize(None).to_numpy()
+    if column.dtype.kind == "m":
+        return (column / pd.Timedelta(seconds=1)).to_numpy(float, na_value=np.nan)
+    if pd.api.types.infer_dtype(column) in _NUMERIC:
+        return column.to_numpy(float, na_value=np.nan)
+    codes, levels = pd.factorize(column.astype(object), use_na_sentinel=False)
+    along.set_ticks(range(len(levels)), [literal(show_value(level)) for level in levels])
+    return codes
 
 
 def _read(
@@ -154,14 +172,4 @@ def _own_values(row: pd.Series) -> list[Any]:
 
 
 def _label(values: Iterable[Any]) -> str:
-    return ", ".join(map(_text, values))
-
-
-def _text(value: Any) -> str:
-    if pd.isna(value):
-        return "missing"
-    if isinstance(value, float | np.floating):
-        return f"{value:.4g}"
-    if isinstance(value, pd.Timestamp):
-        return f"{value:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
-    return textwrap.fill(str(value), 30, max_lines=1, placeholder="…")
+    return ", ".join(map(show_value, values))

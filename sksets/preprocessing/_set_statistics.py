@@ -128,11 +128,11 @@ class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.prepro
         names = []
         for table in (*schema.tables, FEATURES):
             time = schema.times.get(table, [])[:1]
-            dates = [shown[name] for name in self._names(table, "datetime")]
+            dates = [shown[name] for name in schema.names_of(table, "datetime")]
             if any(kind == "datetime" for _, kind in schema.times.values()):
                 dates = [f"{name}_age" for name in dates]
             numbers = []
-            for name in self._names(table, "number", "duration", "vector"):
+            for name in schema.names_of(table, "number", "duration", "vector"):
                 components = [f"{shown[name]}_{j}" for j in range(schema.widths.get(name, 0))]
                 numbers += components or [shown[name]]
             numbers += dates + [f"{name}_age" for name in time]
@@ -141,7 +141,7 @@ class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.prepro
             else:
                 names.append("size" if table == ELEMENTS else f"{table}.size")
                 names += [f"{name}_{statistic}" for name in numbers for statistic in _STATISTICS]
-            for name in self._names(table, "category"):
+            for name in schema.names_of(table, "category"):
                 prefix = shown[name] if table == FEATURES else f"{shown[name]}_count"
                 names += [f"{prefix}_{level}" for level in self.categories_[name]]
         distinct: dict[str, None] = {}
@@ -155,10 +155,6 @@ class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.prepro
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
-
-    def _names(self, table: str, *kinds: str) -> list[str]:
-        own = [c.name for c in self._schema.columns if c.table == table and c.kind in kinds]
-        return [name for name in own if name not in self._schema.times.get(table, [])[:1]]
 
     def _summarise(self, table: Table, clock: Clock) -> list[np.ndarray]:
         n_sets = len(table.sizes)

@@ -1,13 +1,12 @@
 """Holding later input to what fit saw."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
 
 from sksets._data.checks.histories import align_tables
 from sksets._data.checks.schema import Column, Schema, as_category
-from sksets._data.checks.warning import DataWarning
+from sksets._data.checks.warning import warn_of_data
 from sksets._data.readers.inputs import ONE_SET_OR_LONG_TABLE
 from sksets._data.store.field import Field, missing_field
 from sksets._data.store.store import ELEMENTS, FEATURES, Store
@@ -85,11 +84,9 @@ def _match_columns(store: Store, schema: Schema, owner: str) -> list[tuple[Table
             f"input.{hint}"
         )
     if schema.named and len(names) > 1:
-        warnings.warn(
+        warn_of_data(
             f"X does not have valid feature names, but {owner} was fitted with feature names. "
-            "Its columns are read by position.",
-            DataWarning,
-            stacklevel=5,
+            "Its columns are read by position."
         )
     return store.columns
 

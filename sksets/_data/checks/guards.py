@@ -1,13 +1,12 @@
 """Warnings about columns that were probably not meant to be read as they are."""
 
 import re
-import warnings
 from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
 
-from sksets._data.checks.warning import DataWarning
+from sksets._data.checks.warning import warn_of_data
 from sksets._data.readers.inputs import ONE_SET_OR_LONG_TABLE
 from sksets._data.store.field import Field, Positions
 from sksets._data.store.store import Store
@@ -44,7 +43,7 @@ def check_columns(store: Store, exempt: Collection[str]) -> None:
         if not problem and store.flat and looks_like_key(field, values):
             problem = f"looks like the key of a long table. {long_table_advice()}"
         if problem:
-            warnings.warn(f"Column {field.name!r} {problem}", DataWarning, stacklevel=4)
+            warn_of_data(f"Column {field.name!r} {problem}")
 
 
 def long_table_advice() -> str:

@@ -1,7 +1,6 @@
 """Guards on tables, times and cutoffs."""
 
 import re
-import warnings
 from collections.abc import Hashable
 from dataclasses import replace
 
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sksets._data.checks.schema import Schema
-from sksets._data.checks.warning import DataWarning
+from sksets._data.checks.warning import warn_of_data
 from sksets._data.store.ages import as_moments
 from sksets._data.store.field import Field, missing_field
 from sksets._data.store.store import ELEMENTS, Store, describe_table
@@ -32,14 +31,12 @@ def warn_of_later_dates(store: Store) -> None:
             for chunk in table.chunks(rows_per_chunk(1)):
                 late = field.read(chunk.positions) > cutoffs[chunk.owners]
                 if late.any():
-                    warnings.warn(
+                    warn_of_data(
                         f"Column {field.name!r} of {describe_table(table.name)} holds dates after "
                         f"the cutoff, for example in set "
                         f"{store.name_set(int(chunk.owners[late.argmax()]))}. Unless they were "
                         "known in advance, they leak the future. Leave the column out with `drop`, "
-                        "or make it the time of a table of its own.",
-                        DataWarning,
-                        stacklevel=3,
+                        "or make it the time of a table of its own."
                     )
                     break
 
@@ -51,12 +48,10 @@ def warn_of_cutoff_in_key(store: Store, keys: list[Hashable]) -> None:
         if isinstance(dates, pd.DatetimeIndex) and (
             _CUTOFF_NAME.search(str(key)) or _rows_come_before(store, as_moments(dates))
         ):
-            warnings.warn(
+            warn_of_data(
                 f"The date column {key!r} of `sets` looks like a cutoff, but it is in `by`, where "
                 "it removes no later rows and never reaches the model. Take it out of `by`, and "
-                f"pass time=<the rows' date column> and cutoff={key!r}.",
-                DataWarning,
-                stacklevel=3,
+                f"pass time=<the rows' date column> and cutoff={key!r}."
             )
 
 
@@ -64,12 +59,10 @@ def warn_of_unused_cutoff(store: Store) -> None:
     """With `time` but no `cutoff`, every set holds its future too."""
     for field in store.features.fields if store.is_history else ():
         if field.kind in ("datetime", "number") and _CUTOFF_NAME.search(field.name):
-            warnings.warn(
+            warn_of_data(
                 f"Column {field.name!r} of `sets` looks like a cutoff, but it is read as a "
                 f"feature, and no later rows are removed. Pass cutoff={field.name!r}, or rename "
-                "it.",
-                DataWarning,
-                stacklevel=3,
+                "it."
             )
 
 

@@ -1,11 +1,12 @@
 """What fit saw of its input."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sksets._data.checks.limits import check_category_count
+from sksets._data.checks.summary import Summary, summarise
 from sksets._data.store.categories import as_numbers, spell, spell_levels
 from sksets._data.store.field import Field, Kind, object_array, to_pandas
 from sksets._data.store.store import ELEMENTS, FEATURES, Store
@@ -42,6 +43,19 @@ class Schema:
     widths: dict[str, int] = field(default_factory=dict)  # of the vectors
     has_cutoffs: bool = False
     window: float | None = None
+    # Of each table's values. Older models, and steps that do not check values, have none.
+    summaries: dict[str, Summary] = field(default_factory=dict, compare=False)
+
+    def having_seen(self, store: Store) -> "Schema":
+        """The schema after training has continued on these sets."""
+        later = summarise(store) if self.summaries else {}
+        widened = {n: own.widened(later[n]) for n, own in self.summaries.items() if n in later}
+        return replace(self, summaries=self.summaries | widened)
+
+    def names_of(self, table: str, *kinds: str) -> list[str]:
+        """The columns of some kinds in one table, other than its time."""
+        own = [c.name for c in self.columns if c.table == table and c.kind in kinds]
+        return [name for name in own if name not in self.times.get(table, [])[:1]]
 
     def feature_names(self, input_features: Any = None) -> list[str]:
         """Return the columns' names, or ``input_features`` once checked against them."""
@@ -59,7 +73,7 @@ class Schema:
         return given
 
     def state(self) -> dict[str, Any]:
-        """The stored form, as JSON values."""
+        """The stored form, as plain values and arrays."""
         return {
             "columns": [{"name": c.name, "kind": c.kind, "table": c.table} for c in self.columns],
             "tables": list(self.tables),
@@ -74,6 +88,7 @@ class Schema:
             "words": list(self.words),
             "spellings": self.spellings,
             "declared": self.declared,
+            "summaries": {name: summary.state() for name, summary in self.summaries.items()},
         }
 
     @classmethod
@@ -82,6 +97,7 @@ class Schema:
             k: tuple(v) if isinstance(v, list) else v for k, v in state.items()
         }
         values["columns"] = tuple(Column(**column) for column in state["columns"])
+        values["summaries"] = {n: Summary(**own) for n, own in state.get("summaries", {}).items()}
         return cls(**values)
 
 

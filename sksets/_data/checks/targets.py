@@ -1,6 +1,5 @@
 """Guards on how a target lines up with its sets."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sksets._data.checks.guards import long_table_advice, looks_like_key
-from sksets._data.checks.warning import DataWarning
+from sksets._data.checks.warning import warn_of_data
 from sksets._data.store.field import to_pandas
 from sksets._data.store.store import Store
 
@@ -98,11 +97,9 @@ def _warn_of_long_table(store: Store, y: Any) -> None:
         changes = np.count_nonzero(np.diff(per_key[np.argsort(keys)]))
         is_arbitrary = field.kind == "category" or changes > len(keys) / 4
         if is_arbitrary and np.array_equal(per_key[codes], targets):
-            warnings.warn(
+            warn_of_data(
                 f"Column {field.name!r} looks like the key of a long table: its values repeat, "
-                f"and y never varies within one. {long_table_advice()}",
-                DataWarning,
-                stacklevel=4,
+                f"and y never varies within one. {long_table_advice()}"
             )
             return
 
@@ -115,9 +112,7 @@ def _warn_of_leak(store: Store, y: pd.Series) -> None:
         return
     values, expected = to_pandas(field, table.positions()), y.repeat(table.sizes)
     if np.array_equal(pd.factorize(values)[0], pd.factorize(expected)[0]):
-        warnings.warn(
+        warn_of_data(
             f"Column {field.name!r} of X is the target, so a model would only copy it. Leave it "
-            f"out of X, for example with group_sets(..., target={field.name!r}).",
-            DataWarning,
-            stacklevel=4,
+            f"out of X, for example with group_sets(..., target={field.name!r})."
         )

@@ -1,5 +1,8 @@
 """The warning that every guard gives."""
 
+import inspect
+import warnings
+
 
 class DataWarning(UserWarning):
     """The input is accepted, but was probably not meant as it is.
@@ -11,3 +14,11 @@ class DataWarning(UserWarning):
     >>> with warnings.catch_warnings():
     ...     warnings.simplefilter("error", DataWarning)  # stop at the first one
     """
+
+
+def warn_of_data(message: str) -> None:
+    """Warn at the line that called sksets, however deep the guard lies."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith(("sksets.", "sklearn.")):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, DataWarning, stacklevel=level)

@@ -11,6 +11,8 @@ from typing import BinaryIO
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     path = path.resolve()  # write through a link, not over it
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"The folder {path.parent} does not exist. Create it first.")
     temporary = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with temporary.open("xb") as file:

@@ -1,6 +1,5 @@
 """Telling the accepted forms of input apart, and reading each into a store."""
 
-import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -11,7 +10,7 @@ from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 
 from sksets._data.checks.limits import check_column_count, too_deep
 from sksets._data.checks.values import check_values
-from sksets._data.checks.warning import DataWarning
+from sksets._data.checks.warning import warn_of_data
 from sksets._data.readers.columns import read_column, read_matrix
 from sksets._data.readers.frames import (
     check_distinct,
@@ -128,12 +127,10 @@ def _warn_of_vectors(columns: Mapping[Any, Any], store: Store) -> None:
         return
     is_regular = len(store) > 1 and (sizes == sizes[0]).all() and sizes[0] >= _MIN_VECTOR_LENGTH
     if (is_regular and not fields[0].source) or any(map(is_fixed_width, columns.values())):
-        warnings.warn(
+        warn_of_data(
             f"Column {fields[0].name!r} holds arrays of {sizes.max()} numbers, and each is read as "
             "a set of single numbers, in no order. If each is one element's vector, such as an "
-            "embedding, pass the table to sksets.group_sets with a key column.",
-            DataWarning,
-            stacklevel=5,
+            "embedding, pass the table to sksets.group_sets with a key column."
         )
 
 
@@ -166,12 +163,10 @@ def _read_sequence(items: Sequence[Any], reading: Reading) -> Store:
     if reading != "flat" and not any(_has_number(item) for item in items):
         return read_items(items)
     if reading == "warn":
-        warnings.warn(
+        warn_of_data(
             "X is a list of equally long lists, so it is read as a flat table: each list is one "
             "set of one element. If each is a set of one column, pass [np.array(s) for s in X]. "
-            "If X is a flat table, pass an array or a data frame to silence this warning.",
-            DataWarning,
-            stacklevel=5,
+            "If X is a flat table, pass an array or a data frame to silence this warning."
         )
     return _read_array(stack_lists(items))
 

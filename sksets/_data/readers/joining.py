@@ -1,13 +1,12 @@
 """Deciding which sets there are, and which rows of each table they hold."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from sksets._data.checks.warning import DataWarning
+from sksets._data.checks.warning import warn_of_data
 from sksets._data.readers.keys import (
     Keys,
     arrange,
@@ -185,7 +184,7 @@ def _match_some(sources: list[Source], found: list[Keys], ids: pd.Index) -> list
             if not any((other.codes >= 0).any() for other in matched):
                 raise ValueError(message)
             if min(len(ids), len(keys.ids)) >= _KEYS_THAT_SHOULD_MEET:
-                warnings.warn(message, DataWarning, stacklevel=4)
+                warn_of_data(message)
         _warn_of_near_misses(source, keys, own, ids)
     return matched
 
@@ -200,12 +199,10 @@ def _warn_of_near_misses(source: Source, keys: Keys, matched: Keys, ids: pd.Inde
     ignored = keys.ids[pd.unique(keys.codes[matched.codes < 0])]
     near = ignored[plain(ignored).isin(plain(ids))] if len(ignored) else ignored
     if len(near):
-        warnings.warn(
+        warn_of_data(
             f"The rows of {near[:3].tolist()} in the key {ids.name!r} of {source.where} are "
             "ignored, but `sets` has keys that differ only in case, spaces or Unicode form. If "
-            "they are the same, spell them alike.",
-            DataWarning,
-            stacklevel=5,
+            "they are the same, spell them alike."
         )
 
 

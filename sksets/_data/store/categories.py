@@ -1,5 +1,6 @@
 """One spelling per category, so that equal values match in any library or dtype."""
 
+import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
@@ -9,6 +10,7 @@ import pandas as pd
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _TRUTH = {"true": "1", "false": "0"}
+_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 
 
 def spell(value: Any) -> str:
@@ -28,6 +30,12 @@ def spell(value: Any) -> str:
             number = float(str(np.float32(number)))
         return repr(number)
     return str(value)
+
+
+def plain_spelling(text: str) -> str:
+    """One spelling for texts that differ only in case, spaces or Unicode form."""
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return " ".join(folded.translate(_INVISIBLE).split())
 
 
 def spell_levels(values: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:

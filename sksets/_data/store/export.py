@@ -1,4 +1,4 @@
-"""From a store back to data frames and arrays."""
+"""From a store back to data frames, arrays and text."""
 
 from itertools import pairwise
 from typing import Any
@@ -9,6 +9,8 @@ import pandas as pd
 from sksets._data.store.field import object_array, to_pandas
 from sksets._data.store.store import ELEMENTS, Store
 from sksets._data.store.table import Table, offsets_of
+
+_SHOWN_CHARACTERS = 30
 
 
 def table_frame(table: Table) -> pd.DataFrame:
@@ -81,3 +83,28 @@ def object_matrix(store: Store) -> np.ndarray:
             values.flags.writeable = False
             cells[:, j] = object_array([values[a:b] for a, b in pairwise(offsets)])
     return cells
+
+
+def show_value(value: Any) -> str:
+    """One cell, short enough for a label or a message."""
+    if np.ndim(value):
+        return f"[{', '.join(map(show_value, np.ravel(value)[:2]))}, …]"
+    if pd.isna(value):
+        return "missing"
+    if isinstance(value, float | np.floating):
+        return f"{value:.0f}" if 1e3 <= abs(float(value)) < 1e9 else f"{value:.4g}"
+    if isinstance(value, pd.Timestamp | np.datetime64):
+        return pd.Timestamp(value).isoformat(" ", "minutes")[:16].removesuffix(" 00:00")
+    if isinstance(value, pd.Timedelta | np.timedelta64):
+        return show_seconds(pd.Timedelta(value).total_seconds())
+    text = " ".join(str(value).split())
+    return text if len(text) <= _SHOWN_CHARACTERS else text[: _SHOWN_CHARACTERS - 1] + "…"
+
+
+def show_seconds(seconds: float) -> str:
+    """A length of time in its largest fitting unit, such as "12 days"."""
+    for unit, length in (("day", 86_400), ("hour", 3600), ("minute", 60)):
+        if abs(seconds) >= length:
+            count = round(seconds / length)
+            return f"{count} {unit}{'s' * (abs(count) != 1)}"
+    return f"{seconds:.3g} second{'s' * (seconds != 1)}"

@@ -58,7 +58,7 @@ def _sum_of_row_hashes(table: Table, clock: Clock) -> np.ndarray:
         for field in table.fields_of("category")
     ]
     totals = np.zeros(len(table.starts), dtype=np.uint64)
-    step = max(1, _CHUNK_CELLS // max(1, sum(field.width for field in table.fields)))
+    step = max(1, _CHUNK_CELLS // max(1, table.width))
     for chunk in table.chunks(step):
         (positions, first, counts), owners = chunk, chunk.owners
         rows = hash_rows(clock.look_back(table.read(positions), owners), level_hashes)

@@ -12,6 +12,7 @@ from sksets._data.store.cells import CellReader, Cells
 from sksets._data.store.field import Field, Positions, take_fields
 
 _CHUNK_CELLS = 2**18
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 class Chunk(NamedTuple):
@@ -79,6 +80,11 @@ class Table:
         """The fields, and the time if there is one."""
         return self.fields if self.time is None else (*self.fields, self.time)
 
+    @cached_property
+    def width(self) -> int:
+        """The number of fields, where a vector counts as its components."""
+        return sum(field.width for field in self.fields)
+
     @property
     def is_whole(self) -> bool:
         """Whether the sets hold every stored row once, in order."""
@@ -118,6 +124,18 @@ class Table:
                 yield Chunk(slice(int(starts[0]), int(starts[0]) + high - low), first, counts)
             else:
                 yield Chunk(expand(starts, counts), first, counts)
+
+    def spaced(self, count: int) -> tuple[Positions, np.ndarray]:
+        """The positions of at most `count` rows from all over the sets, and the set of each."""
+        ends = np.cumsum(self.sizes)
+        total = int(ends[-1]) if len(ends) else 0
+        if total <= count:
+            return self.positions(), np.arange(len(ends)).repeat(self.sizes)
+        # One from each of equal stretches, at a place that varies so that no period can hide.
+        edges = np.arange(count + 1) * total // count
+        places = edges[:-1] + (np.arange(count) * _GOLDEN % 1 * np.diff(edges)).astype(np.int64)
+        owners = ends.searchsorted(places, "right")
+        return self.stops[owners] - (ends[owners] - places), owners
 
     def scan(self, width: int = 1) -> Iterator[Positions]:
         """The sets' rows in chunks of bounded memory, for reading `width` columns of them."""

@@ -5,6 +5,8 @@ import unicodedata
 
 import numpy as np
 
+from sksets._data.store.store import Store
+
 MAX_TEXT_LENGTH = 2000  # characters of a cell. The rest is ignored
 # A column is text if it has this many distinct values, most of them with several words.
 _MIN_TEXT_VALUES, _MIN_WORDS = 50, 2
@@ -25,6 +27,15 @@ def split_words(text: str) -> list[str]:
         run = match[0]
         words += [run[j : j + 2] for j in range(max(1, len(run) - 1))] if match[1] else [run]
     return words
+
+
+def text_columns(store: Store) -> set[str]:
+    """The columns that ``text_features="auto"`` reads as words."""
+    return {
+        field.name
+        for table, field in store.columns
+        if field.source == "text" and looks_like_text(field.levels[table.level_counts(field) > 0])
+    }
 
 
 def looks_like_text(values: np.ndarray) -> bool:

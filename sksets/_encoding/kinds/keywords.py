@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy.sparse import csr_matrix
-from scipy.stats import norm, rankdata
 
 _MAX_KEYWORDS = 32
 _MIN_SETS = 5
@@ -13,6 +12,8 @@ _FALSE_ALARM = 0.05
 
 def choose_keywords(counts: csr_matrix, target: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """The columns of (n_sets, n_words) counts that pass a score test, the strongest first."""
+    from scipy.stats import norm, rankdata  # slow to import, and serving does not need it
+
     present = (counts > 0).astype(float)
     candidates = np.flatnonzero(present.getnnz(axis=0) >= _MIN_SETS)
     if not len(candidates):

@@ -6,9 +6,7 @@ from itertools import chain
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_matrix, diags
-from sklearn.preprocessing import normalize
-from sklearn.utils.extmath import randomized_svd
+from scipy.sparse import csr_matrix
 
 from sksets._data import Store, Table, split_words
 from sksets._encoding.kinds.base import KindEncoder, Parts, Rows, Width
@@ -153,11 +151,16 @@ def _weighted(
     bags: csr_matrix, grams: list[set[str]], numbers: dict[str, int], rarities: np.ndarray
 ) -> csr_matrix:
     """TF-IDF of the cells' letter sequences."""
-    counts = bags @ _incidence(grams, numbers)
-    return normalize(counts @ diags(rarities)) if counts.nnz else counts
+    weighted = bags @ _incidence(grams, numbers)
+    weighted.data *= rarities[weighted.indices]
+    cells = np.arange(weighted.shape[0]).repeat(np.diff(weighted.indptr))
+    weighted.data /= np.sqrt(np.bincount(cells, weighted.data**2))[cells]
+    return weighted
 
 
 def _fit_topics(cells: list[list[str]]) -> dict[str, Any]:
+    from sklearn.utils.extmath import randomized_svd  # serving does without scikit-learn
+
     vocabulary, bags = _bags(cells)
     grams, counts = [_grams(word, _GRAM_LENGTHS) for word in vocabulary], Counter[str]()
     for own, n_cells in zip(grams, bags.getnnz(axis=0).tolist(), strict=True):

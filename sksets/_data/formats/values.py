@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 # Types that are rebuilt from their text.
 _FROM_TEXT: dict[str, Any] = {
     "float": float,
     "decimal": Decimal,
     "path": Path,
-    "device": torch.device,
+    "device": str,
     "timestamp": pd.Timestamp,
     "date": datetime.date.fromisoformat,
 }
@@ -46,7 +45,7 @@ def pack(value: Any, tensors: dict[str, np.ndarray]) -> Any:
         return {"random_state": pack(value.get_state(), tensors)}
     if isinstance(value, datetime.date):
         return {"timestamp" if isinstance(value, datetime.datetime) else "date": value.isoformat()}
-    for name, kind in (("decimal", Decimal), ("path", os.PathLike), ("device", torch.device)):
+    for name, kind in (("decimal", Decimal), ("path", os.PathLike)):
         if isinstance(value, kind):
             return {name: str(value)}
     raise NotStorable(value.__name__ if isinstance(value, type) else type(value).__name__)

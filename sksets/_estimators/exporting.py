@@ -1,0 +1,66 @@
+"""Estimators to ONNX files, which `sksets.serving` reads."""
+
+import os
+from pathlib import Path
+
+from sklearn.utils.validation import check_is_fitted
+
+from sksets._data import NotStorable, replacing
+from sksets._estimators.base import BaseSetTransformer
+from sksets._model import Values
+from sksets._predicting import with_document
+from sksets._runtime import to_onnx
+from sksets._version import __version__
+
+
+def export_onnx(estimator: BaseSetTransformer, path: str | os.PathLike[str]) -> None:
+    """Write a fitted estimator to one ONNX file, which predicts without torch.
+
+    :func:`sksets.serving.load` opens it. The file holds the column encoding in its metadata. The
+    write is atomic. It needs the "export" extra.
+
+    Parameters
+    ----------
+    estimator : SetTransformerClassifier, SetTransformerRegressor or SetTransformerEncoder
+        The fitted estimator.
+    path : str or path
+        The file to write.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import sksets
+    >>> model = sksets.SetTransformerRegressor(max_epochs=1).fit([["a", "b"], ["c"]], [2.0, 1.0])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     sksets.export_onnx(model, f"{folder}/model.onnx")
+    ...     sksets.serving.load(f"{folder}/model.onnx").predict([["a"]]).shape
+    (1,)
+    """
+    if not isinstance(estimator, BaseSetTransformer):
+        raise TypeError(
+            f"export_onnx takes a sksets estimator, not a {type(estimator).__name__}. Export a "
+            "search's best_estimator_. Other steps of a pipeline cannot go into the file: export "
+            "the sksets step, and run the others in your server."
+        )
+    check_is_fitted(estimator)
+    model, objective = estimator._model, estimator._model.objective
+    public = next(c for c in type(estimator).__mro__ if BaseSetTransformer in c.__bases__)
+    document = {
+        "estimator": public.__name__,
+        "sksets": __version__,
+        "attributes": {name: getattr(estimator, name) for name in estimator._target_attributes},
+        "precision": estimator.precision,
+        "schema": model.schema.state(),
+        "encoding": model.encoding.state(),
+        "size_range": model.size_range,
+        "anchor_cells": model.module.kernel.anchors.numel(),
+        "noise": model.noise and model.noise.state(),
+        "scale": objective.scale.cpu().numpy() if isinstance(objective, Values) else None,
+    }
+    with replacing(Path(path)) as file:
+        try:
+            file.write(with_document(to_onnx(model), document))
+        except NotStorable as error:
+            raise TypeError(
+                f"The classes hold a {error}, which only pickle can store. Use numbers or text."
+            ) from None

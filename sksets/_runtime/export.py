@@ -1,0 +1,98 @@
+"""A fitted model as an ONNX graph, from padded encoded sets to its outputs."""
+
+import copy
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from sksets._attention import onnx_translations
+from sksets._model import Chunk, ExportableModel, Inputs, Values
+from sksets._predicting import input_names
+from sksets._runtime.fitted import FittedModel
+from sksets._runtime.hardware import ordinary_torch
+
+_OPSET = 18
+
+
+class _Graph(nn.Module):
+    def __init__(self, model: FittedModel):
+        super().__init__()
+        self.model = ExportableModel(model.module)
+        self.objective = copy.deepcopy(model.objective).cpu()
+        self.is_encoder = model.module.readout is not None
+
+    def forward(self, inputs: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """The model's outputs, and from them the logits, the values or the embedding."""
+        *parts, numbers, codes, statistics, sizes = inputs
+        tables = list(map(Inputs, parts[::3], parts[1::3]))
+        chunk = Chunk(tables, torch.cat(parts[2::3], 1), Inputs(numbers, codes))
+        outputs = self.model(chunk, statistics, sizes)
+        if self.is_encoder:
+            return outputs, outputs.clone()
+        finish = (
+            self.objective.response if isinstance(self.objective, Values) else self.objective.scores
+        )
+        return outputs, finish(outputs)
+
+
+def to_onnx(model: FittedModel) -> Any:
+    """An onnx.ModelProto."""
+    if find_spec("onnxscript") is None or torch.__version__ < "2.7":
+        raise ImportError(
+            "export_onnx needs onnxscript, and torch 2.7 or later. Install the 'export' extra, "
+            "sksets[export]."
+        )
+    with ordinary_torch(), torch.no_grad(), _quiet():
+        inputs, axes = _example(model)
+        program = torch.onnx.export(
+            _Graph(model).eval(),
+            (inputs,),
+            dynamo=True,
+            dynamic_shapes=(axes,),
+            input_names=input_names(len(model.module.spec.tables)),
+            output_names=["outputs", "results"],
+            opset_version=_OPSET,
+            custom_translation_table=onnx_translations(),
+            verbose=False,
+        )
+    assert program is not None
+    # The exporter notes the source line of each node, with the paths of this machine.
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()
+    program.model.graph.metadata_props.clear()
+    return program.model_proto
+
+
+def _example(model: FittedModel) -> tuple[list[Tensor], list[dict[int, Any]]]:
+    """Inputs, and their free axes. The sizes differ, or the exporter would take them for equal."""
+    spec, n_sets, sets = model.module.spec, 3, torch.export.Dim("sets")
+    inputs, axes = [], []
+
+    def columns(shape: Any, *leading: int) -> list[Tensor]:
+        numbers = torch.zeros(*leading, shape.n_numbers, dtype=torch.float64)
+        return [numbers, torch.zeros(*leading, len(shape.n_levels), dtype=torch.int32)]
+
+    for j, shape in enumerate(spec.tables):
+        inputs += [*columns(shape, n_sets, 5 + j), torch.ones(n_sets, 5 + j, dtype=torch.float64)]
+        axes += [{0: sets, 1: torch.export.Dim(f"rows{j}")}] * 3
+    inputs += columns(spec.features, n_sets)
+    inputs += [torch.ones(n_sets, *own, dtype=torch.float64) for own in ([spec.n_statistics], [])]
+    return inputs, axes + [{0: sets}] * 4
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter reports on its own workings, which a user can do nothing about."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)

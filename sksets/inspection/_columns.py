@@ -1,0 +1,94 @@
+"""How a fitted model reads each column, and how new values compare with those that it saw."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from sksets._data import (
+    Sample,
+    Schema,
+    Table,
+    is_new,
+    missing_shares,
+    outside,
+    read_for_predict,
+    value_fields,
+)
+from sksets._encoding import describe_columns, known_levels
+from sksets._estimators import Probe, unwrap
+
+_SHARES = ["missing", "unseen", "out_of_range"]
+
+
+def column_report(estimator: Any, X: Any = None) -> pd.DataFrame:
+    """Report how a model reads each column, and what is new to it in `X`.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted sksets estimator, or a pipeline, search or other wrapper around one.
+    X : collection of sets, default=None
+        Sets to compare with the training sets.
+
+    Returns
+    -------
+    DataFrame
+        One row per column that reaches the sksets estimator, by name.
+
+        - ``table``: its table, or missing for a set-level feature.
+        - ``read_as``: "number", "duration", "vector", "category", "text", "datetime", or in a
+          history "time" and "age".
+        - ``used``: False if the model ignores its values, because they never varied in training or
+          no category repeated.
+
+        With `X` there are three shares more, from up to 100,000 rows of each table. They are NaN
+        where they do not apply.
+
+        - ``missing``: of the rows.
+        - ``unseen``: of the categories that are present, those that the model does not know.
+        - ``out_of_range``: of the values that are present, those beyond the least or the most in
+          training.
+
+    Examples
+    --------
+    >>> from sksets import SetTransformerClassifier
+    >>> from sksets.inspection import column_report
+    >>> model = SetTransformerClassifier(max_epochs=1).fit([["egg", "jam"], ["tea"]], [0, 1])
+    >>> column_report(model, [["egg", "rice"]])[["read_as", "unseen"]].to_dict("records")
+    [{'read_as': 'category', 'unseen': 0.5}]
+    """
+    steps, estimator = unwrap(estimator)
+    check_is_fitted(estimator)
+    model = Probe(estimator)
+    report = describe_columns(model.schema, model.encoding)
+    if X is None:
+        return report
+    for step in steps:
+        X = step.transform(X)
+    sets = read_for_predict(X, model.schema, owner=type(estimator).__name__, name=None)
+    levels = known_levels(model.schema, model.encoding)
+    shares = pd.concat([_shares(table, model.schema, levels) for table in sets.all_tables])
+    report[_SHARES] = shares.reindex(report.index)
+    report.loc[report["read_as"] == "time", "missing"] = 0.0
+    report.loc[report["read_as"] == "text", "unseen"] = np.nan  # new cells share words with old
+    report.loc[report["read_as"] == "age", "out_of_range"] = np.nan  # the date itself is not read
+    return report
+
+
+def _shares(table: Table, schema: Schema, levels: dict[str, list[str]]) -> pd.DataFrame:
+    sample, seen = Sample.take(table), schema.summaries.get(table.name)
+    categories, n_values = table.fields_of("category"), sample.values.shape[1]
+    shares = np.full((n_values + len(categories), len(_SHARES)), np.nan)
+    with np.errstate(invalid="ignore"):  # a share of no values is NaN
+        shares[:, 0] = missing_shares(sample)
+        for j, (field, codes) in enumerate(zip(categories, sample.codes.T, strict=True)):
+            known = frozenset(levels[field.name]).union(seen.levels[j] if seen else ())
+            new = is_new(codes[codes >= 0], field.levels, known)
+            shares[n_values + j, 1] = np.divide(new.sum(), len(new))
+        if seen is not None:
+            present = ~np.isnan(sample.values)
+            shares[:n_values, 2] = outside(sample.values, seen.ranges).sum(0) / present.sum(0)
+    names = [field.name for field in value_fields(table) + categories]
+    return pd.DataFrame(shares, names, _SHARES).groupby(level=0).mean()

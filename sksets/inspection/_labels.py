@@ -1,0 +1,100 @@
+"""Naming an element for a person: its table, its age, and the values that mattered."""
+
+from typing import Any
+
+import numpy as np
+
+from sksets._data import (
+    ELEMENTS,
+    Clock,
+    Field,
+    Store,
+    Swap,
+    Table,
+    show_seconds,
+    show_value,
+    to_pandas,
+)
+from sksets.inspection._shapley import Shares, Walker
+
+_MAX_TRIALS, _MAX_TRIED_ELEMENTS = 96, 10  # predictions in all, and the elements that share them
+_MAX_TRIED_CELLS = 2**17  # fewer trials in a large set
+_MAX_VALUES, _MIN_SHARE = 3, 0.25  # in a label; of the strongest value's effect
+
+
+def element_labels(table: Table, weights: np.ndarray, one: Store, given: Store) -> list[str]:
+    """For the rows of one table, with their `column_weights`.
+
+    `given` is the set before any pipeline, whose values are shown where it has the column.
+    """
+    heads = [[] if table.name == ELEMENTS else [table.name] for _ in weights]
+    if table.time is not None:
+        clock = Clock(one)
+        ages = clock.ages(table, table.positions(), np.zeros(len(weights), int))
+        for head, age in zip(heads, ages.tolist(), strict=True):
+            head.append(f"{show_seconds(age)} ago" if clock.has_dates else f"age {age:g}")
+    strongest = np.argsort(-weights, axis=1, kind="stable")[:, :_MAX_VALUES]
+    top = np.take_along_axis(weights, strongest, 1)
+    is_named = top >= _MIN_SHARE * top[:, :1]
+    values = {j: named_values(table, table.fields[j], given) for j in set(strongest[is_named])}
+    labels = []
+    for row, head in enumerate(heads):
+        named = (values[j][row] for j in strongest[row, is_named[row]])
+        labels.append(": ".join(filter(None, map(", ".join, (head, named)))) or "an element")
+    return labels
+
+
+def named_values(table: Table, field: Field, given: Store) -> list[str]:
+    """Such as "amount = 17.49", for each of the table's rows."""
+    if given.named and field.name in given.names:
+        table, field = given.columns[given.names.index(field.name)]
+    values: Any = to_pandas(field, table.positions())
+    if field.source == "boolean":
+        values = [value if value != value else bool(value) for value in values]
+    name = field.name.removeprefix(f"{table.name}.")
+    missing = field.is_missing(table.positions())
+    return [
+        f"{name} missing" if gap else f"{name} = {show_value(value)}"
+        for value, gap in zip(values, missing, strict=True)
+    ]
+
+
+def size_label(table: str, size: int, usual: np.ndarray) -> str:
+    name = "elements" if table == ELEMENTS else f"rows in {table}"
+    return f"number of {name} = {size:,} (typically {np.median(usual):,.0f})"
+
+
+def column_weights(walker: Walker, shares: Shares) -> list[np.ndarray]:
+    """For each table, (size, n_fields): how much a typical value in a cell would change things.
+
+    It is measured for the elements with the largest effects. The others go by their total.
+    """
+    tables, trials = walker.pool.tables, list[tuple[int, Swap]]()
+    allowed = min(_MAX_TRIALS, max(_MAX_TRIALS // 4, _MAX_TRIED_CELLS // max(len(walker.rows), 1)))
+    ranked = np.argsort(-np.abs(shares.elements), kind="stable")
+    firsts = ranked[np.unique(walker.tables[ranked], return_index=True)[1]]  # of each table
+    for element in dict.fromkeys([*firsts, *ranked[:_MAX_TRIED_ELEMENTS]]):
+        j, row = int(walker.tables[element]), int(walker.rows[element])
+        n_fields = min(len(tables[j].fields), _MAX_TRIALS)
+        if n_fields > 1 and (element in firsts or len(trials) + n_fields <= allowed):
+            sources = (_typical_row(tables[j], field, row) for field in tables[j].fields[:n_fields])
+            trials += [(element, Swap(j, f, row, source)) for f, source in enumerate(sources)]
+    changed = walker.predict(shares.entries(e).mix._replace(swap=swap) for e, swap in trials)
+
+    weights = [np.zeros((n, len(t.fields))) for n, t in zip(walker.sizes, tables, strict=True)]
+    for (element, swap), value in zip(trials, changed, strict=True):
+        weights[swap.table][swap.row, swap.field] = abs(value - shares.entries(element).value)
+    return [np.where(own.any(1, keepdims=True), own, own.sum(0)) for own in weights]
+
+
+def _typical_row(table: Table, field: Field, row: int) -> int:
+    """A reference row with the middle or the commonest of the values unlike this row's."""
+    values = field.read()
+    values = values[:, 0] if values.ndim == 2 else values
+    is_other = (values != values[row]) & ~field.is_missing()
+    others = np.flatnonzero(is_other[table.sizes[0] :]) + table.sizes[0]
+    if not len(others):
+        return row
+    if field.kind == "category":
+        return int(others[np.bincount(values[others])[values[others]].argmax()])
+    return int(others[values[others].argsort(kind="stable")[len(others) // 2]])

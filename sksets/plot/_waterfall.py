@@ -1,0 +1,103 @@
+"""The figure of one explanation."""
+
+import math
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_scalar
+
+from sksets.plot._axes import LOWERS, RAISES, axes_or_new, literal, name_bars
+
+_MARGIN = 0.18  # of the range, for the numbers beside the bars
+
+
+def waterfall(explanation: Any, *, n: int = 10, ax: Any = None) -> Any:
+    """Plot the way from the base to one set's prediction, with the largest effects first.
+
+    Parameters
+    ----------
+    explanation : Explanation
+        One of those that :func:`sksets.inspection.explain` returns.
+    n : int, default=10
+        Number of effects to show. The others share one bar.
+    ax : matplotlib Axes, default=None
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> from sksets import SetTransformerClassifier, inspection, plot
+    >>> model = SetTransformerClassifier(max_epochs=1).fit([["egg", "jam"], ["tea"]], ["am", "pm"])
+    >>> (why,) = inspection.explain(model, [["egg"]])
+    >>> plot.waterfall(why).get_xlabel()
+    'Probability of pm'
+    """
+    if not hasattr(explanation, "contributions"):
+        raise TypeError(
+            f"Got a {type(explanation).__name__}. Pass one set's explanation, such as "
+            "explain(model, X)[0]."
+        )
+    check_scalar(n, "n", Integral, min_val=1)
+    labels, effects = _largest(explanation.contributions, n)
+    levels = explanation.base + np.append(0, effects.cumsum())
+    span = np.ptp(levels) or abs(explanation.base) or 1
+    is_probability, rows = explanation.is_probability, np.arange(1, len(effects) + 1)
+    # Enough decimals to tell a hundredth of the range.
+    decimals = min(12, max(0, 2 - math.ceil(math.log10(span * (100 if is_probability else 1)))))
+    style = f",.{decimals}{'%' if is_probability else 'f'}"
+
+    ax = axes_or_new(ax, size=(8.5, 1.2 + 0.33 * (len(effects) + 2)))
+    ax.barh(rows, effects, 0.7, levels[:-1], color=[RAISES if e >= 0 else LOWERS for e in effects])
+    ax.vlines(
+        levels, np.append(0, rows), np.append(rows, len(levels)), "0.5", linewidth=0.8, zorder=0
+    )
+    for row, end, effect in zip(
+        rows.tolist(), np.maximum(levels[:-1], levels[1:]), effects, strict=True
+    ):
+        _write_beside(ax, format(effect, f"+{style}"), end, row)
+    for row, value in ((0, explanation.base), (len(levels), explanation.prediction)):
+        ax.plot(value, row, "o", color="black")
+        _write_beside(ax, format(value, style), value, row, weight="bold")
+
+    name_bars(ax, ["Base: a typical set", *labels, "Prediction"])
+    for label in ax.get_yticklabels()[:: len(levels)]:
+        label.set_weight("bold")
+    ax.set_xlim(levels.min() - 0.05 * span, levels.max() + _MARGIN * span)
+    ax.set_xlabel(literal(_quantity(explanation)))
+    if is_probability:
+        from matplotlib.ticker import PercentFormatter
+
+        ax.xaxis.set_major_formatter(PercentFormatter(1, decimals))
+        ax.set_xticks([t for t in ax.get_xticks() if _is_shown(t, *ax.get_xlim())])
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def _is_shown(probability: float, low: float, high: float) -> bool:
+    return max(low, 0) <= round(probability, 12) <= min(high, 1)
+
+
+def _largest(contributions: Any, n: int) -> tuple[list[str], np.ndarray]:
+    effects = contributions["effect"].to_numpy()
+    order = np.argsort(-np.abs(effects), kind="stable")
+    labels = contributions["label"].to_numpy()[order].tolist()
+    if len(order) <= n + 1:
+        return labels, effects[order]
+    rest = f"{len(order) - n:,} smaller effects"
+    return [*labels[:n], rest], np.append(effects[order[:n]], effects[order[n:]].sum())
+
+
+def _quantity(explanation: Any) -> str:
+    output = explanation.output
+    if explanation.is_probability:
+        return f"Probability of {output if isinstance(output, str) else f'class {output}'}"
+    return f"Predicted value of target {output}" if output else "Predicted value"
+
+
+def _write_beside(ax: Any, text: str, x: float, row: int, **style: Any) -> None:
+    ax.annotate(text, (x, row), (6, 0), textcoords="offset points", va="center", **style)

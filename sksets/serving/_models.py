@@ -1,0 +1,111 @@
+"""The predicting methods of each estimator, on an exported graph."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sksets._data import Schema, Store, check_sizes, read_for_predict
+from sksets._predicting import ClassPredictions, Noise, ValuePredictions
+from sksets.serving._graph import Graph, Outputs
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Open a file written by :func:`sksets.export_onnx`, by this or any earlier version.
+
+    Parameters
+    ----------
+    path : str or path
+        The file to read.
+
+    Returns
+    -------
+    model
+        An object that reads and checks its input as the estimator does. For a classifier it has
+        ``predict``, ``predict_proba``, ``predict_log_proba``, ``decision_function`` and
+        ``classes_``; for a regressor ``predict`` and ``predict_interval``; and for an encoder
+        ``transform``. Several threads may call it at once.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is not an exported model, or has a newer format.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import sksets
+    >>> model = sksets.SetTransformerClassifier(max_epochs=1).fit([["a", "b"], ["c"]], [0, 1])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     sksets.export_onnx(model, f"{folder}/model.onnx")
+    ...     served = sksets.serving.load(f"{folder}/model.onnx")
+    >>> served.predict_proba([["a"], ["c", "a"]]).shape
+    (2, 2)
+    """
+    graph = Graph(Path(path))
+    return _MODELS[graph.document["estimator"]](graph)
+
+
+class _Served:
+    def __init__(self, graph: Graph):
+        self._graph, self._document = graph, graph.document
+        self._schema = Schema.from_state(graph.document["schema"])
+        vars(self).update(graph.document["attributes"])
+        self.n_features_in_ = len(self._schema.columns)
+        if self._schema.named:
+            self.feature_names_in_ = np.array(self._schema.feature_names(), dtype=object)
+
+    def __repr__(self) -> str:
+        return f"<exported {self._document['estimator']} of {self.n_features_in_} columns>"
+
+    def _read(self, X: Any) -> Store:
+        sets = read_for_predict(X, self._schema, owner=self._document["estimator"])
+        check_sizes(sets, self._document["size_range"])
+        return sets
+
+    def _dtype(self, sets: Store) -> type:
+        """The one in which the estimator encodes these sets on a CPU."""
+        is_double = self._document["precision"] == "auto" and not sets.is_single_precision
+        return np.float64 if is_double else np.float32
+
+    def _run(self, sets: Store) -> Iterator[Outputs]:
+        return self._graph.run(sets, self._dtype(sets))
+
+    def _results(self, sets: Store) -> np.ndarray:
+        return np.concatenate([batch.results for batch in self._run(sets)])
+
+
+class _Classifier(_Served, ClassPredictions):
+    def _scores(self, sets: Store) -> np.ndarray:
+        return self._results(sets)
+
+
+class _Regressor(_Served, ValuePredictions):
+    def _values(self, sets: Store) -> np.ndarray:
+        return self._results(sets)
+
+    def _noise(self) -> Noise | None:
+        return self._document["noise"] and Noise(**self._document["noise"])
+
+    def _values_and_spreads(self, sets: Store) -> tuple[np.ndarray, np.ndarray]:
+        noise = self._noise()
+        assert noise is not None
+        pairs = [(b.results, noise.spreads(b.statistics, b.outputs)) for b in self._run(sets)]
+        values, spreads = map(np.concatenate, zip(*pairs, strict=True))
+        return values, spreads * self._document["scale"]
+
+
+class _Encoder(_Served):
+    def transform(self, X: Any) -> np.ndarray:
+        """Embed the sets, as (n_sets, n_components)."""
+        sets = self._read(X)
+        return self._results(sets).astype(self._dtype(sets), copy=False)
+
+
+_MODELS = {
+    "SetTransformerClassifier": _Classifier,
+    "SetTransformerEncoder": _Encoder,
+    "SetTransformerRegressor": _Regressor,
+}
