@@ -2,6 +2,7 @@
 
 import argparse
 import time
+import timeit
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -20,7 +21,7 @@ from tasks import Task
 from sksets import SetTransformerClassifier as Classifier
 from sksets import SetTransformerEncoder, datasets, group_sets
 from sksets import SetTransformerRegressor as Regressor
-from sksets.inspection import attention_weights, element_importance
+from sksets.inspection import attention_weights, element_importance, explain
 from sksets.preprocessing import SetStatistics
 
 TRAIN, TOTAL = 2000, 2500
@@ -110,6 +111,34 @@ def planted(data: Path, rng: np.random.Generator) -> Findings:
     yield "effects against a summed column, r", np.corrcoef(effects, column)[0, 1], "> 0.95"
 
 
+def explanations(data: Path, rng: np.random.Generator) -> Findings:
+    key = np.arange(1060).repeat(rng.integers(2, 51, 1060))
+    rows = pd.DataFrame(rng.normal(size=(len(key), 3)), columns=list("abc")).assign(key=key)
+    sets = pd.DataFrame({"key": range(1060), "bonus": 3 * rng.normal(size=1060)})
+    X, y = (
+        group_sets(rows, "key", sets=sets),
+        np.bincount(key, rows["a"]) + sets["bonus"].to_numpy(),
+    )
+    model = Regressor(random_state=0).fit(X[:1000], y[:1000])
+    found = pd.concat(why.contributions for why in explain(model, X[1000:]))
+    elements, bonus = found.dropna(subset="row").set_index("row"), found["column"] == "bonus"
+    yield "contributions against a summed column, r", elements["effect"].corr(rows["a"]), ">= 0.95"
+    r = np.corrcoef(found.loc[bonus, "effect"], sets["bonus"][1000:])[0, 1]
+    yield "  against a set-level feature, r", r, ">= 0.95"
+    largest = X[[X.sizes.argmax()]]
+    seconds = min(timeit.repeat(lambda: explain(model, largest), number=1, repeat=3))
+    yield f"  seconds for one set of {largest.sizes[0]}", seconds, "< 1"
+
+    bags = [rng.normal(size=(size, 3)) for size in rng.integers(10, 51, 1100)]
+    counts = np.append(rng.choice([0, 0, 1, 2], 1000), np.full(100, 2))
+    for bag, count in zip(bags, counts, strict=True):
+        bag[:count, 0] += 5
+    model = Classifier(random_state=0).fit(bags[:1000], counts[:1000] > 0)
+    tops = (why.contributions["effect"].nlargest(3).index for why in explain(model, bags[1000:]))
+    both = np.mean([{0, 1} <= set(top) for top in tops])
+    yield "two elements that each suffice, both in the top three", both, ">= 0.9"
+
+
 def _task(data: Path, name: str) -> tuple[Any, np.ndarray, Any, np.ndarray]:
     task = Task.read(data / name)
     X, (_, train, test) = sets_of(task), next(task.splits())
@@ -190,7 +219,7 @@ def conformance(data: Path, rng: np.random.Generator) -> Findings:
 
 
 CHECKS: list[Callable[[Path, np.random.Generator], Findings]] = [
-    *(largest, paper_max, counting, other_sizes, interaction, missing, planted),
+    *(largest, paper_max, counting, other_sizes, interaction, missing, planted, explanations),
     *(quantile, intervals, shuffled, encoder, removal, conformance),
 ]
 

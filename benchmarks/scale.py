@@ -23,8 +23,9 @@ from sksets import (
     SetTransformerRegressor,
     group_sets,
 )
-from sksets._data import read_for_fit, read_sets
+from sksets._data import read_for_fit, read_for_predict, read_sets
 from sksets._runtime import Limits, make_source
+from sksets.datasets import make_orders
 
 GIB = 2**30
 
@@ -209,6 +210,27 @@ def latency() -> str:
     return f"Predicting one set of 20: {whole:.2f} ms, bare pass {bare:.2f} ms (target: 2x + 1 ms)"
 
 
+def value_checks() -> str:
+    """What the warnings about values add to a prediction."""
+    lines = []
+    for name, (X, y) in {
+        "16 numbers": random_sets([20] * 1000),
+        "500 numbers": random_sets([20] * 1000, 500),
+        "mixed columns": make_orders(1000, random_state=0),
+    }.items():
+        X, model = SetArray(X), SetTransformerRegressor(max_epochs=2, random_state=0)
+        schema, costs = model.fit(X, y)._model.schema, []
+        for sets in (X[:1], X):
+            read = partial(read_for_predict, sets, schema, owner="")
+            costs.append(seconds(read, 200) - seconds(partial(read, name=None), 200))
+        share = costs[1] / seconds(partial(model.predict, X), 5)
+        lines.append(
+            f"With {name}, checking values adds {1e3 * costs[0]:.2f} ms to one set (target: 0.5) "
+            f"and {share:.1%} to 1,000 (target: 5%)"
+        )
+    return "\n".join(lines)
+
+
 def main() -> None:
     checks = {
         f.__name__: f
@@ -221,6 +243,7 @@ def main() -> None:
             categories,
             time_limit,
             latency,
+            value_checks,
         )
     }
     parser = argparse.ArgumentParser(description=__doc__)

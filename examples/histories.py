@@ -30,8 +30,8 @@ active = active.assign(risk=model.fit(X, churned).predict_proba(X_today)[:, 1])
 print(active.nlargest(5, "risk"))
 
 customer = X_today[[(active["risk"] * (X_today.sizes >= 8)).argmax()]]
-(effects,) = inspection.element_importance(model, customer)
-ax = plot.top_elements(customer[0], effects, n=8)
-ax.set_title("Why one customer is at risk")
+(why,) = inspection.explain(model, customer)
+ax = plot.waterfall(why, n=6)
+ax.set(title="Why one customer is at risk", xlabel="Probability of no order in the next 90 days")
 ax.figure.savefig("histories.png")
 print("Wrote histories.png")

@@ -3,6 +3,7 @@ import inspect
 import io
 import pickle
 import pickletools
+import re
 
 import pytest
 import torch
@@ -23,7 +24,10 @@ class Subclass(sksets.SetArray):
 
 @pytest.mark.parametrize("name", CLASSES)
 def test_the_source_of_a_public_class_can_be_shown(name):
-    assert inspect.getsource(CLASSES[name]).count(f"class {CLASSES[name].__name__}(") == 1
+    assert (
+        len(re.findall(rf"class {CLASSES[name].__name__}[(:]", inspect.getsource(CLASSES[name])))
+        == 1
+    )
 
 
 def test_a_pickle_names_nothing_private():

@@ -1,6 +1,7 @@
 """Store models and sets in the current formats, for every later version to open in its tests.
 
 Run it in the environment of `make test-oldest`: numpy reads older pickles, but not newer ones.
+Only "exported" needs a later torch. Its version is the export format's.
 """
 
 import argparse
@@ -51,7 +52,7 @@ def write_models(folder: Path) -> None:
     sizes = np.c_[X.sizes, X.sizes % 2]
     models = {
         "classes": (classifier(**small), np.array(["stayed", "left"])[y]),
-        "labels": (classifier(architecture="paper", block="isab", **small), sizes > 0),
+        "labels": (classifier(architecture="paper", block="isab", **small), sizes > [5, 0]),
         "rates": (regressor(loss="poisson", block="isab", **small), sizes),
         "quantile": (regressor(loss="quantile", architecture="paper", **small), X.sizes),
         "encoder": (sksets.SetTransformerEncoder(2, block="isab", **small), X.sizes / 3),
@@ -171,6 +172,20 @@ def write_pickles(folder: Path) -> None:
     store_pickle(folder / "view.pickle", _Reduced(state))
 
 
+def write_exported(folder: Path) -> None:
+    """An ONNX file, raw tables, and what the estimator predicts for them."""
+    orders, customers = sksets.datasets.make_orders(300, as_tables=True, random_state=0)
+    y, customers = customers["churned"].to_numpy(), customers[["customer", "plan"]]
+    X = sksets.group_sets(orders, "customer", sets=customers)
+    model = sksets.SetTransformerClassifier(n_estimators=2, **SMALL).fit(X, y)
+    assert model.path_weights_["networks"] > 0
+    sksets.export_onnx(model, folder / "classes.onnx")
+    customers[:12].to_csv(folder / "customers.csv", index=False)
+    shown = orders["customer"].isin(customers["customer"][:12])
+    orders[shown].to_csv(folder / "orders.csv", index=False)
+    (folder / "classes.json").write_text(json.dumps(model.predict_proba(X[:12]).tolist()))
+
+
 class _Reduced:
     """Pickles as a SetArray with the given state."""
 
@@ -189,6 +204,7 @@ def main() -> None:
         "kinds": write_kinds,
         "limits": write_limits,
         "pickles": write_pickles,
+        "exported": write_exported,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("version", type=int, help="the format version, for the folders' names")
@@ -198,6 +214,7 @@ def main() -> None:
         folder = Path(__file__).parents[1] / "tests" / "fixtures" / f"{kind}_v{args.version}"
         folder.mkdir()  # fails if it exists, since old fixtures must never change
         writers[kind](folder)
+        (folder / "sets" / ".sksets.lock").unlink(missing_ok=True)
 
 
 if __name__ == "__main__":

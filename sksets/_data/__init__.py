@@ -2,13 +2,16 @@
 
 from sksets._data.checks.schema import Column, Schema, upgrade_schema_1
 from sksets._data.checks.sizes import check_sizes
+from sksets._data.checks.spellings import warn_of_similar_levels
 from sksets._data.checks.summary import Sample, is_new, missing_shares, outside, value_fields
 from sksets._data.checks.targets import check_target_alignment
 from sksets._data.checks.warning import DataWarning, warn_of_data
-from sksets._data.formats.atomic import replacing
+from sksets._data.checks.wild_values import warn_of_wild_targets, warn_of_wild_weights
+from sksets._data.formats.atomic import remove_partials, replacing
 from sksets._data.formats.values import NotStorable, pack, unpack
 from sksets._data.grouping import group_sets
 from sksets._data.labelling import future_targets
+from sksets._data.readers.per_set import read_per_set
 from sksets._data.readers.times import read_duration
 from sksets._data.reading import read_for_fit, read_for_predict, read_sets
 from sksets._data.reference import N_REFERENCE_SETS, Reference
@@ -24,7 +27,14 @@ from sksets._data.store.mixing import Mix, Swap, mixed, pool_with
 from sksets._data.store.store import ELEMENTS, FEATURES, Store
 from sksets._data.store.table import Table, expand
 from sksets._data.store.words import split_words
-from sksets._data.transforming import densify, element_table, rows_to_transform, with_elements
+from sksets._data.transforming import (
+    densify,
+    element_table,
+    one_row_state,
+    rows_to_transform,
+    table_from_state,
+    with_elements,
+)
 
 __all__ = [
     "ELEMENTS",
@@ -62,6 +72,7 @@ __all__ = [
     "is_new",
     "missing_shares",
     "mixed",
+    "one_row_state",
     "outside",
     "pack",
     "permute_column",
@@ -69,7 +80,9 @@ __all__ = [
     "read_duration",
     "read_for_fit",
     "read_for_predict",
+    "read_per_set",
     "read_sets",
+    "remove_partials",
     "replacing",
     "rows_to_transform",
     "show_seconds",
@@ -77,10 +90,14 @@ __all__ = [
     "span",
     "split_words",
     "subsets",
+    "table_from_state",
     "to_pandas",
     "unpack",
     "upgrade_schema_1",
     "value_fields",
     "warn_of_data",
+    "warn_of_similar_levels",
+    "warn_of_wild_targets",
+    "warn_of_wild_weights",
     "with_elements",
 ]

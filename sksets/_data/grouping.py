@@ -13,6 +13,7 @@ from sksets._data.checks.histories import (
     warn_of_unused_cutoff,
 )
 from sksets._data.checks.limits import check_column_count
+from sksets._data.checks.spellings import warn_of_similar_keys
 from sksets._data.checks.values import check_values
 from sksets._data.readers.frames import (
     check_distinct,
@@ -151,6 +152,7 @@ def group_sets(
         join = join_whole(sources, set_source)
     else:
         join = join_at_cutoffs(sources, set_source, cutoff, window)
+    warn_of_similar_keys(join.keys)
     roles = [*keys, *([] if groups is None else [groups])]
     excluded = {*roles, *targets, *dropped, *(f"{s.name}.{r}" for s in sources for r in roles)}
     excluded |= _copies_of_targets(targets, sources, cutoff)

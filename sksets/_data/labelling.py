@@ -7,6 +7,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from sksets._data.checks.spellings import warn_of_similar_keys
 from sksets._data.checks.warning import warn_of_data
 from sksets._data.readers.columns import read_column
 from sksets._data.readers.frames import to_series
@@ -131,6 +132,7 @@ def future_targets(
     _check_horizon(moments, length, event_times if len(event_times.matrix) else seen_times, until)
 
     keys = seen.read_keys()
+    warn_of_similar_keys(keys.ids)
     past = future = _Timeline.build(keys, seen_times)
     if among is not None:
         matched = match_keys(events.read_keys(), events.where, keys.ids, seen.where, strict=False)

@@ -8,6 +8,7 @@ import numpy as np
 from sksets._data.checks.alignment import align
 from sksets._data.checks.drift import TRANSFORM_INPUT, check_drift
 from sksets._data.checks.guards import check_columns
+from sksets._data.checks.padding import check_padding
 from sksets._data.checks.schema import Schema, as_category, describe
 from sksets._data.checks.summary import summarise
 from sksets._data.checks.values import check_values
@@ -55,6 +56,7 @@ def read_for_fit(
     declared = {field.name: field.kind for _, field in store.columns if field.name in chosen}
     if guard:
         check_columns(store, exempt=chosen)
+        check_padding(store)
     if chosen:
         store = store.with_columns(
             [(t, as_category(t, f, {}) if f.name in chosen else f) for t, f in store.columns]
@@ -76,6 +78,8 @@ def read_for_predict(X: Any, schema: Schema, *, owner: str, name: str | None = "
         raise ValueError(f"X_val does not match X. {error} {TRANSFORM_INPUT}") from None
     if name is not None:
         check_drift(store, schema.summaries, name)
+        if schema.summaries:
+            check_padding(store)
     return store
 
 

@@ -16,7 +16,7 @@ from sksets._data.readers.frames import check_distinct
 from sksets._data.readers.inputs import read_input, read_padded
 from sksets._data.readers.per_set import read_groups
 from sksets._data.report import html_table, preview_columns
-from sksets._data.store.export import keyed_frame, long_frame, object_matrix
+from sksets._data.store.export import OUR_INSPECTION, keyed_frame, long_frame, object_matrix
 from sksets._data.store.store import ELEMENTS, FEATURES, Store
 from sksets._public_names import PickledByPublicName
 
@@ -90,7 +90,7 @@ class SetArray(PickledByPublicName, module="sksets"):
         return as_set_array(read_padded(values, lengths, mask), cls)
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str]) -> "SetArray":
+    def load(cls, folder: str | os.PathLike[str], verify: bool = False) -> "SetArray":
         """Open a folder written by :meth:`save`, without reading the elements into memory.
 
         The result and its views are pickled by path, so parallel workers map the same files.
@@ -99,19 +99,22 @@ class SetArray(PickledByPublicName, module="sksets"):
         ----------
         folder : str or path
             The folder to open.
+        verify : bool, default=False
+            Whether to read all the elements once, and check them against their checksums.
 
         Returns
         -------
         SetArray
             The sets, memory-mapped and read-only.
         """
-        return as_set_array(load_folder(folder), cls)
+        return as_set_array(load_folder(folder, verify), cls)
 
     def save(self, folder: str | os.PathLike[str], *, append: bool = False) -> None:
         """Write the sets to a folder that :meth:`load` memory-maps.
 
-        Sets saved there earlier are replaced once the new ones are complete. Other files in the
-        folder are left alone.
+        Sets saved there earlier, even damaged ones, are replaced once the new ones are complete.
+        Other files in the folder are left alone. Several processes may save at once: each waits
+        for its turn.
 
         Parameters
         ----------
@@ -263,6 +266,11 @@ class SetArray(PickledByPublicName, module="sksets"):
             if names:
                 parts.append(f"{title}: {', '.join(names)}")
         return f"SetArray({'; '.join(parts)})"
+
+    def __getattr__(self, name: str) -> Any:
+        # These are what scikit-learn's partial_dependence reaches for.
+        hint = f". {OUR_INSPECTION}" if name in ("dtype", "copy") else ""
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}{hint}")
 
     def _repr_html_(self) -> str:
         return html_table(repr(self), preview_columns(self._store))

@@ -8,11 +8,14 @@ import pandas as pd
 
 from sksets._data.checks.limits import check_column_count, check_densified_size
 from sksets._data.checks.values import check_values
+from sksets._data.formats.pickling import from_state, to_state
+from sksets._data.readers.arrays import is_sparse, to_array
 from sksets._data.readers.columns import read_matrix
 from sksets._data.readers.frames import check_distinct, is_frame, open_frame
-from sksets._data.readers.lists import is_sparse, read_named
+from sksets._data.readers.lists import read_named
 from sksets._data.store.export import table_frame
 from sksets._data.store.field import pack
+from sksets._data.store.mixing import detached
 from sksets._data.store.store import Store
 from sksets._data.store.table import Table
 
@@ -34,6 +37,16 @@ def element_table(table: Table, named: bool) -> np.ndarray | pd.DataFrame:
     frame = table_frame(table).reset_index(drop=True)
     # Plain values, because a categorical's dtype would differ from one call to the next.
     return frame.astype({field.name: object for field in table.fields_of("category")})
+
+
+def one_row_state(table: Table) -> dict[str, Any]:
+    """A table's first row, as plain values and arrays."""
+    row = detached(table, table.starts[table.sizes > 0][:1], np.ones(1, int))
+    return to_state(Store.from_elements(row.fields, [1]))
+
+
+def table_from_state(state: dict[str, Any]) -> Table:
+    return from_state(state).tables[0]
 
 
 def densify(table: Any) -> Any:
@@ -62,7 +75,7 @@ def with_elements(store: Store, position: int, output: Any, names: list[str] | N
     if is_frame(output):
         fields = pack(read_named(open_frame(output))[0])
     else:
-        array = np.asarray(output)
+        array = to_array(output)
         fields = read_matrix(array[:, None] if array.ndim == 1 else array)
 
     columns = [(new, field) for field in fields] + store.columns

@@ -12,7 +12,15 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sksets._constraints import validate_parameters
-from sksets._data import Schema, Store, check_sizes, html_table, read_for_fit, read_for_predict
+from sksets._data import (
+    Schema,
+    Store,
+    check_sizes,
+    html_table,
+    read_for_fit,
+    read_for_predict,
+    warn_of_wild_targets,
+)
 from sksets._encoding import Encoding, HistoryEncoding, SetsEncoding, describe_columns
 from sksets._estimators import parameters, targets
 from sksets._estimators.job import Job
@@ -40,6 +48,7 @@ from sksets._training import (
     choose_reference,
     network_spec,
     resolve_recipe,
+    warn_if_constant,
     with_sizes_seen,
 )
 
@@ -118,6 +127,10 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
 
     def _weigh(self, y: np.ndarray | None, weights: np.ndarray) -> np.ndarray:
         return weights
+
+    def _advice_on_wild_targets(self) -> str | None:
+        """What to do about a few extreme targets, or None if the loss withstands them."""
+        return None
 
     def _own_target(self, sets: Store, encoding: Encoding, seed: int) -> np.ndarray:
         """The target to learn when `_read_target` gives none."""
@@ -286,6 +299,8 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
             model.encoding = data.job.processes.broadcast(model.encoding)
         if self._embedding_width() is None and (first or not incremental):
             model.reference = choose_reference(model, training)
+        if self._embedding_width() is None and not incremental:
+            warn_if_constant(calibration, training)
         self._publish(model, net)
         if not incremental:
             self._after_training(training.sets)
@@ -313,14 +328,16 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
         else:
             sets = read_for_predict(X, self._model.schema, owner=owner)
             schema = self._model.schema.having_seen(sets)
-        target = self._read_target(y, sets, "y", first)
-        weights = self._weigh(target, targets.read_weights(sample_weight, sets))
+        _, target, weights = self._with_target(sets, y, sample_weight, "y", first)
         validation = self._read_validation(X_val, y_val, schema)
 
         order = canonical_order(sets, target, weights, rescale=not incremental)
         ordered = None if target is None else target[order.rows]
         training = _Input(order.sets, ordered, order.weights).within(limit)
-        job = Job(owner, self._parameters(), order.digest, device)
+        digest = order.digest + (
+            canonical_order(*validation, rescale=True).digest if validation else ""
+        )
+        job = Job(owner, self._parameters(), digest, device, None if first else self._model.seed)
         recipe = self._recipe(training, validation is not None, job, first, incremental)
         for checked in (sets, *([validation.sets] if validation else [])):
             cap = recipe.max_set_size if checked.is_history else None
@@ -334,8 +351,17 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
                 raise ValueError("y_val was passed without X_val. Pass both, or neither.")
             return None
         sets = read_for_predict(X_val, schema, owner=type(self).__name__, name="X_val")
-        target = self._read_target(y_val, sets, "y_val", False)
-        return _Input(sets, target, self._weigh(target, np.ones(len(sets))))
+        return self._with_target(sets, y_val, None, "y_val", False)
+
+    def _with_target(self, sets: Store, y: Any, weights: Any, name: str, first: bool) -> _Input:
+        target, weights = (
+            self._read_target(y, sets, name, first),
+            targets.read_weights(weights, sets),
+        )
+        advice = self._advice_on_wild_targets()
+        if advice and target is not None:
+            warn_of_wild_targets(target, weights, sets, name, advice)
+        return _Input(sets, target, self._weigh(target, weights))
 
     def _start(self, data: _Prepared, incremental: bool) -> tuple[SetNet, Examples]:
         """Learn the encoding and the target's scale, and draw the first weights."""

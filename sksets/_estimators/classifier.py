@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from sksets._constraints import (
     one_of,
 )
-from sksets._data import Store
+from sksets._data import Store, read_per_set
 from sksets._estimators import targets
 from sksets._estimators.base import BaseSetTransformer
 from sksets._estimators.class_weights import class_weights, label_weights
@@ -149,6 +149,7 @@ class SetTransformerClassifier(
         """
         with self._fitting():
             first = not self.__sklearn_is_fitted__()
+            classes = None if classes is None else read_per_set(classes, "classes")
             if classes is not None and first:
                 self._announced_classes = np.unique(classes)
             elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
@@ -176,7 +177,7 @@ class SetTransformerClassifier(
         float
             The score, which is 1 at best.
         """
-        return super().score(X, targets.on_host(y), targets.on_host(sample_weight))
+        return super().score(X, *targets.for_scoring(y, sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -199,6 +199,9 @@ class SetTransformerEncoder(
             self._classes = targets.classes_of(labels)
         return targets.encode_labels(labels, self._classes, self._target_width > 1)
 
+    def _advice_on_wild_targets(self) -> str | None:
+        return "fit the target's logarithm or its ranks." if self.target_type_ == "values" else None
+
     def _own_target(self, sets: Store, encoding: Encoding, seed: int) -> np.ndarray:
         return signatures(sets, encoding, seed, **self._signature)
 

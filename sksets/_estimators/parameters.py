@@ -112,9 +112,11 @@ _PARAMETERS = """architecture : {"auto", "paper"}, default="auto"
         They are copied for each fit, and the copies are in ``net_.callbacks_``.
     checkpoint_dir : str or path, default=None
         A folder for a checkpoint after each epoch. A fit that was killed resumes from there when
-        it is run again with the same data and parameters.
+        it is run again with the same data and parameters. With ``random_state=None``, it
+        fixes the seed, and warns of that.
     random_state : int, RandomState instance or None, default=None
         Seed for the weights, the batches and the held-out sets. No global generator is used.
+        An instance advances with each fresh fit.
     verbose : int, default=0
         1 shows progress, and 2 shows skorch's table.
     categorical_features : list of str, int or bool, default=None

@@ -141,7 +141,7 @@ class SetTransformerRegressor(
         float
             The score, which is 1 at best.
         """
-        return super().score(X, targets.on_host(y), targets.on_host(sample_weight))
+        return super().score(X, *targets.for_scoring(y, sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -181,6 +181,11 @@ class SetTransformerRegressor(
                 f"position {values.min(1).argmin()}. Use another loss."
             )
         return values
+
+    def _advice_on_wild_targets(self) -> str | None:
+        if self.loss in ("absolute_error", "quantile"):
+            return None
+        return "use loss='absolute_error', or fit the target's logarithm."
 
     def _make_objective(self, y: np.ndarray, weights: np.ndarray) -> Objective:
         if self.loss == "squared_error":

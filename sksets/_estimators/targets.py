@@ -5,28 +5,29 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
-from scipy import sparse
 from sklearn.utils.validation import column_or_1d
 
-from sksets._data import Store, check_target_alignment
+from sksets._data import (
+    Store,
+    check_target_alignment,
+    read_per_set,
+    warn_of_similar_levels,
+    warn_of_wild_weights,
+)
 
 
-def on_host(values: Any) -> Any:
-    """A tensor on any device as an array, and anything else as it is."""
-    if not isinstance(values, torch.Tensor):
-        return values
-    return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
+def for_scoring(y: Any, sample_weight: Any) -> tuple[Any, Any]:
+    """Both as scikit-learn's metrics take them."""
+    weights = None if sample_weight is None else read_per_set(sample_weight, "sample_weight")
+    return read_per_set(y, "y"), weights
 
 
 def read_target(y: Any, sets: Store, owner: str, name: str = "y") -> np.ndarray:
     """A dense array with one complete row per set."""
     if y is None:
         raise ValueError(f"{owner} requires {name} to be passed, but the target {name} is None.")
+    values = read_per_set(y, name)
     check_target_alignment(sets, y, name)
-    values = y.toarray() if sparse.issparse(y) else np.asarray(on_host(y))
-    if values.dtype.kind in "US" and isinstance(y, list | tuple):
-        _refuse_missing(np.asarray(y, dtype=object), sets, name)  # before NaN reads as "nan"
     if values.ndim not in (1, 2) or 0 in values.shape[1:]:
         raise ValueError(
             f"{name} has shape {values.shape}. Pass one value, or one row of values, per set."
@@ -88,6 +89,7 @@ def classes_of(y: np.ndarray, announced: np.ndarray | None = None) -> np.ndarray
     if y.ndim == 2:
         return np.arange(y.shape[1])
     classes = np.unique(y) if announced is None else announced
+    warn_of_similar_levels(classes, "y has classes")
     if len(classes) < 2:
         raise ValueError(
             f"y has only one class, {classes.tolist()}, so there is nothing to tell apart. Pass "
@@ -123,7 +125,11 @@ def read_weights(sample_weight: Any, sets: Store) -> np.ndarray:
     if sample_weight is None:
         return np.ones(len(sets))
     check_target_alignment(sets, sample_weight, "sample_weight")
-    weights = np.asarray(on_host(sample_weight)).astype(np.float64)
+    weights = read_per_set(sample_weight, "sample_weight")
+    try:
+        weights = weights.astype(np.float64)  # None becomes NaN
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"sample_weight must hold a number per set ({error}).") from None
     if weights.ndim == 0:
         weights = np.full(len(sets), weights)
     if weights.ndim != 1:
@@ -131,8 +137,12 @@ def read_weights(sample_weight: Any, sets: Store) -> np.ndarray:
     _check_length(weights, sets, "sample_weight")
     invalid = ~np.isfinite(weights) | (weights < 0)
     _refuse(
-        invalid, sets, "sample_weight is negative, NaN or infinite", "Use weights of 0 or more."
+        invalid,
+        sets,
+        "sample_weight is negative, missing (NaN) or infinite",
+        "Use weights of 0 or more.",
     )
+    warn_of_wild_weights(weights, sets)
     return weights
 
 

@@ -13,6 +13,7 @@ from torch.nn import functional
 
 _MAX_LOG_RATE = 30.0  # its exponential is still far from overflowing
 _CONSTANT_SCALE = 1e-15
+_MAX_DISTANCE = 1e4  # of a target from the base, in scales, under the pinball loss
 
 
 class Objective(nn.Module):
@@ -163,7 +164,13 @@ class Quantiles(Values):
         distances = np.ma.masked_equal(np.abs(y / unit - base / unit), 0)
         # For normal data, 1.5 times that median is about the standard deviation.
         spread = 1.5 * np.ma.filled(np.ma.median(distances, axis=0), 0)
-        return cls(base, scale=_positive(spread) * unit, quantile=np.array([quantile]))
+        is_rounding = spread <= _CONSTANT_SCALE * np.abs(base / unit)
+        scale = np.where(is_rounding, _CONSTANT_SCALE, spread) * unit
+        return cls(base, scale=scale, quantile=np.array([quantile]))
+
+    def kernel_target(self, y: Tensor) -> Tensor:
+        # Only a far target's side counts, and its true distance would drown all other losses.
+        return super().kernel_target(y).clamp(-_MAX_DISTANCE, _MAX_DISTANCE)
 
     def losses(self, outputs: Tensor, y: Tensor) -> Tensor:
         errors = self.kernel_target(y).to(outputs) - outputs

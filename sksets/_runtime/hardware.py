@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sksets._attention import full_precision
+
 
 def resolve_device(request: str | torch.device) -> torch.device:
     if request == "auto":
@@ -60,10 +62,11 @@ def send(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
 
 @contextmanager
 def ordinary_torch() -> Iterator[None]:
-    """Suspend the caller's no_grad, inference mode or default device while building or training."""
+    """Suspend the caller's no_grad, inference mode, autocast and default device."""
     # A device context slows every operation, so it is entered only when needed.
     device = nullcontext() if torch.empty(0).device.type == "cpu" else torch.device("cpu")
-    with torch.inference_mode(False), torch.enable_grad(), device:
+    on_cpu, on_cuda = (full_precision(torch.device(name)) for name in ("cpu", "cuda"))
+    with torch.inference_mode(False), torch.enable_grad(), device, on_cpu, on_cuda:
         yield
 
 

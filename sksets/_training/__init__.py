@@ -1,6 +1,7 @@
 """Training a model. The only part of the package that imports skorch."""
 
 from sksets._training.budget import Hardware
+from sksets._training.calibration import warn_if_constant
 from sksets._training.distributed import ProcessGroup, join_process_group
 from sksets._training.examples import Examples, canonical_order
 from sksets._training.net import SetNet, as_history, build_net
@@ -26,5 +27,6 @@ __all__ = [
     "join_process_group",
     "network_spec",
     "resolve_recipe",
+    "warn_if_constant",
     "with_sizes_seen",
 ]

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sksets._data import fingerprints, warn_of_data
 from sksets._model import Objective, RarePath, Values
 from sksets._predicting import Noise
 from sksets._training.batches import SetDataset
@@ -22,6 +23,7 @@ _MIN_EXTERNAL_SETS = 4096  # of X_val that the blend uses, however few the train
 # Held-out keys show how the paths do on new keys, not on a later period. There, an even blend
 # proved safer than the one that they choose.
 _HISTORY_EVENNESS = 0.02
+_ROUNDING = 1e-6  # of the outputs, which are logits or standardised values
 
 
 class Calibration(NamedTuple):
@@ -30,6 +32,7 @@ class Calibration(NamedTuple):
     rare: RarePath | None
     shares: dict[str, float]  # of the prediction, by path
     noise: Noise | None = None  # of a regressor
+    is_constant: bool = False  # on the held-out sets
 
 
 UNCALIBRATED = Calibration(1.0, None, None, {"networks": 1.0, "kernel": 0.0, "rare elements": 0.0})
@@ -71,10 +74,28 @@ def calibrate(
         rare.cpu().rescale(weight)
     weighted = {name: weight * outputs for name, outputs in others.items()}
     shares = _shares(weighted | {"networks": network_weight * networks})
+    is_constant = bool(blend.apply(parts).std(0).max() < _ROUNDING)
     noise = None
     if isinstance(objective, Values):
         noise = _fit_noise(objective, blend.apply(parts), held_out, groups)
-    return Calibration(float(network_weight), paths.kernel, rare, shares, noise)
+    return Calibration(float(network_weight), paths.kernel, rare, shares, noise, is_constant)
+
+
+def warn_if_constant(calibration: Calibration, examples: Examples) -> None:
+    sets, y, _ = examples
+    if (y == y[0]).all():
+        return  # then a constant is the right answer
+    reason = "nothing that it learned held up on the held-out sets"
+    if not calibration.is_constant:
+        # The first few settle it for nearly all data.
+        if any(np.ptp(fingerprints(some)) for some in (sets.take(slice(2)), sets)):
+            return
+        reason = "all the sets are equal"
+    warn_of_data(
+        f"The fitted model is a constant, which predicts the same for every set: {reason}. Check "
+        "that y is in the order of the sets, and see sksets.inspection.column_report for how the "
+        "columns were read. A weak signal needs more sets."
+    )
 
 
 def _fit_noise(

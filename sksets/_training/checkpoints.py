@@ -1,6 +1,8 @@
 """Resuming a fit that was killed."""
 
-import pickle
+import errno
+import hashlib
+import io
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,8 @@ from sksets._data import replacing
 from sksets._persistence import plain_history
 from sksets._training.net import SetNet
 from sksets._training.stopping import BestEpoch
+
+_CHECKSUM_BYTES = 32
 
 
 class Checkpoint(Callback):
@@ -31,9 +35,20 @@ class Checkpoint(Callback):
             "best": None if self.best is None else self.best.state_,
             "average": average and {"kept": average.kept, "progress": average.progress},
         }
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(self.path) as file:
-            torch.save(state, file)
+        content = io.BytesIO()
+        torch.save(state, content)
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(self.path) as file:
+                file.write(content.getvalue() + _checksum(content.getvalue()))
+        except OSError as error:
+            cause = "the disk is full" if error.errno == errno.ENOSPC else "it refused the write"
+            raise OSError(
+                error.errno,
+                f"Cannot write a checkpoint to {self.path.parent}: {cause} ({error.strerror}). "
+                "Free some space or mend the folder, and run the fit again: it resumes from the "
+                "last checkpoint. Or choose another checkpoint_dir.",
+            ) from error
 
     def resume(self, net: SetNet) -> None:
         assert net.run_ is not None
@@ -50,11 +65,16 @@ class Checkpoint(Callback):
             net.run_.average.progress = state["average"]["progress"]
 
     def _read(self) -> dict[str, Any] | None:
-        try:
-            return torch.load(self.path, map_location="cpu", weights_only=True)
-        except FileNotFoundError:
+        if not self.path.exists():
             return None
-        except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
+        stored = self.path.read_bytes()
+        content, checksum = stored[:-_CHECKSUM_BYTES], stored[-_CHECKSUM_BYTES:]
+        if checksum != _checksum(content):  # torch reads altered weights without complaint
             raise ValueError(
                 f"The checkpoint {self.path} is damaged. Delete it to start this fit afresh."
-            ) from error
+            )
+        return torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+
+
+def _checksum(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from sksets._data import remove_partials
 from sksets._model import Objective, PoolingNetwork, cpu_workers, keep_freed_memory
 from sksets._runtime import Limits, make_source
 from sksets._training import time_limit
@@ -77,6 +78,7 @@ class Trainer:
             yield
         if self.checkpoint is not None and self.processes.rank == 0:
             self.checkpoint.unlink(missing_ok=True)
+            remove_partials(self.checkpoint)
 
     def split(self, examples: Examples, validation: Examples | None) -> SetDataset:
         """The training dataset, which carries the validation dataset if there is one."""

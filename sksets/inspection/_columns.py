@@ -20,6 +20,7 @@ from sksets._encoding import describe_columns, known_levels
 from sksets._estimators import Probe, unwrap
 
 _SHARES = ["missing", "unseen", "out_of_range"]
+_SAMPLED_CELLS = 2**22
 
 
 def column_report(estimator: Any, X: Any = None) -> pd.DataFrame:
@@ -78,7 +79,7 @@ def column_report(estimator: Any, X: Any = None) -> pd.DataFrame:
 
 
 def _shares(table: Table, schema: Schema, levels: dict[str, list[str]]) -> pd.DataFrame:
-    sample, seen = Sample.take(table), schema.summaries.get(table.name)
+    sample, seen = Sample.take(table, _SAMPLED_CELLS), schema.summaries.get(table.name)
     categories, n_values = table.fields_of("category"), sample.values.shape[1]
     shares = np.full((n_values + len(categories), len(_SHARES)), np.nan)
     with np.errstate(invalid="ignore"):  # a share of no values is NaN

@@ -8,7 +8,14 @@ import pandas as pd
 from sklearn.metrics import check_scoring
 from sklearn.utils import check_scalar
 
-from sksets._data import Store, as_set_array, check_target_alignment, permute_column, read_sets
+from sksets._data import (
+    Store,
+    as_set_array,
+    check_target_alignment,
+    permute_column,
+    read_per_set,
+    read_sets,
+)
 
 
 def feature_importance(
@@ -60,6 +67,7 @@ def feature_importance(
     check_scalar(n_repeats, "n_repeats", Integral, min_val=1)
     scorer, sets = check_scoring(estimator, scoring), read_sets(X)
     check_target_alignment(sets, y)
+    y = None if y is None else read_per_set(y, "y")
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31)
     rng = np.random.default_rng(random_state)

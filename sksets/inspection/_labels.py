@@ -20,6 +20,7 @@ from sksets.inspection._shapley import Shares, Walker
 _MAX_TRIALS, _MAX_TRIED_ELEMENTS = 96, 10  # predictions in all, and the elements that share them
 _MAX_TRIED_CELLS = 2**17  # fewer trials in a large set
 _MAX_VALUES, _MIN_SHARE = 3, 0.25  # in a label; of the strongest value's effect
+_NEGLIGIBLE = 0.15  # of an element's effect. If all its values do less, its age is what matters
 
 
 def element_labels(table: Table, weights: np.ndarray, one: Store, given: Store) -> list[str]:
@@ -32,15 +33,20 @@ def element_labels(table: Table, weights: np.ndarray, one: Store, given: Store) 
         clock = Clock(one)
         ages = clock.ages(table, table.positions(), np.zeros(len(weights), int))
         for head, age in zip(heads, ages.tolist(), strict=True):
-            head.append(f"{show_seconds(age)} ago" if clock.has_dates else f"age {age:g}")
+            when = f"{show_seconds(age)} ago" if clock.has_dates else f"age {age:g}"
+            head += ["latest", when] if age == ages[-1] else [when]
     strongest = np.argsort(-weights, axis=1, kind="stable")[:, :_MAX_VALUES]
     top = np.take_along_axis(weights, strongest, 1)
     is_named = top >= _MIN_SHARE * top[:, :1]
     values = {j: named_values(table, table.fields[j], given) for j in set(strongest[is_named])}
     labels = []
     for row, head in enumerate(heads):
-        named = (values[j][row] for j in strongest[row, is_named[row]])
-        labels.append(": ".join(filter(None, map(", ".join, (head, named)))) or "an element")
+        where = ", ".join(head)
+        named = ", ".join(values[j][row] for j in strongest[row, is_named[row]])
+        if named and table.time is not None and 0 < top[row, 0] < _NEGLIGIBLE:
+            labels.append(f"{where} ({named})")
+        else:
+            labels.append(": ".join(filter(None, (where, named))) or "an element")
     return labels
 
 
@@ -65,9 +71,9 @@ def size_label(table: str, size: int, usual: np.ndarray) -> str:
 
 
 def column_weights(walker: Walker, shares: Shares) -> list[np.ndarray]:
-    """For each table, (size, n_fields): how much a typical value in a cell would change things.
+    """By table, (size, n_fields): what a typical value in a cell would undo of its row's effect.
 
-    It is measured for the elements with the largest effects. The others go by their total.
+    It is measured for the elements with the largest effects. The others go by their mean.
     """
     tables, trials = walker.pool.tables, list[tuple[int, Swap]]()
     allowed = min(_MAX_TRIALS, max(_MAX_TRIALS // 4, _MAX_TRIED_CELLS // max(len(walker.rows), 1)))
@@ -76,23 +82,34 @@ def column_weights(walker: Walker, shares: Shares) -> list[np.ndarray]:
     for element in dict.fromkeys([*firsts, *ranked[:_MAX_TRIED_ELEMENTS]]):
         j, row = int(walker.tables[element]), int(walker.rows[element])
         n_fields = min(len(tables[j].fields), _MAX_TRIALS)
-        if n_fields > 1 and (element in firsts or len(trials) + n_fields <= allowed):
-            sources = (_typical_row(tables[j], field, row) for field in tables[j].fields[:n_fields])
+        has_choice = n_fields + (tables[j].time is not None) > 1
+        if has_choice and (element in firsts or len(trials) + n_fields <= allowed):
+            stand_ins = walker.stand_ins[shares.entries(element).reference][walker.tables == j]
+            sources = (
+                _typical_row(tables[j], f, row, stand_ins) for f in tables[j].fields[:n_fields]
+            )
             trials += [(element, Swap(j, f, row, source)) for f, source in enumerate(sources)]
     changed = walker.predict(shares.entries(e).mix._replace(swap=swap) for e, swap in trials)
 
     weights = [np.zeros((n, len(t.fields))) for n, t in zip(walker.sizes, tables, strict=True)]
     for (element, swap), value in zip(trials, changed, strict=True):
-        weights[swap.table][swap.row, swap.field] = abs(value - shares.entries(element).value)
-    return [np.where(own.any(1, keepdims=True), own, own.sum(0)) for own in weights]
+        entry = shares.entries(element)
+        weights[swap.table][swap.row, swap.field] = abs(value - entry.value) / (entry.change or 1)
+    effects = np.split(np.abs(shares.elements), walker.sizes.cumsum()[:-1])
+    return [
+        np.where(own.any(1, keepdims=True), own, sizes @ own / (sizes @ own.any(1) or 1))
+        for own, sizes in zip(weights, effects, strict=True)
+    ]
 
 
-def _typical_row(table: Table, field: Field, row: int) -> int:
+def _typical_row(table: Table, field: Field, row: int, preferred: np.ndarray) -> int:
     """A reference row with the middle or the commonest of the values unlike this row's."""
     values = field.read()
     values = values[:, 0] if values.ndim == 2 else values
     is_other = (values != values[row]) & ~field.is_missing()
-    others = np.flatnonzero(is_other[table.sizes[0] :]) + table.sizes[0]
+    others = preferred[is_other[preferred]]
+    if not len(others):
+        others = np.flatnonzero(is_other[table.sizes[0] :]) + table.sizes[0]
     if not len(others):
         return row
     if field.kind == "category":

@@ -94,6 +94,8 @@ class Step(NamedTuple):
 
     mix: Mix
     value: float
+    change: float
+    reference: int  # the set that the walk started from
 
 
 class Shares(NamedTuple):
@@ -118,13 +120,14 @@ def share_out(walker: Walker, prediction: float, positions: Callable[[], np.ndar
     values = iter(walker.predict(mix for walk in steps for mix, _, _ in walk))
 
     effects = np.zeros(n_elements + walker.n_features)
-    entries, largest = dict[int, Step](), np.full(len(clusters), -1.0)
+    entries = dict[int, Step]()
     for (k, _), walk in zip(walks, steps, strict=True):
         before = starts[k]
         for (mix, credited, cluster), value in zip(walk, values, strict=False):
             effects[credited] += (value - before) / (len(credited) * len(walks))
-            if cluster is not None and abs(value - before) > largest[cluster]:
-                entries[cluster], largest[cluster] = Step(mix, value), abs(value - before)
+            step = Step(mix, value, abs(value - before), k)
+            if cluster is not None and step.change >= entries.get(cluster, step).change:
+                entries[cluster] = step
             before = value
 
     # What is left is rounding, and in a large set the reference sets that were not walked.

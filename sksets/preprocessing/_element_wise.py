@@ -18,8 +18,11 @@ from sksets._data import (
     check_target_alignment,
     densify,
     element_table,
+    one_row_state,
     read_for_fit,
+    read_per_set,
     rows_to_transform,
+    table_from_state,
     with_elements,
 )
 from sksets.preprocessing._base import SetsTransformerBase
@@ -139,7 +142,7 @@ class ElementWise(
         if sets.tables[self._position].sizes.any():
             return self._rebuild(X, sets, self.transformer_.transform(self._elements(sets)))
         # Transformers refuse a table with no rows, so one element shows what their columns are.
-        return self._rebuild(X, sets, densify(self.transformer_.transform(self._example))[:0])
+        return self._rebuild(X, sets, densify(self.transformer_.transform(self._one_row()))[:0])
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the names of the transformed columns, then of the others.
@@ -159,7 +162,7 @@ class ElementWise(
         table = self._schema.tables[self._position]
         time = self._schema.times.get(table, [None])[0]
         kept = np.array([c.table != table or c.name == time for c in self._schema.columns])
-        given = None if hasattr(self._example, "columns") else names[~kept]
+        given = None if hasattr(self._one_row(), "columns") else names[~kept]
         own = self._prefixed(self.transformer_.get_feature_names_out(given))
         return np.concatenate([np.array(own, dtype=object), names[kept]])
 
@@ -212,7 +215,7 @@ class ElementWise(
             raise ValueError("X has no elements to transform. Pass sets that have some.")
         if y is not None:
             check_target_alignment(sets, y)
-            y = np.asarray(y)
+            y = read_per_set(y, "y")
             if y.shape[:1] != (len(sets),):
                 raise ValueError(
                     f"X has {len(sets)} sets, but y has shape {y.shape}. Give each set one target."
@@ -222,8 +225,8 @@ class ElementWise(
         self.__dict__.pop("transformer_", None)
         self._remember(schema)
         self._position = position
-        first = rows.take(np.flatnonzero(rows.sizes)[:1])
-        self._example = element_table(first, schema.named)[:1].copy()
+        # Not as a data frame, which skops cannot store and a later pandas may not unpickle.
+        self._example = one_row_state(rows)
         return sets, y
 
     def _find_table(self, tables: tuple[str, ...]) -> int:
@@ -236,6 +239,11 @@ class ElementWise(
 
     def _elements(self, sets: Store) -> Any:
         return element_table(rows_to_transform(sets, self._position)[0], sets.named)
+
+    def _one_row(self) -> Any:
+        if not isinstance(self._example, dict):  # formats 1 and 2 pickled the table itself
+            return self._example
+        return element_table(table_from_state(self._example), self._schema.named)
 
     def _prefixed(self, names: Any) -> list[str]:
         """The columns of a named table stay recognisable as its own."""

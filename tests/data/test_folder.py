@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sksets import SetArray, group_sets
+from sksets import DataWarning, SetArray, group_sets
 from sksets._data.formats import folder_writing
 from tests.data.contents import (
     contents,
@@ -26,6 +26,10 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 @pytest.fixture(scope="module")
 def X():
     return every_type().group()[0]
+
+
+def files_of(folder):
+    return [file for file in folder.iterdir() if file.suffix != ".lock"]
 
 
 def test_a_saved_view_loads_unchanged(X, tmp_path):
@@ -52,7 +56,7 @@ def test_a_later_piece_may_widen_or_decide_a_column(tmp_path):
     for columns in ({"n": [1], "c": [None]}, {"c": ["a"], "n": [0.5]}, {"n": [None], "c": ["b"]}):
         SetArray([pd.DataFrame(columns)]).save(tmp_path, append=True)
     assert elements(SetArray.load(tmp_path)) == [[[1, None]], [[0.5, "a"]], [[None, "b"]]]
-    assert len({file.stem for file in tmp_path.iterdir()}) == 2
+    assert len({file.stem for file in files_of(tmp_path)}) == 2
 
 
 @pytest.mark.parametrize("columns", [{"m": [1]}, {"n": ["a"]}])
@@ -84,17 +88,19 @@ def test_saving_replaces_only_its_own_files(X, tmp_path):
     count = len(list(tmp_path.iterdir()))
     SetArray.load(tmp_path)[:2].save(tmp_path)
     assert contents(SetArray.load(tmp_path)) == contents(X[:2])
+    X.save(tmp_path)  # nothing is mapped any more
     assert len(list(tmp_path.iterdir())) == count
     assert (tmp_path / "notes.sizes").read_text() == "mine"
 
-    (tmp_path / "sksets.json").write_text("mine")
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other" / "sksets.json").write_text("mine")
     with pytest.raises(ValueError, match="not written by SetArray.save"):
-        X.save(tmp_path)
+        X.save(tmp_path / "other")
 
 
 def test_any_truncated_or_missing_file_is_refused(X, tmp_path):
     X.save(tmp_path)
-    for file in list(tmp_path.iterdir()):
+    for file in files_of(tmp_path):
         whole = file.read_bytes()
         file.write_bytes(whole[:-2])
         with pytest.raises(ValueError, match="damaged"):
@@ -107,12 +113,47 @@ def test_any_truncated_or_missing_file_is_refused(X, tmp_path):
 
 def test_altered_files_are_refused(tmp_path):
     SetArray([["a"], ["b", "a"]]).save(tmp_path)
-    for file in list(tmp_path.iterdir()):
+    for file in files_of(tmp_path):
         whole = file.read_bytes()
         file.write_bytes(whole.replace(b"1", b"2").replace(b"a", b"c").replace(b"\1", b"\2"))
         with pytest.raises(ValueError, match="damaged"):
             fit(SetArray.load(tmp_path))
         file.write_bytes(whole)
+
+
+def test_verify_finds_one_changed_bit_in_any_file(X, tmp_path):
+    X.save(tmp_path)
+    X[:2].save(tmp_path, append=True)
+    assert len(SetArray.load(tmp_path, verify=True)) == len(X) + 2
+    for file in files_of(tmp_path):
+        whole = file.read_bytes()
+        for place in (0, len(whole) - 2):
+            file.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+            with pytest.raises(ValueError, match="damaged"):
+                SetArray.load(tmp_path, verify=True)
+        file.write_bytes(whole)
+
+
+def test_a_save_replaces_a_damaged_folder(X, tmp_path):
+    X.save(tmp_path)
+    count = len(files_of(tmp_path))
+    for pattern in ("sksets.json", "*.sizes", "*.block0", "*.labels"):
+        next(tmp_path.glob(pattern)).write_bytes(b"?")
+        with pytest.raises(ValueError, match="damaged"):
+            X.save(tmp_path, append=True)
+        X.save(tmp_path)
+        assert contents(SetArray.load(tmp_path, verify=True)) == contents(X)
+        assert len(files_of(tmp_path)) == count
+
+
+def test_a_mapped_file_is_deleted_only_once_it_is_free(X, tmp_path):
+    X.save(tmp_path)
+    view, blocks = SetArray.load(tmp_path)[1:], set(tmp_path.glob("*.block*"))
+    X[:2].save(tmp_path)
+    assert blocks < set(files_of(tmp_path)) and contents(view) == contents(X[1:])
+    del view
+    X[:2].save(tmp_path, append=True)
+    assert not blocks & set(files_of(tmp_path))
 
 
 def test_a_newer_format_is_refused(X, tmp_path):
@@ -172,4 +213,5 @@ def test_a_version_1_folder_still_opens_and_grows(tmp_path):
     pd.testing.assert_frame_equal(loaded.to_frame(), expected.to_frame())
     folder = shutil.copytree(FIXTURES / "set_folder_v1", tmp_path / "copy")
     expected.save(folder, append=True)
-    assert contents(SetArray.load(folder)) == contents(expected) * 2
+    with pytest.warns(DataWarning, match="without checksums"):
+        assert contents(SetArray.load(folder, verify=True)) == contents(expected) * 2

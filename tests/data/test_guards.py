@@ -1,13 +1,12 @@
-import pickle
-
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.model_selection import KFold, train_test_split
-from sklearn.utils import shuffle
 
-from sksets import SetArray, group_sets
+from sksets import DataWarning, SetArray, group_sets
 from tests.data.contents import check_target_alignment, fit
+
+AMOUNTS = np.random.default_rng(0).lognormal(4, 1, 200)
+MOMENTS = pd.to_datetime(np.random.default_rng(0).integers(10**9, 2 * 10**9, 200), unit="s")
 
 
 def sets_of(values, name="c"):
@@ -28,10 +27,16 @@ def sets_of(values, name="c"):
         (["31/01/2024", "Feb 1, 2024", "3 March 2024"], "dates as text"),
         ([f"order-{n}" for n in range(40)], "unique per element"),
         (np.random.default_rng(0).permutation(40) + 1000, "unique per element"),
+        ([f"order-{n}" for n in (*range(99), 0)], "unique per element"),
+        ([*range(1000, 1099), 1000], "unique per element"),
+        ([f"visit-{n // 4}" for n in range(200)], "hardly ever repeat from one key"),
+        (["1", "2", "3", "#DIV/0!"] * 50, "numbers as text.*'#DIV/0!'"),
+        (["0.5", "1.5"] * 99 + ["<0.1", "see note"], "numbers as text.*'see note'"),
+        ([*AMOUNTS, *["#REF!"] * 300], "numbers as text.*'#REF!'"),
     ],
 )
 def test_a_suspect_column_is_named_unless_declared(values, problem):
-    with pytest.warns(UserWarning, match=f"Column 'c' .*{problem}"):
+    with pytest.warns(DataWarning, match=f"Column 'c' .*{problem}"):
         fit(sets_of(values))
     fit(sets_of(values), categorical_features=["c"])
 
@@ -54,6 +59,76 @@ def test_valid_columns_raise_no_warning(values):
     assert fit(sets_of(values))[0].sizes.sum() == len(values)
 
 
+@pytest.mark.parametrize(
+    "form",
+    ["{:.1f} kg", "EUR {:,.2f}", "({:.2f})", "\u2212{:.1f}", "{:.2f} euros per night", "z{:f}"],
+)
+def test_amounts_in_any_spelling_are_named_despite_a_repeat(form):
+    with pytest.warns(DataWarning, match="Column 'c'"):
+        fit(sets_of([form.format(amount) for amount in (*AMOUNTS, AMOUNTS[0])]))
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["%A, %d %B %Y", "%Y年%m月%d日", "%d%b%Y:%H:%M:%S", "%Y%m%dT%H%M", "le %d %B %Y à %Hh%M"],
+)
+def test_dates_in_any_spelling_are_named(form):
+    with pytest.warns(DataWarning, match="Column 'c'"):
+        fit(sets_of(MOMENTS.strftime(form)))
+
+
+def test_sentences_need_no_warning():
+    rng, words = np.random.default_rng(0), ["late", "parcel", "refund", "broken", "lamp", "chair"]
+    sentences = [f"{' '.join(rng.choice(words, 5))} since {n} days" for n in range(200)]
+    assert fit(sets_of(sentences), text_features="auto")[0].sizes.sum() == 200
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("Unnamed: 0", np.arange(60)),
+        ("index", np.arange(60.0)),
+        ("n", np.arange(60)[::-1] * 10),
+        ("account_id", np.random.default_rng(0).integers(10**9, size=60)),
+        ("email", [f"{n}@example.org" for n in range(60)]),
+    ],
+)
+def test_an_identifier_among_the_set_level_features_is_named(name, values):
+    rows = pd.DataFrame({"k": np.arange(120) % 60, "at": 1.0, "v": 0.5})
+    sets = pd.DataFrame({"k": np.arange(60), name: values})
+    with pytest.warns(DataWarning, match=f"{name!r} is unique per set"):
+        fit(group_sets(rows, "k", sets=sets))
+    twice = pd.concat([sets.assign(now=2), sets.assign(now=3)])
+    with pytest.warns(DataWarning, match=f"{name!r} .*identifier"):
+        fit(group_sets(rows, "k", sets=twice, time="at", cutoff="now"))
+
+
+@pytest.mark.parametrize("other", ["café ", "Café", "cafe\u0301", "\u00a0café", "\uff43afé"])
+def test_spellings_that_differ_only_in_form_are_named_and_kept_apart(other):
+    table = pd.DataFrame({"k": ["café", other, "tea"], "v": 1.0})
+    with pytest.warns(DataWarning, match="'c' has categories that differ only in"):
+        fit(sets_of(table["k"]))
+    with pytest.warns(DataWarning, match="'k' has keys that differ only in"):
+        assert len(group_sets(table, "k")) == 3
+    with pytest.warns(DataWarning, match="'k' has keys that differ only in"):
+        assert len(SetArray(table.groupby("k"))) == 3
+
+
+@pytest.mark.parametrize("filler", [0, -1, np.nan, 9999])
+@pytest.mark.parametrize("end", [1, -1])
+def test_padding_is_named(filler, end):
+    rng = np.random.default_rng(0)
+    values, lengths = rng.normal(size=(30, 8, 2)), rng.integers(2, 9, 30)
+    padded = np.where((np.arange(8) < lengths[:, None])[..., None], values, filler)
+    with pytest.warns(DataWarning, match="look like padding.*from_padded"):
+        fit(padded[:, ::end])
+    fit(SetArray.from_padded(padded, lengths=lengths))
+
+
+def test_zeros_all_over_a_set_are_no_padding():
+    assert len(fit(np.random.default_rng(0).poisson(0.5, (50, 8, 2)))[0]) == 50
+
+
 def test_a_flat_table_may_have_unique_integers():
     assert fit(pd.DataFrame({"id": np.arange(100)}))[1].flat
 
@@ -61,7 +136,7 @@ def test_a_flat_table_may_have_unique_integers():
 def test_a_long_table_is_recognised():
     rng = np.random.default_rng(0)
     keys = np.arange(30).repeat(3)
-    with pytest.warns(UserWarning, match="'set_id' looks like the key.*group_sets"):
+    with pytest.warns(DataWarning, match="'set_id' looks like the key.*group_sets"):
         fit(pd.DataFrame({"set_id": keys, "v": 1.0}))
 
     keys = rng.permutation(keys)
@@ -69,7 +144,7 @@ def test_a_long_table_is_recognised():
     labels = rng.integers(2, size=30)
     with pytest.raises(ValueError, match="inconsistent numbers of samples.*group_sets"):
         check_target_alignment(sets, labels)
-    with pytest.warns(UserWarning, match="'customer' looks like the key.*group_sets"):
+    with pytest.warns(DataWarning, match="'customer' looks like the key.*group_sets"):
         check_target_alignment(sets, labels[keys])
     check_target_alignment(sets, keys > 15)
     check_target_alignment(sets, rng.integers(2, size=90))
@@ -77,67 +152,6 @@ def test_a_long_table_is_recognised():
 
 def test_a_target_left_among_the_columns_is_named():
     groups = pd.DataFrame({"k": [1, 1, 2, 2], "v": [1, 2, 3, 4], "y": [0, 0, 1, 1]}).groupby("k")
-    with pytest.warns(UserWarning, match="'y' of X is the target"):
+    with pytest.warns(DataWarning, match="'y' of X is the target"):
         check_target_alignment(SetArray(groups), groups["y"].first())
     check_target_alignment(SetArray(groups), groups["v"].max())
-
-
-KEYS = {
-    "from zero": np.random.default_rng(0).permutation(20),
-    "from one": np.random.default_rng(0).permutation(20) + 1,
-    "large": np.random.default_rng(0).permutation(20) + 500,
-    "text": np.random.default_rng(0).permutation(list("abcdefghijklmnopqrst")),
-}
-
-
-def splits(X, y):
-    yield X, y
-    yield shuffle(X, y, random_state=0)
-    yield shuffle(*shuffle(X, y, random_state=1), random_state=2)
-    X, _, y, _ = train_test_split(X, y, random_state=0)
-    X = pickle.loads(pickle.dumps(X))
-    for train, _ in KFold(3, shuffle=True, random_state=0).split(X):
-        yield X[train], y.iloc[train]
-
-
-@pytest.mark.parametrize("keys", KEYS.values(), ids=KEYS)
-def test_a_target_in_another_order_is_refused(keys):
-    table = pd.DataFrame({"k": keys, "v": 1.0})
-    X, y = group_sets(table, "k"), table.groupby("k")["v"].size()
-    with pytest.raises(ValueError, match=r"weights holds the sets' ids in another order.*\.loc"):
-        check_target_alignment(X, y, name="weights")
-    with pytest.raises(ValueError, match="another order"):
-        check_target_alignment(X[5:], y.iloc[5:].to_frame())
-    with pytest.raises(ValueError, match="another order"):
-        check_target_alignment(X, y.rename_axis(None)[::-1])
-
-
-@pytest.mark.parametrize("keys", KEYS.values(), ids=KEYS)
-def test_an_aligned_or_positional_target_survives_splits_and_shuffles(keys):
-    table = pd.DataFrame({"k": keys, "v": 1.0})
-    reordered = table[["k"]].sample(frac=1, random_state=3)
-    X, positional = group_sets(table, "k"), pd.Series(np.arange(20))
-    cases = [
-        (X, positional),
-        (X, positional.set_axis(X.ids)),
-        (X[::-1], positional),
-        (group_sets(table, "k", sets=reordered), positional.set_axis(reordered.index)),
-    ]
-    for case in cases:
-        for sets, y in splits(*case):
-            check_target_alignment(sets, y)
-
-
-def test_a_fold_of_a_pandas_series_of_sets_is_checked():
-    X = pd.Series([np.ones((2, 1))] * 20, index=KEYS["text"])
-    y = pd.Series(0, index=X.index.sort_values())
-    with pytest.raises(ValueError, match="another order"):
-        check_target_alignment(SetArray(X.iloc[4:]), y.iloc[4:])
-
-
-def test_several_keys_are_checked_together():
-    table = pd.DataFrame({"a": [2, 1], "b": ["x", "y"], "v": 1.0})
-    X, y = group_sets(table, ["a", "b"]), table.groupby(["a", "b"]).size()
-    with pytest.raises(ValueError, match="another order"):
-        check_target_alignment(X, y)
-    check_target_alignment(X, y.loc[X.ids])

@@ -2,8 +2,9 @@ import pickle
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
 
-from sksets import SetArray
+from sksets import DataWarning, SetArray
 from sksets._encoding.kinds import KINDS
 from sksets._encoding.kinds.base import KindEncoder, Parts, Width
 from tests.small import regressor
@@ -35,5 +36,6 @@ def test_registering_a_kind_is_all_that_training_and_storing_need(monkeypatch):
     monkeypatch.setitem(KINDS, "length", LengthEncoder)
     lengths = np.arange(200) % 9 + 1
     X = SetArray([[chr(300 + row) * length] for row, length in enumerate(lengths)])
-    model = regressor(max_epochs=10).fit(X[:150], lengths[:150])
+    with pytest.warns(DataWarning, match="unique per element"):
+        model = regressor(max_epochs=10).fit(X[:150], lengths[:150])
     assert pickle.loads(pickle.dumps(model)).score(X[150:], lengths[150:]) > 0.9

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import sksets
-from sksets._model import Noise
+from sksets._predicting import Noise
 from tests.small import regressor, sets_of_sizes, two_classes
 
 
@@ -82,5 +82,5 @@ def test_an_impossible_coverage_is_named():
     model = regressor().fit(X, y)
     with pytest.warns(UserWarning, match="held out 20 sets, too few for coverage=0.99"):
         model.predict_interval(X, 0.99)
-    with pytest.raises(ValueError, match="coverage == 90"):
+    with pytest.raises(ValueError, match="coverage is 90"):
         model.predict_interval(X, 90)

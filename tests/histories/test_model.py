@@ -47,6 +47,7 @@ def test_rows_that_no_set_can_see_change_nothing(architecture):
     )
 
 
+@pytest.mark.filterwarnings("ignore:Column .* of X has")  # later rows are altered on purpose
 def test_rows_that_only_test_sets_see_change_neither_the_fit_nor_earlier_sets():
     tables, sets = shop(30)
     early = (sets["cutoff"] < sets["cutoff"].max()).to_numpy()

@@ -5,8 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot
+from matplotlib.cbook import is_math_text
+from matplotlib.text import Text
 
 from sksets import plot
+from sksets.inspection import Explanation
 from tests.small import classifier, two_classes
 
 ORDERS = pd.DataFrame({"item": ["$tea$", None, "jam"], "price": [1.5, np.nan, 3], "n": [1, 2, 3]})
@@ -36,6 +39,34 @@ def test_top_elements_are_labelled_and_signed():
 def test_feature_importance_puts_the_largest_first():
     table = pd.DataFrame({"importance": [0.1, 0.3], "std": 0.01}, index=["a", "b"])
     assert [t.get_text() for t in plot.feature_importance(table).get_yticklabels()] == ["b", "a"]
+
+
+@pytest.mark.parametrize("text", ["$a_^$", r"\$5 or $\x$", "tab\there", "a/" * 200, None, pd.NA])
+def test_users_text_is_drawn_as_text_in_every_figure(text):
+    table = pd.DataFrame({text: [text, "b"], "$_$": [1, None]}, dtype=object)
+    ranked = pd.DataFrame({"importance": [0.1], "std": 0.01}, index=[text])
+    steps = pd.DataFrame({"label": [str(text)], "effect": [0.1]})
+    for ax in (
+        plot.top_elements(table, [1, -1]),
+        plot.importance_map(table, [1, -1]),
+        plot.importance_map(table.iloc[:, ::-1], [1, -1]),
+        plot.feature_importance(ranked),
+        plot.waterfall(Explanation(0.2, 0.3, steps, str(text), True)),
+    ):
+        ax.figure.canvas.draw()  # which fails on bad mathematics, and warns if labels leave no room
+        drawn = [own.get_text() for own in ax.figure.findobj(Text)]
+        assert not any(map(is_math_text, drawn))
+        assert text is None or text is pd.NA or any(text[1:3] in own for own in drawn)
+
+
+def test_a_waterfall_goes_from_the_base_to_the_prediction():
+    steps = pd.DataFrame({"label": list("abcd"), "effect": [0.01, -0.1, 0.4, 0.02]})
+    ax = plot.waterfall(Explanation(0.2, 0.53, steps, "left", True), n=2)
+    labels = ["Base: a typical set", "c", "b", "2 smaller effects", "Prediction"]
+    assert [label.get_text() for label in ax.get_yticklabels()] == labels
+    bars = [(bar.get_x(), bar.get_width()) for bar in ax.patches]
+    np.testing.assert_allclose(bars, [(0.2, 0.4), (0.6, -0.1), (0.5, 0.03)])
+    assert [text.get_text() for text in ax.texts] == ["+40%", "-10%", "+3%", "20%", "53%"]
 
 
 @pytest.mark.parametrize(

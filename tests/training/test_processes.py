@@ -28,7 +28,8 @@ for name, params in {
 }.items():
     model = regressor(**params).fit(X, y)
     found[name] = model.net_.module_.state_dict(), model.history_[:, "train_batch_count"]
-model = regressor(random_state=None).fit(*group(*shop(30)))
+histories, _ = group(*shop(30))
+model = regressor(random_state=None).fit(histories, histories.sizes)
 found["history"] = model.net_.module_.state_dict()
 with pytest.raises(ValueError, match="different data"):
     regressor().fit(X, y + int(rank))

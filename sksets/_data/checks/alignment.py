@@ -13,6 +13,11 @@ from sksets._data.store.store import ELEMENTS, FEATURES, Store
 from sksets._data.store.table import Table
 
 _CONVERTED = ("category", "datetime")  # these kinds take their spellings and zones from fit
+_ONE_SET = "To take one set from a SetArray with its set-level features, use X[[i]], not [X[i]]."
+_PROBE = (
+    "To pass one set, put it in a list: [X]. If a tool such as MAPIE is probing the model with a "
+    "row of zeros, wrap the model as the manual's page on pipelines shows."
+)
 
 
 def align(store: Store, schema: Schema, owner: str) -> Store:
@@ -22,9 +27,10 @@ def align(store: Store, schema: Schema, owner: str) -> Store:
     if could_hide_columns and not schema.flat and (store.flat or not store.tables[0].n_rows):
         store = _complete_empty_sets(store, schema)
     if store.flat and not schema.flat:
+        is_probe = len(store) == 1 and not store.named and not store.tables[0].read().numbers.any()
         raise ValueError(
             f"X is a flat table of shape {(len(store), len(store.names))}, but {owner} was "
-            f"fitted on sets. {ONE_SET_OR_LONG_TABLE}"
+            f"fitted on sets. {_PROBE if is_probe else ONE_SET_OR_LONG_TABLE}"
         )
     found = _match_columns(store, schema, owner)
     tables = {table.name: table for table in store.all_tables}
@@ -126,6 +132,11 @@ def _conform(
         return as_category(table, given, schema.spellings.get(name, {}))
 
     fitted = missing_field(name, kind, home.n_rows, zone=zone, width=width)
+    if column.table == FEATURES and not (same_table or table.sizes.any()):
+        warn_of_data(
+            f"Column {name!r} was a set-level feature in fit, but these sets hold it among their "
+            f"elements and have none, so it is read as missing. {_ONE_SET}"
+        )
     if table.is_blank(given) or (same_table and name in schema.blank):
         return fitted
     if not same_table:
@@ -135,7 +146,7 @@ def _conform(
         )
         raise ValueError(
             f"Column {name!r} is {is_now}, but it was {was} "
-            f"when {owner} was fitted. Build X in the same way as for fit."
+            f"when {owner} was fitted. Build X in the same way as for fit. {_ONE_SET}"
         )
     raise ValueError(
         f"Column {name!r} holds {given.describe()}, but it held {fitted.describe()} when {owner} "

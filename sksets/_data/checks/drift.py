@@ -16,7 +16,7 @@ from sksets._data.checks.summary import (
     value_fields,
 )
 from sksets._data.checks.warning import warn_of_data
-from sksets._data.store.categories import plain_spelling
+from sksets._data.store.categories import plain_spellings
 from sksets._data.store.export import show_value
 from sksets._data.store.store import Store
 from sksets._data.store.table import Table
@@ -118,10 +118,10 @@ def _new_levels(table: Table, sample: Sample, seen: Summary) -> Iterator[tuple[s
 
 
 def _near_match(level: str, known: list[str]) -> str:
-    by_spelling = {plain_spelling(own): own for own in reversed(known)}
-    near = difflib.get_close_matches(plain_spelling(level)[:100], by_spelling, 1)
+    plain, *others = plain_spellings([level, *known])
+    near = difflib.get_close_matches(plain[:100], others, 1)
     if near:
-        return f"Did you mean {by_spelling[near[0]]!r}?"
+        return f"Did you mean {known[others.index(near[0])]!r}?"
     return f"fit saw {', '.join(map(repr, known[:3]))}{' and others' if known[3:] else ''}."
 
 

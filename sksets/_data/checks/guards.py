@@ -6,44 +6,49 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
+from sksets._data.checks.misread_text import misread_text
+from sksets._data.checks.spellings import warn_of_similar_levels
 from sksets._data.checks.warning import warn_of_data
 from sksets._data.readers.inputs import ONE_SET_OR_LONG_TABLE
+from sksets._data.store.export import show_value
 from sksets._data.store.field import Field, Positions
 from sksets._data.store.store import Store
+from sksets._data.store.table import Table, rows_per_chunk
 
 _SAMPLED_ROWS = 100_000
-_SAMPLED_LEVELS = 1_000
 _MIN_DISTINCT = 20
+_LONE_SHARE = 0.9  # of a column's values that no other set has, from which it teaches nothing
+_DISTINCT_SHARE = 0.95  # of an identifier's values
 
-_GAPS = {"", "-", "--", "?", ".", "na", "n/a", "n.a.", "#n/a", "nan", "<na>", "nat", "null", "none"}
-_GAPS |= {"missing", "unknown"}
-_NUMBER = re.compile(r"[-+]?[$€£]?[-+]?(\d+([,.' ]\d{3})*([.,]\d*)?|[.,]\d+)(e[-+]?\d+)? ?[%€]?")
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = re.compile(
-    r"(\d{4}[-/.][01]?\d[-/.][0-3]?\d|[0-3]?\d[-/.][0-3]?\d[-/.]\d{4}|[0-3]?\d/[0-3]?\d/\d\d"
-    rf"|[0-3]?\d[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} [0-3]?\d,? \d{{4}})([t, ].*)?"
-)
 _KEY_NAME = re.compile(r"(.*[_ .-])?(?i:id|key)|.*[a-z]I[dD]")
+_ROW_NUMBER_NAME = re.compile(r"(?i)index|level_0|row(.?(number|num|no|nr))?|unnamed: ?\d+")
+_LEAVE_OUT = "Leave it out, for example with group_sets(..., drop=...)."
 
 
 def check_columns(store: Store, exempt: Collection[str]) -> None:
-    """Warn about text that is numbers or dates, about identifiers, and about a long table."""
-    samples = {}
+    """At most one warning per column, about the first thing that is wrong with it."""
+    groups = np.arange(len(store)) if store.groups is None else store.groups.factorize()[0]
     for table in store.all_tables:
         rows = table if store.cutoffs is None else table.disjoint()
-        samples[table.name] = next(rows.chunks(_SAMPLED_ROWS), (slice(0),))[0]
-    has_sets = store.sizes.max() > 1
-    for table, field in store.columns:
-        if field.name in exempt or field is table.time or field.source not in ("text", "integer"):
+        sample = next(rows.chunks(_SAMPLED_ROWS), None)
+        if sample is None:
             continue
-        values = _present(field, samples[table.name])
-        problem = _misread_text(field, values) if field.source == "text" else None
-        if not problem and has_sets and not field.is_text and table is not store.features:
-            problem = _identifier(field, values, store.named)
-        if not problem and store.flat and looks_like_key(field, values):
-            problem = f"looks like the key of a long table. {long_table_advice()}"
-        if problem:
-            warn_of_data(f"Column {field.name!r} {problem}")
+        # With cutoffs, a key's own number comes again at each of them.
+        positions = sample.positions
+        if table is store.features and store.cutoffs is not None:
+            positions = table.starts[np.unique(groups, return_index=True)[1]]
+        noun = "set" if table is store.features or store.flat else "element"
+        for field in (field for field in rows.fields if field.name not in exempt):
+            problem = None
+            if field.kind == "category":
+                problem = _check_category(rows, field, groups, noun)
+            elif store.named and not store.flat and field.kind == "number":
+                problem = _identifier(field, positions, noun)
+            may_be_key = store.flat and field.source in ("text", "integer")
+            if may_be_key and looks_like_key(field, _present(field, positions)):
+                problem = f"looks like the key of a long table. {long_table_advice()}"
+            if problem:
+                warn_of_data(f"Column {field.name!r} {problem}")
 
 
 def long_table_advice() -> str:
@@ -62,51 +67,61 @@ def _present(field: Field, positions: Positions) -> np.ndarray:
     return field.read(positions)[~field.is_missing(positions)]
 
 
-def _misread_text(field: Field, codes: np.ndarray) -> str | None:
-    levels = field.levels[pd.unique(codes)[:_SAMPLED_LEVELS]].tolist()
-    texts = {level: level.strip().lower()[:64] for level in levels}
-    texts = {level: text for level, text in texts.items() if text not in _GAPS}
-    keep = "or name it in categorical_features if its values are categories."
+def _check_category(table: Table, field: Field, groups: np.ndarray, noun: str) -> str | None:
+    counts = table.level_counts(field)
+    used = np.flatnonzero(counts)
+    if field.source == "text":
+        problem = misread_text(field.levels[used], counts[used], field.is_text)
+        if problem or field.is_text:
+            return problem
+    if len(used) >= _MIN_DISTINCT:
+        example = f"such as {show_value(field.levels[used[0]])!r}"
+        advice = f"Convert it if it holds numbers or dates. Otherwise {_LEAVE_OUT.lower()}"
+        if np.count_nonzero(counts == 1) >= _LONE_SHARE * counts.sum():
+            return (
+                f"is unique per {noun}, or nearly so, with values {example}, like an identifier, "
+                f"so a model can only memorise it. {advice}"
+            )
+        is_lone = ~_is_shared(table, field, groups)
+        if (
+            groups.max() + 1 >= _MIN_DISTINCT
+            and counts[is_lone].sum() >= _LONE_SHARE * counts.sum()
+        ):
+            return (
+                f"has values that hardly ever repeat from one key or group to another, {example}, "
+                f"like an identifier, so it says nothing about new ones. {advice}"
+            )
+    warn_of_similar_levels(field.levels[used], f"Column {field.name!r} has categories")
+    return None
 
-    dates = [level for level, text in texts.items() if _DATE.fullmatch(text)]
-    if dates and len(dates) >= 0.9 * len(texts):
-        return (
-            f"holds dates as text, such as {dates[0]!r}, which would be read as unrelated "
-            f"categories. Parse it, for example with pandas.to_datetime, {keep}"
-        )
 
-    numbers = [level for level, text in texts.items() if _NUMBER.fullmatch(text)]
-    if len(numbers) < max(2, 0.95 * len(texts)):
+def _is_shared(table: Table, field: Field, groups: np.ndarray) -> np.ndarray:
+    """For each level, whether several groups have it."""
+    first, is_shared = np.full(len(field.levels) + 1, -1), np.zeros(len(field.levels) + 1, bool)
+    for chunk in table.chunks(rows_per_chunk(1)):
+        codes, own = field.read(chunk.positions), groups[chunk.owners]
+        is_new = first[codes] < 0
+        first[codes[is_new]] = own[is_new]
+        is_shared[codes[first[codes] != own]] = True
+    return is_shared[:-1]  # the last is for missing, code -1
+
+
+def _identifier(field: Field, positions: Positions, noun: str) -> str | None:
+    is_named = _KEY_NAME.fullmatch(field.name) or _ROW_NUMBER_NAME.fullmatch(field.name)
+    if field.source != "integer" and (field.source or not is_named):
         return None
-    unlike_codes = [level for level in numbers if not level.isdigit()]
-    # A few plain integers, or zero-padded ones, are ordinary codes: floors, postcodes.
-    if not unlike_codes and (
-        any(len(level) > 1 and level.startswith("0") for level in numbers)
-        or (len(numbers) == len(levels) and len(numbers) <= _MIN_DISTINCT)
-    ):
+    values = _present(field, positions)
+    count, repeats = len(values), len(values) - len(pd.unique(values))
+    if count < _MIN_DISTINCT or repeats > (1 - _DISTINCT_SHARE) * count or (values % 1).any():
         return None
-    others = sorted(set(levels) - set(numbers))
-    examples = ", ".join(map(repr, (unlike_codes or numbers)[:2] + others[:1]))
+    # Measurements over a wide range are all distinct by chance. Over a narrow one, where chance
+    # would give ten or more repeats, they were made distinct.
+    offsets = values.astype(np.float64) - float(values.min())
+    step = np.gcd.reduce(offsets.astype(np.int64)) if 0 < offsets.max() < 2**53 else 1
+    if not is_named and count**2 / 2 < 10 * (1 + repeats) * offsets.max() / step:
+        return None
+    fix = "rename it and cast it to float" if is_named else "cast it to float"
     return (
-        f"holds numbers as text, such as {examples}, which would be read as unrelated "
-        f"categories. Convert it, for example with pandas.to_numeric, {keep}"
-    )
-
-
-def _identifier(field: Field, values: np.ndarray, named: bool) -> str | None:
-    count = len(values)
-    if count < _MIN_DISTINCT or (field.kind == "number" and not named):
-        return None
-    if len(pd.unique(values)) < count:
-        return None
-    if field.kind == "number" and not _KEY_NAME.fullmatch(field.name):
-        # Measurements over a wide range are all distinct by chance. Over a narrow one, where
-        # chance would give ten or more repeats, they were made distinct.
-        span = float(values.max()) - float(values.min())
-        if count**2 / 2 < 10 * span:
-            return None
-    return (
-        "is unique per element, like an identifier, so a model can only memorise it. Leave it "
-        "out, for example with group_sets(..., drop=...)."
-        + (" If it is a measurement, cast it to float." if field.kind == "number" else "")
+        f"is unique per {noun}, like an identifier or a row number, so a model can only memorise "
+        f"it. {_LEAVE_OUT} If it is a measurement, {fix}."
     )

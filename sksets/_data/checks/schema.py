@@ -73,7 +73,7 @@ class Schema:
         return given
 
     def state(self) -> dict[str, Any]:
-        """The stored form, as plain values and arrays."""
+        """The stored form, as plain values."""
         return {
             "columns": [{"name": c.name, "kind": c.kind, "table": c.table} for c in self.columns],
             "tables": list(self.tables),
@@ -97,7 +97,9 @@ class Schema:
             k: tuple(v) if isinstance(v, list) else v for k, v in state.items()
         }
         values["columns"] = tuple(Column(**column) for column in state["columns"])
-        values["summaries"] = {n: Summary(**own) for n, own in state.get("summaries", {}).items()}
+        values["summaries"] = {
+            n: Summary.from_state(s) for n, s in state.get("summaries", {}).items()
+        }
         return cls(**values)
 
 

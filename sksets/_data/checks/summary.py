@@ -6,13 +6,15 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from sksets._data.store.cells import Cells
 from sksets._data.store.field import Field
 from sksets._data.store.store import Store
 from sksets._data.store.table import Table
 
 _MAX_LEVELS = 1000
-_FIT_CELLS, _MAX_ROWS = 2**20, 100_000
+_SAMPLED_CELLS, _MAX_ROWS = 2**18, 100_000
 _TAIL = 0.01  # of the values at each end, which do not count towards a column's usual width
+_ARRAYS = ("missing", "ranges", "far", "novelty")
 
 
 class Sample(NamedTuple):
@@ -24,12 +26,15 @@ class Sample(NamedTuple):
     owners: np.ndarray  # the set of each row
 
     @classmethod
-    def take(cls, table: Table, max_cells: int = _FIT_CELLS) -> Self:
+    def take(cls, table: Table, max_cells: int = _SAMPLED_CELLS) -> Self:
         n_rows = min(_MAX_ROWS, max(64, max_cells // max(1, table.width)))
         positions, owners = table.spaced(n_rows)
         cells = table.read(positions)
-        values = np.hstack([cells.numbers, cells.times]) if cells.times.size else cells.numbers
-        return cls(values, cells.codes, cells.levels, owners)
+        return cls(_values(cells), cells.codes, cells.levels, owners)
+
+
+def _values(cells: Cells) -> np.ndarray:
+    return np.hstack([cells.numbers, cells.times]) if cells.times.size else cells.numbers
 
 
 def value_fields(table: Table) -> list[Field]:
@@ -62,6 +67,11 @@ class Summary:
         last = np.maximum((~np.isnan(ordered)).sum(1) - 1, 0)
         places = np.outer([0, _TAIL, 1 - _TAIL, 1], last).round().astype(int)
         least, low, high, most = ordered[np.arange(len(ordered)), places]
+        if len(sample.owners) < table.sizes.sum():  # so that no training value is out of range
+            for positions in table.union().rows.scan(table.width):
+                values = _values(table.read(positions))
+                least = np.fmin(least, np.fmin.reduce(values))
+                most = np.fmax(most, np.fmax.reduce(values))
         with np.errstate(over="ignore"):
             width = np.where(high > low, high - low, most - least)
             far = np.stack([np.minimum(least, low - width), np.maximum(most, high + width)])
@@ -96,8 +106,13 @@ class Summary:
         )
 
     def state(self) -> dict[str, Any]:
-        names = ("n_sets", "missing", "ranges", "far", "levels", "novelty")
-        return {name: getattr(self, name) for name in names}
+        arrays = {name: getattr(self, name).tolist() for name in _ARRAYS}
+        return {"n_sets": self.n_sets, "levels": self.levels} | arrays
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        arrays = {name: np.array(state[name], np.float64) for name in _ARRAYS}
+        return cls(n_sets=state["n_sets"], levels=state["levels"], **arrays)
 
 
 def summarise(store: Store) -> dict[str, Summary]:

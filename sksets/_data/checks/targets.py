@@ -1,13 +1,14 @@
 """Guards on how a target lines up with its sets."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sksets._data.checks.guards import long_table_advice, looks_like_key
+from sksets._data.checks.order import check_order
 from sksets._data.checks.warning import warn_of_data
+from sksets._data.readers.arrays import native
 from sksets._data.store.field import to_pandas
 from sksets._data.store.store import Store
 
@@ -21,7 +22,7 @@ def check_target_alignment(store: Store, y: Any, name: str = "y") -> None:
     target that was left among the columns.
     """
     shape = (len(y),) if isinstance(y, list | tuple) else getattr(y, "shape", ())
-    if not shape:
+    if not shape or not isinstance(shape[0], int):
         return
     if shape[0] != len(store):
         if name == "y" and store.flat:
@@ -32,50 +33,12 @@ def check_target_alignment(store: Store, y: Any, name: str = "y") -> None:
             )
         return
     if isinstance(y, pd.Series | pd.DataFrame):
-        store = _without_cutoffs(store, y.index)
-    if isinstance(y, pd.Series | pd.DataFrame) and _is_misordered(store, y.index):
-        position = int(np.argmax(np.asarray(y.index != store.ids, dtype=bool)))
-        label, key = (index[position : position + 1].tolist()[0] for index in (y.index, store.ids))
-        raise ValueError(
-            f"The index of {name} holds the sets' ids in another order: position {position} is "
-            f"{label!r} in {name}, but set {key!r} in X. Align it with {name}.loc[X.ids], or pass "
-            f"{name}.to_numpy() if it is already in the order of the sets."
-        )
+        check_order(store, y.index, name)
     if name == "y" and store.named and len(shape) == 1:
         if store.flat:
             _warn_of_long_table(store, y)
         elif isinstance(y, pd.Series):
-            _warn_of_leak(store, y)
-
-
-def _without_cutoffs(store: Store, index: pd.Index) -> Store:
-    """Under an index of the keys alone, the sets count by their keys alone."""
-    ids = store.features.labels
-    if store.cutoffs is None or ids is None or index.nlevels != ids.nlevels - 1:
-        return store
-    if index.dtype.kind in "iu" and index.name != ids.names[0]:
-        return store  # probably positions
-    return replace(store, features=replace(store.features, labels=ids.droplevel(-1)))
-
-
-def _is_misordered(store: Store, index: pd.Index) -> bool:
-    stored = store.features.labels  # also the ids of the sets that are out of view
-    if stored is None or index.nlevels != stored.nlevels:
-        return False
-    ids = store.ids
-    if np.array_equal(np.asarray(index, dtype=object), np.asarray(ids, dtype=object)):
-        return False
-    known = index.isin(stored)
-    if index.dtype.kind not in "iu" or (index.name is not None and index.name == ids.name):
-        # A fold of a pandas X knows only its own ids, and so only most of those of y.
-        return bool(known.mean() > 0.5)
-    if not known.all():
-        return False
-    # Integers may be the positions of a default index, before or after splits and shuffles.
-    labels = index.to_numpy()
-    if any(np.array_equal(labels, places) for places in (np.arange(len(ids)), *store.lineage)):
-        return False
-    return bool(index.isin(ids).all() or labels.max() > len(stored))
+            _warn_of_leak(store, native(y).reset_index(drop=True))
 
 
 def _warn_of_long_table(store: Store, y: Any) -> None:
@@ -83,7 +46,7 @@ def _warn_of_long_table(store: Store, y: Any) -> None:
     candidates = [f for _, f in store.columns if f.source == "integer" or f.kind == "category"]
     if not candidates or np.ndim(y) != 1:
         return
-    targets, distinct = pd.factorize(np.asarray(y))
+    targets, distinct = pd.factorize(native(np.asarray(y)))
     if len(distinct) < 2:
         return
     for field in candidates:

@@ -2,14 +2,16 @@
 
 import json
 import os
+import weakref
 import zlib
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
+from sksets._data.checks.warning import warn_of_data
 from sksets._data.formats.labels import index_from_json
 from sksets._data.formats.manifest import MANIFEST, Manifest, damaged, data_file, read_manifest
 from sksets._data.store.field import Field, Kind
@@ -17,15 +19,46 @@ from sksets._data.store.store import MappedFolder, Store, feature_table
 from sksets._data.store.table import Table
 
 INT64 = np.dtype("<i8")
+_VERIFIED_BYTES = 2**24  # read at a time
+
+# The file behind each mapping that an array of this process still uses.
+_MAPPED: weakref.WeakKeyDictionary[Any, Path] = weakref.WeakKeyDictionary()
 
 
-def load_folder(folder: str | os.PathLike[str]) -> Store:
+def load_folder(folder: str | os.PathLike[str], verify: bool = False) -> Store:
+    """It takes no lock, so that a folder may be read-only."""
     path = Path(folder).resolve()
     manifest = read_manifest(path)
     try:
-        return _map(path, manifest)
+        store = _map(path, manifest)
+        if verify:
+            _verify_mapped_files(path, manifest)
     except (KeyError, IndexError, TypeError, AttributeError) as error:
         raise damaged(path, f"{MANIFEST} is inconsistent") from error
+    except FileNotFoundError:
+        if read_manifest(path)["token"] == manifest["token"]:
+            raise
+        return load_folder(path, verify)  # another process replaced the sets meanwhile
+    return store
+
+
+def mapped_files() -> set[Path]:
+    return set(_MAPPED.copy().values())
+
+
+def _verify_mapped_files(path: Path, manifest: Manifest) -> None:
+    if not manifest["checksums"]:
+        warn_of_data(
+            f"An older sksets saved the sets in {str(path)!r} without checksums of the elements, "
+            "so those cannot be verified. Save the sets again to add them."
+        )
+    for part, (length, expected) in manifest["checksums"].items():
+        file, checksum = data_file(path, manifest, part), 0
+        with file.open("rb") as stream:
+            for start in range(0, length, _VERIFIED_BYTES):
+                checksum = zlib.crc32(stream.read(min(_VERIFIED_BYTES, length - start)), checksum)
+        if checksum != expected:
+            raise damaged(path, f"{file.name} fails its checksum")
 
 
 def _map(path: Path, manifest: Manifest) -> Store:
@@ -104,4 +137,6 @@ def _map_array(file: Path, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarra
         raise damaged(file.parent, f"{file.name} is truncated")
     if 0 in shape:
         return np.empty(shape, dtype)
-    return np.asarray(np.memmap(file, dtype=dtype, mode="r", shape=shape))
+    mapped = np.memmap(file, dtype=dtype, mode="r", shape=shape)
+    _MAPPED[mapped.base] = file
+    return np.asarray(mapped)

@@ -5,6 +5,7 @@ import os
 import secrets
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sksets._data.formats.folder import INT64, load_folder
+from sksets._data.formats.atomic import remove_partials
+from sksets._data.formats.folder import INT64, load_folder, mapped_files
 from sksets._data.formats.labels import index_to_json
 from sksets._data.formats.manifest import (
     MANIFEST,
+    Damaged,
     Manifest,
     data_file,
+    data_files,
     read_manifest,
     write_manifest,
 )
@@ -36,15 +40,33 @@ from sksets._data.store.table import Table
 Columns = list[tuple[str, Field]]
 
 
+_LOCK = ".sksets.lock"
+
+
 def save_folder(store: Store, folder: str | os.PathLike[str], *, append: bool) -> None:
+    from filelock import FileLock  # it takes long to import, and only writers need it
+
     path = Path(folder).resolve()
     path.mkdir(parents=True, exist_ok=True)
-    previous = read_manifest(path) if (path / MANIFEST).exists() else None
+    with FileLock(path / _LOCK):
+        try:
+            previous = read_manifest(path) if (path / MANIFEST).exists() else None
+        except Damaged:
+            if append:
+                raise
+            previous = None
+        else:
+            _reclaim(path, previous)  # first, since a killed save may have filled the disk
+        _reclaim(path, _write(path, store, previous if append else None))
+
+
+def _write(path: Path, store: Store, previous: Manifest | None) -> Manifest:
+    """The sets after those of `previous`, and last the manifest."""
     pieces = [_mark_blank(store)]
     columns = [
         (t.name, f.holding(np.empty((0, f.width), f.dtype))) for t, f in pieces[0].stored_columns
     ]
-    if append and previous is not None:
+    if previous is not None:
         saved = load_folder(path)
         pieces = [saved, _align(pieces[0], saved)]
         columns = [
@@ -59,7 +81,7 @@ def save_folder(store: Store, folder: str | os.PathLike[str], *, append: bool) -
                 path, manifest, pieces[1], columns, [len(f.levels) for _, f in saved.stored_columns]
             )
             write_manifest(path, manifest)
-            return
+            return manifest
 
     # A first save, or a column had to widen: write new files beside any earlier ones.
     manifest = _empty_manifest(store) | _layout(columns)
@@ -67,11 +89,11 @@ def save_folder(store: Store, folder: str | os.PathLike[str], *, append: bool) -
         for number, piece in enumerate(pieces):
             _append(path, manifest, piece, columns, [len(f.levels) * number for _, f in columns])
     except BaseException:
-        _remove(path, manifest)
+        for file in path.glob(f"{manifest['token']}.*"):
+            file.unlink()
         raise
     write_manifest(path, manifest)
-    if previous is not None:
-        _remove(path, previous)
+    return manifest
 
 
 def _empty_manifest(store: Store) -> Manifest:
@@ -84,6 +106,7 @@ def _empty_manifest(store: Store) -> Manifest:
         "times": {table.name: table.time.name for table in store.tables if table.time},
         "has_cutoffs": store.cutoffs is not None,
         "window": store.window,
+        "checksums": {},
         "labels_bytes": 0,
         "labels_crc32": 0,
         "tables": [
@@ -93,9 +116,14 @@ def _empty_manifest(store: Store) -> Manifest:
     }
 
 
-def _remove(path: Path, manifest: Manifest) -> None:
-    for file in path.glob(f"{manifest['token']}.*"):
-        file.unlink()
+def _reclaim(path: Path, manifest: Manifest | None) -> None:
+    """Delete the files of replaced and of unfinished saves. A mapped one waits for a later save."""
+    remove_partials(path / MANIFEST)
+    token = manifest and manifest["token"]
+    for file in set(data_files(path)) - mapped_files():
+        if file.stem != token:
+            with suppress(PermissionError):  # on Windows, if another process maps it
+                file.unlink()
 
 
 def _mark_blank(store: Store) -> Store:
@@ -172,15 +200,26 @@ def _layout(columns: Columns) -> Manifest:
     return {"columns": described, "blocks": blocks}
 
 
-def _extend(file: Path, length: int, contents: Iterable[bytes]) -> None:
-    """Write after the first ``length`` bytes, dropping what an interrupted save left there."""
-    with file.open("ab") as stream:
-        if stream.tell() != length:
-            stream.truncate(length)
+def _extend(file: Path, length: int, contents: Iterable[bytes], checksum: int = 0) -> list[int]:
+    """Write after the first `length` bytes, whose checksum is given. Return the new two."""
+    file.touch()
+    with file.open("r+b") as stream:
+        stream.seek(length)
         for content in contents:
-            stream.write(content)
+            length, checksum = length + stream.write(content), zlib.crc32(content, checksum)
         stream.flush()
+        if file.stat().st_size > length:  # what an interrupted save left
+            with suppress(PermissionError):  # on Windows, if it is mapped
+                stream.truncate()
         os.fsync(stream.fileno())
+    return [length, checksum]
+
+
+def _extend_mapped(file: Path, manifest: Manifest, length: int, contents: Iterable[bytes]) -> None:
+    part, checksums = file.suffix[1:], manifest["checksums"]
+    extended = _extend(file, length, contents, checksums.get(part, [0, 0])[1])
+    if part in checksums or not manifest["n_sets"]:  # a folder of an older format has none
+        checksums[part] = extended
 
 
 def _append(
@@ -202,8 +241,9 @@ def _append(
             [piece.stored_columns[j][1] for j in positions],
             [columns[j][1] for j in positions],
         )
-        _extend(
+        _extend_mapped(
             data_file(path, manifest, f"block{number}"),
+            manifest,
             n_rows[table.name] * manifest["blocks"][number]["width"] * dtype.itemsize,
             (chunk.astype(dtype, copy=False).tobytes() for chunk in chunks),
         )
@@ -223,9 +263,12 @@ def _append(
     per_set = {"ids": ids, "cutoffs": piece.cutoffs, "groups": piece.groups}
     encoded = {key: index_to_json(labels) for key, labels in per_set.items()}
     line = json.dumps(encoded | {"levels": levels}).encode() + b"\n"
-    _extend(data_file(path, manifest, "labels"), manifest["labels_bytes"], [line])
-    manifest["labels_crc32"] = zlib.crc32(line, manifest["labels_crc32"])
-    manifest["labels_bytes"] += len(line)
+    manifest["labels_bytes"], manifest["labels_crc32"] = _extend(
+        data_file(path, manifest, "labels"),
+        manifest["labels_bytes"],
+        [line],
+        manifest["labels_crc32"],
+    )
     manifest["flat"] &= piece.flat
     manifest["n_sets"] += len(piece)
 
@@ -233,9 +276,9 @@ def _append(
 def _append_per_set(
     path: Path, manifest: Manifest, number: int, part: str, values: np.ndarray
 ) -> None:
-    entry, content = manifest["tables"][number], values.astype(INT64).tobytes()
-    _extend(data_file(path, manifest, part, number), 8 * manifest["n_sets"], [content])
-    entry[f"{part}_crc32"] = zlib.crc32(content, entry[f"{part}_crc32"])
+    entry, file = manifest["tables"][number], data_file(path, manifest, part, number)
+    content, key = values.astype(INT64).tobytes(), f"{part}_crc32"
+    _, entry[key] = _extend(file, 8 * manifest["n_sets"], [content], entry[key])
 
 
 def _append_row_labels(
@@ -247,7 +290,9 @@ def _append_row_labels(
     entry["origin"] &= labels is not None and labels.dtype.kind == "i" and not labels.hasnans
     if entry["origin"] and labels is not None:
         chunks = (np.asarray(labels[rows], dtype=INT64).tobytes() for rows in table.scan())
-        _extend(data_file(path, manifest, "origin", number), 8 * entry["n_rows"], chunks)
+        _extend_mapped(
+            data_file(path, manifest, "origin", number), manifest, 8 * entry["n_rows"], chunks
+        )
     entry["n_rows"] += int(table.sizes.sum())
 
 

@@ -10,19 +10,29 @@ from sksets._data.checks.schema import name_table
 from sksets._data.formats.atomic import replacing
 from sksets._data.store.store import ELEMENTS
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "sksets.json"
+_DATA_FILE = re.compile(r"[0-9a-f]{16}\.(labels|(block|sizes|starts|origin)\d*)")
 
 Manifest = dict[str, Any]
 
 
-def damaged(path: Path, problem: str) -> ValueError:
-    return ValueError(f"The sets in {str(path)!r} are damaged: {problem}. Save them again.")
+class Damaged(ValueError):
+    pass
+
+
+def damaged(path: Path, problem: str) -> Damaged:
+    return Damaged(f"The sets in {str(path)!r} are damaged: {problem}. Save them again.")
 
 
 def data_file(path: Path, manifest: Manifest, part: str, table: int = 0) -> Path:
     """A file of the sets. Those of the first table have no number."""
     return path / f"{manifest['token']}.{part}{table or ''}"
+
+
+def data_files(path: Path) -> list[Path]:
+    """Those of any sets that were ever saved here, whole or not."""
+    return [file for file in path.iterdir() if _DATA_FILE.fullmatch(file.name)]
 
 
 def _checksum(manifest: Manifest) -> int:
@@ -39,6 +49,8 @@ def read_manifest(path: Path) -> Manifest:
         version, is_ours = document["version"], document["format"] == "sksets.SetArray"
     except (ValueError, KeyError, TypeError, RecursionError):
         is_ours = False
+    if not is_ours and data_files(path):
+        raise damaged(path, f"{MANIFEST} cannot be read")
     if not is_ours:
         raise ValueError(
             f"{str(path / MANIFEST)!r} is damaged, or was not written by SetArray.save. Save the "
@@ -54,7 +66,9 @@ def read_manifest(path: Path) -> Manifest:
         raise damaged(path, f"{MANIFEST} fails its checksum")
     if not re.fullmatch("[0-9a-f]{16}", str(manifest.get("token"))):
         raise damaged(path, f"{MANIFEST} is inconsistent")
-    return _upgrade_1(manifest) if version == 1 else manifest
+    manifest = _upgrade_1(manifest) if version == 1 else manifest
+    # By the part of its name, the checksum of each mapped file. Formats 1 and 2 had none.
+    return {"checksums": {}} | manifest
 
 
 def write_manifest(path: Path, manifest: Manifest) -> None:

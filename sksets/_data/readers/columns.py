@@ -12,8 +12,16 @@ import numpy as np
 import pandas as pd
 
 from sksets._data.checks.limits import check_category_count, check_column_count, too_deep
+from sksets._data.readers.arrays import native
 from sksets._data.store.categories import recode, spell_levels
-from sksets._data.store.field import DATETIME, Field, missing_field, pack, zone_name
+from sksets._data.store.field import (
+    DATETIME,
+    Field,
+    missing_field,
+    pack,
+    warn_of_several_zones,
+    zone_name,
+)
 
 _NUMBERS = (Real, Decimal, np.bool_)
 _TEXT = (str, bytes, UUID, Enum, pd.Interval)
@@ -60,8 +68,8 @@ def read_matrix(matrix: np.ndarray) -> list[Field]:
         return pack([read_column(matrix[:, j], f"x{j}") for j in range(matrix.shape[1])])
     if kind == "f":
         matrix = matrix.astype(f"f{min(matrix.itemsize, 8)}", copy=False)
-    elif not matrix.dtype.isnative:
-        matrix = matrix.astype(matrix.dtype.newbyteorder("="))
+    else:
+        matrix = native(matrix)
     source = _SOURCES.get(kind, "")
     return [Field(f"x{j}", "number", matrix, j, source) for j in range(matrix.shape[1])]
 
@@ -165,6 +173,8 @@ def _read_datetimes(values: np.ndarray, present: np.ndarray, name: str) -> Field
         raise ValueError(
             f"Column {name!r} mixes datetimes with and without a time zone. Give all of them one."
         )
+    if len(zones) > 1:
+        warn_of_several_zones(name, set(map(str, zones)), "UTC")
     stamps = [v.to_timestamp() if isinstance(v, pd.Period) else pd.Timestamp(v) for v in distinct]
     times = np.full(len(present), "NaT", dtype=DATETIME)
     times[present] = np.array([stamp.as_unit("us").asm8 for stamp in stamps], DATETIME)[codes]

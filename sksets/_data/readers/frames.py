@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sksets._data.checks.limits import check_column_count
+from sksets._data.readers.arrays import native
 from sksets._data.store.field import object_array
 
 
@@ -41,7 +42,7 @@ def open_frame(frame: Any) -> dict[Hashable, Any]:
     check_column_count(len(labels))
     check_distinct(labels)
     if isinstance(frame, pd.DataFrame):
-        return dict(frame.items())
+        return {label: native(column) for label, column in frame.items()}
     if hasattr(frame, "column_names"):
         return dict(zip(labels, frame.columns, strict=True))
     table = nw.from_native(frame, eager_only=True)
@@ -69,7 +70,7 @@ def row_labels(table: Any) -> pd.Index | None:
     """Return the index of a pandas object, unless it only counts the rows."""
     if not isinstance(table, pd.DataFrame | pd.Series):
         return None
-    index = table.index
+    index = native(table.index)
     return None if index.name is None and index.equals(pd.RangeIndex(len(index))) else index
 
 
@@ -97,7 +98,7 @@ def to_series(column: Any) -> pd.Series:
     """Convert a column of any library. Text becomes a categorical, with no Python strings."""
     column = _unwrap(column)
     if isinstance(column, pd.Series):
-        return column
+        return native(column)
     if _is_arrow(column):
         return _arrow_series(column)
     if nw.dependencies.is_polars_series(column):
@@ -130,6 +131,16 @@ def flatten_lists(column: Any, label: Hashable) -> ListColumn | None:
     else:
         return None
     return ListColumn(sizes.astype(np.int64), {k: to_series(v) for k, v in children.items()})
+
+
+def record_fields(column: Any) -> dict[Hashable, Any] | None:
+    """The fields of a typed column of structs, as columns; None for any other."""
+    column = _unwrap(column)
+    if _is_arrow(column) and sys.modules["pyarrow"].types.is_struct(column.type):
+        return {f.name: child for f, child in zip(column.type, column.flatten(), strict=True)}
+    if nw.dependencies.is_polars_series(column) and column.dtype == sys.modules["polars"].Struct:
+        return open_frame(column.struct.unnest())
+    return None
 
 
 def take_values(column: Any, rows: np.ndarray) -> Any:

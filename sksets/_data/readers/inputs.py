@@ -11,6 +11,7 @@ from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 from sksets._data.checks.limits import check_column_count, too_deep
 from sksets._data.checks.values import check_values
 from sksets._data.checks.warning import warn_of_data
+from sksets._data.readers.arrays import is_sparse, is_tensor, to_array, unreadable, way_out
 from sksets._data.readers.columns import read_column, read_matrix
 from sksets._data.readers.frames import (
     check_distinct,
@@ -27,14 +28,13 @@ from sksets._data.readers.keys import group_groupby
 from sksets._data.readers.lists import (
     depth,
     is_collection,
-    is_sparse,
-    is_tensor,
     read_items,
     read_named,
     stack_lists,
-    to_array,
 )
-from sksets._data.store.field import Field, pack
+from sksets._data.readers.records import record_columns, with_records_opened
+from sksets._data.store.export import OUR_INSPECTION
+from sksets._data.store.field import Field, object_array, pack
 from sksets._data.store.store import Store
 
 # How to read a list of equally long lists: by the rule for fit, with or without its warning,
@@ -115,9 +115,8 @@ def _dispatch(X: Any, reading: Reading) -> Store:
     fix = "Pass a list of sets, a data frame, an array, or the result of sksets.group_sets."
     if isinstance(X, Mapping):
         fix = "If its values are the sets, pass list(X.values())."
-    elif hasattr(X, "collect"):
-        fix = "Call X.collect() first."
-    raise TypeError(f"X is of type {type(X).__name__!r}, which cannot be read as sets. {fix}")
+        fix += " If they are columns, pass pandas.DataFrame(X)."
+    raise unreadable(X, "X", fix)
 
 
 def _warn_of_vectors(columns: Mapping[Any, Any], store: Store) -> None:
@@ -144,7 +143,11 @@ def _one_dimensional() -> ValueError:
 def _read_sequence(items: Sequence[Any], reading: Reading) -> Store:
     if not items:
         return read_items(items)
+    if records := record_columns(items):
+        return _read_table(records, len(items), None)
     if not any(is_collection(item) or isinstance(item, Mapping) for item in items):
+        if way_out(items[0]) and not np.isscalar(items[0]):
+            raise unreadable(items[0], "Set 0", "")
         raise _one_dimensional()
     if reading == "sets":
         return read_items(items)
@@ -180,7 +183,9 @@ def _has_number(row: Sequence[Any]) -> bool:
 def _read_array(array: np.ndarray) -> Store:
     if array.dtype.names:
         if array.ndim == 1:
-            return _dispatch(pd.DataFrame(array), "flat")
+            parts = {name: array[name] for name in array.dtype.names}
+            cells = {k: v if v.ndim == 1 else object_array(list(v)) for k, v in parts.items()}
+            return _dispatch(pd.DataFrame(cells), "flat")
         return read_items(list(array))
     if array.ndim > 3:
         raise too_deep(f"X, of shape {array.shape},")
@@ -192,7 +197,7 @@ def _read_array(array: np.ndarray) -> Store:
         check_column_count(array.shape[1])
         if array.dtype == object:
             columns = {j: pd.Series(array[:, j], dtype=object) for j in range(array.shape[1])}
-            return _read_table(columns, len(array), None)
+            return _read_table(columns, len(array), None, f" {OUR_INSPECTION}")
         return Store.from_elements(read_matrix(array), np.ones(len(array), int), flat=True)
     if array.ndim == 1 and array.dtype == object:
         return _read_sequence(list(array), "sets")
@@ -200,6 +205,8 @@ def _read_array(array: np.ndarray) -> Store:
 
 
 def _read_series(series: Any) -> Store:
+    if records := record_columns(series):
+        return _read_table(records, len(series), row_labels(series))
     found = _read_list_column(series, 0)
     if found is None and getattr(series, "dtype", None) is np.dtype(object) and series.isna().all():
         found = read_items([np.empty(0)] * len(series))
@@ -231,8 +238,14 @@ def _read_list_column(column: Any, label: Hashable) -> Store | None:
     return read_items([empty if gap else cell for cell, gap in zip(cells, missing, strict=True)])
 
 
-def _read_table(columns: Mapping[Any, Any], length: int, ids: pd.Index | None) -> Store:
-    """Read a table with one row per set. Without a list column, it is flat."""
+def _read_table(
+    columns: Mapping[Any, Any], length: int, ids: pd.Index | None, hint: str = ""
+) -> Store:
+    """Read a table with one row per set. Without a list column, it is flat.
+
+    `hint` says what else can have left a row with lists of unequal length.
+    """
+    columns = with_records_opened(columns)
     labels, named = column_order(list(columns))
     fields: list[Field] = []
     scalars: list[Field] = []
@@ -249,7 +262,7 @@ def _read_table(columns: Mapping[Any, Any], length: int, ids: pd.Index | None) -
             names.append(name)
             continue
         first = first or (name, lists)
-        _check_equal_sizes(*first, name, _with_ids(lists, ids))
+        _check_equal_sizes(*first, name, _with_ids(lists, ids), hint)
         listed = _name_list_fields(lists, name)
         fields += listed
         names += [field.name for field in listed]
@@ -278,12 +291,12 @@ def _name_list_fields(lists: Store, name: str) -> list[Field]:
     return [read_column(np.empty(0, dtype=object), name)]
 
 
-def _check_equal_sizes(first_name: str, first: Store, name: str, other: Store) -> None:
+def _check_equal_sizes(first_name: str, first: Store, name: str, other: Store, hint: str) -> None:
     unequal = np.flatnonzero(first.sizes != other.sizes)
     if len(unequal):
         row = int(unequal[0])
         raise ValueError(
             f"Set {other.name_set(row)} has {first.sizes[row]} values in column {first_name!r}, "
             f"but {other.sizes[row]} in column {name!r}. The lists in one row must have equal "
-            "length: one value for each element."
+            f"length: one value for each element.{hint}"
         )

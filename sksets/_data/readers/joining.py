@@ -25,6 +25,7 @@ from sksets._data.readers.times import (
     read_moments,
     read_times,
 )
+from sksets._data.store.categories import plain_spellings
 from sksets._data.store.field import Field
 from sksets._data.store.table import Table
 
@@ -194,7 +195,7 @@ def _warn_of_near_misses(source: Source, keys: Keys, matched: Keys, ids: pd.Inde
         return
 
     def plain(index: pd.Index) -> pd.Index:
-        return index.astype(object).str.normalize("NFKC").str.strip().str.casefold()
+        return pd.Index(plain_spellings(index.tolist()), dtype=object)
 
     ignored = keys.ids[pd.unique(keys.codes[matched.codes < 0])]
     near = ignored[plain(ignored).isin(plain(ids))] if len(ignored) else ignored

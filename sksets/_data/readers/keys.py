@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from sksets._data.checks.spellings import warn_of_similar_keys
 from sksets._data.readers.frames import open_frame, row_labels
 from sksets._data.readers.lists import read_named
 from sksets._data.store.field import pack
@@ -152,6 +153,7 @@ def group_groupby(groups: Any) -> Store:
     sizes = groups.size()
     if isinstance(sizes, pd.DataFrame):
         sizes = sizes.set_index(list(sizes.columns[:-1])).iloc[:, 0]
+    warn_of_similar_keys(sizes.index)
     # ngroup may skip the unobserved categories that size lists.
     observed = np.flatnonzero(sizes.to_numpy())[pd.factorize(codes, sort=True)[0]]
     counts, order = arrange(Keys(sizes.index, observed))

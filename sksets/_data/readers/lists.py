@@ -1,6 +1,5 @@
 """Reading a sequence with one item per set."""
 
-import sys
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import chain
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sksets._data.checks.limits import check_column_count, check_densified_size, too_deep
+from sksets._data.readers.arrays import as_objects, is_sparse, is_tensor, to_array, way_out
 from sksets._data.readers.columns import read_matrix
 from sksets._data.readers.frames import (
     column_order,
@@ -28,34 +28,13 @@ from sksets._data.store.table import expand, offsets_of
 _SEQUENCES = (list, tuple, np.ndarray)
 
 
-def is_sparse(value: Any) -> bool:
-    sparse = sys.modules.get("scipy.sparse")
-    return sparse is not None and sparse.issparse(value)
-
-
-def is_tensor(value: Any) -> bool:
-    return hasattr(value, "detach") and hasattr(value, "is_floating_point")
-
-
 def is_collection(value: Any) -> bool:
     """Tell whether a value can be a set, as opposed to a single cell."""
     if isinstance(value, list | tuple | set | frozenset | range):
         return True
-    return len(getattr(value, "shape", ())) > 0 or is_series(value)
-
-
-def to_array(value: Any) -> np.ndarray:
-    """Convert a tensor, a masked array or any other array-like to a plain array."""
-    if is_tensor(value):
-        value = value.detach().cpu()
-        value = value if "strided" in str(value.layout) else value.to_dense()
-        narrow = value.is_floating_point() and value.element_size() < 4
-        return (value.float() if narrow else value).numpy()
-    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
-        if value.dtype.kind == "f":
-            return np.asarray(value.filled(np.nan))
-        return np.where(np.ma.getmaskarray(value), np.array(None), _as_objects(value.data))
-    return np.asarray(value)
+    if hasattr(value, "shape"):
+        return len(value.shape) > 0
+    return hasattr(value, "__array__") or is_series(value)
 
 
 def depth(value: Any) -> int:
@@ -69,6 +48,8 @@ def depth(value: Any) -> int:
 
 def stack_lists(rows: Sequence[Any]) -> np.ndarray:
     """Convert nested lists, keeping numbers as numbers where np.array would make them text."""
+    if any(isinstance(row, np.ma.MaskedArray) or is_tensor(row) for row in rows):
+        rows = [to_array(row)[()] for row in rows]
     try:
         array = np.array(rows, dtype=object if _starts_with_text(rows) else None)
     except ValueError:
@@ -125,8 +106,8 @@ def _read_item(item: Any, position: int) -> Any:
     elif is_series(item):
         series = to_series(item)
         return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.to_frame(0)
-    elif is_collection(item) or hasattr(item, "__array__"):
-        array = to_array(item)
+    elif isinstance(item, range) or hasattr(item, "__array__") or is_tensor(item):
+        array = to_array(item, f"Set {position}")
     else:
         raise _not_a_set(item, position)
 
@@ -155,6 +136,7 @@ def _not_a_set(item: Any, position: int) -> TypeError:
     return TypeError(
         f"Set {position} is of type {type(item).__name__!r}. Each set must be an array, a list or "
         "a data frame, and [] is an empty set. To pass one set, put it in a list: [one_set]."
+        + (f" {way_out(item)}" if way_out(item) and not np.isscalar(item) else "")
     )
 
 
@@ -177,7 +159,7 @@ def _read_arrays(arrays: Sequence[np.ndarray]) -> Store:
             if width is not None and array.shape[1] != width:
                 raise ValueError(
                     f"Set {position} has {array.shape[1]} columns, but the sets before it have "
-                    f"{width}. Give every element the same columns."
+                    f"{width}. Give every element the same columns.{_transposing_hint(arrays)}"
                 )
             width = array.shape[1]
             filled[position] = array
@@ -191,17 +173,22 @@ def _read_arrays(arrays: Sequence[np.ndarray]) -> Store:
     if len(kinds) == 1 or kinds <= set("biufc"):
         return Store.from_elements(read_matrix(np.concatenate(list(filled.values()))), sizes)
     _check_same_family(filled)
-    matrix = np.concatenate([_as_objects(array) for array in filled.values()])
+    matrix = np.concatenate([as_objects(array) for array in filled.values()])
     return Store.from_elements(read_matrix(matrix), sizes)
+
+
+def _transposing_hint(sets: Sequence[Any]) -> str:
+    """Libraries for time series hold a series as (n_channels, n_times)."""
+    if len({len(one) for one in sets}) > 1:
+        return ""
+    return (
+        f" All the sets have {len(sets[0])} rows. If those are the channels of a series, make them "
+        "the columns: [s.T for s in X]."
+    )
 
 
 def is_nested(cell: Any) -> bool:
     return isinstance(cell, (*_SEQUENCES, Mapping))
-
-
-def _as_objects(array: np.ndarray) -> np.ndarray:
-    # astype(object) would turn nanosecond times into integers, and float32 into float.
-    return object_array(list(array.ravel())).reshape(array.shape)
 
 
 def _check_same_family(arrays: dict[int, np.ndarray]) -> None:
@@ -239,7 +226,7 @@ def _read_frames(items: Sequence[Any]) -> Store:
                 f"The data frames differ in their columns: {place} lacks "
                 f"{[label for label in tables[0] if label not in table]} and adds "
                 f"{[label for label in table if label not in tables[0]]}, compared with "
-                f"{places[0]}. Give every set the same columns."
+                f"{places[0]}. Give every set the same columns.{_transposing_hint(items)}"
             )
     parts = [read_named({label: table[label] for label in tables[0]}) for table in tables]
     fields = [concatenate(same, places) for same in zip(*(p[0] for p in parts), strict=True)]

@@ -1,13 +1,37 @@
-"""Columns that give one value per set and are no features: targets and groups."""
+"""Columns that give one value per set and are no features: targets, weights and groups."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sksets._data.readers.frames import is_series, to_series
+from sksets._data.checks.spellings import warn_of_similar_keys
+from sksets._data.readers.arrays import is_sparse, is_tensor, to_array, unreadable
+from sksets._data.readers.frames import is_frame, is_series, open_frame, to_series
 from sksets._data.readers.keys import read_keys
+from sksets._data.readers.lists import stack_lists
 from sksets._data.store.field import object_array
+
+
+def read_per_set(values: Any, name: str) -> np.ndarray:
+    """Targets or weights in any container, as a plain array with NaN or None where missing."""
+    if is_sparse(values):
+        return values.toarray()
+    if is_series(values):
+        return target_values(to_series(values))
+    if isinstance(values, pd.DataFrame):  # whose columns may share a name
+        values = values.set_axis(range(values.shape[1]), axis=1)
+    if is_frame(values):
+        columns = [target_values(to_series(column)) for column in open_frame(values).values()]
+        return np.column_stack(columns) if columns else np.empty((len(values), 0))
+    if isinstance(values, list | tuple):
+        array = stack_lists(values)
+        is_text = array.dtype == object and all(isinstance(v, str) for v in array.flat)
+        return array.astype(str) if is_text else array
+    array = to_array(values, name)
+    if array.dtype == object and not array.ndim:
+        raise unreadable(values, name, "Pass a list or an array, in the order of the sets.")
+    return array
 
 
 def target_values(column: pd.Series) -> np.ndarray:
@@ -52,13 +76,22 @@ def value_per_key(
 
 
 def read_groups(values: Any, n_sets: int, name: Any = None) -> pd.Index:
+    if is_tensor(values) or isinstance(values, np.ndarray):
+        values = to_array(values)
     if not pd.api.types.is_list_like(values) and not is_series(values):
         raise TypeError(f"`groups` is {values!r}. Pass one label per set.")
     if is_series(values):
         series = to_series(values)
     else:
-        series = pd.Series(values if hasattr(values, "dtype") else object_array(list(values)))
+        listed = values if hasattr(values, "dtype") else object_array([*map(_label, values)])
+        series = to_series(pd.Series(listed))
     if len(series) != n_sets:
         raise ValueError(f"There are {n_sets} sets, but {len(series)} groups. Pass one per set.")
     keys = read_keys({name or "groups": series}, "`groups`")
+    warn_of_similar_keys(keys.ids)
     return keys.ids[keys.per_row()].rename(name)
+
+
+def _label(value: Any) -> Any:
+    """A list made from a masked array or a tensor holds arrays of one value."""
+    return to_array(value)[()] if is_tensor(value) or isinstance(value, np.ndarray) else value

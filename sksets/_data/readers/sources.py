@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from sksets._data.readers.arrays import native, way_out
 from sksets._data.readers.frames import is_frame, open_frame, to_series
 from sksets._data.readers.keys import Keys, read_keys
 from sksets._data.store.store import ELEMENTS, describe_table
@@ -27,10 +28,11 @@ def open_source(table: Any, name: str, where: str, keys: list[Hashable]) -> Sour
     if isinstance(table, pd.Series):
         table = table.to_frame()
     if not is_frame(table):
-        fix = " Call .collect() first." if hasattr(table, "collect") else ""
+        is_array = isinstance(table, np.ndarray)
+        fix = (not is_array and way_out(table)) or "Convert it, for example with pandas.DataFrame."
         raise TypeError(
             f"{where[0].upper()}{where[1:]} must be a pandas, polars or pyarrow table, not "
-            f"{type(table).__name__}.{fix}"
+            f"{type(table).__name__}. {fix}"
         )
     columns = open_frame(table)
     source = Source(name, where, table, {}, columns)
@@ -44,7 +46,7 @@ def find_column(source: Source, label: Hashable, role: str, hint: str = "") -> A
     """A column, which in pandas may also be a level of the index."""
     table, columns = source.native, source.columns
     if label not in columns and isinstance(table, pd.DataFrame) and label in table.index.names:
-        columns[label] = pd.Series(table.index.get_level_values(label))
+        columns[label] = pd.Series(native(table.index.get_level_values(label)))
     if label not in columns:
         raise ValueError(
             f"{role} {label!r} is not a column of {source.where}, which has "

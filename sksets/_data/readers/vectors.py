@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sksets._data.checks.limits import check_column_count, too_deep
+from sksets._data.readers.arrays import to_array
 from sksets._data.readers.columns import read_column
 from sksets._data.readers.frames import flatten_lists, to_series
 from sksets._data.store.field import Field, missing_field
@@ -26,7 +27,10 @@ def read_any_column(column: Any, name: str) -> Field:
     if not present.any() or not _is_vector(cells[present.argmax()]):
         return read_column(series, name)
     try:
-        vectors = [np.asarray(cell) for cell in cells[present]]
+        vectors = [
+            np.asarray(cell) if isinstance(cell, list | tuple) else to_array(cell)
+            for cell in cells[present]
+        ]
     except ValueError:
         raise too_deep(f"Column {name!r}") from None
     if any(vector.ndim > 1 for vector in vectors):

@@ -1,7 +1,7 @@
 """One spelling per category, so that equal values match in any library or dtype."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _TRUTH = {"true": "1", "false": "0"}
+_SEPARATOR = "\0"
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 
 
@@ -32,10 +33,17 @@ def spell(value: Any) -> str:
     return str(value)
 
 
-def plain_spelling(text: str) -> str:
-    """One spelling for texts that differ only in case, spaces or Unicode form."""
-    folded = unicodedata.normalize("NFKC", text).casefold()
-    return " ".join(folded.translate(_INVISIBLE).split())
+def plain_spellings(texts: Sequence[str]) -> list[str]:
+    """One spelling for all the texts that differ only in case, spaces or Unicode form."""
+    # Each step on one long string is many times as fast as on each text.
+    joined = _SEPARATOR.join(texts)
+    if joined.count(_SEPARATOR) >= len(texts):
+        joined = _SEPARATOR.join(text.replace(_SEPARATOR, "") for text in texts)
+    if not joined.isascii():
+        joined = unicodedata.normalize("NFKC", joined).translate(_INVISIBLE)
+    joined = " ".join(joined.casefold().split())
+    joined = joined.replace(f" {_SEPARATOR}", _SEPARATOR).replace(f"{_SEPARATOR} ", _SEPARATOR)
+    return joined.split(_SEPARATOR)[: len(texts)]
 
 
 def spell_levels(values: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:

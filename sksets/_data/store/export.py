@@ -12,6 +12,11 @@ from sksets._data.store.table import Table, offsets_of
 
 _SHOWN_CHARACTERS = 30
 
+OUR_INSPECTION = (
+    "scikit-learn's permutation_importance and partial_dependence need a flat table. For sets, use "
+    "sksets.inspection.feature_importance and sksets.inspection.explain."
+)
+
 
 def table_frame(table: Table) -> pd.DataFrame:
     """The rows of one table, set after set, under their labels."""
@@ -69,7 +74,7 @@ def object_matrix(store: Store) -> np.ndarray:
         raise ValueError(
             "Sets with several tables or with times cannot become a numpy array, which would lose "
             "their tables and cutoffs. Pass the SetArray itself, or use X.to_frame(). In place of "
-            "bagging, raise the estimator's n_estimators."
+            f"bagging, raise the estimator's n_estimators. {OUR_INSPECTION}"
         )
     cells = np.empty((len(store), len(store.names)), dtype=object)
     rows = {t.name: (t.positions(), offsets_of(t.sizes).tolist()) for t in store.all_tables}

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sksets._data.checks.limits import check_category_count
+from sksets._data.checks.warning import warn_of_data
 from sksets._data.store.categories import recode
 
 Kind = Literal["number", "category", "datetime", "duration", "vector"]
@@ -106,6 +107,14 @@ def zone_name(zone: Any) -> str:
     return str(getattr(zone, "_filename", "UTC")).rpartition("zoneinfo/")[2]
 
 
+def warn_of_several_zones(name: str, zones: Collection[str], chosen: str | None) -> None:
+    warn_of_data(
+        f"Column {name!r} has timestamps in several time zones, such as {sorted(zones)[:3]}. Their "
+        f"hours and weekdays are all read in {chosen}, so the local ones are lost. To keep those, "
+        "add the local hour as a column. Converting the column to one zone ends this warning."
+    )
+
+
 def take_rows(matrix: np.ndarray, positions: Positions) -> np.ndarray:
     # take is the faster gather, but it would first copy a matrix that is not contiguous.
     if isinstance(positions, slice) or not matrix.flags.c_contiguous:
@@ -169,6 +178,9 @@ def unify(parts: Sequence[Field], places: Sequence[str]) -> Field:
                 f"Column {first.name!r} holds {part.describe()} in {place}, but "
                 f"{first.describe()} in {first_place}. Give it one type everywhere."
             )
+    zones = {part.zone for part, _ in known if part.zone}
+    if len(zones) > 1:
+        warn_of_several_zones(first.name, zones, first.zone)
     dtype = np.result_type(first.dtype, *{part.dtype for part, _ in known})
     if first.kind == "number" and dtype.kind != "f" and len(known) < len(parts):
         dtype = np.dtype(np.float64)

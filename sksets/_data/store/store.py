@@ -195,9 +195,9 @@ class Store:
         tables = (t.compact() if self.cutoffs is None else t.trim() for t in self.tables)
         return replace(self, tables=tuple(tables), features=self.features.compact(), folder=None)
 
-    def name_set(self, position: int) -> str:
+    def name_set(self, position: int | np.integer) -> str:
         """Name a set for a message, by id when it has one."""
-        return repr(self.ids[[position]].tolist()[0] if self.has_ids else position)
+        return repr(self.ids[[position]].tolist()[0] if self.has_ids else int(position))
 
 
 def feature_table(fields: Sequence[Field], n_sets: int, ids: pd.Index | None) -> Table:

@@ -1,0 +1,157 @@
+"""Targets, weights and keys get the conversion that features get, and records are sets."""
+
+import datetime as dt
+from collections import namedtuple
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import torch
+
+from sksets import DataWarning, SetArray, future_targets, group_sets
+from tests.data.contents import contents, elements
+from tests.small import MAKERS, classifier, regressor, two_classes
+
+X, Y = two_classes(24)
+THIRD = np.arange(24) == 2
+
+CONTAINERS = {
+    "big-endian": lambda values: values.astype(values.dtype.newbyteorder(">")),
+    "big-endian series": lambda values: pd.Series(values.astype(values.dtype.newbyteorder(">"))),
+    "unmasked": np.ma.masked_array,
+    "tensor": torch.tensor,
+    "list of tensors": lambda values: list(torch.tensor(values)),
+    "nullable": lambda values: pd.Series(values).convert_dtypes(),
+    "polars": pl.Series,
+    "pyarrow": lambda values: pa.chunked_array([values[:5], values[5:]]),
+}
+WITH_A_GAP = {
+    "masked": lambda values: np.ma.masked_array(values, THIRD),
+    "list of masked": lambda values: list(np.ma.masked_array(values, THIRD)),
+    "nullable": lambda values: pd.Series(values).convert_dtypes().mask(THIRD),
+    "polars": lambda values: pl.Series(pa.array(values, mask=THIRD)),
+    "pyarrow": lambda values: pa.array(values, mask=THIRD),
+}
+
+
+@pytest.mark.parametrize("hold", CONTAINERS.values(), ids=CONTAINERS)
+def test_the_container_of_targets_and_weights_changes_nothing(hold):
+    weights = np.arange(24) % 3 + 0.5
+    for make in (classifier, regressor):
+        expected = make(max_epochs=1).fit(X, Y, weights)
+        model = make(max_epochs=1).fit(X, hold(Y), hold(weights))
+        np.testing.assert_array_equal(model.predict(X), expected.predict(X))
+        assert model.score(X, hold(Y), hold(weights)) == expected.score(X, Y, weights)
+
+
+@pytest.mark.parametrize("hold", WITH_A_GAP.values(), ids=WITH_A_GAP)
+def test_a_missing_target_weight_or_group_is_refused(hold):
+    for make in MAKERS.values():
+        with pytest.raises(ValueError, match="^y contains.*missing.*set 2"):
+            make().fit(X, hold(Y))
+    with pytest.raises(ValueError, match="y_val contains.*missing.*set 2"):
+        regressor().fit(X, Y, X_val=X, y_val=hold(Y * 1.5))
+    with pytest.raises(ValueError, match="sample_weight.*missing.*set 2"):
+        regressor().fit(X, Y, hold(Y + 1))
+    with pytest.raises(ValueError, match="missing"):
+        SetArray(X, groups=hold(Y))
+
+
+def test_a_big_endian_table_gives_the_sets_of_a_native_one():
+    def grouped(order, index):
+        def table(**columns):
+            own = {k: v.astype(v.dtype.newbyteorder(order)) for k, v in columns.items()}
+            return pd.DataFrame(own).set_index("key") if index else pd.DataFrame(own)
+
+        rows = table(key=np.arange(30) % 6, at=np.arange(30.0), flux=np.arange(30, dtype="i2"))
+        sets = table(key=np.arange(6)[::-1], now=np.full(6, 20), site=np.arange(6) // 2, y=Y[:6])
+        options = {"target": "y", "time": "at", "cutoff": "now", "groups": "site"}
+        found, y = group_sets(rows, "key", sets=sets, **options)
+        labels = future_targets(
+            rows, "key", time="at", cutoffs=[9], horizon=9, column="flux", agg="sum"
+        )
+        return contents(found), [*found.ids], [*found.groups], [*y], labels.to_numpy().tolist()
+
+    for index in (False, True):
+        assert grouped(">", index) == grouped("=", index)
+
+
+RECORDS = [
+    {"price": [1.0, 2.0], "item": ["tea", "jam"], "shop": "a"},
+    {"price": [], "item": [], "shop": "b"},
+    {"price": [3.0], "item": [None], "shop": "a"},
+]
+Basket = namedtuple("Basket", list(RECORDS[0]))
+RECORD_FORMS = {
+    "dicts": RECORDS,
+    "dicts of arrays": [record | {"price": np.array(record["price"])} for record in RECORDS],
+    "named tuples": [Basket(**record) for record in RECORDS],
+    "pandas series": pd.Series(RECORDS),
+    "pandas column": pd.DataFrame({"basket": RECORDS}),
+    "pandas with arrow": pa.table({"basket": RECORDS}).to_pandas(types_mapper=pd.ArrowDtype),
+    "polars series": pl.Series(RECORDS),
+    "polars column": pl.DataFrame({"basket": RECORDS}),
+    "pyarrow array": pa.array(RECORDS),
+    "pyarrow column": pa.table({"basket": RECORDS}),
+}
+
+
+@pytest.mark.parametrize("given", RECORD_FORMS.values(), ids=RECORD_FORMS)
+def test_a_record_of_lists_is_a_set(given):
+    sets = SetArray(given)
+    assert list(sets.columns) == ["price", "item", "shop"]
+    assert contents(sets) == [([[1, "tea"], [2, "jam"]], ["a"]), ([], ["b"]), ([[3, None]], ["a"])]
+
+
+def test_a_record_with_lists_of_two_lengths_is_named():
+    with pytest.raises(ValueError, match="Set 1 has 2 values in column 'a', but 1 in column 'b'"):
+        SetArray([{"a": [1], "b": [1]}, {"a": [1, 2], "b": [1]}])
+
+
+class Ragged:
+    """Like an Awkward array, whose conversion to numpy fails."""
+
+    def __array__(self, dtype=None, copy=None):
+        raise ValueError("cannot convert to RegularArray")
+
+    def to_list(self):
+        return []
+
+
+class Relation:
+    """Like a DuckDB relation, which is a query that has not run."""
+
+    def df(self):
+        return pd.DataFrame()
+
+
+@pytest.mark.parametrize(("given", "way_out"), [(Ragged(), "to_list"), (Relation(), "df")])
+def test_a_container_that_cannot_be_read_gets_the_way_out(given, way_out):
+    for call in (
+        lambda: SetArray(given),
+        lambda: SetArray([given]),
+        lambda: group_sets(given, "key"),
+        lambda: regressor().fit(X, given),
+        lambda: regressor().fit(X, Y, given),
+    ):
+        with pytest.raises(TypeError, match=rf"Call \.{way_out}\(\) on it"):
+            call()
+
+
+@pytest.mark.parametrize("hold", [np.asarray, pd.DataFrame])
+def test_transposed_series_get_the_way_out(hold):
+    with pytest.raises(ValueError, match=r"\[s.T for s in X\]"):
+        SetArray([hold(np.ones((3, length))) for length in (10, 12, 9)])
+
+
+def test_timestamps_with_several_offsets_warn_and_keep_their_moment():
+    moments = [
+        dt.datetime(2024, 1, 1, 9, tzinfo=dt.timezone(dt.timedelta(hours=h))) for h in (1, 9)
+    ]
+    in_utc = pd.DataFrame({"at": pd.to_datetime(moments, utc=True)})
+    with pytest.warns(DataWarning, match="'at'.*hour"):
+        assert elements([pd.DataFrame({"at": moments})]) == elements([in_utc])
+    with pytest.warns(DataWarning, match="'at'.*hour"):
+        assert SetArray([pd.DataFrame({"at": [moment]}) for moment in moments]).sizes.sum() == 2

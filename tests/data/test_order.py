@@ -1,0 +1,112 @@
+"""A pandas target that holds the sets' ids in another order is refused."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.model_selection import KFold, train_test_split
+from sklearn.utils import shuffle
+
+from sksets import SetArray, group_sets
+from sksets.preprocessing import SetStatistics
+from tests.data.contents import check_target_alignment
+
+KEYS = {
+    "from zero": np.random.default_rng(0).permutation(20),
+    "from one": np.random.default_rng(0).permutation(20) + 1,
+    "large": np.random.default_rng(0).permutation(20) + 500,
+    "text": np.random.default_rng(0).permutation(list("abcdefghijklmnopqrst")),
+}
+
+
+def splits(X, y):
+    yield X, y
+    yield shuffle(X, y, random_state=0)
+    yield shuffle(*shuffle(X, y, random_state=1), random_state=2)
+    X, _, y, _ = train_test_split(X, y, random_state=0)
+    X = pickle.loads(pickle.dumps(X))
+    for train, _ in KFold(3, shuffle=True, random_state=0).split(X):
+        yield X[train], y.iloc[train]
+
+
+@pytest.mark.parametrize("keys", KEYS.values(), ids=KEYS)
+def test_a_target_in_another_order_is_refused(keys):
+    table = pd.DataFrame({"k": keys, "v": 1.0})
+    X, y = group_sets(table, "k"), table.groupby("k")["v"].size()
+    with pytest.raises(ValueError, match=r"weights holds the sets' ids in another order.*\.loc"):
+        check_target_alignment(X, y, name="weights")
+    with pytest.raises(ValueError, match="another order"):
+        check_target_alignment(X[5:], y.iloc[5:].to_frame())
+    with pytest.raises(ValueError, match="another order"):
+        check_target_alignment(X, y.rename_axis(None)[::-1])
+
+
+@pytest.mark.parametrize("keys", KEYS.values(), ids=KEYS)
+def test_an_aligned_or_positional_target_survives_splits_and_shuffles(keys):
+    table = pd.DataFrame({"k": keys, "v": 1.0})
+    reordered = table[["k"]].sample(frac=1, random_state=3)
+    X, positional = group_sets(table, "k"), pd.Series(np.arange(20))
+    cases = [
+        (X, positional),
+        (X, positional.set_axis(X.ids)),
+        (X[::-1], positional),
+        (group_sets(table, "k", sets=reordered), positional.set_axis(reordered.index)),
+    ]
+    for case in cases:
+        for sets, y in splits(*case):
+            check_target_alignment(sets, y)
+
+
+def test_a_fold_of_a_pandas_series_of_sets_is_checked():
+    X = pd.Series([np.ones((2, 1))] * 20, index=KEYS["text"])
+    y = pd.Series(0, index=X.index.sort_values())
+    with pytest.raises(ValueError, match="another order"):
+        check_target_alignment(SetArray(X.iloc[4:]), y.iloc[4:])
+
+
+def test_several_keys_are_checked_together():
+    table = pd.DataFrame({"a": [2, 1], "b": ["x", "y"], "v": 1.0})
+    X, y = group_sets(table, ["a", "b"]), table.groupby(["a", "b"]).size()
+    with pytest.raises(ValueError, match="another order"):
+        check_target_alignment(X, y)
+    check_target_alignment(X, y.loc[X.ids])
+
+
+PAIRS = pd.DataFrame({"pump": list("cab") * 4, "day": np.arange(12) // 3, "v": 1.0})
+BY_PAIR = pd.MultiIndex.from_frame(PAIRS[["pump", "day"]])
+SPELLINGS = {
+    "levels": BY_PAIR,
+    "unnamed levels": BY_PAIR.set_names([None, None]),
+    "swapped levels": BY_PAIR.swaplevel(),
+    "swapped unnamed levels": BY_PAIR.swaplevel().set_names([None, None]),
+    "tuples": BY_PAIR.to_flat_index(),
+    "floats": pd.MultiIndex.from_arrays([PAIRS["pump"], PAIRS["day"] * 1.0]),
+    "text": pd.MultiIndex.from_frame(PAIRS[["pump", "day"]].astype(str)),
+    "categories": pd.MultiIndex.from_frame(PAIRS[["pump", "day"]].astype("category")),
+}
+
+
+@pytest.mark.parametrize("index", SPELLINGS.values(), ids=SPELLINGS)
+@pytest.mark.parametrize("by", [["pump", "day"], "pair"])
+def test_the_order_is_checked_however_the_keys_are_written(by, index):
+    table = PAIRS.assign(pair=BY_PAIR.tolist()) if by == "pair" else PAIRS
+    X, y = group_sets(table, by), pd.Series(0, index)
+    check_target_alignment(X, y)
+    with pytest.raises(ValueError, match="another order"):
+        check_target_alignment(X, y[::-1])
+
+
+def test_dates_as_keys_are_checked_in_any_type():
+    days = pd.date_range("2024-01-01", periods=6)[::-1]
+    X = group_sets(pd.DataFrame({"day": days, "v": 1.0}), "day")
+    for index in (days, days.date, days.strftime("%Y-%m-%d"), days.to_period("D")):
+        check_target_alignment(X, pd.Series(0, index))
+        with pytest.raises(ValueError, match="another order"):
+            check_target_alignment(X, pd.Series(0, index[::-1]))
+
+
+def test_frames_from_set_output_have_a_positional_index():
+    X = group_sets(PAIRS, "pump")
+    frame = SetStatistics().set_output(transform="pandas").fit_transform(X)
+    assert frame.index.tolist() == [0, 1, 2]
