@@ -71,6 +71,15 @@ def test_one_request_with_one_new_value_stays_quiet(schema, change):
     assert len(read_for_predict(orders(1, n_sets=1, **change), schema)) == 1
 
 
+def test_one_wide_set_may_be_extreme_in_a_column_but_not_in_most():
+    sets = np.random.default_rng(0).normal(size=(51, 6, 100))
+    _, schema = fit(sets[1:])
+    sets[0, :, 3] += 50
+    assert len(read_for_predict(sets[:1], schema)) == 1
+    with pytest.warns(DataWarning, match="97 more columns differ"):
+        read_for_predict(sets[:1] + 50, schema)
+
+
 def test_later_dates_stay_quiet(schema):
     later = orders(1, at=lambda t: t["at"] + pd.Timedelta(days=900))
     assert len(read_for_predict(later, schema)) == 100

@@ -47,6 +47,7 @@ def test_a_suspect_column_is_named_unless_declared(values, problem):
         [*map(str, range(2, 11)), "J"] * 3,
         ["1", "2", "3"],
         ["02134", "10001"],
+        [f"{85000 + n}{'B' * (n % 20 == 0)}" for n in range(100)] * 2,
         ["1.2.3", "1.10.0"],
         ["May", "June"],
         pd.Categorical(np.arange(100) % 50),

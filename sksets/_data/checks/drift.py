@@ -27,6 +27,7 @@ _MIN_FITTED_SETS = 10  # fewer say little about what is usual
 _EMPTY, _MOST, _FAR = 0.9, 0.5, 0.1  # the shares from which each warning is considered
 # A share is surprising if its chance is under about exp(-12), taking nothing as rarer than 2%.
 _SURPRISE, _LEAST_EXPECTED = 12, 0.02
+_COLUMNS_PER_SET = 0.1  # from which about a fifth of new sets set a record in some column
 _MAX_REPORTED = 3
 
 TRANSFORM_INPUT = (
@@ -74,12 +75,15 @@ def _far_values(
     # The model ignores a column that was constant.
     suspects = np.flatnonzero((counts >= _MIN_EVIDENCE) & (seen.ranges[0] < seen.ranges[1]))
     fields = value_fields(table) if len(suspects) else []
+    # With many columns and few fitted sets, a new set is often extreme in some of them.
+    is_chance = 2 * len(suspects) < len(counts) and len(counts) > _COLUMNS_PER_SET * seen.n_sets
     for j in suspects:
         values, field = sample.values[:, j], fields[j]
         far, n_present = outside(values, seen.far[:, j]), np.count_nonzero(values == values)
         if field.kind == "datetime":  # later dates are to be expected
             far &= values < seen.far[0, j]
-        if far.sum() >= _FAR * n_present and _distinct(values, sample, far) >= _MIN_EVIDENCE:
+        evidence = len(set(sample.owners[far])) if is_chance else _distinct(values, sample, far)
+        if far.sum() >= _FAR * n_present and evidence >= _MIN_EVIDENCE:
             odd, where = far, "far outside"
         elif field.kind != "datetime" and _is_surprising(
             counts[j] / n_present, 2 / (seen.n_sets + 1), n_sets

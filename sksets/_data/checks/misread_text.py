@@ -9,7 +9,7 @@ import numpy as np
 from sksets._data.store.words import split_words
 
 _SAMPLED_LEVELS, _READ_CHARACTERS = 1000, 64
-_MANY_VALUES, _FEW_OTHERS = 20, 3
+_MANY_VALUES, _FEW_OTHERS, _CODE_DIGITS = 20, 3, 5
 _DATE_WORDS, _WORDS_PER_DATE = 26, 5  # months and weekdays of any language, and a few more
 
 _GAPS = {"", "-", "--", "?", ".", "na", "n/a", "n.a.", "nan", "<na>", "nat", "null", "none"}
@@ -54,7 +54,7 @@ def misread_text(levels: np.ndarray, counts: np.ndarray, is_text: bool) -> str |
         others = (level for level in levels if not _NUMBER.fullmatch(_cleaned(level)))
         offenders = sorted(others, key=lambda level: _cleaned(level) in _GAPS)[:_FEW_OTHERS]
         spelled = [found[text][0] for text in numbers]
-        if _are_codes(spelled, offenders):
+        if _are_codes(spelled, offenders) or _are_article_numbers(numbers, texts):
             return None
         examples = [level for level in spelled if not level.isdigit()] or spelled
         among = f", and among them {', '.join(map(repr, offenders))}" if offenders else ""
@@ -96,6 +96,14 @@ def _are_codes(numbers: list[str], others: list[str]) -> bool:
     is_padded = any(len(number) > 1 and number.startswith("0") for number in numbers)
     are_capitals = all(len(other) == 1 and other.isupper() for other in others)
     return is_padded or (len(numbers) <= _MANY_VALUES and are_capitals)
+
+
+def _are_article_numbers(numbers: list[str], texts: list[str]) -> bool:
+    """Long integers of one length, of which some have a letter added, as in "85099B"."""
+    length = len(numbers[0])
+    if length < _CODE_DIGITS or any(len(n) != length or not n.isdigit() for n in numbers):
+        return False
+    return sum(text[:length].isdigit() and text[length:].isalpha() for text in texts) > _FEW_OTHERS
 
 
 def _dates_in_any_spelling(texts: list[str]) -> list[str]:

@@ -10,11 +10,12 @@ from sksets._data.store.field import object_array
 # The methods by which other libraries' containers give something that can be read, the best first.
 _WAYS_OUT = (
     "collect",
+    "to_dataframe",
     "compute",
     "df",
     "toPandas",
     "to_pandas",
-    "to_dataframe",
+    "to_table",
     "read_all",
     "to_list",
     "tolist",

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sksets._data.checks.spellings import warn_of_similar_keys
-from sksets._data.readers.arrays import is_sparse, is_tensor, to_array, unreadable
+from sksets._data.readers.arrays import is_sparse, is_tensor, to_array, unreadable, way_out
 from sksets._data.readers.frames import is_frame, is_series, open_frame, to_series
 from sksets._data.readers.keys import read_keys
 from sksets._data.readers.lists import stack_lists
@@ -79,6 +79,8 @@ def read_groups(values: Any, n_sets: int, name: Any = None) -> pd.Index:
     if is_tensor(values) or isinstance(values, np.ndarray):
         values = to_array(values)
     if not pd.api.types.is_list_like(values) and not is_series(values):
+        if way_out(values) and not np.isscalar(values):
+            raise unreadable(values, "`groups`", "")
         raise TypeError(f"`groups` is {values!r}. Pass one label per set.")
     if is_series(values):
         series = to_series(values)

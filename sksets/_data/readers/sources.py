@@ -30,6 +30,7 @@ def open_source(table: Any, name: str, where: str, keys: list[Hashable]) -> Sour
     if not is_frame(table):
         is_array = isinstance(table, np.ndarray)
         fix = (not is_array and way_out(table)) or "Convert it, for example with pandas.DataFrame."
+        fix += " Then pass that to pandas.DataFrame." if "list()" in fix else ""
         raise TypeError(
             f"{where[0].upper()}{where[1:]} must be a pandas, polars or pyarrow table, not "
             f"{type(table).__name__}. {fix}"
