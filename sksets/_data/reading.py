@@ -11,6 +11,7 @@ from sksets._data.checks.guards import check_columns
 from sksets._data.checks.padding import check_padding
 from sksets._data.checks.schema import Schema, as_category, describe
 from sksets._data.checks.summary import summarise
+from sksets._data.checks.totals import check_totals
 from sksets._data.checks.values import check_values
 from sksets._data.readers.inputs import Reading, read_input
 from sksets._data.set_array import SetArray, store_of
@@ -57,6 +58,7 @@ def read_for_fit(
     if guard:
         check_columns(store, exempt=chosen)
         check_padding(store)
+        check_totals(store)
     if chosen:
         store = store.with_columns(
             [(t, as_category(t, f, {}) if f.name in chosen else f) for t, f in store.columns]

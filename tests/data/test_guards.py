@@ -130,6 +130,20 @@ def test_zeros_all_over_a_set_are_no_padding():
     assert len(fit(np.random.default_rng(0).poisson(0.5, (50, 8, 2)))[0]) == 50
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, int])
+def test_a_row_of_totals_is_named_in_either_table(dtype):
+    table = pd.DataFrame({"k": [f"c{n}" for n in range(200)], "v": (AMOUNTS // 10).astype(dtype)})
+    table.loc[200] = "Total", table["v"].sum()
+    for X in (group_sets(table, "k"), group_sets(table.assign(w=1)[["k", "w"]], "k", sets=table)):
+        with pytest.warns(DataWarning, match="Set 'Total' looks like a row of totals: its 'v'"):
+            fit(X)
+
+
+@pytest.mark.parametrize("values", [2.0 ** np.arange(40), [*AMOUNTS, 1.01 * AMOUNTS.sum()]])
+def test_a_large_value_is_no_total(values):
+    assert len(fit(group_sets(pd.DataFrame({"k": range(len(values)), "v": values}), "k"))[0])
+
+
 def test_a_flat_table_may_have_unique_integers():
     assert fit(pd.DataFrame({"id": np.arange(100)}))[1].flat
 
