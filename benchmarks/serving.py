@@ -66,6 +66,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--python", default=sys.executable, help="the server's, without torch")
     python = parser.parse_args().python
+    pd.options.mode.string_storage = "python"  # so that the server unpickles without pyarrow
     for task in (one_table, histories):
         tables, sets, options, y = task()
         X = sksets.group_sets(tables, "customer", sets=sets, **options)
