@@ -48,7 +48,11 @@ def __getattr__(name: str) -> Any:
         return import_module(f"sksets.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'sksets' has no attribute {name!r}")
-    globals()[name] = getattr(import_module("sksets._estimators"), name)
+    try:
+        globals()[name] = getattr(import_module("sksets._estimators"), name)
+    except ModuleNotFoundError as error:
+        error.add_note(f"sksets.{name} needs it. An exported model opens with sksets.serving.load.")
+        raise
     return globals()[name]
 
 

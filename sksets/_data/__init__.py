@@ -14,7 +14,7 @@ from sksets._data.labelling import future_targets
 from sksets._data.readers.per_set import read_per_set
 from sksets._data.readers.times import read_duration
 from sksets._data.reading import read_for_fit, read_for_predict, read_sets
-from sksets._data.reference import N_REFERENCE_SETS, Reference
+from sksets._data.reference import N_REFERENCE_SETS, Reference, stretches
 from sksets._data.report import column_table, html_table
 from sksets._data.set_array import SetArray, as_set_array
 from sksets._data.store.ages import Clock, as_moments, elapsed, span
@@ -89,6 +89,7 @@ __all__ = [
     "show_value",
     "span",
     "split_words",
+    "stretches",
     "subsets",
     "table_from_state",
     "to_pandas",

@@ -16,11 +16,13 @@ _MAX_CELLS, _MIN_ROWS = 2**18, 2  # kept in all, and in each table of a set
 class Reference(NamedTuple):
     sets: Store  # ascending in their predictions. Large ones are samples of their rows
     sizes: np.ndarray  # (n_tables, n_sets): the true ones
+    weights: np.ndarray  # the share of the training sets that each stands for
 
     @classmethod
-    def choose(cls, sets: Store, outputs: np.ndarray) -> Self:
+    def choose(cls, sets: Store, outputs: np.ndarray, weights: np.ndarray) -> Self:
         """Sets that span the (n_sets, n_outputs) outputs, with about their mean and mean size."""
-        chosen = sets.take(_typical(outputs, np.log1p([t.sizes for t in sets.tables]).T))
+        rows, shares = _typical(outputs, np.log1p([t.sizes for t in sets.tables]).T, weights)
+        chosen = sets.take(rows)
         cap = max(_MIN_ROWS, _MAX_CELLS // (len(chosen) * max(sets.width, 1)))
         tables = []
         for table in chosen.all_tables:
@@ -33,27 +35,59 @@ class Reference(NamedTuple):
             rows = table.stops.repeat(counts) - 1 - back.astype(np.int64)
             tables.append(detached(table, rows, counts))
         kept = Store(tuple(tables[:-1]), tables[-1], sets.names, sets.named, cutoffs=chosen.cutoffs)
-        return cls(kept, np.array([table.sizes for table in chosen.tables]))
+        return cls(kept, np.array([table.sizes for table in chosen.tables]), shares)
 
     def state(self) -> dict[str, Any]:
-        return {"sets": to_state(self.sets), "sizes": self.sizes}
+        return {"sets": to_state(self.sets), "sizes": self.sizes, "weights": self.weights}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(from_state(state["sets"]), state["sizes"])
+        sets = from_state(state["sets"])
+        return cls(sets, state["sizes"], state.get("weights", np.full(len(sets), 1 / len(sets))))
 
 
-def _typical(outputs: np.ndarray, log_sizes: np.ndarray) -> np.ndarray:
-    """One set from each stretch of the ordered outputs, so that the errors of the means cancel."""
+def stretches(values: np.ndarray, count: int) -> list[np.ndarray]:
+    """Cut the positions of ordered (n, n_outputs) values into up to `count` runs.
+
+    Most are equally long. The last cuts go where the values differ most inside a run, so that a
+    rare class or a long tail gets a run of its own.
+    """
+    runs = np.array_split(np.arange(len(values)), min(count - count // 4, len(values)))
+    cuts = [_best_cut(values[run]) for run in runs]
+    while len(runs) < min(count, len(values)):
+        j = cuts.index(max(cuts))
+        runs[j : j + 1] = np.split(runs[j], [cuts[j][1]])
+        cuts[j : j + 1] = [_best_cut(values[run]) for run in runs[j : j + 2]]
+    return runs
+
+
+def _best_cut(values: np.ndarray) -> tuple[float, int]:
+    """The most that a cut can lower the squared deviations from the mean, and its place."""
+    before = np.arange(1, len(values))
+    sums = (values - values.mean(0)).cumsum(0)[:-1]
+    gains = np.square(sums).sum(1) * len(values) / (before * before[::-1])
+    if not gains.any():
+        return 0.0, len(values) // 2
+    return float(gains.max()), int(before[gains.argmax()])
+
+
+def _typical(
+    outputs: np.ndarray, log_sizes: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """One set from each stretch of the ordered outputs, and the stretch's share of the weight.
+
+    They are picked so that the errors of the means cancel.
+    """
     outputs = outputs / (np.abs(outputs).max() or 1)
     order = np.lexsort((outputs.max(1), outputs.argmax(1)))
     if outputs.shape[1] <= 2:
         order = outputs[:, -1].argsort(kind="stable")
     # The outputs count for more than the sizes, since their mean is the base of an explanation.
     traits = np.hstack([3 * outputs / (outputs.std(0).mean() or 1), log_sizes])
-    chosen, error = list[int](), np.zeros(traits.shape[1])
-    for stretch in np.array_split(order, min(N_REFERENCE_SETS, len(order))):
-        errors = error + traits[stretch] - traits[stretch].mean(0)
+    chosen, shares, error = list[int](), list[float](), np.zeros(traits.shape[1])
+    for rows in (order[run] for run in stretches(outputs[order], N_REFERENCE_SETS)):
+        shares.append(weights[rows].sum() / weights.sum())
+        errors = error + shares[-1] * (traits[rows] - np.average(traits[rows], 0, weights[rows]))
         best = np.square(errors).sum(1).argmin()
-        chosen, error = [*chosen, stretch[best]], errors[best]
-    return np.array(chosen)
+        chosen, error = [*chosen, rows[best]], errors[best]
+    return np.array(chosen), np.array(shares)

@@ -24,8 +24,16 @@ def unwrap(estimator: Any) -> tuple[list[Any], BaseSetTransformer]:
         elif hasattr(estimator, "best_estimator_"):
             estimator = estimator.best_estimator_
         else:
-            raise TypeError(
-                f"Got a {type(estimator).__name__}. Pass a fitted sksets estimator, or a fitted "
-                "pipeline, search, FrozenEstimator or threshold classifier around one."
-            )
+            raise TypeError(f"Got a {type(estimator).__name__}. {_way_out(estimator, steps)}")
     return steps, estimator
+
+
+def _way_out(estimator: Any, steps: list[Any]) -> str:
+    if any(isinstance(step, BaseSetTransformer) for step in steps):
+        return "Pass the pipeline up to its sksets step, such as pipeline[:-1]."
+    if hasattr(estimator, "refit"):
+        return "Fit the search with refit=True first, so that it keeps its best model."
+    return (
+        "Pass a fitted sksets estimator, or a fitted pipeline, search, FrozenEstimator or "
+        "threshold classifier that ends in one. An exported model can only predict."
+    )

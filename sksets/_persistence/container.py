@@ -39,7 +39,8 @@ def read_container(path: Path) -> tuple[int, Any, dict[str, np.ndarray]]:
     except (safetensors.SafetensorError, TypeError, AttributeError) as error:
         raise ValueError(
             f"{path} is cut short, damaged, or not a model written by sksets.save ({error}). If it "
-            "is a pickle, open it with pickle or joblib."
+            "is a pickle, open it with pickle or joblib, and if it is an ONNX export, with "
+            "sksets.serving.load."
         ) from error
     if metadata.get("sha256") != _checksum(tensors):
         raise ValueError(f"{path} is damaged: its checksum does not match. Restore it from a copy.")

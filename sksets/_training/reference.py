@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sksets._data import N_REFERENCE_SETS, Reference
+from sksets._data import N_REFERENCE_SETS, Reference, stretches
 from sksets._runtime import FittedModel
 from sksets._training.examples import Examples
 
@@ -11,12 +11,14 @@ _CANDIDATES, _PREDICTED_ELEMENTS = 8 * N_REFERENCE_SETS, 2**13
 
 def choose_reference(model: FittedModel, examples: Examples) -> Reference:
     """By their predictions, or by their targets where predicting enough sets would be slow."""
-    y = examples.y
-    count = min(len(y), _CANDIDATES)
-    ordered = np.argsort(y if y.ndim == 1 else y.mean(1), kind="stable")
-    rows = ordered[(2 * np.arange(count) + 1) * len(y) // (2 * count)]
+    y = examples.y.reshape(len(examples.y), -1).astype(float)
+    y /= np.abs(y).max() or 1
+    means = y.mean(1, keepdims=True)
+    ordered = means[:, 0].argsort(kind="stable")
+    runs = stretches(means[ordered], _CANDIDATES)
+    rows, weights = ordered[[run[len(run) // 2] for run in runs]], np.array([*map(len, runs)])
     sets = examples.sets.take(rows)
     if model.encoding.sizes(sets).sum() > _PREDICTED_ELEMENTS:
-        return Reference.choose(sets, y[rows].reshape(count, -1).astype(float))
+        return Reference.choose(sets, y[rows], weights)
     outputs = model.outputs(sets, model.device, "float32")
-    return Reference.choose(sets, model.objective.response(outputs).numpy())
+    return Reference.choose(sets, model.objective.response(outputs).numpy(), weights)

@@ -25,7 +25,7 @@ class Explanation:
     Attributes
     ----------
     base : float
-        The mean prediction for the model's reference sets.
+        The weighted mean prediction for the model's reference sets.
     prediction : float
         The set's own. It is `base` plus all the effects.
     contributions : DataFrame
@@ -128,7 +128,7 @@ def _own_reference(sets: Store, predictions: np.ndarray) -> Reference:
         UserWarning,
         stacklevel=3,
     )
-    return Reference.choose(sets, predictions)
+    return Reference.choose(sets, predictions, np.ones(len(sets)))
 
 
 def _explain_one(

@@ -20,6 +20,7 @@ from sksets.inspection._shapley import Shares, Walker
 _MAX_TRIALS, _MAX_TRIED_ELEMENTS = 96, 10  # predictions in all, and the elements that share them
 _MAX_TRIED_CELLS = 2**17  # fewer trials in a large set
 _MAX_VALUES, _MIN_SHARE = 3, 0.25  # in a label; of the strongest value's effect
+_DIGITS = 4
 _NEGLIGIBLE = 0.15  # of an element's effect. If all its values do less, its age is what matters
 
 
@@ -59,10 +60,19 @@ def named_values(table: Table, field: Field, given: Store) -> list[str]:
         values = [value if value != value else bool(value) for value in values]
     name = field.name.removeprefix(f"{table.name}.")
     missing = field.is_missing(table.positions())
+    digits = _digits(field.read(table.positions())[~missing]) if field.kind == "number" else _DIGITS
     return [
-        f"{name} missing" if gap else f"{name} = {show_value(value)}"
+        f"{name} missing" if gap else f"{name} = {show_value(value, digits)}"
         for value, gap in zip(values, missing, strict=True)
     ]
+
+
+def _digits(values: np.ndarray) -> int:
+    """Enough to tell apart values that lie close together, such as one town's latitudes."""
+    if values.dtype.kind != "f" or not len(values) or values.min() == values.max():
+        return _DIGITS
+    needed = 2 + np.ceil(np.log10(np.abs(values).max() / np.ptp(values.astype(float))))
+    return int(np.clip(needed, _DIGITS, max(_DIGITS, np.finfo(values.dtype).precision + 1)))
 
 
 def size_label(table: str, size: int, usual: np.ndarray) -> str:

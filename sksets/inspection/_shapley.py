@@ -108,23 +108,23 @@ class Shares(NamedTuple):
 
 def share_out(walker: Walker, prediction: float, positions: Callable[[], np.ndarray]) -> Shares:
     """`positions` gives a point per element, by which those of a large set are clustered."""
-    n_elements, n_references = len(walker.rows), len(walker.stand_ins)
+    n_elements = len(walker.rows)
     base, sizes, starts = _resize(walker)
     contents = walker.contents()
     if n_elements <= MAX_REMOVALS:  # in an order that the order of the user's rows does not change
         clusters = list(contents.argsort(kind="stable")[:, None])
     else:
         clusters = _clusters(walker, prediction, starts, positions)
-    walks = _plan(n_references, n_elements, len(clusters), walker.n_features)
-    steps = [list(_walk(walker, k, order, clusters)) for k, order in walks]
+    walks = _plan(walker.reference.weights, n_elements, len(clusters), walker.n_features)
+    steps = [list(_walk(walker, k, order, clusters)) for k, _, order in walks]
     values = iter(walker.predict(mix for walk in steps for mix, _, _ in walk))
 
     effects = np.zeros(n_elements + walker.n_features)
     entries = dict[int, Step]()
-    for (k, _), walk in zip(walks, steps, strict=True):
+    for (k, weight, _), walk in zip(walks, steps, strict=True):
         before = starts[k]
         for (mix, credited, cluster), value in zip(walk, values, strict=False):
-            effects[credited] += (value - before) / (len(credited) * len(walks))
+            effects[credited] += weight * (value - before) / len(credited)
             step = Step(mix, value, abs(value - before), k)
             if cluster is not None and step.change >= entries.get(cluster, step).change:
                 entries[cluster] = step
@@ -149,17 +149,20 @@ def share_out(walker: Walker, prediction: float, positions: Callable[[], np.ndar
 
 
 def _plan(
-    n_references: int, n_elements: int, n_clusters: int, n_features: int
-) -> list[tuple[int, np.ndarray]]:
-    """For each walk, its reference set and its order of the clusters and the features."""
+    weights: np.ndarray, n_elements: int, n_clusters: int, n_features: int
+) -> list[tuple[int, float, np.ndarray]]:
+    """For each walk, its reference set, its weight, and its order of clusters and features."""
     affordable = min(_MAX_STEPS // max(n_clusters, 1), _MAX_WALKED_ELEMENTS // max(n_elements, 1))
-    count = min(n_references, max(_MIN_WALKS, affordable // 2 * 2))
-    references = (2 * np.arange(count) + 1) * n_references // (2 * count)
-    rng, walks = np.random.default_rng(0), list[tuple[int, np.ndarray]]()
-    for k in references.repeat(2 if n_elements <= _TWO_ORDERS else 1).tolist():
+    count, references = max(_MIN_WALKS, affordable // 2 * 2), np.arange(len(weights))
+    if count < len(weights):  # evenly spaced by weight
+        references = weights.cumsum().searchsorted((np.arange(count) + 0.5) / count)
+        weights = np.ones(len(weights))
+    references = references.repeat(2 if n_elements <= _TWO_ORDERS else 1)
+    rng, walks = np.random.default_rng(0), list[tuple[int, float, np.ndarray]]()
+    for k in references.tolist():
         # Each order is followed by its reverse, so two elements come first equally often.
-        order = walks[-1][1][::-1] if len(walks) % 2 else rng.permutation(n_clusters + n_features)
-        walks.append((k, order))
+        order = walks[-1][2][::-1] if len(walks) % 2 else rng.permutation(n_clusters + n_features)
+        walks.append((k, weights[k] / weights[references].sum(), order))
     return walks
 
 
@@ -175,8 +178,9 @@ def _resize(walker: Walker) -> tuple[float, dict[int, float], np.ndarray]:
     values = walker.predict(mixes).reshape(len(orders), -1)
     changes = np.diff(values)
     changes[1::2] = changes[1::2, ::-1].copy()
-    effects = dict(zip(differing.tolist(), changes.mean(0).tolist(), strict=True))
-    return float(values[:, 0].mean()), effects, values[:, -1]
+    weights = walker.reference.weights
+    effects = dict(zip(differing.tolist(), (weights @ changes).tolist(), strict=True))
+    return float(weights @ values[:, 0]), effects, values[:, -1]
 
 
 def _walk(

@@ -1,6 +1,7 @@
 """The figure of one explanation."""
 
 import math
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -49,7 +50,7 @@ def waterfall(explanation: Any, *, n: int = 10, ax: Any = None) -> Any:
     is_probability, rows = explanation.is_probability, np.arange(1, len(effects) + 1)
     # Enough decimals to tell a hundredth of the range.
     decimals = min(12, max(0, 2 - math.ceil(math.log10(span * (100 if is_probability else 1)))))
-    style = f",.{decimals}{'%' if is_probability else 'f'}"
+    show = partial(_show, decimals=decimals, is_probability=is_probability)
 
     ax = axes_or_new(ax, size=(8.5, 1.2 + 0.33 * (len(effects) + 2)))
     ax.barh(rows, effects, 0.7, levels[:-1], color=[RAISES if e >= 0 else LOWERS for e in effects])
@@ -59,27 +60,36 @@ def waterfall(explanation: Any, *, n: int = 10, ax: Any = None) -> Any:
     for row, end, effect in zip(
         rows.tolist(), np.maximum(levels[:-1], levels[1:]), effects, strict=True
     ):
-        _write_beside(ax, format(effect, f"+{style}"), end, row)
+        _write_beside(ax, show(effect, "+"), end, row)
     for row, value in ((0, explanation.base), (len(levels), explanation.prediction)):
         ax.plot(value, row, "o", color="black")
-        _write_beside(ax, format(value, style), value, row, weight="bold")
+        _write_beside(ax, show(value, ""), value, row, weight="bold")
 
     name_bars(ax, ["Base: a typical set", *labels, "Prediction"])
     for label in ax.get_yticklabels()[:: len(levels)]:
         label.set_weight("bold")
-    ax.set_xlim(levels.min() - 0.05 * span, levels.max() + _MARGIN * span)
+    low, high = ax.set_xlim(levels.min() - 0.05 * span, levels.max() + _MARGIN * span)
     ax.set_xlabel(literal(_quantity(explanation)))
-    if is_probability:
-        from matplotlib.ticker import PercentFormatter
-
-        ax.xaxis.set_major_formatter(PercentFormatter(1, decimals))
-        ax.set_xticks([t for t in ax.get_xticks() if _is_shown(t, *ax.get_xlim())])
+    ax.locator_params("x", nbins=5, steps=[1, 2, 5, 10])  # few, since long labels leave little room
+    ticks = [t for t in ax.get_xticks() if _is_shown(t, low, high, is_probability)]
+    ax.set_xticks(ticks, [format(tick, _style(decimals, is_probability)) for tick in ticks])
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
 
-def _is_shown(probability: float, low: float, high: float) -> bool:
-    return max(low, 0) <= round(probability, 12) <= min(high, 1)
+def _style(decimals: int, is_probability: bool) -> str:
+    return f"z,.{decimals}{'%' if is_probability else 'f'}"
+
+
+def _show(value: float, sign: str, decimals: int, is_probability: bool) -> str:
+    """With up to two more decimals, where it would read as zero or as certain."""
+    gap = 100 * min(abs(value), abs(1 - value)) if is_probability else abs(value)
+    more = next((more for more in range(3) if gap * 10 ** (decimals + more) >= 0.95), 0)
+    return format(value, sign + _style(decimals + more, is_probability))
+
+
+def _is_shown(tick: float, low: float, high: float, is_probability: bool) -> bool:
+    return low <= tick <= high and (not is_probability or 0 <= round(tick, 12) <= 1)
 
 
 def _largest(contributions: Any, n: int) -> tuple[list[str], np.ndarray]:

@@ -5,7 +5,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from sksets import SetArray, group_sets
+from sksets import SetArray, datasets, group_sets
 from sksets.inspection import column_report
 from sksets.preprocessing import ElementWise
 from tests.histories.tables import group, shop
@@ -77,6 +77,15 @@ def test_notebooks_show_the_same_table_with_text_as_text(model):
             cell for cell in table.replace("<td>", "</td>").split("</td>") if cell in READINGS
         ] == READINGS
         assert table.count("<td>False</td>") == 2
+
+
+def test_a_table_with_no_rows_has_no_shares():
+    orders, customers = datasets.make_orders(40, as_tables=True, random_state=0)
+    y = customers.pop("churned")
+    model = classifier(max_epochs=1).fit(group_sets(orders, "customer", sets=customers), y)
+    report = column_report(model, group_sets(orders[:0], "customer", sets=customers))
+    assert "datetime" in report["read_as"].tolist()
+    assert report["missing"].isna().equals(report["table"].notna())
 
 
 def test_an_unfitted_model_has_a_view_but_no_report():

@@ -174,6 +174,32 @@ def test_stored_models_are_explained_and_older_ones_say_against_what(folder, rec
     assert has_warned == (folder.name < "models_v4")
 
 
+@pytest.mark.parametrize("every", [40, 200])
+def test_the_base_of_a_rare_class_is_its_rate(every):
+    X, y = sets_of_sizes(np.arange(1000) % 3 + 2), np.arange(1000) % every == 0
+    for row in np.flatnonzero(y):
+        X[row][:, 0] += 8
+    model = classifier(max_epochs=4).fit(X, y)
+    found = explain(model, X[:2])
+    assert found[0].base == pytest.approx(model.predict_proba(X)[:, 1].mean(), rel=0.25)
+    np.testing.assert_allclose(totals(found), model.predict_proba(X[:2])[:, 1], atol=1e-6)
+
+
+def test_labels_tell_close_values_apart():
+    X = [48.85 + one[:, :1] / 1000 for one in sets_of_sizes([3] * 40)]
+    model = regressor().fit(X, [one.sum() for one in X])
+    (why,) = explain(model, [np.array([[48.8501], [48.8512], [48.8534]])])
+    assert why.contributions["label"].tolist() == ["x0 = 48.8501", "x0 = 48.8512", "x0 = 48.8534"]
+
+
+def test_a_wrapper_that_hides_the_model_gets_the_way_out():
+    X, y = two_classes(20)
+    with pytest.raises(TypeError, match=r"pipeline\[:-1\]"):
+        explain(make_pipeline(encoder(), StandardScaler()).fit(X, y), X)
+    with pytest.raises(TypeError, match="refit=True"):
+        explain(GridSearchCV(classifier(), {"lr": [0.01]}, cv=2, refit=False).fit(X, y), X)
+
+
 def test_an_encoder_is_refused():
     X, y = two_classes(20)
     with pytest.raises(TypeError, match="element_importance"):

@@ -69,6 +69,21 @@ def test_a_waterfall_goes_from_the_base_to_the_prediction():
     assert [text.get_text() for text in ax.texts] == ["+40%", "-10%", "+3%", "20%", "53%"]
 
 
+def test_a_waterfall_rounds_nothing_to_zero_or_to_certainty():
+    steps = pd.DataFrame({"label": list("ab"), "effect": [0.8, -0.003]})
+    ax = plot.waterfall(Explanation(0.2, 0.997, steps, "left", True))
+    assert [text.get_text() for text in ax.texts] == ["+80%", "-0.3%", "20%", "99.7%"]
+
+
+@pytest.mark.parametrize(("base", "effect"), [(0.58, 0.18), (48.853, 0.002), (1e12, 3e8), (-1, 2)])
+def test_a_waterfalls_ticks_say_where_they_are(base, effect):
+    steps, is_probability = pd.DataFrame({"label": ["a"], "effect": [effect]}), 0 < base < 1
+    ax = plot.waterfall(Explanation(base, base + effect, steps, 0, is_probability))
+    shown = [float(t.get_text().replace(",", "").replace("%", "e-2")) for t in ax.get_xticklabels()]
+    assert 2 <= len(shown) <= 6
+    np.testing.assert_allclose(shown, ax.get_xticks(), rtol=1e-9, atol=1e-9)
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

@@ -34,7 +34,7 @@ class Sample(NamedTuple):
 
 
 def _values(cells: Cells) -> np.ndarray:
-    return np.hstack([cells.numbers, cells.times]) if cells.times.size else cells.numbers
+    return np.hstack([cells.numbers, cells.times]) if cells.times.shape[1] else cells.numbers
 
 
 def value_fields(table: Table) -> list[Field]:

@@ -90,14 +90,15 @@ def object_matrix(store: Store) -> np.ndarray:
     return cells
 
 
-def show_value(value: Any) -> str:
+def show_value(value: Any, digits: int = 4) -> str:
     """One cell, short enough for a label or a message."""
     if np.ndim(value):
         return f"[{', '.join(map(show_value, np.ravel(value)[:2]))}, …]"
     if pd.isna(value):
         return "missing"
     if isinstance(value, float | np.floating):
-        return f"{value:.0f}" if 1e3 <= abs(float(value)) < 1e9 else f"{value:.4g}"
+        is_whole = 10 ** (digits - 1) <= abs(float(value)) < 1e9
+        return f"{value:.0f}" if is_whole else f"{value:.{digits}g}"
     if isinstance(value, pd.Timestamp | np.datetime64):
         return pd.Timestamp(value).isoformat(" ", "minutes")[:16].removesuffix(" 00:00")
     if isinstance(value, pd.Timedelta | np.timedelta64):
