@@ -56,3 +56,34 @@ def test_a_later_save_reclaims_what_a_killed_one_left(tmp_path, append):
         X.save(tmp_path / name, append=True)
     assert sizes(tmp_path / "sets") == sizes(tmp_path / "clean")
     assert SetArray.load(tmp_path / "sets", verify=True).to_frame()["x1"].tolist() == [1] * 24
+
+
+def test_an_append_starts_afresh_after_a_killed_first_save(tmp_path):
+    killed = subprocess.run([sys.executable, "-c", KILLED, "True"], cwd=tmp_path, check=False)
+    left = set(tmp_path.glob("sets/*.block0"))
+    assert killed.returncode == -9 and left
+    SetArray(np.ones((4, 3, 2))).save(tmp_path / "sets", append=True)
+    assert len(SetArray.load(tmp_path / "sets", verify=True)) == 4
+    assert not left & set(tmp_path.glob("sets/*")) and not list(tmp_path.glob("sets/*.unfinished"))
+
+
+def test_an_append_keeps_the_data_of_a_folder_that_lost_its_manifest(tmp_path):
+    X, manifest = SetArray(np.ones((4, 3, 2))), tmp_path / "sksets.json"
+    X.save(tmp_path)
+    content = manifest.read_bytes()
+    manifest.unlink()
+    with pytest.raises(ValueError, match="sksets.json is missing"):
+        X[:1].save(tmp_path, append=True)
+    manifest.write_bytes(content)
+    assert len(SetArray.load(tmp_path, verify=True)) == 4
+    manifest.unlink()
+    X[:1].save(tmp_path)
+    assert len(SetArray.load(tmp_path, verify=True)) == 1
+
+
+def test_widening_does_not_give_damaged_values_a_new_checksum(tmp_path):
+    SetArray(np.ones((4, 3, 2), np.float32)).save(tmp_path)
+    (block,) = tmp_path.glob("*.block0")
+    block.write_bytes(bytes(block.stat().st_size))
+    with pytest.raises(ValueError, match="damaged"):
+        SetArray(np.full((4, 3, 2), 0.1)).save(tmp_path, append=True)

@@ -20,6 +20,7 @@ from sksets._data.formats.manifest import (
     MANIFEST,
     Damaged,
     Manifest,
+    damaged,
     data_file,
     data_files,
     read_manifest,
@@ -50,7 +51,7 @@ def save_folder(store: Store, folder: str | os.PathLike[str], *, append: bool) -
     path.mkdir(parents=True, exist_ok=True)
     with FileLock(path / _LOCK):
         try:
-            previous = read_manifest(path) if (path / MANIFEST).exists() else None
+            previous = _previous(path)
         except Damaged:
             if append:
                 raise
@@ -58,6 +59,15 @@ def save_folder(store: Store, folder: str | os.PathLike[str], *, append: bool) -
         else:
             _reclaim(path, previous)  # first, since a killed save may have filled the disk
         _reclaim(path, _write(path, store, previous if append else None))
+
+
+def _previous(path: Path) -> Manifest | None:
+    """The manifest, or None if no save has finished here."""
+    if (path / MANIFEST).exists():
+        return read_manifest(path)
+    if any(not file.with_suffix(".unfinished").exists() for file in data_files(path)):
+        raise damaged(path, f"{MANIFEST} is missing")
+    return None
 
 
 def _write(path: Path, store: Store, previous: Manifest | None) -> Manifest:
@@ -82,9 +92,13 @@ def _write(path: Path, store: Store, previous: Manifest | None) -> Manifest:
             )
             write_manifest(path, manifest)
             return manifest
+        # The new files get checksums of their own, which would hide damage in the old ones.
+        load_folder(path, verify=bool(previous["checksums"]))
 
     # A first save, or a column had to widen: write new files beside any earlier ones.
     manifest = _empty_manifest(store) | _layout(columns)
+    unfinished = data_file(path, manifest, "unfinished")
+    unfinished.touch()
     try:
         for number, piece in enumerate(pieces):
             _append(path, manifest, piece, columns, [len(f.levels) * number for _, f in columns])
@@ -93,6 +107,7 @@ def _write(path: Path, store: Store, previous: Manifest | None) -> Manifest:
             file.unlink()
         raise
     write_manifest(path, manifest)
+    unfinished.unlink()
     return manifest
 
 
@@ -120,8 +135,10 @@ def _reclaim(path: Path, manifest: Manifest | None) -> None:
     """Delete the files of replaced and of unfinished saves. A mapped one waits for a later save."""
     remove_partials(path / MANIFEST)
     token = manifest and manifest["token"]
-    for file in set(data_files(path)) - mapped_files():
-        if file.stem != token:
+    files = set(data_files(path)) - mapped_files()
+    # The marks go last, in case this save is killed too.
+    for file in sorted(files, key=lambda file: file.suffix == ".unfinished"):
+        if file.stem != token or file.suffix == ".unfinished":
             with suppress(PermissionError):  # on Windows, if another process maps it
                 file.unlink()
 

@@ -12,7 +12,7 @@ from sksets._data.store.store import ELEMENTS
 
 FORMAT_VERSION = 3
 MANIFEST = "sksets.json"
-_DATA_FILE = re.compile(r"[0-9a-f]{16}\.(labels|(block|sizes|starts|origin)\d*)")
+_DATA_FILE = re.compile(r"[0-9a-f]{16}\.(labels|unfinished|(block|sizes|starts|origin)\d*)")
 
 Manifest = dict[str, Any]
 
