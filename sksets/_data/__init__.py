@@ -1,10 +1,11 @@
 """From the user's input to a checked store of sets. Nothing here knows about models."""
 
+from sksets._data.checks.drift import check_validation_target
 from sksets._data.checks.schema import Column, Schema, upgrade_schema_1
 from sksets._data.checks.sizes import check_sizes
 from sksets._data.checks.spellings import warn_of_similar_levels
 from sksets._data.checks.summary import Sample, is_new, missing_shares, outside, value_fields
-from sksets._data.checks.targets import check_target_alignment
+from sksets._data.checks.targets import check_target_alignment, warn_of_order
 from sksets._data.checks.warning import DataWarning, warn_of_data
 from sksets._data.checks.wild_values import warn_of_wild_targets, warn_of_wild_weights
 from sksets._data.formats.atomic import remove_partials, replacing
@@ -58,6 +59,7 @@ __all__ = [
     "as_set_array",
     "check_sizes",
     "check_target_alignment",
+    "check_validation_target",
     "column_table",
     "densify",
     "elapsed",
@@ -97,6 +99,7 @@ __all__ = [
     "upgrade_schema_1",
     "value_fields",
     "warn_of_data",
+    "warn_of_order",
     "warn_of_similar_levels",
     "warn_of_wild_targets",
     "warn_of_wild_weights",

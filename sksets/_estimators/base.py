@@ -1,32 +1,30 @@
 """The fit that all three estimators share."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
-from sklearn.base import BaseEstimator
+from sklearn.base import is_regressor
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from sksets._constraints import validate_parameters
 from sksets._data import (
     Schema,
     Store,
-    check_sizes,
-    html_table,
+    check_validation_target,
     read_for_fit,
     read_for_predict,
     warn_of_wild_targets,
 )
-from sksets._encoding import Encoding, HistoryEncoding, SetsEncoding, describe_columns
+from sksets._encoding import Encoding, HistoryEncoding, SetsEncoding
 from sksets._estimators import parameters, targets
+from sksets._estimators.fitted import FittedState
 from sksets._estimators.job import Job
 from sksets._model import Objective, SetModel
-from sksets._persistence import FORMAT_VERSION, migrate, model_from_state, model_state
-from sksets._public_names import PickledByPublicName
+from sksets._persistence import model_from_state, model_state
 from sksets._runtime import (
     FittedModel,
     check_full_attention,
@@ -42,7 +40,6 @@ from sksets._training import (
     SetNet,
     TimeLimit,
     Trainer,
-    as_history,
     build_net,
     canonical_order,
     choose_reference,
@@ -50,19 +47,6 @@ from sksets._training import (
     resolve_recipe,
     warn_if_constant,
     with_sizes_seen,
-)
-
-# Attributes that are rebuilt from the stored model, and so are not stored themselves.
-_DERIVED = (
-    "_model",
-    "_net",
-    "_placed_for",
-    "_is_placed",
-    "n_iter_",
-    "path_weights_",
-    "resolved_params_",
-    "n_features_in_",
-    "feature_names_in_",
 )
 
 
@@ -91,7 +75,7 @@ class _Prepared(NamedTuple):
     limit: TimeLimit
 
 
-class BaseSetTransformer(PickledByPublicName, BaseEstimator):
+class BaseSetTransformer(FittedState):
     """Subclasses supply the target, the loss and the outputs."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = parameters.CONSTRAINTS
@@ -109,14 +93,6 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
     verbose: int
     categorical_features: Any
     text_features: Any
-    device: str | torch.device
-    precision: str
-    n_jobs: int | None
-    _model: FittedModel
-    _net: SetNet | None  # None until training or the user needs it
-    # The value of `device` that the model's place answers, or that it was unpickled with.
-    _placed_for: str | torch.device
-    _is_placed: bool
 
     def _read_target(self, y: Any, sets: Store, name: str, first: bool) -> np.ndarray | None:
         """The target as the objective takes it. If `first`, also learn its classes or shape."""
@@ -191,55 +167,11 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
             self._fit(X, y, sample_weight, first=not self.__sklearn_is_fitted__(), incremental=True)
         return self
 
-    @property
-    def net_(self) -> SetNet:
-        check_is_fitted(self)
-        if self._net is None:
-            self._net = build_net(self._model)
-        return self._net
-
-    @property
-    def history_(self) -> Any:
-        check_is_fitted(self)
-        return self._model.history
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_model" in vars(self)
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.input_tags.three_d_array = True
         return tags
-
-    def _repr_html_inner(self) -> str:
-        """scikit-learn's diagram, and once fitted a table of the columns."""
-        diagram = super()._repr_html_inner()
-        if not self.__sklearn_is_fitted__():
-            return diagram
-        shares = (f"{name} {share:.0%}" for name, share in self.path_weights_.items())
-        table = describe_columns(self._model.schema, self._model.encoding)
-        return diagram + html_table(f"Shares of the prediction: {', '.join(shares)}", table)
-
-    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
-        bundle = super()._repr_mimebundle_(**kwargs)
-        return bundle | {"text/html": self._repr_html_inner()} if "text/html" in bundle else bundle
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Parameters, and the model as plain values that do not depend on our classes."""
-        own = {name: value for name, value in self.__dict__.items() if name not in _DERIVED}
-        model = model_state(self._model) if self.__sklearn_is_fitted__() else None
-        return {"format": FORMAT_VERSION, "attributes": own, "model": model}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = migrate(state)
-        public = next(c for c in type(self).__mro__ if BaseSetTransformer in c.__bases__)
-        # Parameters added since the pickle was written take their defaults.
-        self.__dict__.update(vars(public()) | state["attributes"])
-        if state["model"] is not None:
-            # Starting CUDA here would break a server that forks its workers afterwards.
-            self._publish(model_from_state(state["model"], torch.device("cpu")), None)
-            self._is_placed = False
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:
@@ -330,6 +262,8 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
             schema = self._model.schema.having_seen(sets)
         _, target, weights = self._with_target(sets, y, sample_weight, "y", first)
         validation = self._read_validation(X_val, y_val, schema)
+        if validation and is_regressor(self) and target is not None and validation.y is not None:
+            check_validation_target(target, validation.y)
 
         order = canonical_order(sets, target, weights, rescale=not incremental)
         ordered = None if target is None else target[order.rows]
@@ -437,46 +371,3 @@ class BaseSetTransformer(PickledByPublicName, BaseEstimator):
         facts = Facts(sizes, sets.width, sets.is_history, validated, n_outputs)
         hardware = Hardware(job.device, torch.get_num_threads() * job.processes.size)
         return job.processes.broadcast(resolve_recipe(params, facts, hardware))
-
-    def _publish(self, model: FittedModel, net: SetNet | None) -> None:
-        model.history = as_history(model.history)
-        if net is not None:
-            net.model_ = model
-        self._model, self._net, self._placed_for = model, net, self.device
-        self._is_placed = True
-        self.n_iter_ = len(model.history)
-        self.path_weights_ = dict(model.path_weights)
-        self.resolved_params_ = dict(model.recipe)
-        self.n_features_in_ = len(model.schema.columns)
-        self.__dict__.pop("feature_names_in_", None)
-        if model.schema.named:
-            self.feature_names_in_ = np.array(model.schema.feature_names(), dtype=object)
-
-    def _read(self, X: Any) -> Store:
-        """The sets to predict."""
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
-        sets = read_for_predict(X, self._model.schema, owner=type(self).__name__)
-        check_sizes(sets, self._model.size_range)
-        return sets
-
-    def _infer(self, method: Callable[..., Any], sets: Store, precision: str | None = None) -> Any:
-        """Run one of the fitted model's methods on sets that have been read."""
-        with threads(self.n_jobs):
-            return method(self._model, sets, self._device(), precision or self.precision)
-
-    def _device(self) -> torch.device:
-        if self.device != self._placed_for:
-            return resolve_device(self.device)
-        if not self._is_placed:
-            with suppress(ValueError):  # a model fitted on CUDA still predicts without it
-                return resolve_device(self.device)
-        return self._model.device
-
-    def _raw_predict(self, sets: Store) -> np.ndarray:
-        """The (n_sets, n_outputs) values whose changes explain a prediction."""
-        return self._to_raw(self._infer(FittedModel.outputs, sets))
-
-    def _to_raw(self, outputs: torch.Tensor) -> np.ndarray:
-        """Those values, from the module's outputs."""
-        raise NotImplementedError

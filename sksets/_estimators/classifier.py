@@ -177,7 +177,7 @@ class SetTransformerClassifier(
         float
             The score, which is 1 at best.
         """
-        return super().score(X, *targets.for_scoring(y, sample_weight))
+        return super().score(X, *targets.for_scoring(X, y, sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -44,7 +44,7 @@ def export_onnx(estimator: BaseSetTransformer, path: str | os.PathLike[str]) -> 
         )
     check_is_fitted(estimator)
     model, objective = estimator._model, estimator._model.objective
-    public = next(c for c in type(estimator).__mro__ if BaseSetTransformer in c.__bases__)
+    public = estimator._public_class()
     document = {
         "estimator": public.__name__,
         "sksets": __version__,

@@ -141,7 +141,7 @@ class SetTransformerRegressor(
         float
             The score, which is 1 at best.
         """
-        return super().score(X, *targets.for_scoring(y, sample_weight))
+        return super().score(X, *targets.for_scoring(X, y, sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

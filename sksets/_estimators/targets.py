@@ -8,16 +8,23 @@ import pandas as pd
 from sklearn.utils.validation import column_or_1d
 
 from sksets._data import (
+    SetArray,
     Store,
     check_target_alignment,
     read_per_set,
+    read_sets,
+    warn_of_order,
     warn_of_similar_levels,
     warn_of_wild_weights,
 )
 
 
-def for_scoring(y: Any, sample_weight: Any) -> tuple[Any, Any]:
-    """Both as scikit-learn's metrics take them."""
+def for_scoring(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any]:
+    """The target and the weights as scikit-learn's metrics take them."""
+    for name, values in {"y": y, "sample_weight": sample_weight}.items():
+        has_index = isinstance(values, pd.Series | pd.DataFrame)
+        if has_index and isinstance(X, SetArray | pd.Series | pd.DataFrame):
+            warn_of_order(read_sets(X), values, name)
     weights = None if sample_weight is None else read_per_set(sample_weight, "sample_weight")
     return read_per_set(y, "y"), weights
 

@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sksets._constraints import POSITIVE, validate_parameters
-from sksets._data import ELEMENTS, FEATURES, Clock, Table, read_for_fit
+from sksets._data import ELEMENTS, FEATURES, Clock, Table, read_for_fit, warn_of_order
 from sksets._encoding import Moments
 from sksets.preprocessing._base import SetsTransformerBase
 
@@ -70,8 +70,8 @@ class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.prepro
         ----------
         X : sets
             The training sets, in any accepted form.
-        y : None
-            Ignored.
+        y : array-like, default=None
+            Not learned from. An index that holds the sets' ids in another order gives a warning.
 
         Returns
         -------
@@ -82,6 +82,7 @@ class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.prepro
         sets, schema = read_for_fit(
             X, categorical_features=self.categorical_features, owner=type(self).__name__
         )
+        warn_of_order(sets, y)  # the next step of a pipeline no longer sees the ids
         self._remember(schema)
         self.categories_ = {
             field.name: _commonest(field.levels, table.level_counts(field), self.max_categories)

@@ -1,6 +1,7 @@
 """Targets, weights and keys get the conversion that features get, and records are sets."""
 
 import datetime as dt
+import enum
 from collections import namedtuple
 
 import numpy as np
@@ -155,3 +156,22 @@ def test_timestamps_with_several_offsets_warn_and_keep_their_moment():
         assert elements([pd.DataFrame({"at": moments})]) == elements([in_utc])
     with pytest.warns(DataWarning, match="'at'.*hour"):
         assert SetArray([pd.DataFrame({"at": [moment]}) for moment in moments]).sizes.sum() == 2
+
+
+def test_several_targets_may_be_a_polars_array_column():
+    y = np.c_[Y, np.arange(24.0)]
+    found, expected = (regressor(max_epochs=1).fit(X, held) for held in (pl.Series(y), y))
+    np.testing.assert_array_equal(found.predict(X), expected.predict(X))
+
+
+def test_listed_labels_are_text_if_any_is():
+    with pytest.warns(DataWarning, match="y mixes text and numbers such as 1"):
+        model = classifier(max_epochs=1).fit(X, [1, "other"] * 12)
+    assert model.classes_.tolist() == ["1", "other"]
+    plans = enum.Enum("Plan", {"BASIC": "basic", "PLUS": "plus"}, type=str)
+    assert classifier(max_epochs=1).fit(X, [*plans] * 12).classes_.tolist() == ["basic", "plus"]
+
+
+def test_a_big_endian_groupby_is_read():
+    table = pd.DataFrame({"key": [0, 1, 0], "flux": np.array([1, 2, 3], ">f4")})
+    assert SetArray(table.groupby("key")).to_frame()["flux"].tolist() == [1, 3, 2]

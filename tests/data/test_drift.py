@@ -43,6 +43,7 @@ def schema():
         ({"amount": np.nan}, "'amount' of X is 100% missing"),
         ({"amount": lambda t: t["amount"] * 100}, r"'amount' of X has \d+% .* far outside"),
         ({"amount": lambda t: -t["amount"] / 100}, "'amount' of X has 100% of its values outside"),
+        ({"amount": lambda t: np.log(t["amount"] + 2)}, "'amount' .* values within .* of zero"),
         ({"at": lambda t: t["at"] - pd.Timedelta(days=19_000)}, "'at' .* far outside the 2023"),
     ],
 )
@@ -78,6 +79,38 @@ def test_one_wide_set_may_be_extreme_in_a_column_but_not_in_most():
     assert len(read_for_predict(sets[:1], schema)) == 1
     with pytest.warns(DataWarning, match="97 more columns differ"):
         read_for_predict(sets[:1] + 50, schema)
+
+
+def test_a_column_filled_with_zeros_is_named():
+    sets = np.random.default_rng(0).normal(size=(200, 5, 2))
+    _, schema = fit(sets[:100])
+    sets[:, :, 1] = 0
+    with pytest.warns(DataWarning, match="'x1' of X has 100% of its values within"):
+        read_for_predict(sets[100:], schema)
+
+
+def test_text_that_became_empty_strings_is_missing():
+    words = np.random.default_rng(0).choice(["late", "box", "broken", "fine", "thanks"], (500, 4))
+    _, schema = fit(orders(0, note=[*map(" ".join, words)]), text_features="auto")
+    with pytest.warns(DataWarning, match="'note' of X is 100% missing"):
+        read_for_predict(orders(1, note=""), schema)
+
+
+def test_a_table_that_lost_its_rows_is_named_but_not_in_one_request():
+    sets = pd.DataFrame({"key": range(50)})
+    rows = sets.assign(amount=np.linspace(0, 1, 50))
+    _, schema = fit(group_sets({"orders": rows, "tickets": rows}, "key", sets=sets))
+    emptied = group_sets({"orders": rows, "tickets": rows[:0]}, "key", sets=sets)
+    with pytest.warns(DataWarning, match="Table 'tickets' of X has no rows for 100% of the sets"):
+        read_for_predict(emptied, schema)
+    assert len(read_for_predict(emptied[:1], schema)) == 1
+
+
+def test_a_validation_target_in_other_units_is_named():
+    X, y = orders(0), np.random.default_rng(0).normal(size=100)
+    regressor(max_epochs=1).fit(X[:70], y[:70], X_val=X[70:], y_val=y[70:])
+    with pytest.warns(DataWarning, match="y_val has 100% of its values outside"):
+        regressor(max_epochs=1).fit(X[:70], y[:70], X_val=X[70:], y_val=50 + y[70:])
 
 
 def test_later_dates_stay_quiet(schema):

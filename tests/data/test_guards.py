@@ -29,6 +29,7 @@ def sets_of(values, name="c"):
         (np.random.default_rng(0).permutation(40) + 1000, "unique per element"),
         ([f"order-{n}" for n in (*range(99), 0)], "unique per element"),
         ([*range(1000, 1099), 1000], "unique per element"),
+        ([f"order-{n}" for n in range(60)] + ["unknown"] * 40, "unique per.*apart from 'unknown'"),
         ([f"visit-{n // 4}" for n in range(200)], "hardly ever repeat from one key"),
         (["1", "2", "3", "#DIV/0!"] * 50, "numbers as text.*'#DIV/0!'"),
         (["0.5", "1.5"] * 99 + ["<0.1", "see note"], "numbers as text.*'see note'"),
@@ -170,3 +171,24 @@ def test_a_target_left_among_the_columns_is_named():
     with pytest.warns(DataWarning, match="'y' of X is the target"):
         check_target_alignment(SetArray(groups), groups["y"].first())
     check_target_alignment(SetArray(groups), groups["v"].max())
+
+
+@pytest.mark.parametrize(
+    ("name", "arrange"),
+    [
+        ("SK_ID_CURR", np.array),
+        ("id_customer", np.array),
+        ("CustomerNo", np.array),
+        ("account_number", np.array),
+        ("customer", np.sort),
+    ],
+)
+def test_sparse_ids_of_sets_are_known_by_their_name_or_their_order(name, arrange):
+    def grouped(**column):
+        rows = pd.DataFrame({"k": np.arange(200) // 2, "amount": AMOUNTS})
+        return group_sets(rows, "k", sets=pd.DataFrame({"k": range(100), **column}))
+
+    values = np.random.default_rng(0).integers(10**9, size=100)
+    fit(grouped(income=values))
+    with pytest.warns(DataWarning, match=f"'{name}' is unique per set"):
+        fit(grouped(**{name: arrange(values)}))

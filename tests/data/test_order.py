@@ -8,9 +8,10 @@ import pytest
 from sklearn.model_selection import KFold, train_test_split
 from sklearn.utils import shuffle
 
-from sksets import SetArray, group_sets
+from sksets import DataWarning, SetArray, group_sets
 from sksets.preprocessing import SetStatistics
 from tests.data.contents import check_target_alignment
+from tests.small import classifier, regressor
 
 KEYS = {
     "from zero": np.random.default_rng(0).permutation(20),
@@ -110,3 +111,32 @@ def test_frames_from_set_output_have_a_positional_index():
     X = group_sets(PAIRS, "pump")
     frame = SetStatistics().set_output(transform="pandas").fit_transform(X)
     assert frame.index.tolist() == [0, 1, 2]
+
+
+def test_keys_that_lost_their_leading_zeros_are_still_compared():
+    keys = KEYS["large"]
+    X = group_sets(pd.DataFrame({"k": [f"{key:05}" for key in keys], "v": 1.0}), "k")
+    check_target_alignment(X, pd.Series(range(20), keys))
+    with pytest.raises(ValueError, match="another order"):
+        check_target_alignment(X, pd.Series(range(20), np.sort(keys)))
+
+
+def test_an_index_that_could_be_positional_warns_if_it_has_a_name():
+    X = group_sets(pd.DataFrame({"k": KEYS["from zero"], "v": 1.0}), "k")
+    check_target_alignment(X, pd.Series(range(20)))
+    with pytest.warns(DataWarning, match="another order"):
+        check_target_alignment(X, pd.Series(range(20)).rename_axis("customer"))
+
+
+def test_scoring_and_statistics_warn_of_another_order():
+    X = group_sets(pd.DataFrame({"k": KEYS["text"], "v": np.linspace(0, 1, 20)}), "k")
+    y = pd.Series(np.arange(20) // 10, X.ids)
+    for make in (classifier, regressor):
+        model = make(max_epochs=1).fit(X, y)
+        assert model.score(X, y) == model.score(X, y.to_numpy())
+        with pytest.warns(DataWarning, match="index of y .* another order"):
+            model.score(X, y.sort_index())
+        with pytest.warns(DataWarning, match="index of sample_weight .* another order"):
+            model.score(X, y, y.sort_index() + 1)
+    with pytest.warns(DataWarning, match="another order"):
+        SetStatistics().fit(X, y.sort_index())

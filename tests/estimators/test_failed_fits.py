@@ -24,6 +24,13 @@ def test_a_wild_target_is_named_and_the_remedy_works(wild):
     assert regressor(loss="absolute_error").fit(X, y).score(*means(100, 1)) > 0.8
 
 
+def test_a_code_in_many_targets_is_named():
+    X, y = means(100)
+    y[3::5] = -999
+    with pytest.warns(DataWarning, match=r"y is -999 for set 3 \(and as wild for 19 more\)"):
+        regressor(max_epochs=1).fit(X, y)
+
+
 def test_a_wild_value_in_any_target_is_named():
     X, y = means(100)
     wild = np.where(np.isin(np.arange(100), [3, 50]), 1e6, y)

@@ -126,7 +126,8 @@ def test_sets_and_whole_tables_may_be_empty(architecture, clock, with_cutoffs):
     inputs.append(group(blank, sets, **options)[0])
     for X in inputs[:2]:
         model = classifier(architecture=architecture).fit(X, sets["target"].to_numpy())
-        assert all(np.isfinite(model.predict_proba(other)).all() for other in inputs)
+        with pytest.warns(DataWarning, match="has no rows for 100% of the sets"):
+            assert all(np.isfinite(model.predict_proba(other)).all() for other in inputs)
 
 
 def stream(rng, n_keys, n_rows):

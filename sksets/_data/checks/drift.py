@@ -24,7 +24,9 @@ from sksets._data.store.table import Table
 _SAMPLED_CELLS, _SAMPLED_ROWS = 2**14, 1024
 _MIN_EVIDENCE = 4  # distinct values or sets, so that one odd request stays quiet
 _MIN_FITTED_SETS = 10  # fewer say little about what is usual
-_EMPTY, _MOST, _FAR = 0.9, 0.5, 0.1  # the shares from which each warning is considered
+_MIN_BATCH = 20  # sets, for what is not odd in any one set: no rows, or only small values
+# The shares from which each warning is considered.
+_EMPTY, _MOST, _FAR, _SHRUNK = 0.9, 0.5, 0.1, 0.95
 # A share is surprising if its chance is under about exp(-12), taking nothing as rarer than 2%.
 _SURPRISE, _LEAST_EXPECTED = 12, 0.02
 _COLUMNS_PER_SET = 0.1  # from which about a fifth of new sets set a record in some column
@@ -38,33 +40,75 @@ TRANSFORM_INPUT = (
 
 def check_drift(store: Store, summaries: dict[str, Summary], name: str) -> None:
     """`store` has the columns that fit saw, and `name` is what the user passed it as."""
-    found = {
-        column: problem
-        for table in store.all_tables
-        if table.name in summaries
-        for column, problem in _problems(table, summaries[table.name])
-    }
+    found = dict[str, str]()
+    for table in (table for table in store.all_tables if table.name in summaries):
+        seen = summaries[table.name]
+        if seen.n_sets >= _MIN_FITTED_SETS:
+            found |= _emptied(table, seen)
+            found |= {f"Column {column!r}": problem for column, problem in _problems(table, seen)}
     if not found:
         return
-    shown = [f"Column {c!r} of {name} {problem}" for c, problem in found.items()][:_MAX_REPORTED]
+    shown = [f"{what} of {name} {problem}" for what, problem in found.items()][:_MAX_REPORTED]
     if len(found) > len(shown):
         shown.append(f"{len(found) - len(shown):,} more columns differ too.")
     fix = "Prepare the columns as for fit, or fit again on sets like these."
     warn_of_data(" ".join([*shown, fix, *([TRANSFORM_INPUT] if name == "X_val" else [])]))
 
 
+def check_validation_target(y: np.ndarray, y_val: np.ndarray) -> None:
+    """Both are (n_sets, n_outputs)."""
+    low, high = y.min(0), y.max(0)
+    shares = outside(y_val, np.stack([low, high])).mean(0)
+    j = shares.argmax()
+    if len(y) >= _MIN_FITTED_SETS and _is_surprising(shares[j], 2 / (len(y) + 1), len(y_val)):
+        warn_of_data(
+            f"y_val has {shares[j]:.0%} of its values outside the {low[j]:g} to {high[j]:g} of y. "
+            "Transform it as y was: TransformedTargetRegressor does not."
+        )
+
+
+def _emptied(table: Table, seen: Summary) -> dict[str, str]:
+    count = len(table.sizes)
+    share = 1 - np.count_nonzero(table.sizes) / count
+    if count < _MIN_BATCH or share < _EMPTY or not _is_surprising(share, seen.empty, count):
+        return {}
+    problem = f"has no rows for {share:.0%} of the sets, against {seen.empty:.0%} in fit."
+    return {f"Table {table.name!r}": problem}
+
+
 def _problems(table: Table, seen: Summary) -> Iterator[tuple[str, str]]:
-    if not table.fields or seen.n_sets < _MIN_FITTED_SETS or table.sizes.sum() < _MIN_EVIDENCE:
+    if not table.fields or table.sizes.sum() < _MIN_EVIDENCE:
         return
     sample = Sample.take(table, min(_SAMPLED_CELLS, _SAMPLED_ROWS * table.width))
     n_sets = 1 + int(np.count_nonzero(np.diff(sample.owners)))
-    missing = missing_shares(sample)
+    missing = missing_shares(sample, seen.levels)
     for j in np.flatnonzero(missing >= _EMPTY):
         if _is_surprising(missing[j], seen.missing[j], n_sets):
             field = (value_fields(table) + table.fields_of("category"))[j]
             yield field.name, f"is {missing[j]:.0%} missing, against {seen.missing[j]:.0%} in fit."
+    if n_sets >= _MIN_BATCH:
+        yield from _shrunk_values(table, sample, seen, n_sets)
     yield from _far_values(table, sample, seen, n_sets)
     yield from _new_levels(table, sample, seen)
+
+
+def _shrunk_values(
+    table: Table, sample: Sample, seen: Summary, n_sets: int
+) -> Iterator[tuple[str, str]]:
+    """A larger unit, a logarithm or a fill with zeros may leave all values inside the range."""
+    bounds, expected = seen.small
+    n_present = (sample.values == sample.values).sum(0)
+    shares = (np.abs(sample.values) < bounds).sum(0) / np.maximum(n_present, 1)
+    for j in np.flatnonzero(shares >= _SHRUNK):
+        field = value_fields(table)[j]
+        if field.kind != "datetime" and _is_surprising(
+            shares[j], expected[j], min(n_sets, n_present[j])
+        ):
+            yield (
+                field.name,
+                f"has {shares[j]:.0%} of its values within {show_value(bounds[j])} of zero, "
+                f"against {expected[j]:.0%} in fit.",
+            )
 
 
 def _far_values(

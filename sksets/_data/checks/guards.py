@@ -21,6 +21,8 @@ _LONE_SHARE = 0.9  # of a column's values that no other set has, from which it t
 _DISTINCT_SHARE = 0.95  # of an identifier's values
 
 _KEY_NAME = re.compile(r"(.*[_ .-])?(?i:id|key)|.*[a-z]I[dD]")
+# Searched in a name in snake case: "SK_ID_CURR", "id_customer", "CustomerNo", "account_number".
+_ID_WORD = re.compile(r"(\b|_)((id|key)(\b|_)|(no|nr|number|code)\W*$)")
 _ROW_NUMBER_NAME = re.compile(r"(?i)index|level_0|row(.?(number|num|no|nr))?|unnamed: ?\d+")
 _LEAVE_OUT = "Leave it out, for example with group_sets(..., drop=...)."
 
@@ -75,7 +77,11 @@ def _check_category(table: Table, field: Field, groups: np.ndarray, noun: str) -
         if problem or field.is_text:
             return problem
     if len(used) >= _MIN_DISTINCT:
-        example = f"such as {show_value(field.levels[used[0]])!r}"
+        commonest = used[counts[used].argmax()]
+        example = f"such as {show_value(field.levels[used[counts[used].argmin()]])!r}"
+        if counts[commonest] > max(1, (1 - _LONE_SHARE) * counts.sum() / 2):  # a placeholder
+            example += f" (apart from {show_value(field.levels[commonest])!r})"
+            counts = np.where(np.arange(len(counts)) == commonest, 0, counts)
         advice = f"Convert it if it holds numbers or dates. Otherwise {_LEAVE_OUT.lower()}"
         if np.count_nonzero(counts == 1) >= _LONE_SHARE * counts.sum():
             return (
@@ -107,7 +113,8 @@ def _is_shared(table: Table, field: Field, groups: np.ndarray) -> np.ndarray:
 
 
 def _identifier(field: Field, positions: Positions, noun: str) -> str | None:
-    is_named = _KEY_NAME.fullmatch(field.name) or _ROW_NUMBER_NAME.fullmatch(field.name)
+    snake_case = re.sub("(?<=[a-z])(?=[A-Z])", "_", field.name).lower()
+    is_named = _ID_WORD.search(snake_case) or _ROW_NUMBER_NAME.fullmatch(field.name)
     if field.source != "integer" and (field.source or not is_named):
         return None
     values = _present(field, positions)
@@ -118,7 +125,9 @@ def _identifier(field: Field, positions: Positions, noun: str) -> str | None:
     # would give ten or more repeats, they were made distinct.
     offsets = values.astype(np.float64) - float(values.min())
     step = np.gcd.reduce(offsets.astype(np.int64)) if 0 < offsets.max() < 2**53 else 1
-    if not is_named and count**2 / 2 < 10 * (1 + repeats) * offsets.max() / step:
+    is_narrow = count**2 / 2 >= 10 * (1 + repeats) * offsets.max() / step
+    numbers_the_sets = noun == "set" and (values[1:] > values[:-1]).all()
+    if not (is_named or is_narrow or numbers_the_sets):
         return None
     fix = "rename it and cast it to float" if is_named else "cast it to float"
     return (

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from sksets._data.checks.warning import warn_of_data
 from sksets._data.readers.arrays import native
 from sksets._data.store.categories import spell
 from sksets._data.store.store import Store
@@ -21,7 +22,8 @@ class _Comparison(NamedTuple):
     is_in_view: np.ndarray
 
 
-def check_order(store: Store, index: pd.Index, name: str) -> None:
+def check_order(store: Store, index: pd.Index, name: str, refuse: bool = True) -> None:
+    """Warn instead if the index may hold positions, or if `refuse` is off."""
     stored = store.features.labels
     if stored is None or (index.dtype == store.ids.dtype and index.equals(store.ids)):
         return
@@ -34,15 +36,21 @@ def check_order(store: Store, index: pd.Index, name: str) -> None:
     if not found or not all(comparison.differs.any() for comparison in found):
         return
     best = max(found, key=lambda comparison: comparison.is_stored.sum())
-    if _are_ids(best, theirs, ours, store):
-        position = int(best.differs.argmax())
-        label = native(index)[position : position + 1].tolist()[0]
-        raise ValueError(
-            f"The index of {name} holds the sets' ids in another order: position {position} is "
-            f"{label!r} in {name}, but set {store.name_set(position)} in X. Give it the keys as "
-            f"X.ids has them and align it with {name}.loc[X.ids], or pass {name}.to_numpy() if it "
-            "is already in the order of the sets."
-        )
+    are_ids = _are_ids(best, theirs, ours, store)
+    # A default index has no name, so one with a name of its own is more likely a key.
+    if not are_ids and not (index.name is not None and best.is_in_view.all()):
+        return
+    position = int(best.differs.argmax())
+    label = native(index)[position : position + 1].tolist()[0]
+    message = (
+        f"The index of {name} holds the sets' ids in another order: position {position} is "
+        f"{label!r} in {name}, but set {store.name_set(position)} in X. Give it the keys as "
+        f"X.ids has them and align it with {name}.loc[X.ids], or pass {name}.to_numpy() if it "
+        "is already in the order of the sets."
+    )
+    if are_ids and refuse:
+        raise ValueError(message)
+    warn_of_data(message)
 
 
 def _levels(index: pd.Index) -> list[pd.Index]:
@@ -75,7 +83,7 @@ def _compare(theirs: Iterable[pd.Index], ours: list[pd.Index], rows: np.ndarray)
 
 
 def _spelled(level: pd.Index) -> np.ndarray:
-    """One text for 1, 1.0 and "1", and one for a date as a date, a timestamp or ISO text."""
+    """One text for 1, 1.0 and "001", and one for a date as a date, a timestamp or ISO text."""
 
     def text(key: Any) -> str:
         if isinstance(key, pd.Period):
@@ -83,7 +91,8 @@ def _spelled(level: pd.Index) -> np.ndarray:
         if isinstance(key, dt.date | np.datetime64):
             moment = pd.Timestamp(key)
             return str(moment.tz_convert(None) if moment.tz else moment).removesuffix(" 00:00:00")
-        return spell(key)
+        spelled = spell(key)
+        return spelled.lstrip("0") if spelled.isdecimal() else spelled
 
     codes, distinct = level.factorize(use_na_sentinel=False)
     return np.array([text(key) for key in distinct.tolist()], object)[codes]

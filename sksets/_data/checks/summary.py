@@ -14,6 +14,8 @@ from sksets._data.store.table import Table
 _MAX_LEVELS = 1000
 _SAMPLED_CELLS, _MAX_ROWS = 2**18, 100_000
 _TAIL = 0.01  # of the values at each end, which do not count towards a column's usual width
+_SMALL = 0.25  # of the upper quartile of a column's absolute values
+_MIN_DISTINCT = 50  # values, so that a year, a month or a flag may well be small in all later sets
 _ARRAYS = ("missing", "ranges", "far", "novelty")
 
 
@@ -54,6 +56,9 @@ class Summary:
     # Those of each category that several groups of sets have, and the share of the other values.
     levels: list[list[str]]
     novelty: np.ndarray
+    # (2, n_values): the bound under which an absolute value is small, or 0, and the share under it.
+    small: np.ndarray
+    empty: float  # the share of the sets that have no rows
 
     @classmethod
     def fit(cls, table: Table, store: Store) -> Self | None:
@@ -79,13 +84,16 @@ class Summary:
             ([], 1.0) if field.is_text else _recurring(codes, field.levels, groups)
             for field, codes in zip(table.fields_of("category"), sample.codes.T, strict=True)
         ]
+        levels = [levels for levels, _ in recurring]
         return cls(
             len(np.unique(groups)),
-            missing_shares(sample),
+            missing_shares(sample, levels),
             np.stack([least, most]),
             far,
-            [levels for levels, _ in recurring],
+            levels,
             np.array([novelty for _, novelty in recurring]),
+            _small_values(ordered, last),
+            float(np.mean(table.sizes == 0)),
         )
 
     @cached_property
@@ -103,16 +111,22 @@ class Summary:
             missing=np.maximum(self.missing, later.missing),
             ranges=both(self.ranges, later.ranges),
             far=both(self.far, later.far),
+            small=np.minimum(self.small, later.small),
+            empty=max(self.empty, later.empty),
         )
 
     def state(self) -> dict[str, Any]:
         arrays = {name: getattr(self, name).tolist() for name in _ARRAYS}
-        return {"n_sets": self.n_sets, "levels": self.levels} | arrays
+        added = {"small": self.small.tolist(), "empty": self.empty}
+        return {"n_sets": self.n_sets, "levels": self.levels} | arrays | added
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         arrays = {name: np.array(state[name], np.float64) for name in _ARRAYS}
-        return cls(n_sets=state["n_sets"], levels=state["levels"], **arrays)
+        # A state without these two gives neither of their warnings.
+        small = np.array(state.get("small", np.zeros_like(state["far"])))
+        empty = state.get("empty", 1)
+        return cls(state["n_sets"], levels=state["levels"], small=small, empty=empty, **arrays)
 
 
 def summarise(store: Store) -> dict[str, Summary]:
@@ -121,9 +135,13 @@ def summarise(store: Store) -> dict[str, Summary]:
     return {name: summary for name, summary in found.items() if summary is not None}
 
 
-def missing_shares(sample: Sample) -> np.ndarray:
-    counts = np.concatenate([np.isnan(sample.values).sum(0), (sample.codes < 0).sum(0)])
-    return counts / len(sample.owners)
+def missing_shares(sample: Sample, known: list[list[str]] | None = None) -> np.ndarray:
+    """In a column with no `known` levels, such as text, an empty string is missing too."""
+    counts = (sample.codes < 0).sum(0)
+    for j, (codes, levels) in enumerate(zip(sample.codes.T, sample.levels, strict=True)):
+        if known is not None and not known[j]:
+            counts[j] += np.count_nonzero(levels[codes[codes >= 0]] == "")
+    return np.concatenate([np.isnan(sample.values).sum(0), counts]) / len(sample.owners)
 
 
 def outside(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
@@ -134,6 +152,14 @@ def is_new(codes: np.ndarray, levels: np.ndarray, known: frozenset[str]) -> np.n
     """For each of some codes, none of them missing, whether its level is not known."""
     used, inverse = np.unique(codes, return_inverse=True)
     return np.array([level not in known for level in levels[used]], bool)[inverse]
+
+
+def _small_values(ordered: np.ndarray, last: np.ndarray) -> np.ndarray:
+    """`ordered` has a row of ascending values per column, with its NaNs after `last`."""
+    sizes = np.sort(np.abs(ordered), axis=1)
+    is_varied = (ordered[:, 1:] > ordered[:, :-1]).sum(1) >= _MIN_DISTINCT
+    bounds = np.where(is_varied, _SMALL * sizes[np.arange(len(sizes)), last * 3 // 4], 0)
+    return np.stack([bounds, (sizes < bounds[:, None]).sum(1) / (last + 1)])
 
 
 def _recurring(

@@ -41,6 +41,12 @@ def check_target_alignment(store: Store, y: Any, name: str = "y") -> None:
             _warn_of_leak(store, native(y).reset_index(drop=True))
 
 
+def warn_of_order(store: Store, y: Any, name: str = "y") -> None:
+    """For a `y` that is not trained on."""
+    if isinstance(y, pd.Series | pd.DataFrame) and len(y) == len(store):
+        check_order(store, y.index, name, refuse=False)
+
+
 def _warn_of_long_table(store: Store, y: Any) -> None:
     """Warn when the target is constant within the many repeated values of a column."""
     candidates = [f for _, f in store.columns if f.source == "integer" or f.kind == "category"]

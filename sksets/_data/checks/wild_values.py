@@ -6,6 +6,7 @@ from sksets._data.checks.warning import warn_of_data
 from sksets._data.store.store import Store
 
 _MIN_SETS, _MAX_WILD_SHARE = 20, 0.02
+_MAX_CODE_SHARE = 0.3  # of the targets, if they all hold one code such as -999
 _GAP = 5  # times the next largest. The largest values of a heavy tail lie closer than that
 
 
@@ -16,7 +17,10 @@ def warn_of_wild_targets(
     rows = np.flatnonzero(weights > 0)
     for values in y[rows].T if len(rows) else ():
         halves = values / 2  # whose differences cannot overflow
-        wild = rows[_dominant(np.abs(halves - np.median(halves)), 2)]
+        distances = np.abs(halves - np.median(halves))
+        coded = _dominant(distances, 2, _MAX_CODE_SHARE)
+        is_code = len(np.unique(values[coded])) == 1 and values[coded[0]] != 0
+        wild = rows[coded if is_code else _dominant(distances, 2)]
         if len(wild):
             own, others = values[rows.searchsorted(wild[0])], values[~np.isin(rows, wild)]
             warn_of_data(
@@ -39,12 +43,12 @@ def warn_of_wild_weights(weights: np.ndarray, sets: Store) -> None:
         )
 
 
-def _dominant(sizes: np.ndarray, power: int) -> np.ndarray:
+def _dominant(sizes: np.ndarray, power: int, share: float = _MAX_WILD_SHARE) -> np.ndarray:
     """The few that lie far above the rest, and have most of the sum of the powers."""
     if len(sizes) < _MIN_SETS or not sizes.any():
         return np.empty(0, int)
     order = np.argsort(-sizes, kind="stable")
-    ordered, most = sizes[order] / sizes.max(), max(2, int(_MAX_WILD_SHARE * len(sizes)))
+    ordered, most = sizes[order] / sizes.max(), max(2, int(share * len(sizes)))
     upper, lower, totals = ordered[:most], ordered[1 : most + 1], (ordered**power).cumsum()
     counts = 1 + np.flatnonzero(
         (upper > _GAP * lower) & (lower > 0) & (totals[:most] > totals[-1] / 2)

@@ -143,7 +143,7 @@ def stored_labels(table: Any, order: np.ndarray | None) -> pd.Index | None:
 
 def group_groupby(groups: Any) -> Store:
     """Read a pandas GroupBy, with the sets in the order of its own results."""
-    table, selected = groups.obj, groups.head(0)
+    table = groups.obj
     codes = groups.ngroup().to_numpy(dtype=np.float64, na_value=np.nan)
     if not (codes >= 0).all():
         raise ValueError(
@@ -161,8 +161,8 @@ def group_groupby(groups: Any) -> Store:
     if isinstance(table, pd.Series):
         columns = {0 if table.name is None else table.name: table}
     else:
-        wanted = {selected.name} if isinstance(selected, pd.Series) else set(selected.columns)
-        wanted -= set(groups.exclusions)
+        # count names the selected columns without taking rows, which fails if they are big-endian.
+        wanted = set(pd.DataFrame(groups.count()).columns) - set(groups.exclusions)
         columns = {label: c for label, c in open_frame(table).items() if label in wanted}
     fields, named = read_named(columns)
     return Store.from_elements(

@@ -1,15 +1,18 @@
 """Columns that give one value per set and are no features: targets, weights and groups."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sksets._data.checks.spellings import warn_of_similar_keys
+from sksets._data.checks.warning import warn_of_data
 from sksets._data.readers.arrays import is_sparse, is_tensor, to_array, unreadable, way_out
 from sksets._data.readers.frames import is_frame, is_series, open_frame, to_series
 from sksets._data.readers.keys import read_keys
 from sksets._data.readers.lists import stack_lists
+from sksets._data.store.categories import spell
 from sksets._data.store.field import object_array
 
 
@@ -18,6 +21,8 @@ def read_per_set(values: Any, name: str) -> np.ndarray:
     if is_sparse(values):
         return values.toarray()
     if is_series(values):
+        if getattr(getattr(values, "dtype", None), "shape", ()):  # polars' Array: a row per set
+            return stack_lists(values.to_list())
         return target_values(to_series(values))
     if isinstance(values, pd.DataFrame):  # whose columns may share a name
         values = values.set_axis(range(values.shape[1]), axis=1)
@@ -25,13 +30,24 @@ def read_per_set(values: Any, name: str) -> np.ndarray:
         columns = [target_values(to_series(column)) for column in open_frame(values).values()]
         return np.column_stack(columns) if columns else np.empty((len(values), 0))
     if isinstance(values, list | tuple):
-        array = stack_lists(values)
-        is_text = array.dtype == object and all(isinstance(v, str) for v in array.flat)
-        return array.astype(str) if is_text else array
+        return _listed(stack_lists(values), name)
     array = to_array(values, name)
     if array.dtype == object and not array.ndim:
         raise unreadable(values, name, "Pass a list or an array, in the order of the sets.")
     return array
+
+
+def _listed(array: np.ndarray, name: str) -> np.ndarray:
+    """A complete list with any text in it is all text, as NumPy would make it."""
+    if array.dtype != object or not all(isinstance(v, str | Real) and v == v for v in array.flat):
+        return array
+    others = [value for value in array.flat if not isinstance(value, str)]
+    if len(others) == array.size:
+        return array
+    if others:
+        warn_of_data(f"{name} mixes text and numbers such as {others[0]}, so all are read as text.")
+    texts = [spell(value) if isinstance(value, str) else str(value) for value in array.flat]
+    return np.reshape(texts, array.shape)
 
 
 def target_values(column: pd.Series) -> np.ndarray:
