@@ -8,7 +8,9 @@ PIP := -m pip install --quiet
 demo: .venv/.package
 	$(BIN)/python examples/demo.py
 
+# Many tests start a new Python, which should not compile the package each time.
 test: lint
+	$(BIN)/python -m compileall -q sksets
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
 
 lint: .venv/.test .venv/.lint

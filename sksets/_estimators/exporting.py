@@ -30,7 +30,7 @@ def export_onnx(estimator: BaseSetTransformer, path: str | os.PathLike[str]) -> 
     --------
     >>> import tempfile
     >>> import sksets
-    >>> model = sksets.SetTransformerRegressor(max_epochs=1).fit([["a", "b"], ["c"]], [2.0, 1.0])
+    >>> model = sksets.SetTransformerRegressor(num_blocks=0).fit([["a", "b"], ["c"]], [2.0, 1.0])
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     sksets.export_onnx(model, f"{folder}/model.onnx")
     ...     sksets.serving.load(f"{folder}/model.onnx").predict([["a"]]).shape

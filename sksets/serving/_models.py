@@ -37,7 +37,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     --------
     >>> import tempfile
     >>> import sksets
-    >>> model = sksets.SetTransformerClassifier(max_epochs=1).fit([["a", "b"], ["c"]], [0, 1])
+    >>> model = sksets.SetTransformerClassifier(num_blocks=0).fit([["a", "b"], ["c"]], [0, 1])
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     sksets.export_onnx(model, f"{folder}/model.onnx")
     ...     served = sksets.serving.load(f"{folder}/model.onnx")

@@ -72,7 +72,9 @@ def test_every_kind_of_model_is_served_as_it_predicts(name, tmp_path):
 def test_sets_of_any_size_are_served(block, tmp_path):
     # Without early stopping the networks predict alone, so no other path can hide a fault.
     model = classifier(block=block, early_stopping=False).fit(*two_classes())
-    check_export(model, sets_of_sizes([0, 1, 2, 3, 600, 5000, 0]), tmp_path / "model.onnx")
+    check_export(model, sets_of_sizes([0, 1, 2, 3, 600, 0]), tmp_path / "model.onnx")
+    served, X = serving.load(tmp_path / "model.onnx"), sets_of_sizes([5000, 1])
+    np.testing.assert_allclose(served.decision_function(X), model.decision_function(X), atol=1e-4)
     onnx.checker.check_model(tmp_path / "model.onnx")
     assert sksets.__path__[0].encode() not in (tmp_path / "model.onnx").read_bytes()
 

@@ -56,7 +56,9 @@ def test_the_guard_notices_a_tensor_left_behind():
     ids=["classes", "labels", "rates", "quantiles", "encoder"],
 )
 def test_a_training_step_stays_on_the_device(params, make, shape):
-    check_step(datasets.make_orders(12, random_state=0)[0], params, make, shape)
+    X = datasets.make_orders(12, random_state=0)[0][3:7]
+    assert X.sizes.min() < 8 < X.sizes.max()  # a set that fits in a chunk, and one that does not
+    check_step(X, params, make, shape)
 
 
 @EACH_NETWORK
@@ -65,13 +67,14 @@ def test_a_step_on_histories_stays_on_the_device(params):
 
 
 def check_step(X, params, make, shape):
-    y, meta = shape(np.arange(12) % 2), torch.device("meta")
+    rows, meta = np.arange(len(X)), torch.device("meta")
+    y = shape(rows % 2)
     fitted = make(max_epochs=0, dropout=0.1, num_blocks=1, **params).fit(X, y)._model
     net = build_net(model_from_state(model_state(fitted), meta))
     limits = Limits(1000, 8, 8, 8 if params["block"] == "isab" else None, 0, False)
     net.run_ = Run(limits)
     source = make_source(read_sets(X), fitted.encoding, limits, meta)
-    batches = net.get_iterator(SetDataset(source, np.arange(12), y, np.ones((2, 12))), True)
+    batches = net.get_iterator(SetDataset(source, rows, y, np.ones((2, len(X)))), True)
     with OneDevice():
         step = net.train_step(next(iter(batches)))
     assert step["loss"].is_meta
