@@ -6,6 +6,7 @@ import time
 import tracemalloc
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -219,13 +220,18 @@ def value_checks() -> str:
         "mixed columns": make_orders(1000, random_state=0),
     }.items():
         X, model = SetArray(X), SetTransformerRegressor(max_epochs=2, random_state=0)
-        schema, costs = model.fit(X, y)._model.schema, []
-        for sets in (X[:1], X):
-            read = partial(read_for_predict, sets, schema, owner="")
-            costs.append(seconds(read, 200) - seconds(partial(read, name=None), 200))
-        share = costs[1] / seconds(partial(model.predict, X), 5)
+        checked = model.fit(X, y)._model.schema
+        # Whole predictions in turns, since the checks and the encoding share some of their work.
+        schemas, times = [checked, replace(checked, summaries={})], np.empty((500, 2))
+        for turn, side in np.ndindex(times.shape):
+            model._model.schema = schemas[side]
+            times[turn, side] = seconds(partial(model.predict, X[:1]))
+        added = np.median(times[:, 0] - times[:, 1])
+        read = partial(read_for_predict, X, checked, owner="")
+        extra = seconds(read, 200) - seconds(partial(read, name=None), 200)
+        share = extra / seconds(partial(model.predict, X), 5)
         lines.append(
-            f"With {name}, checking values adds {1e3 * costs[0]:.2f} ms to one set (target: 0.5) "
+            f"With {name}, checking values adds {1e3 * added:.2f} ms to one set (target: 0.5) "
             f"and {share:.1%} to 1,000 (target: 5%)"
         )
     return "\n".join(lines)

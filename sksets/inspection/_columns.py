@@ -79,7 +79,8 @@ def column_report(estimator: Any, X: Any = None) -> pd.DataFrame:
 
 
 def _shares(table: Table, schema: Schema, levels: dict[str, list[str]]) -> pd.DataFrame:
-    sample, seen = Sample.take(table, _SAMPLED_CELLS), schema.summaries.get(table.name)
+    sample = Sample.take(table, _SAMPLED_CELLS // max(1, table.width))
+    seen = schema.summaries.get(table.name)
     categories, n_values = table.fields_of("category"), sample.values.shape[1]
     shares = np.full((n_values + len(categories), len(_SHARES)), np.nan)
     with np.errstate(invalid="ignore"):  # a share of no values is NaN

@@ -69,8 +69,8 @@ def check_validation_target(y: np.ndarray, y_val: np.ndarray) -> None:
 
 def _emptied(table: Table, seen: Summary) -> dict[str, str]:
     count = len(table.sizes)
-    share = 1 - np.count_nonzero(table.sizes) / count
-    if count < _MIN_BATCH or share < _EMPTY or not _is_surprising(share, seen.empty, count):
+    share = 1 - np.count_nonzero(table.sizes) / count if count >= _MIN_BATCH else 0
+    if share < _EMPTY or not _is_surprising(share, seen.empty, count):
         return {}
     problem = f"has no rows for {share:.0%} of the sets, against {seen.empty:.0%} in fit."
     return {f"Table {table.name!r}": problem}
@@ -79,17 +79,24 @@ def _emptied(table: Table, seen: Summary) -> dict[str, str]:
 def _problems(table: Table, seen: Summary) -> Iterator[tuple[str, str]]:
     if not table.fields or table.sizes.sum() < _MIN_EVIDENCE:
         return
-    sample = Sample.take(table, min(_SAMPLED_CELLS, _SAMPLED_ROWS * table.width))
-    n_sets = 1 + int(np.count_nonzero(np.diff(sample.owners)))
+    sample = Sample.take(table, min(_SAMPLED_ROWS, _SAMPLED_CELLS // len(seen.missing)))
+    n_sets = 1 + int(np.count_nonzero(sample.owners[1:] != sample.owners[:-1]))
+    if n_sets >= _MIN_EVIDENCE:
+        yield from _missing_values(table, sample, seen, n_sets)
+    if n_sets >= _MIN_BATCH:
+        yield from _shrunk_values(table, sample, seen, n_sets)
+    yield from _far_values(table, sample, seen, n_sets)
+    yield from _new_levels(table, sample, seen)
+
+
+def _missing_values(
+    table: Table, sample: Sample, seen: Summary, n_sets: int
+) -> Iterator[tuple[str, str]]:
     missing = missing_shares(sample, seen.levels)
     for j in np.flatnonzero(missing >= _EMPTY):
         if _is_surprising(missing[j], seen.missing[j], n_sets):
             field = (value_fields(table) + table.fields_of("category"))[j]
             yield field.name, f"is {missing[j]:.0%} missing, against {seen.missing[j]:.0%} in fit."
-    if n_sets >= _MIN_BATCH:
-        yield from _shrunk_values(table, sample, seen, n_sets)
-    yield from _far_values(table, sample, seen, n_sets)
-    yield from _new_levels(table, sample, seen)
 
 
 def _shrunk_values(
@@ -115,6 +122,8 @@ def _far_values(
     table: Table, sample: Sample, seen: Summary, n_sets: int
 ) -> Iterator[tuple[str, str]]:
     beyond = outside(sample.values, seen.ranges)
+    if np.count_nonzero(beyond) < _MIN_EVIDENCE:  # as in most requests
+        return
     counts = beyond.sum(0)
     # The model ignores a column that was constant.
     suspects = np.flatnonzero((counts >= _MIN_EVIDENCE) & (seen.ranges[0] < seen.ranges[1]))

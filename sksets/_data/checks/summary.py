@@ -28,9 +28,10 @@ class Sample(NamedTuple):
     owners: np.ndarray  # the set of each row
 
     @classmethod
-    def take(cls, table: Table, max_cells: int = _SAMPLED_CELLS) -> Self:
-        n_rows = min(_MAX_ROWS, max(64, max_cells // max(1, table.width)))
-        positions, owners = table.spaced(n_rows)
+    def take(cls, table: Table, n_rows: int | None = None) -> Self:
+        if n_rows is None:
+            n_rows = _SAMPLED_CELLS // max(1, table.width)
+        positions, owners = table.spaced(min(_MAX_ROWS, max(64, n_rows)))
         cells = table.read(positions)
         return cls(_values(cells), cells.codes, cells.levels, owners)
 
