@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -44,7 +45,8 @@ def measure_sksets(folder: Path, package: Path, params: dict[str, Any]) -> dict[
     )
     regression = task.kind == "regression"
     estimator = sksets.SetTransformerRegressor if regression else sksets.SetTransformerClassifier
-    sksets.SetTransformerRegressor(max_epochs=1, n_jobs=1).fit(X[:30], np.arange(30))  # start-up
+    with warnings.catch_warnings(action="ignore"):  # start-up, on a target that means nothing
+        sksets.SetTransformerRegressor(max_epochs=1, n_jobs=1).fit(X[:30], np.arange(30))
     for _, train, test in task.splits():
         model = estimator(random_state=0, n_jobs=1, **params)
         record = {"fit": cpu_seconds(model.fit, X[train], task.y[train])[1]}
@@ -111,10 +113,13 @@ def plot(results: pd.DataFrame, path: Path) -> None:
     names = {"earlier": "first release", "longer": "sksets, given\n10 times as long"}
     figure = Figure(figsize=(6.5, 3.8), layout="constrained")
     axes = figure.subplots()
-    for place, model in enumerate(geometric_mean(seconds).sort_values().index):
-        point = geometric_mean(seconds[model]), scores[model].mean()
+    costs, means = geometric_mean(seconds), scores.mean()
+    for model in scores:
+        point = costs[model], means[model]
         axes.scatter(*point, color="tab:blue" if model in ("sksets", "longer") else "tab:gray")
-        offset, side = ((0, -7), "top") if place % 2 else ((0, 7), "bottom")  # neighbours differ
+        # A label goes on the side away from the model of the nearest cost.
+        neighbour = np.log(costs.drop(model) / costs[model]).abs().idxmin()
+        offset, side = ((0, -7), "top") if means[model] < means[neighbour] else ((0, 7), "bottom")
         label = {"xytext": offset, "textcoords": "offset points", "ha": "center", "va": side}
         axes.annotate(names.get(model, model), point, **label)
     axes.set(xscale="log", xlabel="CPU seconds per fit (geometric mean)")
