@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 import sksets
 
@@ -27,8 +28,14 @@ PUBLIC = {
 }
 
 
+def skip_if_it_cannot_export(code):
+    if "export_onnx(" in code and torch.__version__ < "2.7":
+        pytest.skip("the exporter needs torch 2.7")
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_code_on_a_page_runs(page, tmp_path):
+    skip_if_it_cannot_export(page.read_text("utf-8"))
     script = tmp_path / "page.py"
     script.write_text(
         "import matplotlib; matplotlib.use('agg')\n"
@@ -42,6 +49,7 @@ def test_the_code_on_a_page_runs(page, tmp_path):
 
 @pytest.mark.parametrize("name", PUBLIC)
 def test_a_public_name_has_an_example_that_runs(name):
+    skip_if_it_cannot_export(PUBLIC[name].__doc__)
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
     for example in doctest.DocTestFinder().find(PUBLIC[name], name, module=False, globs={}):
         runner.run(example)

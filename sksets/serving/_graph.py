@@ -13,6 +13,8 @@ from sksets._predicting import input_names, read_document, read_verified
 _MAX_SETS_PER_BATCH = 2048
 _BUCKET_ELEMENTS = 512  # padded, so that the graph's tensors stay in cache
 _BUCKET_CELLS = 2**20  # the kernel path compares each set with all of its anchors' cells
+# Older versions of onnxruntime apply these to float64 too, and then find no kernel for the result.
+_FLOAT32_FUSIONS = ["MatmulTransposeFusion", "MatMulScaleFusion"]
 
 
 class Outputs(NamedTuple):
@@ -34,7 +36,9 @@ class Graph:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3  # errors only
         options.enable_cpu_mem_arena = False  # which would keep the memory of the largest request
-        self.session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        self.session = onnxruntime.InferenceSession(
+            content, options, ["CPUExecutionProvider"], disabled_optimizers=_FLOAT32_FUSIONS
+        )
         self.document = read_document(path, self.session.get_modelmeta().custom_metadata_map)
         self.encoding = encoding_from_state(self.document["encoding"])
         self.inputs = [given.name for given in self.session.get_inputs()]

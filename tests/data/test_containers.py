@@ -85,17 +85,19 @@ RECORDS = [
     {"price": [3.0], "item": [None], "shop": "a"},
 ]
 Basket = namedtuple("Basket", list(RECORDS[0]))
+# Older pyarrow sorts the fields if it has to infer them.
+STRUCTS = pa.array(RECORDS, pa.struct(list(pa.Table.from_pylist(RECORDS).schema)))
 RECORD_FORMS = {
     "dicts": RECORDS,
     "dicts of arrays": [record | {"price": np.array(record["price"])} for record in RECORDS],
     "named tuples": [Basket(**record) for record in RECORDS],
     "pandas series": pd.Series(RECORDS),
     "pandas column": pd.DataFrame({"basket": RECORDS}),
-    "pandas with arrow": pa.table({"basket": RECORDS}).to_pandas(types_mapper=pd.ArrowDtype),
+    "pandas with arrow": pa.table({"basket": STRUCTS}).to_pandas(types_mapper=pd.ArrowDtype),
     "polars series": pl.Series(RECORDS),
     "polars column": pl.DataFrame({"basket": RECORDS}),
-    "pyarrow array": pa.array(RECORDS),
-    "pyarrow column": pa.table({"basket": RECORDS}),
+    "pyarrow array": STRUCTS,
+    "pyarrow column": pa.table({"basket": STRUCTS}),
 }
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import optuna
 import pytest
+import sklearn
 import skops.io
 from mapie.regression import SplitConformalRegressor
 from sklearn.compose import make_column_transformer
@@ -65,6 +66,8 @@ def test_skops_stores_a_whole_pipeline(make):
 @pytest.mark.parametrize("call", [permutation_importance, partial_dependence])
 @pytest.mark.parametrize("form", ["orders", "numbers", "histories"])
 def test_scikit_learns_inspection_names_ours(call, form):
+    if call is partial_dependence and sklearn.__version__.startswith("1.6."):
+        pytest.skip("this version fails in numpy, before it asks the sets for anything")
     X, y = {
         "orders": lambda: datasets.make_orders(40, random_state=0),
         "numbers": lambda: (SetArray(two_classes(40)[0]), two_classes(40)[1]),

@@ -194,6 +194,8 @@ def _arrow_series(column: Any) -> pd.Series:
     types, dtype = pa.types, column.type
     declared = types.is_dictionary(dtype)
     if declared or str(dtype) in ("string", "large_string", "string_view"):
+        if not len(column):  # older pyarrow cannot combine the chunks of an empty dictionary
+            return _categorical(np.empty(0, int), object_array([]))
         plain = dtype.value_type if declared else dtype
         plain = pa.large_string() if "string" in str(plain) else plain
         if declared:
