@@ -18,6 +18,8 @@ from sksets._runtime.fitted import FittedModel
 from sksets._runtime.hardware import ordinary_torch
 
 _OPSET = 18
+# Older torch cannot trace an axis without these bounds. The graph takes a length of 1 all the same.
+_TRACED_LENGTHS = {"min": 2, "max": 2**30}
 
 
 class _Graph(nn.Module):
@@ -71,7 +73,7 @@ def to_onnx(model: FittedModel) -> Any:
 
 def _example(model: FittedModel) -> tuple[list[Tensor], list[dict[int, Any]]]:
     """Inputs, and their free axes. The sizes differ, or the exporter would take them for equal."""
-    spec, n_sets, sets = model.module.spec, 3, torch.export.Dim("sets")
+    spec, n_sets, sets = model.module.spec, 3, torch.export.Dim("sets", **_TRACED_LENGTHS)
     inputs, axes = [], []
 
     def columns(shape: Any, *leading: int) -> list[Tensor]:
@@ -80,7 +82,7 @@ def _example(model: FittedModel) -> tuple[list[Tensor], list[dict[int, Any]]]:
 
     for j, shape in enumerate(spec.tables):
         inputs += [*columns(shape, n_sets, 5 + j), torch.ones(n_sets, 5 + j, dtype=torch.float64)]
-        axes += [{0: sets, 1: torch.export.Dim(f"rows{j}")}] * 3
+        axes += [{0: sets, 1: torch.export.Dim(f"rows{j}", **_TRACED_LENGTHS)}] * 3
     inputs += columns(spec.features, n_sets)
     inputs += [torch.ones(n_sets, *own, dtype=torch.float64) for own in ([spec.n_statistics], [])]
     return inputs, axes + [{0: sets}] * 4
