@@ -66,7 +66,11 @@ def test_skops_stores_a_whole_pipeline(make):
 @pytest.mark.parametrize("call", [permutation_importance, partial_dependence])
 @pytest.mark.parametrize("form", ["orders", "numbers", "histories"])
 def test_scikit_learns_inspection_names_ours(call, form):
-    if call is partial_dependence and sklearn.__version__.startswith("1.6."):
+    if (
+        call is partial_dependence
+        and form != "histories"
+        and sklearn.__version__.startswith("1.6.")
+    ):
         pytest.skip("this version fails in numpy, before it asks the sets for anything")
     X, y = {
         "orders": lambda: datasets.make_orders(40, random_state=0),
