@@ -21,10 +21,11 @@ from sksets._data import (
 
 def for_scoring(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any]:
     """The target and the weights as scikit-learn's metrics take them."""
-    for name, values in {"y": y, "sample_weight": sample_weight}.items():
-        has_index = isinstance(values, pd.Series | pd.DataFrame)
-        if has_index and isinstance(X, SetArray | pd.Series | pd.DataFrame):
-            warn_of_order(read_sets(X), values, name)
+    has_index = any(isinstance(values, pd.Series | pd.DataFrame) for values in (y, sample_weight))
+    if has_index and isinstance(X, SetArray | pd.Series | pd.DataFrame):
+        sets = read_sets(X)
+        warn_of_order(sets, y)
+        warn_of_order(sets, sample_weight, "sample_weight")
     weights = None if sample_weight is None else read_per_set(sample_weight, "sample_weight")
     return read_per_set(y, "y"), weights
 

@@ -16,7 +16,7 @@ _SAMPLED_CELLS, _MAX_ROWS = 2**18, 100_000
 _TAIL = 0.01  # of the values at each end, which do not count towards a column's usual width
 _SMALL = 0.25  # of the upper quartile of a column's absolute values
 _MIN_DISTINCT = 50  # values, so that a year, a month or a flag may well be small in all later sets
-_ARRAYS = ("missing", "ranges", "far", "novelty")
+_ARRAYS = ("missing", "ranges", "far", "novelty", "small")
 
 
 class Sample(NamedTuple):
@@ -118,16 +118,14 @@ class Summary:
 
     def state(self) -> dict[str, Any]:
         arrays = {name: getattr(self, name).tolist() for name in _ARRAYS}
-        added = {"small": self.small.tolist(), "empty": self.empty}
-        return {"n_sets": self.n_sets, "levels": self.levels} | arrays | added
+        return {"n_sets": self.n_sets, "levels": self.levels} | arrays | {"empty": self.empty}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        arrays = {name: np.array(state[name], np.float64) for name in _ARRAYS}
         # A state without these two gives neither of their warnings.
-        small = np.array(state.get("small", np.zeros_like(state["far"])))
-        empty = state.get("empty", 1)
-        return cls(state["n_sets"], levels=state["levels"], small=small, empty=empty, **arrays)
+        state = {"small": np.zeros_like(state["far"]), "empty": 1} | state
+        arrays = {name: np.array(state[name], np.float64) for name in _ARRAYS}
+        return cls(state["n_sets"], levels=state["levels"], empty=state["empty"], **arrays)
 
 
 def summarise(store: Store) -> dict[str, Summary]:

@@ -18,9 +18,11 @@ def warn_of_wild_targets(
     for values in y[rows].T if len(rows) else ():
         halves = values / 2  # whose differences cannot overflow
         distances = np.abs(halves - np.median(halves))
-        coded = _dominant(distances, 2, _MAX_CODE_SHARE)
-        is_code = len(np.unique(values[coded])) == 1 and values[coded[0]] != 0
-        wild = rows[coded if is_code else _dominant(distances, 2)]
+        found = _dominant(distances, 2, _MAX_CODE_SHARE)
+        is_code = len(np.unique(values[found])) == 1 and values[found[0]] != 0
+        if len(found) and not is_code:  # only a code may fill so many of the targets
+            found = _dominant(distances, 2)
+        wild = rows[found]
         if len(wild):
             own, others = values[rows.searchsorted(wild[0])], values[~np.isin(rows, wild)]
             warn_of_data(
