@@ -1,17 +1,26 @@
 PYTHON ?= python3
 DEVICE ?= cuda
+REPORT ?= gpu-report.md
 BIN := .venv/bin
 PIP := -m pip install --quiet
+PYTEST := -m pytest -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test lint docs dist test-oldest peers gpu-check
+.PHONY: demo test test-quick test-untrained lint docs dist test-oldest peers gpu-check
 
 demo: .venv/.package
 	$(BIN)/python examples/demo.py
 
 # Many tests start a new Python, which should not compile the package each time.
-test: lint
+test: lint test-untrained
 	$(BIN)/python -m compileall -q sksets
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/python $(PYTEST)
+
+test-quick: .venv/.test
+	OMP_NUM_THREADS=1 $(BIN)/python $(PYTEST) -m "not slow"
+
+# With training disabled, every test of what the networks learn must fail.
+test-untrained: .venv/.test
+	OMP_NUM_THREADS=1 $(BIN)/python $(PYTEST) -m networks_learn --untrained
 
 lint: .venv/.test .venv/.lint
 	$(BIN)/ruff check .
@@ -31,14 +40,14 @@ dist: .venv/.dist
 # PYTHON names another.
 GPU_PYTHON := $(if $(filter file,$(origin PYTHON)),$(or $(wildcard $(BIN)/python),$(PYTHON)),$(PYTHON))
 gpu-check:
-	PYTHONPATH=. $(GPU_PYTHON) benchmarks/gpu_check.py --device $(DEVICE)
+	$(GPU_PYTHON) benchmarks/gpu_check.py --device $(DEVICE) --report "$(REPORT)"
 
 # The lowest version of every dependency that pyproject.toml allows.
 test-oldest:
 	$(PYTHON) -m venv .venv-oldest
 	.venv-oldest/bin/python tools/install_torch.py 2.5.0
 	.venv-oldest/bin/python $(PIP) -e '.[test]' -c tools/oldest.txt
-	OMP_NUM_THREADS=1 .venv-oldest/bin/pytest -n auto --maxprocesses 8 --dist worksteal
+	OMP_NUM_THREADS=1 .venv-oldest/bin/python $(PYTEST)
 
 # The environment of the benchmarks' neural peers.
 peers:

@@ -18,7 +18,8 @@ from tasks import Split, Task
 from sksets._data import replacing
 from sksets._encoding import scaling, table_fit
 from sksets._model import default_network
-from sksets._training import blending, kernel_fit, trainer
+from sksets._paths import PATHS, blending, kernel_fit
+from sksets._training import trainer
 
 
 def without_kernels(*parts: int) -> Any:
@@ -30,6 +31,10 @@ def without_kernels(*parts: int) -> Any:
         return blend._replace(weights=blend.weights * kept)
 
     return patch.object(kernel_fit, "fit_blend", fit_blend)
+
+
+def without_path(name: str) -> Any:
+    return patch.object(PATHS[name], "applies", lambda *_: False)
 
 
 def without_statistics() -> Any:
@@ -54,14 +59,12 @@ def without_repeat_counts() -> Iterator[None]:
 
 
 PATCHES: dict[str, Callable[[], Any]] = {
-    "kernel path": partial(without_kernels, 0, 1, 2, 3),
+    "kernel path": partial(without_path, "kernel"),
     "linear map": partial(without_kernels, 0),
     "laplace kernel": partial(without_kernels, 1),
     "gaussian kernel": partial(without_kernels, 2),
     "focused kernel": partial(without_kernels, 3),
-    "rare-element path": lambda: patch(
-        "sksets._training.other_paths.has_large_sets", lambda _: False
-    ),
+    "rare-element path": partial(without_path, "rare"),
     "muon": lambda: patch("sksets._training.net.parameter_groups", lambda m: m.parameters()),
     "statistics in the network": without_statistics,
     "level scales": lambda: patch.object(table_fit, "fit_level_scales", lambda *_: []),

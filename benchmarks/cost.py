@@ -1,7 +1,8 @@
-"""Score against CPU seconds on one thread: the defaults, an earlier commit's, and the baselines.
+"""Score against CPU seconds on one thread, for default sksets and the baselines.
 
-Each model and task runs in a process of its own, so that the earlier commit's package can be
-imported. On the tasks of over 1,000 sets, "longer" is a fit with ten times the default's time.
+On the tasks of over 1,000 sets, "longer" is a fit with ten times the default's time. With
+--commit, the defaults of that commit run too. Each model and task has a process of its own, so
+that another commit's package can be imported.
 """
 
 import argparse
@@ -54,7 +55,8 @@ def measure_sksets(folder: Path, package: Path, params: dict[str, Any]) -> dict[
         record["score"] = task.score(test, predict(X[test]))
         for name, sets in (("predict", X), ("predict float64", X64)):
             record[name] = cpu_seconds(predict, sets[:1000])[1]
-        records.append(record)
+        shares = getattr(model, "path_weights_", {})
+        records.append(record | {f"share of {path}": share for path, share in shares.items()})
     return pd.DataFrame(records).mean().to_dict()
 
 
@@ -71,12 +73,13 @@ def on_one_thread(measure: Callable[..., dict[str, float]], *args: Any) -> dict[
         return measure(*args)
 
 
-def measure_task(folder: Path, earlier: Path) -> pd.DataFrame:
+def measure_task(folder: Path, earlier: Path | None) -> pd.DataFrame:
     def run(*args: Any) -> dict[str, float]:
         return in_new_process(on_one_thread, *args)
 
     found = {name: run(measure_baseline, folder, name) for name in BASELINES}
-    found["earlier"] = run(measure_sksets, folder, earlier, {})
+    if earlier is not None:
+        found["earlier"] = run(measure_sksets, folder, earlier, {})
     found["sksets"] = run(measure_sksets, folder, ROOT, {})
     if not Task.read(folder).is_small:
         longer = {"max_time": 10 * found["sksets"]["fit"]}
@@ -95,12 +98,14 @@ def report(results: pd.DataFrame) -> None:
     print(
         "Score", scores.round(4).to_string(), "CPU seconds", seconds.round(1).to_string(), sep="\n"
     )
-    ours, earlier = (results.xs(name, level=1) for name in ("sksets", "earlier"))
-    gains = (earlier / ours).drop(columns="score")
-    gains.loc["geometric mean"] = geometric_mean(gains)
-    print("Times as fast as the earlier commit", gains.round(1).to_string(), sep="\n")
+    ours = results.xs("sksets", level=1)
+    print("Default sksets", ours.drop(columns="score").round(2).to_string(), sep="\n")
+    if "earlier" in scores:
+        gains = (results.xs("earlier", level=1) / ours)[["fit", "predict", "predict float64"]]
+        gains.loc["geometric mean"] = geometric_mean(gains)
+        print("Times as fast as the earlier commit", gains.round(1).to_string(), sep="\n")
     for model, reference in (("sksets", "earlier"), ("longer", "sksets")):
-        if model in scores:
+        if model in scores and reference in scores:
             change = (scores[model] - scores[reference]).dropna()
             print(
                 f"{model} against {reference}: mean {change.mean():+.4f}, worst {change.min():+.4f}"
@@ -110,7 +115,7 @@ def report(results: pd.DataFrame) -> None:
 def plot(results: pd.DataFrame, path: Path) -> None:
     """The tasks that every model ran."""
     scores, seconds = (results[name].unstack(sort=False).dropna() for name in ("score", "fit"))
-    names = {"earlier": "first release", "longer": "sksets, given\n10 times as long"}
+    names = {"earlier": "earlier commit", "longer": "sksets, given\n10 times as long"}
     figure = Figure(figsize=(6.5, 3.8), layout="constrained")
     axes = figure.subplots()
     costs, means = geometric_mean(seconds), scores.mean()
@@ -128,23 +133,27 @@ def plot(results: pd.DataFrame, path: Path) -> None:
     figure.savefig(path, dpi=110)
 
 
+def check_out(commit: str, folder: Path) -> Path:
+    """Put a commit's package in the folder."""
+    archive = folder / "package.tar"
+    subprocess.run(["git", "archive", "-o", archive, commit, "sksets"], cwd=ROOT, check=True)
+    shutil.unpack_archive(archive, folder)
+    return folder
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder with one folder per task")
-    parser.add_argument("--commit", default="473ebc1", help="by default, the first release")
+    parser.add_argument("--commit", help="an earlier commit to compare with")
     parser.add_argument("--task", action="append", help="run this task only; may be repeated")
     parser.add_argument("--jobs", type=int, default=1, help="tasks at once")
     parser.add_argument("--plot", type=Path, help="a picture to write")
     args = parser.parse_args()
     # The largest first, so that the jobs end together.
     folders = sorted(task_folders(args.data, args.task), key=lambda f: -len(Task.read(f).targets))
-    with tempfile.TemporaryDirectory() as earlier:
-        archive = Path(earlier) / "package.tar"
-        subprocess.run(
-            ["git", "archive", "-o", archive, args.commit, "sksets"], cwd=ROOT, check=True
-        )
-        shutil.unpack_archive(archive, earlier)
-        jobs = (delayed(measure_task)(folder, Path(earlier)) for folder in folders)
+    with tempfile.TemporaryDirectory() as scratch:
+        earlier = check_out(args.commit, Path(scratch)) if args.commit else None
+        jobs = (delayed(measure_task)(folder, earlier) for folder in folders)
         found = Parallel(args.jobs, backend="threading")(jobs)
     results = pd.concat(found, keys=[folder.name for folder in folders])
     report(results)

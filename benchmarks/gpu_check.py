@@ -1,98 +1,103 @@
 """Run the CUDA tests and benchmarks, and write one report. It needs no network and no data.
 
+It needs sksets' own dependencies and pytest, which may come through PYTHONPATH. The report grows
+as the steps run, the cheapest and most telling first, so whatever ends the run loses nothing.
 With ``--device cpu`` it runs a small form, which shows that the check itself works.
 """
 
 import argparse
 import os
-import platform
+import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import Any, NamedTuple, TextIO
 
-import numpy as np
-import torch
-
-import sksets
-
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).resolve().parents[1]
 
 
-def default_fits(device: str) -> None:
-    """Default fits, and the choices that "auto" has yet to be tuned for."""
-    n_sets, rng = (200 if device == "cpu" else 4000), np.random.default_rng(0)
-    variants = [{}, {"precision": "float32"}, {"precision": "bfloat16"}, {"max_time": 5}]
-    for size in (10, 100 if device == "cpu" else 500):
-        X = [rng.standard_normal((n, 16), np.float32) for n in rng.integers(2, size, n_sets)]
-        y, cut = np.array([(s[:, 0] * s[:, 1]).mean() for s in X]), n_sets * 4 // 5
-        for params in variants:
-            model = sksets.SetTransformerRegressor(device=device, random_state=0, **params)
-            started = time.perf_counter()
-            model.fit(X[:cut], y[:cut])
-            fitted = time.perf_counter()
-            score = model.score(X[cut:], y[cut:])
-            print(
-                f"Up to {size} elements, {params or 'defaults'}: fit {fitted - started:.1f} s, "
-                f"predict {time.perf_counter() - fitted:.2f} s, R2 {score:.3f}\n"
-                f"  {model.resolved_params_}",
-                flush=True,
-            )
+class Step(NamedTuple):
+    title: str
+    arguments: list[str]  # to Python
+    seconds: float  # after which it is stopped
 
 
-def steps(device: str) -> dict[str, tuple[list[str], int]]:
-    """Each step's arguments to Python and its most seconds, which sum to under 8 minutes."""
-    small = ["--workload", "tiny", "--epochs", "1"] if device == "cpu" else []
-    tests = ["tests/training/test_devices.py"] if device == "cpu" else ["-m", "cuda", "tests"]
-    speed = ["benchmarks/speed.py", "--model", "baseline", "--model", "sksets"]
-    return {
-        "Tests": (["-m", "pytest", "-q", "--tb=short", *tests], 220),
-        "Default fits": ([__file__, "--device", device, "--fits-only"], 110),
-        "Against a plain loop": ([*speed, "--device", device, *small], 130),
+def steps(device: str) -> list[Step]:
+    """Their seconds sum to 9 minutes."""
+    pytest = ["-m", "pytest", "-p", "gpu_check", "-p", "no:cacheprovider", "-v", "--tb=short"]
+    pytest += ["--device", device]
+    speed = ["benchmarks/speed.py", "--model", "baseline", "--model", "sksets", "--device", device]
+    if device == "cpu":
+        speed += ["--workload", "tiny", "--epochs", "1"]
+    return [
+        Step("Machine", ["benchmarks/default_fits.py", "--device", device, "--describe"], 30),
+        Step("Tests", [*pytest, "tests/hardware/test_one_device.py"], 90),
+        Step("Default fits", ["benchmarks/default_fits.py", "--device", device], 100),
+        Step("Against a plain loop", speed, 110),
+        Step("Two ranks", [*pytest, "tests/hardware/test_ranks.py"], 60),
+        Step("Compiling", [*pytest, "tests/hardware/test_compiling.py"], 150),
+    ]
+
+
+def pytest_runtest_logreport(report: Any) -> None:
+    """As a plugin of pytest: show a failure at once, as the step may not reach its summary."""
+    if report.failed:
+        print(f"\n{report.longreprtext}", flush=True)
+
+
+def environment() -> dict[str, str]:
+    # Absolute, since some tests start Python in another folder.
+    given = [path for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
+    paths = [ROOT, *(Path(path).resolve() for path in given), ROOT / "benchmarks"]
+    return os.environ | {
+        "PYTHONPATH": os.pathsep.join(map(str, paths)),
+        "PYTHONUNBUFFERED": "1",
+        "PYTHONFAULTHANDLER": "1",  # so that a step that is stopped says where it was
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",  # the machine's own plugins are slow, and may warn
     }
 
 
-def run(arguments: list[str], seconds: int) -> tuple[str, str]:
-    """The outcome, and all that was printed."""
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1"}
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+def run(step: Step, report: TextIO) -> bool:
+    """Whether the step passed. It prints straight into the report."""
+    print(f"\n## {step.title}\n\n```text", file=report, flush=True)
+    started = time.perf_counter()
+    process = subprocess.Popen(
+        [sys.executable, *step.arguments],
+        cwd=ROOT,
+        env=environment(),
+        stdout=report,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+    )
     try:
-        command = [sys.executable, *arguments]
-        done = subprocess.run(command, cwd=ROOT, env=environment, timeout=seconds, **pipes)
-    except subprocess.TimeoutExpired as late:
-        return f"stopped after {seconds} s", (late.output or b"").decode(errors="replace")
-    return "failed" if done.returncode else "passed", done.stdout.decode(errors="replace")
+        outcome = "failed" if process.wait(step.seconds) else "passed"
+    except subprocess.TimeoutExpired:
+        outcome = "stopped"
+    finally:
+        if process.poll() is None:  # with its children, which would hold on to the GPU
+            os.killpg(process.pid, signal.SIGABRT)
+            process.wait()
+    verdict = f"{step.title}: {outcome} after {time.perf_counter() - started:.0f} s."
+    print(f"```\n\n{verdict}", file=report, flush=True)
+    print(verdict, flush=True)
+    return outcome == "passed"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"])
     parser.add_argument("--report", type=Path, default=Path("gpu-report.md"))
-    parser.add_argument("--fits-only", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
-    if args.fits_only:
-        return default_fits(args.device)
-    if args.device == "cuda" and not torch.cuda.is_available():
-        raise SystemExit(
-            f"torch {torch.__version__} sees no GPU. Name a Python with a CUDA build of torch, as "
-            "in `make gpu-check PYTHON=path/to/python`, or run the small form with DEVICE=cpu."
-        )
-    card = torch.cuda.get_device_name() if args.device == "cuda" else "no GPU"
-    lines = [
-        f"# sksets {sksets.__version__} on {card}",
-        f"torch {torch.__version__}, Python {platform.python_version()}, {platform.platform()}, "
-        f"{torch.get_num_threads()} threads",
-    ]
-    outcomes = []
-    for name, (arguments, seconds) in steps(args.device).items():
-        started = time.perf_counter()
-        outcome, output = run(arguments, seconds)
-        outcomes.append(outcome)
-        print(title := f"{name}: {outcome} ({time.perf_counter() - started:.0f} s)", flush=True)
-        lines += [f"## {title}", f"```text\n{output.strip()}\n```"]
-        args.report.write_text("\n\n".join(lines) + "\n", encoding="utf-8")
+    args.report.parent.mkdir(parents=True, exist_ok=True)
+    args.report.write_text(f"# sksets on {args.device}\n", encoding="utf-8")
+    machine, *others = steps(args.device)
+    with args.report.open("a", encoding="utf-8") as report:
+        if not run(machine, report):  # then no other step can work
+            sys.exit(args.report.read_text("utf-8"))
+        passed = [run(step, report) for step in others]
     print(f"The report is in {args.report}.")
-    sys.exit(set(outcomes) != {"passed"})
+    sys.exit(not all(passed))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ Each measurement runs in a process of its own. PyG's rows appear if it is instal
 import argparse
 import importlib.util
 import math
+import sys
 import time
 from collections.abc import Callable
 from itertools import product
@@ -147,6 +148,7 @@ def main() -> None:
     for name in args.workload or WORKLOADS:
         for seed, model in product(range(args.seeds), args.model or models):
             rows.append(in_new_process(measure, model, name, seed, args.epochs, args.device))
+            print(rows[-1], file=sys.stderr, flush=True)  # in case the run is cut short
         rows.append(limit(name, args.device))
     table = pd.DataFrame(rows).groupby(["workload", "model"], sort=False).mean()
     print(f"{torch.get_num_threads()} threads, {args.device}, {args.epochs} epochs")

@@ -3,6 +3,8 @@
 from functools import partial
 
 import numpy as np
+import pytest
+import torch
 
 from sksets import SetTransformerClassifier, SetTransformerEncoder, SetTransformerRegressor
 
@@ -11,6 +13,13 @@ classifier = partial(SetTransformerClassifier, **SMALL)
 regressor = partial(SetTransformerRegressor, **SMALL)
 encoder = partial(SetTransformerEncoder, n_components=4, **SMALL)
 MAKERS = {"classifier": classifier, "regressor": regressor, "encoder": encoder}
+
+EACH_NETWORK = pytest.mark.parametrize(
+    "params",
+    [{"architecture": a, "block": b} for a in ("auto", "paper") for b in ("isab", "sab")],
+    ids=lambda params: "-".join(params.values()),
+)
+needs_exporter = pytest.mark.skipif(torch.__version__ < "2.7", reason="it needs torch 2.7")
 
 
 def two_classes(n_sets=80, seed=0, dtype=np.float32):

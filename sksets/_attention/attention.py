@@ -1,6 +1,8 @@
 """Every attention computation in the package."""
 
-from contextlib import nullcontext
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 
 import torch
@@ -11,11 +13,13 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from sksets._attention.precision import full_precision
 
 # Up to this many keys, plain products beat the fused CPU kernel.
-_FEW_KEYS, _FEW_BFLOAT16_KEYS = 64, 768
+_FEW_KEYS = 64
+_FEW_BFLOAT16_KEYS = 768
 _MAX_SCORES = 2**26  # half a GiB in float64
-# CUDA's fused kernels take heads of a multiple of this width, and this many sets at once.
-_HEAD_STEP, _MAX_BATCH = 8, 65_535
+_HEAD_STEP = 8  # CUDA's fused kernels take heads of a multiple of this width
+_MAX_BATCH = 65_535  # and this many sets at once
 _BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+_BACKENDS_LOCK = threading.Lock()
 
 
 def attend(
@@ -27,8 +31,8 @@ def attend(
     """
     q, k, v = (_split_heads(x, num_heads) for x in (queries, keys, values))
     mask = None if mask is None else mask[:, None, None, :]
-    # cuDNN's kernel, which CUDA may pick in half precision, compiles anew for every length.
-    with sdpa_kernel(_BACKENDS) if v.is_cuda and v.element_size() == 2 else nullcontext():
+    is_half_on_cuda = v.is_cuda and v.element_size() == 2
+    with _without_cudnn() if is_half_on_cuda else nullcontext():
         heads = functional.scaled_dot_product_attention(q, k, v, attn_mask=mask, scale=scale)
     return heads.transpose(1, 2).flatten(2)
 
@@ -133,8 +137,21 @@ def read_by_head(scores: Tensor, values: Tensor, mask: Tensor | None, num_heads:
     return (weights.mT @ values).transpose(1, 2).flatten(2)
 
 
+@contextmanager
+def _without_cudnn() -> Iterator[None]:
+    """cuDNN's attention, which CUDA may pick in half precision, compiles anew for every length.
+
+    The switch is the whole process's, so two threads could each restore what the other had set.
+    They take turns, which costs little, as the call only queues work for the GPU.
+    """
+    # The compiler cannot trace a lock, and its graph has chosen a backend once and for all.
+    lock = nullcontext() if torch.compiler.is_compiling() else _BACKENDS_LOCK
+    with lock, sdpa_kernel(_BACKENDS):
+        yield
+
+
 def _joined(parts: list[Tensor], axis: int) -> Tensor:
-    return torch.cat(parts, axis) if parts[1:] else parts[0]
+    return torch.cat(parts, axis) if len(parts) > 1 else parts[0]
 
 
 def _split_heads(x: Tensor, num_heads: int) -> Tensor:

@@ -17,10 +17,12 @@ def _like_queries(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -
 
 
 def attend_for_export(
-    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, num_heads: int
+    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, num_heads: int
 ) -> Tensor:
-    """`attend` on scaled (..., B, N, D) keys, with no branch on a size."""
+    """`attend` on scaled keys, with no branch on a size."""
     q, k, v = (x.unflatten(-1, (num_heads, -1)).transpose(-2, -3) for x in (queries, keys, values))
+    if mask is None:
+        mask = torch.ones_like(keys[..., 0])
     bias = mask.to(q.dtype).log()[:, None, None, :]
     return _attend_in_runs(q, k.mT, v, bias).transpose(-2, -3).flatten(-2)
 

@@ -1,12 +1,13 @@
 """What every encoding gives the networks, and offers the rest of the package."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from sksets._data import Store
 from sksets._encoding.table import EncodedTable, TableEncoder
+from sksets._stored import Stored
 
 
 class Encoded(NamedTuple):
@@ -16,9 +17,10 @@ class Encoded(NamedTuple):
     sizes: np.ndarray  # of each set, as the model is to see it
 
 
-class Encoding:
+class Encoding(Stored):
     """What was learned about the columns."""
 
+    kind: ClassVar[str]  # its name in stored models
     tables: list[TableEncoder]
     features: TableEncoder
     n_timing = 0  # how many numbers, after a row's own, say when it happened
@@ -54,7 +56,7 @@ class Encoding:
         return [EncodedTable(*(part[: t.sizes[0]] for part in rows)) for rows, t in tables]
 
     def state(self) -> dict[str, Any]:
-        raise NotImplementedError
+        return {"kind": self.kind} | super().state()
 
 
 def counting(sizes: np.ndarray) -> np.ndarray:

@@ -1,12 +1,12 @@
 """Numbers whose meaning depends on a category, as a value depends on what was measured."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sksets._encoding.scaling import Tails
+from sksets._stored import Stored
 
 _MIN_EXPLAINED = 0.5  # of the variance of the number's ranks
 _MIN_ROWS_PER_LEVEL = 10
@@ -14,7 +14,7 @@ _TRIMMED = 0.005  # of each tail, so that a typing error does not set the scale
 
 
 @dataclass
-class LevelScale:
+class LevelScale(Stored):
     """Standardises one number within each level of one category."""
 
     number: int
@@ -26,14 +26,6 @@ class LevelScale:
         levels = codes[:, self.category]
         values = numbers[:, self.number].astype(np.float64)
         return tails.standardise(values, self.center[levels], self.scale[levels])
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "number": self.number,
-            "category": self.category,
-            "center": self.center,
-            "scale": self.scale,
-        }
 
 
 def fit_level_scales(

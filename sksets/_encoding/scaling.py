@@ -1,11 +1,12 @@
 """Numbers of any scale, with gaps, to values that a network can read."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from sksets._encoding.moments import Moments
+from sksets._stored import Stored
 
 _LINEAR_RANGE = 4.0  # standard deviations
 _MAX_EXCESS = 1e6
@@ -44,9 +45,10 @@ class Tails(NamedTuple):
 
 
 @dataclass
-class NumberScaler:
+class NumberScaler(Stored):
     """Gives standard scores, then ranks for skewed columns, then flags for missing values.
 
+    Without ranks, a model cannot read the low end of a column that spans orders of magnitude.
     Columns that are missing together share a flag. So do all that had no gap in training.
     """
 
@@ -98,22 +100,6 @@ class NumberScaler:
             if np.isnan(rows.min()):
                 gaps, columns = np.isnan(rows).nonzero()
                 flags[gaps, self.flags[columns]] = 1
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "center": self.center,
-            "scale": self.scale,
-            "ranked": self.ranked,
-            "knots": self.knots,
-            "ranks": self.ranks,
-            "flags": self.flags,
-            "tails": list(self.tails),
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        records: dict[str, Any] = {"tails": Tails(*state["tails"])}
-        return cls(**state | records)
 
 
 def _shared_flags(counts: np.ndarray, sample: np.ndarray) -> np.ndarray:

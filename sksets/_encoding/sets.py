@@ -10,13 +10,16 @@ from sksets._encoding.encoding import Encoded, Encoding
 from sksets._encoding.statistics import Statistics, statistics_sample_size
 from sksets._encoding.table import EncodedTable, TableEncoder, read_rows
 from sksets._encoding.table_fit import fit_table
+from sksets._targets import Target
 
-_BATCH_CELLS = 2**21
+_BATCH_CELLS = 2**21  # encoded at a time, which bounds the memory
 _WORKING_COLUMNS = 4  # what encoding holds per element besides its result
 
 
 @dataclass
 class SetsEncoding(Encoding):
+    kind = "sets"
+
     tables: list[TableEncoder]
     features: TableEncoder
     statistics: list[Statistics]  # for each table, or for none. The first cover the features too
@@ -27,7 +30,7 @@ class SetsEncoding(Encoding):
     def fit(
         cls,
         store: Store,
-        target: np.ndarray | None = None,
+        target: Target | None = None,
         *,
         statistics: bool,
         keep_constant: bool,
@@ -79,24 +82,6 @@ class SetsEncoding(Encoding):
 
     def raw_statistics(self, store: Store, dtype: Any = np.float32) -> list[np.ndarray]:
         return self._fill(store, self._empty(store, dtype))
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "kind": "sets",
-            "tables": [table.state() for table in self.tables],
-            "features": self.features.state(),
-            "statistics": [own.state() for own in self.statistics],
-            "size_range": self.size_range,
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(
-            [TableEncoder.from_state(table) for table in state["tables"]],
-            TableEncoder.from_state(state["features"]),
-            [Statistics.from_state(own) for own in state["statistics"]],
-            state["size_range"],
-        )
 
     def _apparent_sizes(self, store: Store) -> np.ndarray:
         sizes = self.sizes(store)

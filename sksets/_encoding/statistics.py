@@ -1,12 +1,13 @@
 """Fixed statistics of each set's encoded elements, for the default model."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from sksets._encoding.scaling import Tails
 from sksets._encoding.table import EncodedTable, TableEncoder, own_columns
+from sksets._stored import Stored
 
 # Rarer levels join the unknown one, which bounds the number of statistics.
 _MAX_COUNTED_LEVELS = 2048  # over all columns
@@ -17,7 +18,9 @@ _MAX_LONG_FORMAT_NUMBERS = 4
 _TILT = 3.0  # an element weighs exp(3) times more for each standard deviation along an axis
 _MIN_VARIANCE = 1e-11  # below this, a set's variance is rounding noise
 _MIN_SPREAD = 1e-4  # likewise for a statistic of standard scores, across sets
-_MAX_SAMPLE_SETS, _MIN_SAMPLE_SETS, _SAMPLE_CELLS = 8192, 1024, 2**24
+_SAMPLE_CELLS = 2**24  # of statistics that a fit holds at once
+_MIN_SAMPLE_SETS = 1024  # however many statistics there are
+_MAX_SAMPLE_SETS = 8192  # however few
 
 
 def statistics_sample_size(n_statistics: int) -> int:
@@ -25,7 +28,8 @@ def statistics_sample_size(n_statistics: int) -> int:
     return min(_MAX_SAMPLE_SETS, max(_MIN_SAMPLE_SETS, _SAMPLE_CELLS // max(n_statistics, 1)))
 
 
-class Profile(NamedTuple):
+@dataclass
+class Profile(Stored):
     """Asks for statistics of one number within each level of one category."""
 
     number: int
@@ -35,7 +39,7 @@ class Profile(NamedTuple):
 
 
 @dataclass
-class Statistics:
+class Statistics(Stored):
     """Size, moments, extremes, category counts, profiles and set-level features."""
 
     counted_levels: list[int]  # for each category of the elements, then of the features
@@ -101,27 +105,6 @@ class Statistics:
             slots = _Slots(owners, elements.codes[:, profile.category], len(sets), profile.n_levels)
             parts += _profile(slots, elements.numbers, profile, self.tilt)
         return np.concatenate(parts, axis=1, dtype=np.float64)
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "counted_levels": self.counted_levels,
-            "profiles": [
-                {"number": p.number, "category": p.category, "n_levels": p.n_levels, "axes": p.axes}
-                for p in self.profiles
-            ],
-            "tilt": self.tilt,
-            "min_variance": self.min_variance,
-            "tails": list(self.tails),
-            "kept": self.kept,
-            "center": self.center,
-            "scale": self.scale,
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        profiles = [Profile(**profile) for profile in state["profiles"]]
-        records: dict[str, Any] = {"profiles": profiles, "tails": Tails(*state["tails"])}
-        return cls(**state | records)
 
 
 def _moments_and_extremes(

@@ -6,7 +6,7 @@ from sksets._encoding.encoding import Encoding
 from sksets._encoding.history.encoding import HistoryEncoding
 from sksets._encoding.sets import SetsEncoding
 
-_ENCODINGS: dict[str, Any] = {"sets": SetsEncoding, "history": HistoryEncoding}
+_ENCODINGS: dict[str, type[Encoding]] = {own.kind: own for own in (SetsEncoding, HistoryEncoding)}
 
 
 def encoding_from_state(state: dict[str, Any]) -> Encoding:

@@ -13,6 +13,7 @@ from sksets._encoding.kinds.base import KindEncoder, Parts, Rows
 from sksets._encoding.kinds.categories import count_repeats
 from sksets._encoding.level_scales import LevelScale
 from sksets._encoding.scaling import NumberScaler
+from sksets._stored import Stored
 
 
 class EncodedTable(NamedTuple):
@@ -21,7 +22,7 @@ class EncodedTable(NamedTuple):
 
 
 @dataclass
-class TableEncoder:
+class TableEncoder(Stored):
     kinds: dict[str, KindEncoder]
     scaler: NumberScaler
     level_scales: list[LevelScale]
@@ -73,24 +74,10 @@ class TableEncoder:
             np.empty((n_rows, self.width), dtype), np.empty((n_rows, len(self.n_levels)), np.int32)
         )
 
-    def state(self) -> dict[str, Any]:
-        return {
-            "kinds": {name: kind.state() for name, kind in self.kinds.items()},
-            "scaler": self.scaler.state(),
-            "level_scales": [scale.state() for scale in self.level_scales],
-            "counts_rows": self.counts_rows,
-            "has_null": self.has_null,
-        }
-
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(
-            {name: KINDS[name](**kind) for name, kind in state["kinds"].items()},
-            NumberScaler.from_state(state["scaler"]),
-            [LevelScale(**scale) for scale in state["level_scales"]],
-            state["counts_rows"],
-            state["has_null"],
-        )
+        kinds = {name: KINDS[name].from_state(own) for name, own in state["kinds"].items()}
+        return super().from_state(state | {"kinds": kinds})
 
     def _fill(self, rows: Rows, out: EncodedTable) -> None:
         slices, numbers = self.slices, out.numbers
@@ -124,7 +111,7 @@ def join_parts(parts: dict[str, Parts], n_rows: int) -> tuple[np.ndarray, np.nda
 
     def joined(arrays: list[np.ndarray | None], dtype: type) -> np.ndarray:
         given = [array for array in arrays if array is not None] or [np.empty((n_rows, 0), dtype)]
-        return np.concatenate(given, axis=1) if given[1:] else given[0]
+        return np.concatenate(given, axis=1) if len(given) > 1 else given[0]
 
     raw, codes = [part.raw for part in parts.values()], [part.codes for part in parts.values()]
     return joined(raw, np.float32), joined(codes, np.int32)

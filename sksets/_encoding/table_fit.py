@@ -12,15 +12,17 @@ from sksets._encoding.level_scales import fit_level_scales
 from sksets._encoding.moments import Moments
 from sksets._encoding.scaling import NumberScaler
 from sksets._encoding.table import TableEncoder, join_parts, own_columns, read_rows
+from sksets._targets import Target
 
 _BATCH_CELLS = 2**18
 # Ranks, and which columns are missing together, are learned from a sample of this size.
-_SAMPLE_CELLS, _MIN_SAMPLE_ROWS = 2**19, 1024
+_SAMPLE_CELLS = 2**19
+_MIN_SAMPLE_ROWS = 1024  # however wide the table
 _MIN_REPEATED_SHARE = 0.01
 
 
 def fit_table(
-    table: Table, store: Store, target: np.ndarray | None, keep_constant: bool
+    table: Table, store: Store, target: Target | None, keep_constant: bool
 ) -> TableEncoder:
     """The sets should be in an order unrelated to their content."""
     fitted = {name: kind.fit(table, store, target) for name, kind in KINDS.items()}

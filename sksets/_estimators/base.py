@@ -23,15 +23,18 @@ from sksets._encoding import Encoding, HistoryEncoding, SetsEncoding
 from sksets._estimators import parameters, targets
 from sksets._estimators.fitted import FittedState
 from sksets._estimators.job import Job
-from sksets._model import Objective, SetModel
+from sksets._model import Objective
+from sksets._paths import path_weights
 from sksets._persistence import model_from_state, model_state
 from sksets._runtime import (
     FittedModel,
+    SetModel,
     check_full_attention,
     ordinary_torch,
     resolve_device,
     threads,
 )
+from sksets._targets import Target
 from sksets._training import (
     Examples,
     Facts,
@@ -51,10 +54,10 @@ from sksets._training import (
 
 
 class _Input(NamedTuple):
-    """Checked sets. `y` is None where the estimator makes its own target."""
+    """Checked sets. `target` is None where the estimator makes its own target."""
 
     sets: Store
-    y: np.ndarray | None
+    target: Target | None
     weights: np.ndarray
 
     def within(self, limit: TimeLimit) -> "_Input":
@@ -62,8 +65,10 @@ class _Input(NamedTuple):
         count = limit.sets_to_encode(self.sets.sizes, self.sets.width)
         if count == len(self.sets):
             return self
-        y, weights = None if self.y is None else self.y[:count], self.weights[:count]
-        return _Input(self.sets.take(slice(count)), y, weights / weights.mean())
+        rows = slice(count)
+        target = None if self.target is None else self.target.take(rows)
+        weights = self.weights[rows]
+        return _Input(self.sets.take(rows), target, weights / weights.mean())
 
 
 class _Prepared(NamedTuple):
@@ -94,21 +99,21 @@ class BaseSetTransformer(FittedState):
     categorical_features: Any
     text_features: Any
 
-    def _read_target(self, y: Any, sets: Store, name: str, first: bool) -> np.ndarray | None:
-        """The target as the objective takes it. If `first`, also learn its classes or shape."""
+    def _read_target(self, y: Any, sets: Store, name: str, first: bool) -> Target | None:
+        """The checked target. If `first`, also learn its classes or shape."""
         raise NotImplementedError
 
-    def _make_objective(self, y: np.ndarray, weights: np.ndarray) -> Objective:
+    def _make_objective(self, target: Target, weights: np.ndarray) -> Objective:
         raise NotImplementedError
 
-    def _weigh(self, y: np.ndarray | None, weights: np.ndarray) -> np.ndarray:
+    def _weigh(self, target: Target | None, weights: np.ndarray) -> np.ndarray:
         return weights
 
     def _advice_on_wild_targets(self) -> str | None:
         """What to do about a few extreme targets, or None if the loss withstands them."""
         return None
 
-    def _own_target(self, sets: Store, encoding: Encoding, seed: int) -> np.ndarray:
+    def _own_target(self, sets: Store, encoding: Encoding, seed: int) -> Target:
         """The target to learn when `_read_target` gives none."""
         raise NotImplementedError
 
@@ -175,6 +180,7 @@ class BaseSetTransformer(FittedState):
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:
+        """A fit only rebinds attributes and alters no published object, so this undoes it whole."""
         self._check_parameters()
         before = dict(vars(self))
         try:
@@ -208,34 +214,36 @@ class BaseSetTransformer(FittedState):
     ) -> None:
         data = self._prepare(X, y, sample_weight, X_val, y_val, first, incremental)
         net, training = self._start(data, incremental) if first else self._resume(data)
-        validation = data.validation and self._examples(
-            data.validation, net.model_.encoding, net.model_.seed
-        )
+        validation = None
+        if data.validation is not None:
+            validation = self._examples(data.validation, net.model_.encoding, net.model_.seed)
         trainer = self._trainer(net, data, incremental)
         with trainer.running():
             dataset = trainer.split(training, validation)
-            paths = trainer.fit_other_paths(dataset, training)
+            stack = trainer.fit_paths(dataset, training)
             trainer.train(dataset)
-            calibration = trainer.calibrate(paths, dataset, training)
+            calibration = trainer.calibrate(stack, dataset, training)
         model = replace(
             net.model_,
             schema=data.schema,
             recipe=asdict(data.recipe),
             history=net.history,
-            path_weights=dict(calibration.shares),
+            path_weights=path_weights(calibration.shares),
             noise=calibration.noise,
         )
-        may_limit = first and paths is not None
+        may_limit = first and stack is not None
         model = with_sizes_seen(model, training.sets, may_limit)
         if may_limit:
             model.encoding = data.job.processes.broadcast(model.encoding)
-        if self._embedding_width() is None and (first or not incremental):
+        is_predictor = self._embedding_width() is None
+        if is_predictor and (first or not incremental):
             model.reference = choose_reference(model, training)
-        if self._embedding_width() is None and not incremental:
+        if is_predictor and not incremental:
             warn_if_constant(calibration, training)
         self._publish(model, net)
         if not incremental:
             self._after_training(training.sets)
+        trainer.discard_checkpoint()
 
     def _prepare(
         self,
@@ -262,18 +270,20 @@ class BaseSetTransformer(FittedState):
             schema = self._model.schema.having_seen(sets)
         _, target, weights = self._with_target(sets, y, sample_weight, "y", first)
         validation = self._read_validation(X_val, y_val, schema)
-        if validation and is_regressor(self) and target is not None and validation.y is not None:
-            check_validation_target(target, validation.y)
+        if validation is not None and is_regressor(self):
+            assert target is not None and validation.target is not None
+            check_validation_target(target.values, validation.target.values)
 
         order = canonical_order(sets, target, weights, rescale=not incremental)
-        ordered = None if target is None else target[order.rows]
+        ordered = None if target is None else target.take(order.rows)
         training = _Input(order.sets, ordered, order.weights).within(limit)
-        digest = order.digest + (
-            canonical_order(*validation, rescale=True).digest if validation else ""
-        )
-        job = Job(owner, self._parameters(), digest, device, None if first else self._model.seed)
+        digest = order.digest
+        if validation is not None:
+            digest += canonical_order(*validation, rescale=True).digest
+        seed = None if first else self._model.seed
+        job = Job(owner, self._parameters(), digest, device, seed)
         recipe = self._recipe(training, validation is not None, job, first, incremental)
-        for checked in (sets, *([validation.sets] if validation else [])):
+        for checked in [sets] if validation is None else [sets, validation.sets]:
             cap = recipe.max_set_size if checked.is_history else None
             sizes = np.clip([table.sizes for table in checked.tables], 0, cap).sum(0)
             check_full_attention(recipe.block, recipe.num_blocks, sizes)
@@ -288,25 +298,24 @@ class BaseSetTransformer(FittedState):
         return self._with_target(sets, y_val, None, "y_val", False)
 
     def _with_target(self, sets: Store, y: Any, weights: Any, name: str, first: bool) -> _Input:
-        target, weights = (
-            self._read_target(y, sets, name, first),
-            targets.read_weights(weights, sets),
-        )
+        target = self._read_target(y, sets, name, first)
+        weights = targets.read_weights(weights, sets)
         advice = self._advice_on_wild_targets()
         if advice and target is not None:
-            warn_of_wild_targets(target, weights, sets, name, advice)
+            warn_of_wild_targets(target.values, weights, sets, name, advice)
         return _Input(sets, target, self._weigh(target, weights))
 
     def _start(self, data: _Prepared, incremental: bool) -> tuple[SetNet, Examples]:
         """Learn the encoding and the target's scale, and draw the first weights."""
-        sets, recipe, seed = data.training.sets, data.recipe, data.job.draw_seed()
+        sets, recipe = data.training.sets, data.recipe
+        seed = data.job.draw_seed()
         encoding = self._fit_encoding(data.training, recipe, incremental)
         training = self._examples(data.training, encoding, seed)
-        objective = self._make_objective(training.y, training.weights)
+        objective = self._make_objective(training.target, training.weights)
         if incremental:
             objective.expect_variation()
         width = self._embedding_width()
-        spec = network_spec(recipe, encoding, sets.sizes, len(objective.base), width)
+        spec = network_spec(recipe, encoding, sets.sizes, training.target.n_outputs, width)
         module = SetModel(spec, seed).to(data.job.device)
         model = FittedModel(data.schema, encoding, module, objective, asdict(recipe), seed, [])
         return build_net(model), training
@@ -314,27 +323,29 @@ class BaseSetTransformer(FittedState):
     def _fit_encoding(self, training: _Input, recipe: Recipe, incremental: bool) -> Encoding:
         # A column that is constant in the first call of partial_fit may vary in the next.
         options = {"statistics": recipe.architecture == "auto", "keep_constant": incremental}
-        sets, y, _ = training
+        sets, target, _ = training
         if not sets.is_history:
-            return SetsEncoding.fit(sets, y, **options)
+            return SetsEncoding.fit(sets, target, **options)
         alone = incremental or not recipe.early_stopping or self._embedding_width() is not None
         return HistoryEncoding.fit(
-            sets, y, n_latest=recipe.max_set_size, networks_alone=alone, **options
+            sets, target, n_latest=recipe.max_set_size, networks_alone=alone, **options
         )
 
     def _resume(self, data: _Prepared) -> tuple[SetNet, Examples]:
-        """Our net, or a copy if it must move or change its dropout."""
+        """A copy of our net, which stays as it is until the fit has succeeded."""
         model, device, dropout = self._model, data.job.device, data.recipe.dropout
         training = self._examples(data.training, model.encoding, model.seed)
         if device == model.device and dropout == model.module.spec.dropout:
-            return self.net_, training
-        state = model_state(model)
+            return self.net_.copy(), training
+        state = model_state(model)  # it is built anew, and its optimizer starts afresh
         state["spec"]["dropout"] = dropout
         return build_net(model_from_state(state, device)), training
 
     def _examples(self, given: _Input, encoding: Encoding, seed: int) -> Examples:
-        y = self._own_target(given.sets, encoding, seed) if given.y is None else given.y
-        return Examples(given.sets, y, given.weights)
+        sets, target, weights = given
+        if target is None:
+            target = self._own_target(sets, encoding, seed)
+        return Examples(sets, target, weights)
 
     def _trainer(self, net: SetNet, data: _Prepared, incremental: bool) -> Trainer:
         return Trainer(
@@ -356,18 +367,15 @@ class BaseSetTransformer(FittedState):
     def _recipe(
         self, training: _Input, validated: bool, job: Job, first: bool, incremental: bool
     ) -> Recipe:
-        (sets, y, _), params = training, self._parameters()
-        if (
-            first
-            and incremental
-            and params["architecture"] == params["num_blocks"] == "auto"
-            and not (sets.flat or sets.is_history)
-        ):
+        sets, target, _ = training
+        params = self._parameters()
+        has_auto_blocks = params["architecture"] == params["num_blocks"] == "auto"
+        if first and incremental and has_auto_blocks and not (sets.flat or sets.is_history):
             params["num_blocks"] = 1  # later sets may be larger
         if not first:
             params = parameters.keep_structure(params, self._model.recipe, sets.is_history)
         sizes = np.array([table.sizes for table in sets.tables])
-        n_outputs = 1 if y is None else y.shape[1] if y.ndim == 2 else int(y.max()) + 1
+        n_outputs = 1 if target is None else target.n_outputs
         facts = Facts(sizes, sets.width, sets.is_history, validated, n_outputs)
         hardware = Hardware(job.device, torch.get_num_threads() * job.processes.size)
         return job.processes.broadcast(resolve_recipe(params, facts, hardware))

@@ -16,9 +16,10 @@ from sksets._estimators import targets
 from sksets._estimators.base import BaseSetTransformer
 from sksets._estimators.class_weights import class_weights, label_weights
 from sksets._estimators.parameters import CONSTRAINTS, Auto, with_shared_docs
-from sksets._model import Classes, Labels, Objective
+from sksets._model import LabelLogLoss, LogLoss, Objective
 from sksets._predicting import ClassPredictions
 from sksets._runtime import FittedModel
+from sksets._targets import ClassTarget, Target
 
 
 @with_shared_docs
@@ -190,7 +191,7 @@ class SetTransformerClassifier(
     def _to_raw(self, outputs: torch.Tensor) -> np.ndarray:
         return self._decisions(self._model.objective.scores(outputs).numpy())
 
-    def _read_target(self, y: Any, sets: Store, name: str, first: bool) -> np.ndarray:
+    def _read_target(self, y: Any, sets: Store, name: str, first: bool) -> Target:
         labels = targets.as_labels(targets.read_target(y, sets, type(self).__name__, name))
         if first:
             announced = self.__dict__.pop("_announced_classes", None)
@@ -198,12 +199,15 @@ class SetTransformerClassifier(
             self.classes_ = targets.classes_of(labels, announced)
         return targets.encode_labels(labels, self.classes_, self._label_dtype is not None)
 
-    def _weigh(self, y: np.ndarray | None, weights: np.ndarray) -> np.ndarray:
-        if y is None or y.ndim == 2 or self.class_weight is None:
+    def _weigh(self, target: Target | None, weights: np.ndarray) -> np.ndarray:
+        # With several labels, the objective weighs each one.
+        if self.class_weight is None or not isinstance(target, ClassTarget):
             return weights
-        return weights * class_weights(self.class_weight, self.classes_, y, weights)[y]
+        by_class = class_weights(self.class_weight, self.classes_, target.values, weights)
+        return weights * by_class[target.values]
 
-    def _make_objective(self, y: np.ndarray, weights: np.ndarray) -> Objective:
-        if y.ndim == 1:
-            return Classes.fit(y, weights, len(self.classes_))
-        return Labels.fit(y, weights, label_weights(self.class_weight, y, weights))
+    def _make_objective(self, target: Target, weights: np.ndarray) -> Objective:
+        y = target.values
+        if isinstance(target, ClassTarget):
+            return LogLoss.fit(y, weights, target.n_classes)
+        return LabelLogLoss.fit(y, weights, label_weights(self.class_weight, y, weights))

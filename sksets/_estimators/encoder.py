@@ -17,11 +17,13 @@ from sksets._encoding import Encoding, signature_settings, signatures
 from sksets._estimators import targets
 from sksets._estimators.base import BaseSetTransformer
 from sksets._estimators.parameters import CONSTRAINTS, Auto, with_shared_docs
-from sksets._model import Classes, Labels, Objective, Values
+from sksets._model import LabelLogLoss, LogLoss, Objective, SquaredError
 from sksets._runtime import FittedModel
+from sksets._targets import ClassTarget, LabelTarget, Target, ValueTarget
 
-_MAX_INTEGER_CLASSES = 30
-_SETS_FOR_SCALING = 2000
+_MAX_INTEGER_CLASSES = 30  # more distinct whole numbers are likely to be counts
+_SETS_FOR_SCALING = 2000  # enough for a mean and one spread
+_MIN_SIGNATURE_SCALE = 0.01  # so that a wave that hardly varies is not magnified
 
 
 @with_shared_docs
@@ -176,7 +178,7 @@ class SetTransformerEncoder(
     def _embedding_width(self) -> int:
         return int(self.n_components)
 
-    def _read_target(self, y: Any, sets: Store, name: str, first: bool) -> np.ndarray | None:
+    def _read_target(self, y: Any, sets: Store, name: str, first: bool) -> Target | None:
         if first:
             unsupervised = self.target_type == "auto" and y is None
             self.target_type_ = "none" if unsupervised else self.target_type
@@ -193,7 +195,7 @@ class SetTransformerEncoder(
             if self.target_type_ == "auto":
                 self.target_type_ = "classes" if _looks_like_classes(values) else "values"
         if self.target_type_ == "values":
-            return targets.check_width(targets.as_numbers(values), self._target_width)
+            return ValueTarget(targets.check_width(targets.as_numbers(values), self._target_width))
         labels = targets.as_labels(values)
         if first:
             self._classes = targets.classes_of(labels)
@@ -202,21 +204,21 @@ class SetTransformerEncoder(
     def _advice_on_wild_targets(self) -> str | None:
         return "fit the target's logarithm or its ranks." if self.target_type_ == "values" else None
 
-    def _own_target(self, sets: Store, encoding: Encoding, seed: int) -> np.ndarray:
-        return signatures(sets, encoding, seed, **self._signature)
+    def _own_target(self, sets: Store, encoding: Encoding, seed: int) -> Target:
+        return ValueTarget(signatures(sets, encoding, seed, **self._signature))
 
-    def _make_objective(self, y: np.ndarray, weights: np.ndarray) -> Objective:
-        if self.target_type_ != "classes":
-            return Values.fit(y, weights, min_scale=0.01 if self.target_type_ == "none" else 0)
-        if y.ndim == 1:
-            return Classes.fit(y, weights, len(self._classes))
-        return Labels.fit(y, weights, np.ones((2, y.shape[1])))
+    def _make_objective(self, target: Target, weights: np.ndarray) -> Objective:
+        if isinstance(target, ClassTarget):
+            return LogLoss.fit(target.values, weights, target.n_classes)
+        if isinstance(target, LabelTarget):
+            return LabelLogLoss.fit(target.values, weights, np.ones((2, target.n_outputs)))
+        min_scale = _MIN_SIGNATURE_SCALE if self.target_type_ == "none" else 0
+        return SquaredError.fit(target.values, weights, min_scale)
 
     def _after_training(self, sets: Store) -> None:
         model = self._model.module
-        embeddings = self._infer(FittedModel.embeddings, sets.take(slice(_SETS_FOR_SCALING))).to(
-            model.embedding_scale
-        )
+        sample = sets.take(slice(_SETS_FOR_SCALING))
+        embeddings = self._infer(FittedModel.embeddings, sample).to(model.embedding_scale)
         model.embedding_center += embeddings.mean(0) * model.embedding_scale
         spread = embeddings.var(0, correction=0).mean().sqrt()
         model.embedding_scale *= spread if spread > 1e-3 else 1

@@ -7,7 +7,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from sksets._data import NotStorable, replacing
 from sksets._estimators.base import BaseSetTransformer
-from sksets._model import Values
 from sksets._predicting import with_document
 from sksets._runtime import to_onnx
 from sksets._version import __version__
@@ -43,7 +42,8 @@ def export_onnx(estimator: BaseSetTransformer, path: str | os.PathLike[str]) -> 
             "the sksets step, and run the others in your server."
         )
     check_is_fitted(estimator)
-    model, objective = estimator._model, estimator._model.objective
+    model = estimator._model
+    scale = model.objective.error_scale
     public = estimator._public_class()
     document = {
         "estimator": public.__name__,
@@ -53,9 +53,9 @@ def export_onnx(estimator: BaseSetTransformer, path: str | os.PathLike[str]) -> 
         "schema": model.schema.state(),
         "encoding": model.encoding.state(),
         "size_range": model.size_range,
-        "anchor_cells": model.module.kernel.anchors.numel(),
+        "anchor_cells": sum(path.exported_cells for path in model.module.paths),
         "noise": model.noise and model.noise.state(),
-        "scale": objective.scale.cpu().numpy() if isinstance(objective, Values) else None,
+        "scale": None if scale is None else scale.cpu().numpy(),
     }
     with replacing(Path(path)) as file:
         try:

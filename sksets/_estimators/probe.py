@@ -8,6 +8,7 @@ import torch
 from sksets._data import Reference, Schema, Store
 from sksets._encoding import Encoding
 from sksets._estimators.base import BaseSetTransformer
+from sksets._paths import NETWORKS
 from sksets._runtime import FittedModel
 
 
@@ -37,8 +38,15 @@ class Probe:
         return getattr(self.estimator, "_label_dtype", None) is not None
 
     @property
-    def path_weights(self) -> dict[str, float]:
-        return self.estimator.path_weights_
+    def network_share(self) -> float:
+        return self.estimator.path_weights_[NETWORKS]
+
+    @property
+    def credited_share(self) -> float:
+        """The share of the prediction that `element_effects` accounts for."""
+        paths = self.estimator._model.module.paths
+        labels = {path.label for path in paths if path.has_element_effects}
+        return sum(self.estimator.path_weights_[label] for label in labels)
 
     def read(self, X: Any) -> Store:
         """Check the input once, for any number of calls below."""
@@ -56,10 +64,12 @@ class Probe:
     def pooling_weights(self, sets: Store) -> list[np.ndarray]:
         return self.estimator._infer(FittedModel.pooling_weights, sets)
 
-    def rare_effects(self, sets: Store) -> list[np.ndarray]:
-        """Each element's effect through the rare-element path, in the units of `raw_predict`."""
-        infer, to_raw = self.estimator._infer, self.estimator._to_raw
-        pairs = zip(
-            infer(FittedModel.outputs, sets), infer(FittedModel.rare_effects, sets), strict=True
-        )
-        return [to_raw(whole[None]) - to_raw(whole - torch.from_numpy(own)) for whole, own in pairs]
+    def element_effects(self, sets: Store) -> list[np.ndarray]:
+        """Each element's effect through the paths that can tell, in the units of `raw_predict`."""
+        to_raw = self.estimator._to_raw
+        outputs = self.estimator._infer(FittedModel.outputs, sets)
+        effects = self.estimator._infer(FittedModel.element_effects, sets)
+        return [
+            to_raw(whole[None]) - to_raw(whole - torch.from_numpy(own))
+            for whole, own in zip(outputs, effects, strict=True)
+        ]

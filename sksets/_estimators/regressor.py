@@ -16,9 +16,10 @@ from sksets._data import Store
 from sksets._estimators import targets
 from sksets._estimators.base import BaseSetTransformer
 from sksets._estimators.parameters import CONSTRAINTS, Auto, with_shared_docs
-from sksets._model import Objective, Quantiles, Rates, Values
+from sksets._model import Objective, PinballLoss, PoissonLoss, SquaredError
 from sksets._predicting import Noise, ValuePredictions
 from sksets._runtime import FittedModel
+from sksets._targets import Target, ValueTarget
 
 
 @with_shared_docs
@@ -156,15 +157,15 @@ class SetTransformerRegressor(
         return self._model.noise
 
     def _values_and_spreads(self, sets: Store) -> tuple[np.ndarray, np.ndarray]:
-        objective = self._model.objective
-        assert isinstance(objective, Values)
+        scale = self._model.objective.error_scale
+        assert scale is not None
         outputs, spreads = self._infer(FittedModel.outputs_and_spreads, sets)
-        return self._to_raw(outputs), (spreads * objective.scale.cpu()).numpy()
+        return self._to_raw(outputs), (spreads * scale.cpu()).numpy()
 
     def _to_raw(self, outputs: torch.Tensor) -> np.ndarray:
         return self._model.objective.response(outputs).numpy()
 
-    def _read_target(self, y: Any, sets: Store, name: str, first: bool) -> np.ndarray:
+    def _read_target(self, y: Any, sets: Store, name: str, first: bool) -> Target:
         values = targets.read_target(y, sets, type(self).__name__, name)
         loss = f"quantile {self.quantile}" if self.loss == "quantile" else self.loss
         if first:
@@ -180,18 +181,19 @@ class SetTransformerRegressor(
                 f"loss='poisson' needs non-negative targets, but {name} has {values.min():g} at "
                 f"position {values.min(1).argmin()}. Use another loss."
             )
-        return values
+        return ValueTarget(values)
 
     def _advice_on_wild_targets(self) -> str | None:
         if self.loss in ("absolute_error", "quantile"):
             return None
         return "use loss='absolute_error', or fit the target's logarithm."
 
-    def _make_objective(self, y: np.ndarray, weights: np.ndarray) -> Objective:
+    def _make_objective(self, target: Target, weights: np.ndarray) -> Objective:
+        y = target.values
         if self.loss == "squared_error":
-            return Values.fit(y, weights)
+            return SquaredError.fit(y, weights)
         if self.loss != "poisson":
-            return Quantiles.fit(y, weights, self.quantile if self.loss == "quantile" else 0.5)
+            return PinballLoss.fit(y, weights, self.quantile if self.loss == "quantile" else 0.5)
         if not y.any(0).all():
             raise ValueError("loss='poisson' needs a positive target, but y is zero throughout.")
-        return Rates.fit(y, weights)
+        return PoissonLoss.fit(y, weights)

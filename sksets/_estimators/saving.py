@@ -100,7 +100,8 @@ def load(path: str | os.PathLike[str], device: str | torch.device = "auto") -> A
     path : str or path
         The file to read.
     device : str or torch.device, default="auto"
-        Where to put the model. It becomes the estimator's `device` parameter.
+        Where to predict. It becomes the estimator's `device` parameter. "auto" does not start CUDA
+        until the first prediction, so a server can still fork its workers.
 
     Returns
     -------
@@ -122,7 +123,7 @@ def load(path: str | os.PathLike[str], device: str | torch.device = "auto") -> A
     ...     sksets.load(f"{folder}/model.sksets", device="cpu").predict([["a"]]).shape
     (1,)
     """
-    place = resolve_device(device)
+    place = None if device == "auto" else resolve_device(device)
     version, document, tensors = read_container(Path(path))
     try:
         estimator = _ESTIMATORS[document["estimator"]]()
@@ -139,10 +140,10 @@ def load(path: str | os.PathLike[str], device: str | torch.device = "auto") -> A
                 )
     except (KeyError, IndexError, TypeError, AttributeError, RuntimeError) as error:
         raise ValueError(f"{path} does not hold a valid model ({error!r}).") from error
-    # Only now, or a full GPU would be taken for a damaged file.
-    with ordinary_torch():
-        estimator._model.module.to(place)
-        estimator._model.objective.to(place)
+    if place is not None:  # only now, or a full GPU would be taken for a damaged file
+        with ordinary_torch():
+            estimator._model.module.to(place)
+            estimator._model.objective.to(place)
     return estimator
 
 

@@ -17,6 +17,7 @@ from sksets._data import (
     warn_of_similar_levels,
     warn_of_wild_weights,
 )
+from sksets._targets import ClassTarget, LabelTarget, Target
 
 
 def for_scoring(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any]:
@@ -106,10 +107,9 @@ def classes_of(y: np.ndarray, announced: np.ndarray | None = None) -> np.ndarray
     return classes
 
 
-def encode_labels(y: np.ndarray, classes: np.ndarray, multilabel: bool) -> np.ndarray:
-    """Class indices, or zeros and ones for several labels."""
+def encode_labels(y: np.ndarray, classes: np.ndarray, multilabel: bool) -> Target:
     if multilabel:
-        return check_width(y, len(classes)).astype(np.int64)
+        return LabelTarget(check_width(y, len(classes)).astype(np.int64))
     if y.ndim != 1:
         raise ValueError(f"y has {y.shape[1]} columns, but the model has one class per set.")
     indices = pd.Index(classes, dtype=object).get_indexer(pd.Index(y, dtype=object))
@@ -119,7 +119,7 @@ def encode_labels(y: np.ndarray, classes: np.ndarray, multilabel: bool) -> np.nd
             f"{classes[:20].tolist()}. Fit afresh on data that has it, or list it in `classes` on "
             "the first call to partial_fit."
         )
-    return indices.astype(np.int64)
+    return ClassTarget(indices.astype(np.int64), len(classes))
 
 
 def check_width(y: np.ndarray, expected: int) -> np.ndarray:

@@ -1,58 +1,52 @@
-"""The estimators' networks, their other paths, and their objectives."""
+"""The estimators' networks, the batches that they read, and their objectives."""
 
-from sksets._model.batch import Chunk, Inputs, SetBatch
-from sksets._model.exportable import ExportableModel
+from sksets._model.batch import Inputs, PaddedChunk, SetBatch, send
+from sksets._model.default_network import DefaultNetwork
+from sksets._model.embeddings import sum_of_rows
+from sksets._model.exporting import exportable
 from sksets._model.heap import keep_freed_memory
-from sksets._model.kernel_path import (
-    Focus,
-    FoldKernelPath,
-    KernelPath,
-    manhattan,
-    manhattan_by_minimum,
-    squared_euclidean,
-)
-from sksets._model.member_layers import HiddenLinear
-from sksets._model.model import SetModel
-from sksets._model.network import PoolingNetwork
+from sksets._model.history_network import HistoryNetwork
+from sksets._model.learning_rate import schedule
+from sksets._model.member_layers import HiddenLinear, MemberLinear
 from sksets._model.objectives import (
     OBJECTIVES,
-    Classes,
-    Labels,
+    LabelLogLoss,
+    LogLoss,
     Objective,
-    Quantiles,
-    Rates,
-    Values,
+    PinballLoss,
+    PoissonLoss,
+    SquaredError,
 )
-from sksets._model.rare_path import RarePath
+from sksets._model.paper_network import PaperEnsemble
+from sksets._model.pooling import PoolingNetwork
 from sksets._model.spec import Constants, InputShape, NetworkSpec
 from sksets._model.workers import Workers, cpu_workers
 
 __all__ = [
     "OBJECTIVES",
-    "Chunk",
-    "Classes",
     "Constants",
-    "ExportableModel",
-    "Focus",
-    "FoldKernelPath",
+    "DefaultNetwork",
     "HiddenLinear",
+    "HistoryNetwork",
     "InputShape",
     "Inputs",
-    "KernelPath",
-    "Labels",
+    "LabelLogLoss",
+    "LogLoss",
+    "MemberLinear",
     "NetworkSpec",
     "Objective",
+    "PaddedChunk",
+    "PaperEnsemble",
+    "PinballLoss",
+    "PoissonLoss",
     "PoolingNetwork",
-    "Quantiles",
-    "RarePath",
-    "Rates",
     "SetBatch",
-    "SetModel",
-    "Values",
+    "SquaredError",
     "Workers",
     "cpu_workers",
+    "exportable",
     "keep_freed_memory",
-    "manhattan",
-    "manhattan_by_minimum",
-    "squared_euclidean",
+    "schedule",
+    "send",
+    "sum_of_rows",
 ]

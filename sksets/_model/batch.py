@@ -4,10 +4,11 @@ A batch is cut into buckets of sets of similar size, so that little is padding. 
 padded chunk, unless it holds a set too large to process at once.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,7 +22,7 @@ class Inputs(NamedTuple):
     codes: Tensor
 
 
-class Chunk(NamedTuple):
+class PaddedChunk(NamedTuple):
     """Padded elements. Padding repeats a real element, so it is finite and wins no maximum."""
 
     tables: list[Inputs]  # each (B, its share of N, columns)
@@ -42,13 +43,14 @@ class Chunk(NamedTuple):
 class SetBatch:
     """Sets in the order of their buckets."""
 
-    buckets: list[list[Chunk]]
+    buckets: list[list[PaddedChunk]]
     sizes: Tensor  # (B,): true sizes, even where only a sample of the elements is present
     statistics: Tensor  # (B, K)
     weights: Tensor | None = None  # (members, B): each set's part in each member's loss
     generator: torch.Generator | None = None  # the source of dropout
     member: int | None = None  # the only one whose outputs are wanted
     workers: Workers | None = None  # that share out the buckets
+    compiled_pooling: Callable[..., Tensor] | None = None  # in place of `pool_whole`
     training: bool = False
     share: float = 1.0  # of a full batch's gradient
 
@@ -57,7 +59,7 @@ class SetBatch:
 
     def micro_batches(self, max_elements: int) -> Iterator[tuple[slice, "SetBatch"]]:
         """Runs of buckets with at most `max_elements` padded elements, or one larger bucket."""
-        buckets: list[list[Chunk]] = []
+        buckets: list[list[PaddedChunk]] = []
         start = stop = held = 0
         for chunks in self.buckets:
             elements = sum(chunk.shape.numel() for chunk in chunks)
@@ -66,9 +68,14 @@ class SetBatch:
                 buckets, start, held = [], stop, 0
             buckets.append(chunks)
             stop, held = stop + chunks[0].shape[0], held + elements
-        yield self._micro_batch(buckets, slice(start, stop)) if start else (slice(None), self)
+        if start == 0:  # the whole batch fits
+            yield slice(None), self
+        else:
+            yield self._micro_batch(buckets, slice(start, stop))
 
-    def _micro_batch(self, buckets: list[list[Chunk]], rows: slice) -> tuple[slice, "SetBatch"]:
+    def _micro_batch(
+        self, buckets: list[list[PaddedChunk]], rows: slice
+    ) -> tuple[slice, "SetBatch"]:
         weights = None if self.weights is None else self.weights[:, rows]
         sizes, statistics = self.sizes[rows], self.statistics[rows]
         return rows, replace(
@@ -84,3 +91,12 @@ class SetBatch:
         """Random zeros and ones. `bernoulli_` is slow on the CPU."""
         draws = torch.rand(shape, generator=self.generator, dtype=like.dtype, device=like.device)
         return draws.lt_(share)
+
+
+def send(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
+    """Put values on the device without making the host wait."""
+    tensor = torch.from_numpy(values) if isinstance(values, np.ndarray) else values
+    if device.type == "cuda" and tensor.device.type == "cpu":
+        with torch.cuda.device(device):  # a new thread would pin through the first GPU
+            return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)

@@ -6,11 +6,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from sksets._model.exporting import TakesShortcuts
 from sksets._model.member_layers import MemberLinear
 from sksets._model.spec import Constants, NetworkSpec
 
 
-class MemberEmbedding(nn.Module):
+class MemberEmbedding(TakesShortcuts, nn.Module):
     """One table for some columns, whose vectors it sums. Each unknown level starts at zero."""
 
     firsts: Tensor
@@ -36,8 +37,11 @@ class MemberEmbedding(nn.Module):
     def forward(self, codes: Tensor) -> Tensor:
         """From (..., columns) to (M, ..., dim)."""
         index = codes + self.firsts if len(self.firsts) > 1 else codes
-        rows = sum_of_rows(self.table.flatten(1), index)
-        return self.widen(rows.unflatten(-1, self.table.shape[1:]).movedim(-2, 0))
+        if self.is_exported:  # ONNX has no operator that sums the rows as it gathers them
+            sums = self.table[index.long()].sum(-3)
+        else:
+            sums = sum_of_rows(self.table.flatten(1), index).unflatten(-1, self.table.shape[1:])
+        return self.widen(sums.movedim(-2, 0))
 
 
 class CategoryEmbeddings(nn.ModuleList):

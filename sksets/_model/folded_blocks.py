@@ -12,49 +12,85 @@ from torch.nn.functional import linear
 from sksets._attention import (
     Attended,
     add_attention_by_column,
+    attend_for_export,
     attend_quickly,
     read_by_head,
     read_elements,
 )
+from sksets._model.exporting import TakesShortcuts
 from sksets.nn import ISAB, MAB, PMA, SAB
 
 _NARROW = 32  # columns, up to which averaging them first is always cheaper
 _LONG = 96  # elements, from which a product per set is as fast as one for the bucket
 
 
-class FoldedSAB(SAB):
-    def forward(self, X: Tensor, mask: Tensor | None = None) -> Tensor:
-        return _attend_over(self.mab, self.mab.fc_q(X), _keys_and_values(self.mab, X), mask)
+class _Folded(TakesShortcuts):
+    """The steps that choose a shortcut by the size of the sets."""
+
+    def is_long(self, X: Tensor) -> bool:
+        return not self.is_exported and X.shape[1] >= _LONG
+
+    def attend_over(
+        self, mab: MAB, X: Tensor, keys_and_values: tuple[Tensor, Tensor], mask: Tensor | None
+    ) -> Tensor:
+        queries = mab.fc_q(X)
+        attend = attend_for_export if self.is_exported else attend_quickly
+        return _output(mab, queries + attend(queries, *keys_and_values, mask, mab.num_heads))
+
+    def learned_scores(self, mab: MAB, learned: Tensor, X: Tensor) -> Tensor:
+        """(B, heads * queries, N)."""
+        queries = mab.fc_q(learned[0]).unflatten(-1, (mab.num_heads, -1)).transpose(0, 1)
+        folded = (queries * mab.scale) @ mab.fc_k.weight.unflatten(0, (mab.num_heads, -1))
+        if self.is_long(X):
+            return folded.flatten(0, 1).expand(len(X), -1, -1).bmm(X.mT)
+        return linear(X, folded.flatten(0, 1)).mT
 
 
-class FoldedISAB(ISAB):
+class FoldedSAB(_Folded, SAB):
+    @classmethod
+    def of(cls, block: SAB) -> "FoldedSAB":
+        """The folded form of a published block, which shares its weights."""
+        with torch.device("meta"):
+            folded = cls(1, 1, 1)
+        folded.mab = block.mab
+        return folded
+
     def forward(self, X: Tensor, mask: Tensor | None = None) -> Tensor:
-        _, points, dim = self.I.shape
-        if X.shape[2] <= _NARROW or (X.shape[1] > points and X.shape[2] <= dim):
+        return self.attend_over(self.mab, X, _keys_and_values(self.mab, X), mask)
+
+
+class FoldedISAB(_Folded, ISAB):
+    def forward(self, X: Tensor, mask: Tensor | None = None) -> Tensor:
+        if self.is_exported or self._averages_first(X):
             return self.write(X, self.summarise(self.read(X, mask, False).values))
-        # Few or very wide elements are cheaper to project before they are averaged.
         mab = self.mab0
         values = linear(X, mab.fc_v.weight)
-        values = read_by_head(_scores(mab, self.I, X), values, mask, mab.num_heads)
+        values = read_by_head(self.learned_scores(mab, self.I, X), values, mask, mab.num_heads)
         return self.write(X, _keys_and_values(self.mab1, _from_values(mab, self.I, values)))
 
     def read(self, X: Tensor, mask: Tensor | None, partial: bool) -> Attended:
-        return read_elements(_scores(self.mab0, self.I, X), X, mask, partial)
+        return read_elements(self.learned_scores(self.mab0, self.I, X), X, mask, partial)
 
     def summarise(self, averages: Tensor) -> tuple[Tensor, Tensor]:
         return _keys_and_values(self.mab1, _from_averages(self.mab0, self.I, averages))
 
     def write(self, X: Tensor, summary: tuple[Tensor, Tensor]) -> Tensor:
         mab = self.mab1
-        if X.shape[1] < _LONG or not X.is_cpu or isinstance(mab.ln0, nn.LayerNorm):
-            return _attend_over(mab, mab.fc_q(X), summary, None)
+        if not self.is_long(X) or not X.is_cpu or isinstance(mab.ln0, nn.LayerNorm):
+            return self.attend_over(mab, X, summary, None)
         h = add_attention_by_column(_apply_by_column(mab.fc_q, X.mT), *summary, mab.num_heads)
         return (h + _apply_by_column(mab.fc_o, h).relu_()).mT
 
+    def _averages_first(self, X: Tensor) -> bool:
+        """Few or very wide elements are cheaper to project before they are averaged."""
+        _, n_points, dim = self.I.shape
+        _, size, width = X.shape
+        return width <= _NARROW or (size > n_points and width <= dim)
 
-class FoldedPMA(PMA):
+
+class FoldedPMA(_Folded, PMA):
     def scores(self, X: Tensor) -> Tensor:
-        return _scores(self.mab, self.S, X)
+        return self.learned_scores(self.mab, self.S, X)
 
     def read(self, X: Tensor, mask: Tensor | None, partial: bool) -> Attended:
         return read_elements(self.scores(X), X, mask, partial)
@@ -70,19 +106,6 @@ def _apply_by_column(layer: nn.Linear, x: Tensor) -> Tensor:
 
 def _keys_and_values(mab: MAB, X: Tensor) -> tuple[Tensor, Tensor]:
     return linear(X, mab.fc_k.weight * mab.scale), mab.fc_v(X)
-
-
-def _attend_over(mab: MAB, q: Tensor, kv: tuple[Tensor, Tensor], mask: Tensor | None) -> Tensor:
-    return _output(mab, q + attend_quickly(q, *kv, mask, mab.num_heads))
-
-
-def _scores(mab: MAB, learned: Tensor, X: Tensor) -> Tensor:
-    """(B, heads * queries, N)."""
-    queries = mab.fc_q(learned[0]).unflatten(-1, (mab.num_heads, -1)).transpose(0, 1)
-    folded = (queries * mab.scale) @ mab.fc_k.weight.unflatten(0, (mab.num_heads, -1))
-    if X.shape[1] < _LONG:
-        return linear(X, folded.flatten(0, 1)).mT
-    return folded.flatten(0, 1).expand(len(X), -1, -1).bmm(X.mT)
 
 
 def _from_averages(mab: MAB, learned: Tensor, averages: Tensor) -> Tensor:

@@ -5,12 +5,24 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from sksets._attention import Attended, attend_quickly, inducing_weights, read_elements
+from sksets._attention import (
+    Attended,
+    attend_for_export,
+    attend_quickly,
+    inducing_weights,
+    read_elements,
+)
+from sksets._model.exporting import TakesShortcuts
 from sksets._model.member_layers import FeedForward, HiddenLinear, normalised, uniform
 from sksets._model.spec import NetworkSpec
 
 
-class FullBlock(nn.Module):
+def make_blocks(spec: NetworkSpec, rng: torch.Generator) -> nn.ModuleList:
+    block = InducedBlock if spec.block == "isab" else FullBlock
+    return nn.ModuleList(block(spec, rng) for _ in range(spec.num_blocks))
+
+
+class FullBlock(TakesShortcuts, nn.Module):
     """Every element attends over its whole set."""
 
     def __init__(self, spec: NetworkSpec, rng: torch.Generator):
@@ -24,9 +36,9 @@ class FullBlock(nn.Module):
     def forward(self, h: Tensor, mask: Tensor | None) -> Tensor:
         q, k, v = self.project(normalised(h, self.ln)).flatten(0, 1).chunk(3, -1)
         mask = None if mask is None else mask.repeat(len(h), 1)
-        attended = attend_quickly(
-            q, k * (h.shape[-1] / self.num_heads) ** -0.5, v, mask, self.num_heads
-        )
+        scale = (h.shape[-1] / self.num_heads) ** -0.5
+        attend = attend_for_export if self.is_exported else attend_quickly
+        attended = attend(q, k * scale, v, mask, self.num_heads)
         return self.feed_forward(h + self.output(attended.reshape(h.shape)))
 
 

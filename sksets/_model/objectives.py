@@ -12,20 +12,31 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 _MAX_LOG_RATE = 30.0  # its exponential is still far from overflowing
-_CONSTANT_SCALE = 1e-15
+_CONSTANT_SCALE = 1e-15  # a relative spread this small is rounding
 _MAX_DISTANCE = 1e4  # of a target from the base, in scales, under the pinball loss
 
 
 class Objective(nn.Module):
     """A skorch criterion. Outputs are (..., n_sets, n_outputs)."""
 
-    kind: ClassVar[str]
+    kind: ClassVar[str]  # its name in stored models
+    estimator_type: ClassVar[str] = "classifier"  # how scoring callbacks treat the net
+    outputs_compete: ClassVar[bool] = False  # whether raising one output lowers the others
     base: Tensor
 
     def __init__(self, base: np.ndarray, **arrays: np.ndarray):
         super().__init__()
         for name, values in {"base": base, **arrays}.items():
             self.register_buffer(name, torch.tensor(values, dtype=torch.float64))
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.base)
+
+    @property
+    def error_scale(self) -> Tensor | None:
+        """The unit of each output's errors, if a prediction can have an interval."""
+        return None
 
     def forward(self, outputs: Tensor, y: Tensor) -> Tensor:
         return self.losses(outputs, y).mean()
@@ -38,8 +49,16 @@ class Objective(nn.Module):
         """Probabilities, or values in the target's units."""
         raise NotImplementedError
 
-    def kernel_target(self, y: Tensor) -> Tensor:
-        """The (n_sets, n_outputs) values that the kernel path regresses on."""
+    def predictions(self, response: np.ndarray) -> np.ndarray:
+        """What the net's `predict` makes of the response."""
+        return response
+
+    def exported_results(self, outputs: Tensor) -> Tensor:
+        """What a served model makes its predictions from."""
+        return self.scores(outputs)
+
+    def regression_target(self, y: Tensor) -> Tensor:
+        """The (n_sets, n_outputs) values that a least-squares fit regresses on."""
         raise NotImplementedError
 
     def negative_log_likelihood(self, mean_loss: Tensor) -> Tensor:
@@ -48,7 +67,7 @@ class Objective(nn.Module):
 
     def curvature(self) -> float:
         """About the second derivative of a set's loss in one output."""
-        return 2 / len(self.base)
+        return 2 / self.n_outputs
 
     def expect_variation(self) -> None:
         """Prepare for later targets that vary where those so far were constant."""
@@ -61,13 +80,14 @@ class Objective(nn.Module):
         return {name: buffer.cpu().numpy() for name, buffer in self.named_buffers()}
 
 
-class Classes(Objective):
+class LogLoss(Objective):
     """One class per set, given as its index."""
 
     kind = "classes"
+    outputs_compete = True
 
     @classmethod
-    def fit(cls, y: np.ndarray, weights: np.ndarray, n_classes: int) -> "Classes":
+    def fit(cls, y: np.ndarray, weights: np.ndarray, n_classes: int) -> "LogLoss":
         return cls(np.log(_smoothed(np.bincount(y, weights, n_classes) / weights.sum(), len(y))))
 
     def losses(self, outputs: Tensor, y: Tensor) -> Tensor:
@@ -77,21 +97,24 @@ class Classes(Objective):
     def response(self, outputs: Tensor) -> Tensor:
         return self.scores(outputs).softmax(-1)
 
-    def kernel_target(self, y: Tensor) -> Tensor:
-        return functional.one_hot(y, len(self.base)).double()
+    def predictions(self, response: np.ndarray) -> np.ndarray:
+        return response.argmax(1)
+
+    def regression_target(self, y: Tensor) -> Tensor:
+        return functional.one_hot(y, self.n_outputs).double()
 
     def curvature(self) -> float:
-        return 0.8 / len(self.base)
+        return 0.8 / self.n_outputs
 
 
-class Labels(Objective):
+class LabelLogLoss(Objective):
     """Any number of labels per set, given as zeros and ones."""
 
     kind = "labels"
     label_weights: Tensor  # (2, n_labels): the weights of an absent and of a present label
 
     @classmethod
-    def fit(cls, y: np.ndarray, weights: np.ndarray, label_weights: np.ndarray) -> "Labels":
+    def fit(cls, y: np.ndarray, weights: np.ndarray, label_weights: np.ndarray) -> "LabelLogLoss":
         rate = np.average(y, axis=0, weights=weights)
         absent, present = _smoothed(np.stack([1 - rate, rate]) * label_weights, len(y))
         return cls(np.log(present / absent), label_weights=label_weights)
@@ -106,36 +129,47 @@ class Labels(Objective):
     def response(self, outputs: Tensor) -> Tensor:
         return self.scores(outputs).sigmoid()
 
-    def kernel_target(self, y: Tensor) -> Tensor:
+    def predictions(self, response: np.ndarray) -> np.ndarray:
+        return (response > 0.5).astype(int)
+
+    def regression_target(self, y: Tensor) -> Tensor:
         return y.double()
 
     def curvature(self) -> float:
-        return 0.2 / len(self.base)
+        return 0.2 / self.n_outputs
 
     def negative_log_likelihood(self, mean_loss: Tensor) -> Tensor:
-        return mean_loss * len(self.base)
+        return mean_loss * self.n_outputs
 
 
-class Values(Objective):
+class SquaredError(Objective):
     """Numbers of any scale, under the squared error."""
 
     kind = "values"
+    estimator_type = "regressor"
     scale: Tensor
 
     @classmethod
-    def fit(cls, y: np.ndarray, weights: np.ndarray, min_scale: float = 0) -> "Values":
+    def fit(cls, y: np.ndarray, weights: np.ndarray, min_scale: float = 0) -> "SquaredError":
         unit = _magnitude(y)
         mean = np.average(y / unit, axis=0, weights=weights)
         spread = np.sqrt(np.average((y / unit - mean) ** 2, axis=0, weights=weights))
         return cls(mean * unit, scale=np.maximum(_positive(spread) * unit, min_scale))
 
+    @property
+    def error_scale(self) -> Tensor:
+        return self.scale
+
     def losses(self, outputs: Tensor, y: Tensor) -> Tensor:
-        return (self.kernel_target(y).to(outputs) - outputs).square().mean(-1)
+        return (self.regression_target(y).to(outputs) - outputs).square().mean(-1)
 
     def response(self, outputs: Tensor) -> Tensor:
         return self.base.to(outputs.device) + outputs * self.scale.to(outputs.device)
 
-    def kernel_target(self, y: Tensor) -> Tensor:
+    def exported_results(self, outputs: Tensor) -> Tensor:
+        return self.response(outputs)
+
+    def regression_target(self, y: Tensor) -> Tensor:
         return (y - self.base) / self.scale
 
     def expect_variation(self) -> None:
@@ -147,14 +181,14 @@ class Values(Objective):
         return (mean_loss.clamp(min=0) + 1e-12).log() / 2
 
 
-class Quantiles(Values):
+class PinballLoss(SquaredError):
     """Numbers under the pinball loss, doubled so that the median's is the absolute error."""
 
     kind = "quantiles"
     quantile: Tensor
 
     @classmethod
-    def fit(cls, y: np.ndarray, weights: np.ndarray, quantile: float = 0.5) -> "Quantiles":
+    def fit(cls, y: np.ndarray, weights: np.ndarray, quantile: float = 0.5) -> "PinballLoss":
         order = np.argsort(y, axis=0)
         below = (weights[order].cumsum(0) < quantile * weights.sum()).sum(0)
         columns = np.arange(y.shape[1])
@@ -168,27 +202,27 @@ class Quantiles(Values):
         scale = np.where(is_rounding, _CONSTANT_SCALE, spread) * unit
         return cls(base, scale=scale, quantile=np.array([quantile]))
 
-    def kernel_target(self, y: Tensor) -> Tensor:
+    def regression_target(self, y: Tensor) -> Tensor:
         # Only a far target's side counts, and its true distance would drown all other losses.
-        return super().kernel_target(y).clamp(-_MAX_DISTANCE, _MAX_DISTANCE)
+        return super().regression_target(y).clamp(-_MAX_DISTANCE, _MAX_DISTANCE)
 
     def losses(self, outputs: Tensor, y: Tensor) -> Tensor:
-        errors = self.kernel_target(y).to(outputs) - outputs
+        errors = self.regression_target(y).to(outputs) - outputs
         return (errors.abs() + (2 * self.quantile.to(outputs) - 1) * errors).mean(-1)
 
     def negative_log_likelihood(self, mean_loss: Tensor) -> Tensor:
         return 2 * super().negative_log_likelihood(mean_loss)
 
 
-class Rates(Values):
+class PoissonLoss(SquaredError):
     """Counts or rates under the Poisson deviance. Outputs are logarithms of a ratio to the mean."""
 
     kind = "rates"
     max_log_rate: Tensor
 
     @classmethod
-    def fit(cls, y: np.ndarray, weights: np.ndarray) -> "Rates":  # type: ignore[override]
-        mean = Values.fit(y, weights).base.numpy()
+    def fit(cls, y: np.ndarray, weights: np.ndarray) -> "PoissonLoss":  # type: ignore[override]
+        mean = SquaredError.fit(y, weights).base.numpy()
         return cls(np.zeros_like(mean), scale=mean, max_log_rate=np.array([_MAX_LOG_RATE]))
 
     def losses(self, outputs: Tensor, y: Tensor) -> Tensor:
@@ -202,7 +236,7 @@ class Rates(Values):
         limit = self.max_log_rate.to(outputs)
         return super().response(outputs.clamp(-limit, limit).exp())
 
-    def kernel_target(self, y: Tensor) -> Tensor:
+    def regression_target(self, y: Tensor) -> Tensor:
         return (y / self.scale + 0.25).log()  # the offset keeps zeros near the other values
 
     def expect_variation(self) -> None:
@@ -210,7 +244,8 @@ class Rates(Values):
 
 
 OBJECTIVES: dict[str, type[Objective]] = {
-    objective.kind: objective for objective in (Classes, Labels, Values, Quantiles, Rates)
+    objective.kind: objective
+    for objective in (LogLoss, LabelLogLoss, SquaredError, PinballLoss, PoissonLoss)
 }
 
 

@@ -1,16 +1,17 @@
 """The network behind ``architecture="paper"``."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 
 from sksets._attention import full_precision
-from sksets._model.batch import Chunk, SetBatch
+from sksets._model.batch import PaddedChunk, SetBatch
+from sksets._model.element_encoder import side_by_side
 from sksets._model.embeddings import MemberEmbedding
 from sksets._model.folded_blocks import FoldedISAB, FoldedPMA, FoldedSAB
-from sksets._model.network import PoolingNetwork, side_by_side
+from sksets._model.pooling import PoolingNetwork
 from sksets._model.spec import NetworkSpec
 from sksets.nn import ISAB, PMA, SAB
 
@@ -18,7 +19,7 @@ from sksets.nn import ISAB, PMA, SAB
 class PaperNetwork(PoolingNetwork):
     """`SetTransformer`, under the same weight names, reading encoded columns."""
 
-    def __init__(self, spec: NetworkSpec, n_outputs: int, rng: torch.Generator):
+    def __init__(self, spec: NetworkSpec, rng: torch.Generator):
         super().__init__()
         dim, heads, ln = spec.dim_hidden, spec.num_heads, spec.ln
         self.spec, category_width = spec, spec.constants.paper_category_width
@@ -37,8 +38,10 @@ class PaperNetwork(PoolingNetwork):
                 for width in [dim_input] + [dim] * (spec.num_blocks - 1)
             )
             self.pool = FoldedPMA(dim, heads, spec.num_seeds, ln)
-            self.seed_block = SAB(dim, dim, heads, ln) if spec.num_seeds > 1 else nn.Identity()
-            self.head = nn.Linear(spec.num_seeds * dim, n_outputs)
+            self.seed_block: nn.Module = nn.Identity()
+            if spec.num_seeds > 1:
+                self.seed_block = SAB(dim, dim, heads, ln)
+            self.head = nn.Linear(spec.num_seeds * dim, spec.output_width)
         self.to_empty(device="cpu")
         for module in self.modules():
             _initialise(module, rng)
@@ -46,29 +49,43 @@ class PaperNetwork(PoolingNetwork):
             MemberEmbedding(1, [n], category_width, spec.constants, rng) for n in n_levels
         )
 
-    def embed(self, chunk: Chunk) -> Tensor:
+    def embed(self, chunk: PaddedChunk) -> Tensor:
         """Each table's columns have their own places, which are zero in the other tables."""
         n_flags, features = _n_flags(self.spec), chunk.features
         if not (self.categories or features.numbers.shape[1] or n_flags):
             return chunk.tables[0].numbers
         embeddings = iter(self.categories)
-        *own, shared = (
-            [next(embeddings)(column[..., None])[0] for column in codes.unbind(-1)]
-            for codes in (*(table.codes for table in chunk.tables), features.codes[:, None])
-        )
+
+        def embedded(codes: Tensor) -> list[Tensor]:
+            return [next(embeddings)(column[..., None])[0] for column in codes.unbind(-1)]
+
+        of_tables = [embedded(table.codes) for table in chunk.tables]
+        of_features = embedded(features.codes[:, None])
+        flag = features.numbers.new_ones(1, 1, 1)
+        # Each part comes with the table that it belongs to, or None if it belongs to all.
+        parts: list[tuple[int | None, Tensor]] = []
+        parts += [(j, table.numbers) for j, table in enumerate(chunk.tables)]
+        parts += [(None, features.numbers[:, None])]
+        parts += [(j, part) for j, own in enumerate(of_tables) for part in own]
+        parts += [(None, part) for part in of_features]
+        parts += [(j, flag) for j in range(n_flags)]
+
         stacked = []
         for position, rows in enumerate(chunk.tables):
             shape = rows.numbers.shape[:2]
-
-            def place(part: Tensor, table: int, shape: Any = shape, here: int = position) -> Tensor:
-                return part if table == here else part.new_zeros(*shape, part.shape[-1])
-
-            parts = [place(other.numbers, j) for j, other in enumerate(chunk.tables)]
-            parts.append(features.numbers[:, None])
-            parts += [place(part, j) for j, codes in enumerate(own) for part in codes]
-            parts += [*shared, *(place(rows.numbers.new_ones(1, 1, 1), j) for j in range(n_flags))]
-            stacked.append(torch.cat([part.expand(*shape, -1) for part in parts], -1))
+            columns = []
+            for owner, part in parts:
+                if owner is None or owner == position:
+                    columns.append(part.expand(*shape, -1))
+                else:
+                    columns.append(part.new_zeros(*shape, part.shape[-1]))
+            stacked.append(torch.cat(columns, -1))
         return side_by_side(stacked)
+
+    def for_export(self) -> Self:
+        if isinstance(self.seed_block, SAB):
+            self.seed_block = FoldedSAB.of(self.seed_block).for_export()
+        return self
 
     def forward(self, batch: SetBatch) -> Tensor:
         pooled = self.pool_batch(batch)
@@ -80,22 +97,22 @@ class PaperNetwork(PoolingNetwork):
 class PaperEnsemble(nn.Module):
     """Published networks that share each batch."""
 
-    def __init__(self, spec: NetworkSpec, n_outputs: int, rng: torch.Generator):
+    def __init__(self, spec: NetworkSpec, rng: torch.Generator):
         super().__init__()
         self.members: Sequence[PaperNetwork] = nn.ModuleList(  # type: ignore[assignment]
-            PaperNetwork(spec, n_outputs, rng) for _ in range(spec.n_estimators)
+            PaperNetwork(spec, rng) for _ in range(spec.n_estimators)
         )
 
     def forward(self, batch: SetBatch) -> Tensor:
         return torch.stack([member(batch) for member in self.members])
 
-    def pooling_weights(self, chunks: Sequence[Chunk]) -> Tensor:
+    def pooling_weights(self, chunks: Sequence[PaddedChunk]) -> Tensor:
         return torch.stack([member.pooling_weights(chunks) for member in self.members]).mean(0)
 
 
 def _n_flags(spec: NetworkSpec) -> int:
     """Among several tables, a flag says which an element is from."""
-    return len(spec.tables) if spec.tables[1:] else 0
+    return len(spec.tables) if len(spec.tables) > 1 else 0
 
 
 def _initialise(module: nn.Module, rng: torch.Generator) -> None:

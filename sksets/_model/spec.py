@@ -7,8 +7,9 @@ from typing import NamedTuple
 # cannot swamp a batch.
 _LINEAR_SIZES = 8.0
 # A larger embedding table would dominate the optimizer's time, so it is stored narrower.
-_MAX_TABLE_ENTRIES, _MIN_TABLE_WIDTH = 2**20, 8
-_PAPER_CATEGORY_WIDTH = 16
+_MAX_TABLE_ENTRIES = 2**20
+_MIN_TABLE_WIDTH = 8
+_PAPER_CATEGORY_WIDTH = 16  # the published model reads each category as this many columns
 # More statistics than this are scaled down, or the networks would learn them before the elements.
 _UNSCALED_STATISTICS = 64
 
@@ -67,3 +68,8 @@ class NetworkSpec:
     n_components: int | None = None  # the width of an embedding before the outputs
     row_width: int | None = None  # of the elements, in the default network of histories
     n_timing: int = 0  # the last numbers of a history's rows: when each happened, and its weight
+
+    @property
+    def output_width(self) -> int:
+        """Of the networks: the outputs themselves, or an embedding that they are read from."""
+        return self.n_components or self.n_outputs

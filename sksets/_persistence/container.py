@@ -1,4 +1,7 @@
-"""The file: safetensors, holding the arrays, a JSON document, and a checksum of both."""
+"""The file: safetensors, holding the arrays, a JSON document, and a checksum of both.
+
+safetensors is imported on use, so that `make gpu-check` runs on a machine without it.
+"""
 
 import hashlib
 import json
@@ -6,8 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
-import safetensors.numpy
 
 from sksets._data import replacing
 from sksets._persistence.migrations import FORMAT_VERSION, check_version
@@ -16,6 +17,8 @@ _DOCUMENT = "document"
 
 
 def write_container(path: Path, document: Any, tensors: dict[str, np.ndarray]) -> None:
+    import safetensors.numpy
+
     # As a tensor, the document escapes the limit on the size of a header.
     text = json.dumps(document, separators=(",", ":"), allow_nan=False).encode()
     tensors = tensors | {_DOCUMENT: np.frombuffer(text, np.uint8)}
@@ -26,6 +29,8 @@ def write_container(path: Path, document: Any, tensors: dict[str, np.ndarray]) -
 
 def read_container(path: Path) -> tuple[int, Any, dict[str, np.ndarray]]:
     """The format version, the document and the arrays."""
+    import safetensors
+
     path.open("rb").close()  # for Python's own errors about missing files and folders
     try:
         with safetensors.safe_open(path, "np") as file:

@@ -39,16 +39,7 @@ def _from_1(state: State) -> State:
             "settings": objective["settings"] | {"max_log_rate": np.array([30.0])}
         }
     encoding = _encoding_from_1(model["encoding"], schema["columns"])
-    idle = [
-        f"fold_kernel.{name}"
-        for name in ("anchors", "relevance", "widths", "coefficients", "offset")
-    ]
-    idle += [
-        f"rare.{name}"
-        for name in ("weight", "bias", "embeddings", "readout", "mix", "offset", "n_top")
-    ]
     changed = {
-        "weights": model["weights"] | dict.fromkeys(idle, np.zeros(0)),
         "path_weights": _path_weights_from_1(model["weights"]),
         "schema": schema,
         "spec": spec,

@@ -9,9 +9,9 @@ import torch
 
 from sksets._data import Reference, Schema
 from sksets._encoding import encoding_from_state
-from sksets._model import OBJECTIVES, Constants, InputShape, NetworkSpec, SetModel
+from sksets._model import OBJECTIVES, Constants, InputShape, NetworkSpec
 from sksets._predicting import Noise
-from sksets._runtime import FittedModel, ordinary_torch
+from sksets._runtime import FittedModel, SetModel, ordinary_torch
 
 _SPEC_KEYS = (
     "architecture",

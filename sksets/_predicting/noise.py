@@ -1,13 +1,14 @@
 """How far off a regressor's predictions tend to be, for prediction intervals."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from sksets._stored import Stored
+
 
 @dataclass
-class Noise:
+class Noise(Stored):
     """A set's spread, and the held-out errors in units of their own spreads.
 
     The logarithm of the spread is linear in a few shapes of the statistics and the outputs.
@@ -36,14 +37,6 @@ class Noise:
         )
         columns = np.arange(ordered.shape[1])
         return np.column_stack([ordered[::-1][low, columns], ordered[high, columns]])
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "coefficients": self.coefficients,
-            "bounds": self.bounds,
-            "errors": self.errors,
-            "weights": self.weights,
-        }
 
 
 def noise_shapes(statistics: np.ndarray, outputs: np.ndarray) -> np.ndarray:

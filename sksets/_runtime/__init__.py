@@ -7,21 +7,21 @@ from sksets._runtime.hardware import (
     has_fast_bfloat16,
     ordinary_torch,
     resolve_device,
-    send,
     threads,
 )
+from sksets._runtime.model import SetModel
 from sksets._runtime.sources import Source, make_source
 
 __all__ = [
     "FittedModel",
     "Limits",
+    "SetModel",
     "Source",
     "check_full_attention",
     "has_fast_bfloat16",
     "make_source",
     "ordinary_torch",
     "resolve_device",
-    "send",
     "threads",
     "to_onnx",
 ]

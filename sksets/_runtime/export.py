@@ -12,35 +12,46 @@ import torch
 from torch import Tensor, nn
 
 from sksets._attention import onnx_translations
-from sksets._model import Chunk, ExportableModel, Inputs, Values
+from sksets._model import Inputs, PaddedChunk, SetBatch, exportable
 from sksets._predicting import input_names
 from sksets._runtime.fitted import FittedModel
 from sksets._runtime.hardware import ordinary_torch
 
-_OPSET = 18
+_OPSET = 18  # the one that the attention loop is written in
 # Older torch cannot trace an axis without these bounds. The graph takes a length of 1 all the same.
 _TRACED_LENGTHS = {"min": 2, "max": 2**30}
 
 
 class _Graph(nn.Module):
+    """`SetModel.predict`, or an encoder's `embed`, in float64 on one padded bucket."""
+
     def __init__(self, model: FittedModel):
         super().__init__()
-        self.model = ExportableModel(model.module)
+        self.module = copy.deepcopy(model.module).cpu().double().eval().requires_grad_(False)
+        self.module.network = exportable(self.module.network)
+        self.paths = nn.ModuleList(map(exportable, self.module.paths))
         self.objective = copy.deepcopy(model.objective).cpu()
-        self.is_encoder = model.module.readout is not None
+        self.has_networks = bool(model.module.network_weight)  # a graph cannot branch on a tensor
 
     def forward(self, inputs: list[Tensor]) -> tuple[Tensor, Tensor]:
         """The model's outputs, and from them the logits, the values or the embedding."""
-        *parts, numbers, codes, statistics, sizes = inputs
-        tables = list(map(Inputs, parts[::3], parts[1::3]))
-        chunk = Chunk(tables, torch.cat(parts[2::3], 1), Inputs(numbers, codes))
-        outputs = self.model(chunk, statistics, sizes)
-        if self.is_encoder:
-            return outputs, outputs.clone()
-        finish = (
-            self.objective.response if isinstance(self.objective, Values) else self.objective.scores
-        )
-        return outputs, finish(outputs)
+        module, batch = self.module, _as_batch(inputs)
+        if module.readout is not None:
+            embeddings = module.embed(batch)
+            return embeddings, embeddings.clone()
+        outputs: Any = sum(path(batch) for path in self.paths)
+        if self.has_networks:
+            outputs = outputs + module.network_weight * module(batch).mean(0)
+        return outputs, self.objective.exported_results(outputs)
+
+
+def _as_batch(inputs: list[Tensor]) -> SetBatch:
+    """From the graph's inputs, in the order of `input_names`."""
+    *per_table, set_numbers, set_codes, statistics, sizes = inputs
+    numbers, codes, masks = per_table[::3], per_table[1::3], per_table[2::3]
+    tables = [Inputs(*columns) for columns in zip(numbers, codes, strict=True)]
+    chunk = PaddedChunk(tables, torch.cat(masks, 1), Inputs(set_numbers, set_codes))
+    return SetBatch([[chunk]], sizes, statistics)
 
 
 def to_onnx(model: FittedModel) -> Any:

@@ -14,18 +14,17 @@ from sksets._attention import mixed_precision
 from sksets._data import Reference, Schema, Store
 from sksets._encoding import Encoding
 from sksets._model import (
-    Chunk,
     Objective,
     SetBatch,
-    SetModel,
     cpu_workers,
     keep_freed_memory,
 )
 from sksets._predicting import Noise
 from sksets._runtime.buckets import Limits, check_full_attention
+from sksets._runtime.model import SetModel
 from sksets._runtime.sources import ResidentSource
 
-_MAX_SETS_PER_BATCH = 2048
+_MAX_SETS_PER_BATCH = 2048  # however small they are, as each has its statistics
 _MAX_WORKERS = 8  # each holds a batch
 _MIN_BUCKETS = 2  # per batch, to repay its overhead
 
@@ -76,16 +75,14 @@ class FittedModel:
         self, sets: Store, device: torch.device, precision: str
     ) -> list[np.ndarray]:
         """A weight per element of each set, table after table. Rows that are not read get zero."""
-
-        def weights(module: SetModel, chunks: list[Chunk]) -> Tensor:
-            return module.network.pooling_weights(chunks)
-
-        found = self._per_element(sets, device, precision, weights)
+        found = self._per_element(sets, device, precision, SetModel.pooling_weights)
         return [values / (values.sum() or 1) for values in found]  # null rows took a share too
 
-    def rare_effects(self, sets: Store, device: torch.device, precision: str) -> list[np.ndarray]:
-        """For each set, what the rare-element path makes of each element: (size, n_outputs)."""
-        return self._per_element(sets, device, precision, lambda m, c: m.rare.element_effects(c))
+    def element_effects(
+        self, sets: Store, device: torch.device, precision: str
+    ) -> list[np.ndarray]:
+        """For each set, (size, n_outputs) effects through the paths that credit elements."""
+        return self._per_element(sets, device, precision, SetModel.element_effects)
 
     def _per_element(
         self, sets: Store, device: torch.device, precision: str, method: Callable[..., Tensor]
@@ -173,7 +170,8 @@ class FittedModel:
     def _module_for(self, device: torch.device, double: bool) -> SetModel:
         if not double and self.device == device:
             return self.module
-        # Tensors count their changes, so the copy is renewed if anyone alters the weights.
+        # Tensors count their changes, so the copy is renewed if anyone alters the weights. Fused
+        # optimizers escape that count, so a model in training is never asked twice.
         tensors = (*self.module.parameters(), *self.module.buffers())
         key = (device, double, [(id(tensor), tensor._version) for tensor in tensors])  # noqa: SLF001
         converted = self._converted

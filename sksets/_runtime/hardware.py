@@ -1,21 +1,23 @@
 """Choosing the device, the precision and the number of threads."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache
 
 import joblib
-import numpy as np
 import torch
-from torch import Tensor
 
 from sksets._attention import full_precision
 
 
 def resolve_device(request: str | torch.device) -> torch.device:
+    """The device that an estimator's `device` parameter stands for."""
     if request == "auto":
-        request = "cuda" if torch.cuda.is_available() else "cpu"
+        if torch.cuda.is_available() and _has_kernels(gpu := _default_gpu()):
+            return gpu
+        return torch.device("cpu")
     try:
         device = torch.device(request)
     except RuntimeError:
@@ -31,10 +33,36 @@ def resolve_device(request: str | torch.device) -> torch.device:
             "devices. Use device='auto' or 'cpu', or install a CUDA build of torch."
         )
     if device.index is None:
-        local_rank = os.environ.get("LOCAL_RANK")  # set by torchrun
-        index = torch.cuda.current_device() if local_rank is None else int(local_rank) % count
-        return torch.device("cuda", index)
+        device = _default_gpu()
+    if not _has_kernels(device):
+        major, minor = torch.cuda.get_device_capability(device)
+        raise ValueError(
+            f"device={request!r} has compute capability {major}.{minor}, but torch "
+            f"{torch.__version__} was built for {', '.join(torch.cuda.get_arch_list())}. Use "
+            "device='auto' or 'cpu', or install a build of torch that supports this GPU."
+        )
     return device
+
+
+def _default_gpu() -> torch.device:
+    local_rank = os.environ.get("LOCAL_RANK")  # set by torchrun
+    if local_rank is None:
+        return torch.device("cuda", torch.cuda.current_device())
+    return torch.device("cuda", int(local_rank) % torch.cuda.device_count())
+
+
+def _has_kernels(gpu: torch.device) -> bool:
+    """Whether this build of torch has code for the GPU. It may see one that it cannot run."""
+    targets = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    if not targets:  # another maker's GPUs, which have other names
+        return True
+    capability = torch.cuda.get_device_capability(gpu)
+    for kind, major, minor in targets:
+        # Machine code runs within its major version. PTX is compiled for any later GPU.
+        is_portable = kind == "compute" or int(major) == capability[0]
+        if is_portable and (int(major), int(minor)) <= capability:
+            return True
+    return False
 
 
 @cache
@@ -51,21 +79,13 @@ def fits_on(device: torch.device, n_bytes: int) -> bool:
     return device.type != "cuda" or n_bytes < torch.cuda.mem_get_info(device)[0] / 2
 
 
-def send(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
-    """Put values on the device without making the host wait."""
-    tensor = torch.from_numpy(values) if isinstance(values, np.ndarray) else values
-    if device.type == "cuda" and tensor.device.type == "cpu":
-        with torch.cuda.device(device):  # a new thread would pin through the first GPU
-            return tensor.pin_memory().to(device, non_blocking=True)
-    return tensor.to(device)
-
-
 @contextmanager
 def ordinary_torch() -> Iterator[None]:
     """Suspend the caller's no_grad, inference mode, autocast and default device."""
     # A device context slows every operation, so it is entered only when needed.
     device = nullcontext() if torch.empty(0).device.type == "cpu" else torch.device("cpu")
-    on_cpu, on_cuda = (full_precision(torch.device(name)) for name in ("cpu", "cuda"))
+    on_cpu = full_precision(torch.device("cpu"))
+    on_cuda = full_precision(torch.device("cuda"))
     with torch.inference_mode(False), torch.enable_grad(), device, on_cpu, on_cuda:
         yield
 

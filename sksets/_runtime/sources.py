@@ -9,9 +9,9 @@ from torch import Tensor
 
 from sksets._data import Store
 from sksets._encoding import Encoded, EncodedTable, Encoding, join_tables
-from sksets._model import Chunk, Inputs, SetBatch
+from sksets._model import Inputs, PaddedChunk, SetBatch, send
 from sksets._runtime.buckets import Limits, cut_into_buckets
-from sksets._runtime.hardware import fits_on, send
+from sksets._runtime.hardware import fits_on
 
 _CPU = torch.device("cpu")
 # Larger data is encoded again for every batch. Mapped data may be larger than memory.
@@ -113,7 +113,7 @@ class ResidentSource:
             tables = [self._pad(j, rows[bucket], width, rng) for j, width in enumerate(widths)]
             real = np.hstack([np.arange(w) < n[:, None] for w, n in zip(widths, own, strict=True)])
             mask = None if real.all() else send(real, self.device)
-            whole = Chunk(tables, mask, Inputs(*(values[bucket] for values in features)))
+            whole = PaddedChunk(tables, mask, Inputs(*(values[bucket] for values in features)))
             buckets.append(_chunks(whole, self.limits.chunk))
         return SetBatch(buckets, sizes, statistics)
 
@@ -152,7 +152,7 @@ class StreamedSource:
     ) -> SetBatch:
         # Sampling the sets as they are read keeps whole large sets from piling up.
         parts = [_sampled(encoded, sizes, cap, rng) for encoded, sizes in self._encode(rows)]
-        encoded = _joined(parts) if parts[1:] else parts[0]
+        encoded = _joined(parts) if len(parts) > 1 else parts[0]
         source = ResidentSource(
             encoded, self.by_table[:, rows], self.limits, self.device, False, cap
         )
@@ -198,7 +198,7 @@ def _joined(parts: list[Encoded]) -> Encoded:
     return Encoded(joined, join_tables(features), np.concatenate(statistics), np.concatenate(sizes))
 
 
-def _chunks(whole: Chunk, limit: int | None) -> list[Chunk]:
+def _chunks(whole: PaddedChunk, limit: int | None) -> list[PaddedChunk]:
     # A set this large is alone in its bucket, so there is no mask to split.
     if limit is None or whole.shape[1] <= limit or whole.shape[0] > 1:
         return [whole]

@@ -9,11 +9,11 @@ import skorch
 import torch
 from torch import Tensor
 
-from sksets._model import SetBatch
-from sksets._runtime import Source, send
+from sksets._model import SetBatch, send
+from sksets._runtime import Source
 from sksets._training.distributed import ALONE, ProcessGroup
 
-_EVALUATION_ELEMENTS = 2**15
+_EVALUATION_ELEMENTS = 2**15  # in a batch that takes no step
 
 
 class SetDataset(skorch.dataset.Dataset):
@@ -38,6 +38,9 @@ class SetDataset(skorch.dataset.Dataset):
 
     def subset(self, chosen: np.ndarray) -> "SetDataset":
         return SetDataset(self.source, self.rows[chosen], self.y[chosen], self.weights[:, chosen])
+
+    def read_whole(self, positions: np.ndarray) -> Iterator[tuple[np.ndarray, SetBatch]]:
+        return read_whole(self.source, self.rows[positions])
 
     def batch(
         self, positions: np.ndarray, cap: int | None = None, rng: np.random.Generator | None = None
@@ -71,7 +74,8 @@ class TrainingBatches:
         return -(-len(self.dataset) // self.batch_size)
 
     def __iter__(self) -> Iterator[tuple[SetBatch, Tensor]]:
-        return self._draw() if self.dataset.source.is_at_hand else _prefetched(self._draw())
+        batches = self._draw()
+        return batches if self.dataset.source.is_at_hand else _prefetched(batches)
 
     def _draw(self) -> Iterator[tuple[SetBatch, Tensor]]:
         dataset, processes = self.dataset, self.processes
@@ -85,10 +89,12 @@ class TrainingBatches:
             positions = positions[dataset.sizes[positions].argsort(kind="stable")]
             mine = positions[processes.rank :: processes.size]
             # A rank with no set still takes the step, on a set of no weight.
-            batch, y = dataset.batch(mine if len(mine) else positions[:1], self.cap, rng)
+            read = mine if len(mine) else positions[:1]
+            batch, y = dataset.batch(read, self.cap, rng)
             # A set counts the same in a short last batch, and on any number of ranks.
             batch.share = len(mine) * processes.size / full
-            batch.training, batch.generator = True, generator
+            batch.training = True
+            batch.generator = generator
             yield batch, y
 
 
@@ -100,12 +106,13 @@ class EvaluationBatches:
 
     def __init__(self, dataset: SetDataset, cap: int | None = None, by_member: bool = False):
         self.dataset, self.cap = dataset, cap
-        self.by_member = by_member and bool(((dataset.weights > 0).sum(0) == 1).all())
-        self.members = dataset.weights.argmax(0) * self.by_member
-        self.order = np.lexsort((dataset.sizes, self.members))
-        filled = np.maximum(dataset.sizes[self.order], 1).cumsum() // _EVALUATION_ELEMENTS
-        ends = np.flatnonzero(np.diff(filled) | np.diff(self.members[self.order]))
-        self.parts = np.split(self.order, ends + 1)
+        weighs_in_one = (dataset.weights > 0).sum(0) == 1
+        self.by_member = by_member and bool(weighs_in_one.all())
+        self.members = np.zeros(len(dataset), np.int64)
+        if self.by_member:
+            self.members = dataset.weights.argmax(0)
+        self.parts = _cut_by_size(dataset.sizes, self.members)
+        self.order = np.concatenate(self.parts)
 
     def __len__(self) -> int:
         return len(self.parts)
@@ -116,6 +123,20 @@ class EvaluationBatches:
             batch, y = self.dataset.batch(positions, self.cap, rng)
             batch.member = int(self.members[positions[0]]) if self.by_member else None
             yield batch, y
+
+
+def read_whole(source: Source, rows: np.ndarray) -> Iterator[tuple[np.ndarray, SetBatch]]:
+    """Batches of some sets with all their elements, each with its positions among the `rows`."""
+    for positions in _cut_by_size(source.sizes[rows], np.zeros(len(rows), np.int64)):
+        yield positions, source.batch(rows[positions])
+
+
+def _cut_by_size(sizes: np.ndarray, members: np.ndarray) -> list[np.ndarray]:
+    """The positions of each batch's sets, which ascend in size and belong to one member."""
+    order = np.lexsort((sizes, members))
+    batch_numbers = np.maximum(sizes[order], 1).cumsum() // _EVALUATION_ELEMENTS
+    ends = np.flatnonzero(np.diff(batch_numbers) | np.diff(members[order]))
+    return np.split(order, ends + 1)
 
 
 def _prefetched(batches: Iterator[Any]) -> Iterator[Any]:

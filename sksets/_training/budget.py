@@ -10,7 +10,9 @@ from sksets._training.costs import SECONDS_PER_ELEMENT, SET_OVERHEAD, relative_c
 
 # The budget grows more slowly than the data, so small data gets many passes and large data few.
 # These three were tuned on the benchmark tasks, for fits of 1 to 30 seconds on one core.
-_SCALE, _EXTRA_SETS, _GROWTH = 30_000, 100, 0.5
+_SCALE = 30_000  # elements
+_EXTRA_SETS = 100  # added to the number of sets, so that the smallest data gets some work too
+_GROWTH = 0.5  # the power of that number
 _COLUMNS_PER_NETWORK = 500  # reading this many columns costs as much as the rest of the network
 _THREAD_POWER = 0.5  # a step's operations are small, so four threads only double its pace
 _CUDA_PACE = 20  # in cores. An estimate from counting operations, not yet from hardware
@@ -32,19 +34,20 @@ class Budget(NamedTuple):
         cls, n_sets: int, n_columns: int, hardware: Hardware, max_time: float | None
     ) -> "Budget":
         """With no `max_time`, the number of threads plays no part."""
-        usual, is_cuda = _SCALE * (n_sets + _EXTRA_SETS) ** _GROWTH, hardware.device.type == "cuda"
+        is_cuda = hardware.device.type == "cuda"
+        usual = _SCALE * (n_sets + _EXTRA_SETS) ** _GROWTH
         elements = usual * (_CUDA_PACE * _CUDA_PATIENCE if is_cuda else 1)
         if max_time is not None:
             pace = _CUDA_PACE if is_cuda else hardware.n_threads**_THREAD_POWER
             elements = time_limit.NETWORKS * max_time * pace / SECONDS_PER_ELEMENT
         reading = 1 + n_columns / _COLUMNS_PER_NETWORK
-        return cls(elements / reading, max_time is not None, elements > 2 * usual)
+        return cls(elements / reading, is_timed=max_time is not None, is_ample=elements > 2 * usual)
 
     def at_width(self, width: int) -> "Budget":
         """Only a time limit makes a wider network do less."""
-        return (
-            self._replace(elements=self.elements / relative_cost(width)) if self.is_timed else self
-        )
+        if not self.is_timed:
+            return self
+        return self._replace(elements=self.elements / relative_cost(width))
 
     def passes(self, sizes: np.ndarray) -> float:
         """How many times it covers sets of these (n_tables, n_sets) sizes."""
@@ -54,6 +57,9 @@ class Budget(NamedTuple):
         """The largest limit on the rows per table that affords the passes, if one is needed."""
         ordered = np.sort(sizes, axis=None)
         room = self.elements / passes - SET_OVERHEAD * sizes.shape[1]
-        limits = (room - (ordered.cumsum() - ordered)) / np.arange(len(ordered), 0, -1)
+        # If the first sets stay whole, the others share the room that is left.
+        taken_by_smaller = ordered.cumsum() - ordered
+        n_limited = np.arange(len(ordered), 0, -1)
+        limits = (room - taken_by_smaller) / n_limited
         limit = max(least, int(limits.max()))
         return limit if limit < ordered[-1] else None

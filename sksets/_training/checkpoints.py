@@ -15,7 +15,7 @@ from sksets._persistence import plain_history
 from sksets._training.net import SetNet
 from sksets._training.stopping import BestEpoch
 
-_CHECKSUM_BYTES = 32
+_CHECKSUM_BYTES = 32  # of SHA-256
 
 
 class Checkpoint(Callback):
@@ -25,7 +25,7 @@ class Checkpoint(Callback):
         self.path, self.best = path, best
 
     def on_epoch_end(self, net: SetNet, **kwargs: Any) -> None:
-        if net.run_ is None or net.run_.processes.rank:
+        if net.run_ is None or net.run_.processes.rank != 0:
             return
         average = net.run_.average
         state = {

@@ -50,8 +50,9 @@ class ProcessGroup(NamedTuple):
             return
         flat = torch.cat([gradient.flatten() for gradient in gradients]).div_(self.size)
         dist.all_reduce(flat, group=self.for_gradients)
-        parts = zip(flat.split([g.numel() for g in gradients]), gradients, strict=True)
-        torch._foreach_copy_(gradients, [part.view_as(gradient) for part, gradient in parts])
+        parts = flat.split([gradient.numel() for gradient in gradients])
+        averages = [part.view_as(own) for part, own in zip(parts, gradients, strict=True)]
+        torch._foreach_copy_(gradients, averages)
 
 
 ALONE = ProcessGroup(0, 1)

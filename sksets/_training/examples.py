@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sksets._data import Store, as_moments, fingerprints, hash_values, read_sets, span
+from sksets._targets import Target
 
 # Equal examples merge into one of their total weight, which makes a repeat the same as an integer
 # weight. One that occurs more often than this keeps several copies, so that a common pattern is
@@ -17,7 +18,7 @@ _MAX_MERGED = 8
 
 class Examples(NamedTuple):
     sets: Store
-    y: np.ndarray
+    target: Target
     weights: np.ndarray  # with a mean of 1, except in partial_fit, where calls must compare
 
 
@@ -29,12 +30,13 @@ class Canonical(NamedTuple):
 
 
 def canonical_order(
-    sets: Store, y: np.ndarray | None, weights: np.ndarray, rescale: bool
+    sets: Store, target: Target | None, weights: np.ndarray, rescale: bool
 ) -> Canonical:
     """Drop sets of no weight, merge equal examples, and order the rest by hash."""
     keys = fingerprints(sets)
-    if y is not None:
-        keys = keys * np.uint64(3) + fingerprints(read_sets(y.reshape(len(y), 1, -1).astype(float)))
+    if target is not None:
+        # The target is hashed as a set of one element.
+        keys = keys * np.uint64(3) + fingerprints(read_sets(target.numbers[:, None]))
     rows = np.flatnonzero(weights > 0)
     if not len(rows):
         raise ValueError(
@@ -50,10 +52,12 @@ def canonical_order(
         merged /= merged.max()
         merged /= merged.mean()
     digest = hashlib.sha256(keys.tobytes() + merged.tobytes()).hexdigest()
-    ordered = sets.take(rows[first].repeat(copies))
+    kept = rows[first].repeat(copies)
+    ordered = sets.take(kept)
     if groups is not None:
-        ordered = replace(ordered, groups=pd.Index(pd.factorize(groups[first])[0].repeat(copies)))
-    return Canonical(ordered, rows[first].repeat(copies), merged, digest)
+        group_numbers, _ = pd.factorize(groups[first])
+        ordered = replace(ordered, groups=pd.Index(group_numbers.repeat(copies)))
+    return Canonical(ordered, kept, merged, digest)
 
 
 def _with_groups(keys: np.ndarray, sets: Store) -> tuple[np.ndarray, np.ndarray | None]:

@@ -1,5 +1,6 @@
 """The skorch net that every estimator trains through."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -16,12 +17,17 @@ from torch import Tensor
 
 from sksets._attention import mixed_precision
 from sksets._data import read_for_predict
-from sksets._model import Classes, Labels, SetBatch, Workers
+from sksets._model import SetBatch, Workers, schedule
 from sksets._runtime import FittedModel, Limits
 from sksets._training.averaging import WeightAverage
 from sksets._training.batches import EvaluationBatches, SetDataset, TrainingBatches
 from sksets._training.distributed import ALONE, ProcessGroup
-from sksets._training.optimizer import MuonAdamW, clip_gradients, parameter_groups, schedule
+from sksets._training.optimizer import (
+    MuonAdamW,
+    clear_gradients_in_place,
+    clip_gradients,
+    parameter_groups,
+)
 
 _BUCKETS_PER_PASS = 3  # a forward pass has the overhead of this many buckets
 _STEADY_LR_SHARE = 0.3  # partial_fit cannot know when training ends, so its rate cannot fall
@@ -41,6 +47,7 @@ class Run:
     scheduled: bool = True
     max_set_size: int | None = None
     bfloat16: bool = False
+    compiled_pooling: Callable[..., Tensor] | None = None
     cuda_graphs: bool = False
     processes: ProcessGroup = ALONE
     workers: Workers | None = None
@@ -64,17 +71,27 @@ class SetNet(skorch.NeuralNet):
     @property
     def classes_(self) -> np.ndarray:
         """Class indices, for scoring callbacks."""
-        if not self._classifies():
+        if self.criterion.estimator_type != "classifier":
             raise AttributeError("This net has no classes.")
-        return np.arange(len(self.criterion.base))
+        return np.arange(self.criterion.n_outputs)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.estimator_type = "classifier" if self._classifies() else "regressor"
+        tags.estimator_type = self.criterion.estimator_type
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"run_": None}
+
+    def copy(self) -> "SetNet":
+        """A net to go on training from here, which shares nothing that training changes."""
+        # skorch's own copying would part the optimizer from the module's weights.
+        module, optimizer = copy.deepcopy((self.module_, self.optimizer_))
+        net = object.__new__(type(self))
+        net.__dict__.update(vars(self), module=module, module_=module, optimizer_=optimizer)
+        net.history = History(self.history)
+        net.model_ = replace(self.model_, module=module, history=net.history)
+        return net
 
     def get_default_callbacks(self) -> list[tuple[str, Callback]]:
         return [("epoch_timer", EpochTimer()), ("print_log", PrintLog())]
@@ -136,20 +153,21 @@ class SetNet(skorch.NeuralNet):
         self._set_training(training)
         listened = self._listens_to("on_batch_end")
         scheduled = training and not self.has_scheduler()
-        losses, masses, validated = [], [], []
+        losses, sizes, validated = [], [], []
         average = run.average if scheduled else None
         if average is not None:
             average.begin_epoch()
         for position, batch in enumerate(iterator):
             if scheduled:
-                self._set_lr(progress := self._progress((position + 0.5) / len(iterator)))
+                progress = self._progress((position + 0.5) / len(iterator))
+                self._set_lr(progress)
             self.notify("on_batch_begin", batch=batch, training=training)
             step = step_fn(batch)
             if average is not None:
                 average.update(progress)
             sets, y = batch
             losses.append(step["loss"])
-            masses.append(len(sets))
+            sizes.append(len(sets))
             self.history.record_batch(f"{prefix}_batch_size", len(sets))
             if not training:
                 validated.append((step["y_pred"], y, sets.weights.mean(0)))
@@ -164,27 +182,33 @@ class SetNet(skorch.NeuralNet):
             average.end_epoch()
         if not training:
             run.validated = [torch.cat(parts) for parts in zip(*validated, strict=True)]
-        self._record_epoch(prefix, torch.stack(losses).tolist(), masses)
+        self._record_epoch(prefix, torch.stack(losses).tolist(), sizes)
 
     def train_step(self, batch: tuple[SetBatch, Tensor], **_: Any) -> dict[str, Tensor]:
-        run, (sets, y) = self.current_run(), batch
-        self.optimizer_.zero_grad()
+        run = self.current_run()
+        sets, y = batch
+        parameters = [p for group in self.optimizer_.param_groups for p in group["params"]]
+        if run.cuda_graphs:
+            clear_gradients_in_place(parameters)
+        else:
+            self.optimizer_.zero_grad()
         losses, outputs = [], []
         for rows, part in sets.micro_batches(run.limits.micro_batch):
             members = self.infer(part)
             loss = self.get_loss(members, y[rows], part)
             loss.backward(torch.full_like(loss, sets.share * len(part) / len(sets)))
-            losses.append(loss.detach() if part is sets else loss.detach() * len(part) / len(sets))
+            loss = loss.detach()
+            losses.append(loss if part is sets else loss * len(part) / len(sets))
             outputs.append(members.detach().mean(0))
-        parameters = [p for group in self.optimizer_.param_groups for p in group["params"]]
         run.processes.average_gradients(parameters)
         if self._listens_to("on_grad_computed"):
             named = TeeGenerator(self.get_all_learnable_params())
             self.notify("on_grad_computed", named_parameters=named, batch=batch, training=True)
         clip_gradients(parameters)
         self.optimizer_.step()
-        y_pred = torch.cat(outputs) if outputs[1:] else outputs[0]
-        return {"loss": sum(losses[1:], losses[0]), "y_pred": y_pred}
+        if len(outputs) == 1:  # as nearly always, which then takes no further operation
+            return {"loss": losses[0], "y_pred": outputs[0]}
+        return {"loss": torch.stack(losses).sum(), "y_pred": torch.cat(outputs)}
 
     @torch.no_grad()
     def validation_step(self, batch: tuple[SetBatch, Tensor], **_: Any) -> dict[str, Tensor]:
@@ -198,8 +222,10 @@ class SetNet(skorch.NeuralNet):
         run = self.current_run()
         if run.cuda_graphs:  # whose outputs the next pass may overwrite
             torch.compiler.cudagraph_mark_step_begin()
+        workers = run.workers if _is_worth_sharing(x, run) else None
+        batch = replace(x, workers=workers, compiled_pooling=run.compiled_pooling)
         with mixed_precision(x.sizes.device, run.bfloat16):
-            return self.module_(replace(x, workers=run.workers) if _is_worth_sharing(x, run) else x)
+            return self.module_(batch)
 
     def get_loss(
         self, y_pred: Tensor, y_true: Tensor, X: Any = None, training: bool = False
@@ -211,7 +237,9 @@ class SetNet(skorch.NeuralNet):
         """Outputs for what the estimator takes, or for the dataset that a callback passes."""
         if not isinstance(X, SetDataset):
             sets = read_for_predict(X, self.model_.schema, owner="the estimator")
-            yield self.model_.outputs(sets, self.model_.device, "auto").to(device)
+            # A model keeps a converted copy of its weights, which training would leave behind.
+            model = self.model_ if self.run_ is None else replace(self.model_)
+            yield model.outputs(sets, model.device, "auto").to(device)
             return
         batches = self._evaluation_batches(X, sampled=False)
         with torch.no_grad():
@@ -226,10 +254,7 @@ class SetNet(skorch.NeuralNet):
         return self.criterion_.response(outputs).numpy()
 
     def predict(self, X: Any) -> np.ndarray:
-        response = self.predict_proba(X)
-        if isinstance(self.criterion_, Classes):
-            return response.argmax(1)
-        return (response > 0.5).astype(int) if self._classifies() else response
+        return self.criterion_.predictions(self.predict_proba(X))
 
     def has_scheduler(self) -> bool:
         return any(isinstance(callback, LRScheduler) for _, callback in self.callbacks_)
@@ -251,12 +276,10 @@ class SetNet(skorch.NeuralNet):
         by_member = elements > _BUCKETS_PER_PASS * run.limits.bucket_overhead * len(dataset.weights)
         return EvaluationBatches(dataset, cap, by_member)
 
-    def _classifies(self) -> bool:
-        return isinstance(self.criterion, Classes | Labels)
-
     def _listens_to(self, hook: str) -> bool:
         idle = getattr(Callback, hook)
-        return any(getattr(type(c), hook, None) is not idle for _, c in self.callbacks_)
+        hooks = (getattr(type(callback), hook, None) for _, callback in self.callbacks_)
+        return any(own is not idle for own in hooks)
 
     def _progress(self, within_epoch: float) -> float:
         """How far the schedule has come, by the epochs or the clock, whichever is further."""
@@ -311,7 +334,8 @@ def build_net(model: FittedModel) -> SetNet:
         optimizer__weight_decay=recipe["weight_decay"],
     ).initialize()
     net.module_.eval()
-    net.model_, net.history = model, as_history(model.history)
+    net.model_ = model
+    net.history = as_history(model.history)
     return net
 
 

@@ -5,8 +5,8 @@ import numpy as np
 from sksets._predicting import Noise, noise_shapes
 
 _FLOOR = 0.1  # of the typical error, so that a lucky hit does not pass for certainty
-_MAX_SHAPES = 8
-_MIN_SETS = 20
+_MAX_SHAPES = 8  # per output. More would fit the luck of the held-out sets
+_MIN_SETS = 20  # on fewer, every set gets the same spread
 
 
 def fit_noise(
@@ -17,17 +17,19 @@ def fit_noise(
     folds: np.ndarray,
 ) -> Noise:
     """Each set's error is measured against a spread that was learned without its fold."""
-    shapes, sizes = noise_shapes(statistics, outputs), np.abs(errors)
+    shapes = noise_shapes(statistics, outputs)
+    sizes = np.abs(errors)
     typical = np.maximum(np.median(sizes, axis=0), 1e-12)
     targets = np.log(sizes / typical + _FLOOR)
     targets -= targets.mean(0)
-    left_out, solutions = np.zeros_like(targets), []
+    out_of_fold = np.zeros_like(targets)
+    solutions = []
     for fold in np.unique(folds):
         seen = folds != fold
         solutions.append(_sparse_fits(shapes[seen], targets[seen]))
-        left_out[~seen] = shapes[~seen] @ solutions[-1]
-    bounds = np.stack([left_out.min(0), left_out.max(0)])
-    return Noise(np.mean(solutions, axis=0), bounds, errors / np.exp(left_out), weights)
+        out_of_fold[~seen] = shapes[~seen] @ solutions[-1]
+    bounds = np.stack([out_of_fold.min(0), out_of_fold.max(0)])
+    return Noise(np.mean(solutions, axis=0), bounds, errors / np.exp(out_of_fold), weights)
 
 
 def _sparse_fits(shapes: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -11,19 +11,13 @@ from torch.optim.adamw import adamw
 
 from sksets._model import HiddenLinear
 
-_WARM_UP = 0.1
 # Coefficients of Muon's quintic iteration, which drives every singular value towards 1.
 _QUINTIC = (3.4445, -4.7750, 2.0315)
-_ITERATIONS = 3
-_MOMENTUM = 0.95
+_ITERATIONS = 3  # of that iteration. Each takes several operations in every step
+_MOMENTUM = 0.95  # of Muon
 _MOMENTUM_SPANS = 5  # how many times Adam's memory should fit in the schedule
 _MIN_NORM = 1e-18  # of a Gram matrix. The squares of smaller entries underflow
 _UPDATE_SIZE = 0.4  # of an entry, per unit of the learning rate. Adam's is about 0.2
-
-
-def schedule(progress: float) -> float:
-    """The share of the peak learning rate: a straight rise, then a straight fall to zero."""
-    return min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
 
 
 def adam_betas(n_steps: float) -> tuple[float, float]:
@@ -35,7 +29,10 @@ def parameter_groups(module: nn.Module) -> list[dict[str, Any]]:
     hidden = [layer.weight for layer in module.modules() if isinstance(layer, HiddenLinear)]
     is_hidden = set(map(id, hidden))
     others = [parameter for parameter in module.parameters() if id(parameter) not in is_hidden]
-    return [{"params": others}, *([{"params": hidden, "orthogonal": True}] if hidden else [])]
+    groups: list[dict[str, Any]] = [{"params": others}]
+    if hidden:
+        groups.append({"params": hidden, "orthogonal": True})
+    return groups
 
 
 class MuonAdamW(torch.optim.Optimizer):
@@ -51,8 +48,10 @@ class MuonAdamW(torch.optim.Optimizer):
             loss = None if closure is None else closure()
         for group in self.param_groups:
             active = [parameter for parameter in group["params"] if parameter.grad is not None]
-            if active:
-                (self._muon if group["orthogonal"] else self._adamw)(active, group)
+            if active and group["orthogonal"]:
+                self._muon(active, group)
+            elif active:
+                self._adamw(active, group)
         return loss
 
     def _adamw(self, parameters: list[Any], group: dict[str, Any]) -> None:
@@ -60,7 +59,8 @@ class MuonAdamW(torch.optim.Optimizer):
         for parameter, state in zip(parameters, states, strict=True):
             if not state:
                 state["step"] = parameter.new_zeros(())
-                state["mean"], state["square"] = (torch.zeros_like(parameter) for _ in range(2))
+                state["mean"] = torch.zeros_like(parameter)
+                state["square"] = torch.zeros_like(parameter)
         adamw(
             parameters,
             [parameter.grad for parameter in parameters],
@@ -86,6 +86,7 @@ class MuonAdamW(torch.optim.Optimizer):
         gradients = [parameter.grad for parameter in parameters]
         torch._foreach_lerp_(means, gradients, 1 - _MOMENTUM)
         directions = torch._foreach_lerp(gradients, means, _MOMENTUM)
+        # Matrices of one shape are orthogonalised together, in fewer operations.
         by_shape: dict[tuple[int, ...], list[tuple[Tensor, Tensor]]] = {}
         for parameter, direction in zip(parameters, directions, strict=True):
             by_shape.setdefault(parameter.shape, []).append((parameter, direction))
@@ -97,6 +98,21 @@ class MuonAdamW(torch.optim.Optimizer):
             updates += stack.chunk(len(pairs))
         torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
         torch._foreach_add_(weights, updates, alpha=-group["lr"] * _UPDATE_SIZE)
+
+
+def clear_gradients_in_place(parameters: list[Tensor]) -> None:
+    """Zero the gradients, in memory that was allocated outside any CUDA graph.
+
+    One that a backward pass created would lie in the graph's memory, which the next pass reuses.
+    """
+    for parameter in parameters:
+        if not parameter.requires_grad:  # a callback froze it, so it must not even decay
+            parameter.grad = None
+        elif parameter.grad is None:
+            parameter.grad = torch.empty_like(parameter)
+    gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
+    if gradients:
+        torch._foreach_zero_(gradients)
 
 
 def clip_gradients(parameters: list[Tensor]) -> None:
@@ -116,30 +132,35 @@ def _orthogonalised(stacks: list[Tensor], pad: bool) -> list[Tensor]:
     is_tall = [stack.shape[1] > stack.shape[2] for stack in stacks]
     grams = [x.mT @ x if tall else x @ x.mT for x, tall in zip(stacks, is_tall, strict=True)]
     if pad:
-        spare = [max(gram.shape[1] for gram in grams) - gram.shape[1] for gram in grams]
-        grams = [
-            functional.pad(g, (0, n, 0, n)) if n else g for g, n in zip(grams, spare, strict=True)
-        ]
+        largest = max(gram.shape[1] for gram in grams)
+        grams = [_padded(gram, largest) for gram in grams]
     updates = list(stacks)
     for side in {gram.shape[1] for gram in grams}:
         alike = [j for j, gram in enumerate(grams) if gram.shape[1] == side]
         roots = _inverse_roots(_stacked([grams[j] for j in alike]))
         for j, root in zip(alike, roots.split([len(grams[j]) for j in alike]), strict=True):
             x = stacks[j]
-            root = root[:, : min(x.shape[1:]), : min(x.shape[1:])]
+            short, long = sorted(x.shape[1:])
+            root = root[:, :short, :short]
             factors = (x, root) if is_tall[j] else (root, x)
-            updates[j] = torch.baddbmm(x, *factors, beta=0, alpha=max(x.shape[1:]) ** 0.5)
+            updates[j] = torch.baddbmm(x, *factors, beta=0, alpha=long**0.5)
     return updates
 
 
+def _padded(grams: Tensor, side: int) -> Tensor:
+    spare = side - grams.shape[1]
+    return functional.pad(grams, (0, spare, 0, spare)) if spare else grams
+
+
 def _stacked(parts: list[Tensor]) -> Tensor:
-    return torch.cat(parts) if parts[1:] else parts[0]
+    return torch.cat(parts) if len(parts) > 1 else parts[0]
 
 
 def _inverse_roots(grams: Tensor) -> Tensor:
     """About G ** -0.5, but bounded along the directions in which G is nearly zero."""
     norms = torch.linalg.vector_norm(grams, dim=(1, 2), keepdim=True).clamp(min=_MIN_NORM)
-    grams, roots = grams / norms, None
+    grams = grams / norms
+    roots = None
     linear, cubic, quintic = _QUINTIC
     for iteration in range(_ITERATIONS):
         factor = grams.baddbmm(grams, grams, beta=cubic, alpha=quintic)

@@ -16,7 +16,8 @@ class Progress(Callback):
         self.bar_: Any = None
 
     def on_train_begin(self, net: Any, **kwargs: Any) -> None:
-        self.started_, self.resumed_at_ = time.monotonic(), len(net.history) - self.first_epoch
+        self.started_ = time.monotonic()
+        self.resumed_at_ = len(net.history) - self.first_epoch
         if "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty()):
             self.bar_ = tqdm(total=net.max_epochs, initial=self.resumed_at_, bar_format=_LAYOUT)
 

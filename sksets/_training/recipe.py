@@ -13,27 +13,37 @@ from sksets._runtime import has_fast_bfloat16
 from sksets._training.budget import Budget, Hardware
 
 _LARGEST_SET_FOR_SAB = 48  # about where inducing points become the cheaper block
-_MIN_SETS_TO_HOLD_OUT = 20
-# The blend needs this many held-out sets over all members, and up to three members go for ample.
-_MIN_HELD_OUT, _AMPLE_HELD_OUT, _MEMBERS_FOR_AMPLE = 32, 400, 3
-_MIN_SAMPLED_SIZE = 64
+_MIN_SETS_TO_HOLD_OUT = 20  # fewer cannot spare any
+_MIN_HELD_OUT = 32  # the blend needs this many held-out sets, over all members
+_AMPLE_HELD_OUT = 400  # it gains up to about this many
+_MEMBERS_FOR_AMPLE = 3  # but those are worth no more members than this
+_MIN_SAMPLED_SIZE = 64  # a smaller sample says too little about a large set
 _EPOCHS_PER_MEMBER = 12  # beyond this many, another member helps more than more epochs
-_MIN_EPOCHS, _MAX_EPOCHS, _MAX_TIMED_EPOCHS = 8, 20, 60
+_MIN_EPOCHS = 8  # whatever the budget
+_MAX_EPOCHS = 20  # small data has overfitted by then
+_MAX_TIMED_EPOCHS = 60  # with a time limit, whose user wants the time used
 _MIN_STEPS = 60  # tiny data needs more epochs for the optimizer to get anywhere
-_LONE_STEPS, _MAX_LONE_EPOCHS = 1000, 18  # what a single member gets, whatever the budget
-_AMPLE_MEMBERS, _MAX_MEMBERS = 4, 8
-_NARROW, _WIDE = 32, 64
-_MANY_OUTPUTS, _MANY_SETS = 24, 50_000  # beyond either, a narrow network holds too little
+_LONE_STEPS = 1000  # what a single member gets, whatever the budget
+_MAX_LONE_EPOCHS = 18  # unless they would take more epochs than this
+_AMPLE_MEMBERS = 4  # spare work goes to this many members first
+_MAX_MEMBERS = 8  # by then, every set is held out by one
+_NARROW = 32  # the usual width
+_WIDE = 64
+_MANY_OUTPUTS = 24  # beyond these, a narrow network holds too little
+_MANY_SETS = 50_000  # likewise
 _MIN_SETS_TO_WIDEN = 1000  # with time to spare
 _CUDA_BATCH_FACTOR = 4  # a GPU takes as long for a small batch as for a large one
 # Multiplications in one layer and batch, from which bfloat16 repays its casts.
 _MIN_BFLOAT16_PRODUCT = {"cpu": 2**23, "cuda": 2**28}
 _MAX_BFLOAT16_SKEW = 4  # the largest set over the median one
-# Histories are many, alike and noisy, and the kernel path reads all their rows. So the networks get
-# few epochs and few rows. These were tuned on the benchmark tasks with cutoffs.
-_HISTORY_STEPS, _MIN_HISTORY_EPOCHS, _MAX_HISTORY_EPOCHS = 500, 4, 30
+
+# Histories are many, alike and noisy, and their statistics cover all their rows. So the networks
+# get few epochs and few rows. These were tuned on the benchmark tasks with cutoffs.
+_HISTORY_STEPS = 500
+_HISTORY_EPOCHS = (4, 30)  # the least and the most
 _HISTORY_MEMBERS = {1000: 8, 5000: 4, math.inf: 2}  # up to so many sets
-_LATEST_ROWS, _MIN_LATEST_ROWS = 32, 6  # over all tables, and in each
+_LATEST_ROWS = 32  # over all tables
+_MIN_LATEST_ROWS = 6  # in each
 _HISTORY_PASSES = 8  # that the budget must afford, over all members and epochs
 _ROW_WIDTH = 3 / 8  # of dim_hidden
 
@@ -84,12 +94,14 @@ def resolve_recipe(params: Mapping[str, Any], facts: Facts, hardware: Hardware) 
             values[name] = default
         return values[name]
 
-    paper, sizes = values["architecture"] == "paper", facts.sizes
-    n_sets, is_cuda = sizes.shape[1], hardware.device.type == "cuda"
+    paper = values["architecture"] == "paper"
+    sizes = facts.sizes
+    n_sets = sizes.shape[1]
+    is_cuda = hardware.device.type == "cuda"
     budget = Budget.choose(n_sets, facts.n_columns, hardware, values["max_time"])
     is_wide = paper or facts.is_history or _should_be_wide(facts, budget)
     heads = values["num_heads"]
-    width = resolve("dim_hidden", heads * math.ceil((_WIDE if is_wide else _NARROW) / heads))
+    width = resolve("dim_hidden", _round_up(_WIDE if is_wide else _NARROW, heads))
     budget = budget.at_width(width)
     if facts.is_history:
         _resolve_history(resolve, sizes, budget, paper)
@@ -134,10 +146,11 @@ def _resolve_work(
         "max_set_size", None if paper else budget.largest_size(sizes, wanted, _MIN_SAMPLED_SIZE)
     )
     sizes = np.clip(sizes, 0, cap)
-    passes, held_out = budget.passes(sizes), n_sets * fraction
+    passes = budget.passes(sizes)
+    held_out = n_sets * fraction  # by each member
     ample = min(_MEMBERS_FOR_AMPLE, math.ceil(_AMPLE_HELD_OUT / held_out))
     needed = max(ample, math.ceil(_MIN_HELD_OUT / held_out))
-    affordable = 1 if paper else min(_MAX_MEMBERS, max(needed, round(passes / _EPOCHS_PER_MEMBER)))
+    affordable = 1 if paper else _clip(round(passes / _EPOCHS_PER_MEMBER), needed, _MAX_MEMBERS)
     members = resolve("n_estimators", affordable)
     if budget.is_timed:  # the clock decides, and this leaves room for a fast machine
         epochs = min(_MAX_TIMED_EPOCHS, round(2 * passes / members))
@@ -163,8 +176,9 @@ def _should_be_wide(facts: Facts, budget: Budget) -> bool:
 
 def _resolve_history(resolve: Resolve, sizes: np.ndarray, budget: Budget, paper: bool) -> None:
     n_sets = sizes.shape[1]
-    steps = math.ceil(n_sets / resolve("batch_size", _power_of_two(n_sets**0.5)))
-    epochs = min(_MAX_HISTORY_EPOCHS, max(_MIN_HISTORY_EPOCHS, math.ceil(_HISTORY_STEPS / steps)))
+    batch_size = resolve("batch_size", _power_of_two(n_sets**0.5))
+    steps = math.ceil(n_sets / batch_size)
+    epochs = _clip(math.ceil(_HISTORY_STEPS / steps), *_HISTORY_EPOCHS)
     epochs = resolve("max_epochs", max(epochs, math.ceil(_MIN_STEPS / steps)))
     wanted = max(_MIN_LATEST_ROWS, _LATEST_ROWS // len(sizes))
     affordable = budget.largest_size(sizes, _HISTORY_PASSES, _MIN_LATEST_ROWS)
@@ -172,14 +186,22 @@ def _resolve_history(resolve: Resolve, sizes: np.ndarray, budget: Budget, paper:
     members = next(count for most, count in _HISTORY_MEMBERS.items() if n_sets <= most)
     if budget.is_ample:
         passes = budget.passes(np.clip(sizes, 0, cap))
-        members = min(_MAX_MEMBERS, max(members, int(passes / max(epochs, 1))))
+        members = _clip(int(passes / max(epochs, 1)), members, _MAX_MEMBERS)
     resolve("n_estimators", 1 if paper else members)
     resolve("num_blocks", 2 if paper else 1)
     resolve("lr", 2e-3 if paper else 7e-3)
 
 
 def _power_of_two(batch_size: float) -> int:
-    return min(512, max(32, 2 ** round(math.log2(batch_size))))
+    return _clip(2 ** round(math.log2(batch_size)), 32, 512)
+
+
+def _clip(value: int, least: int, most: int) -> int:
+    return min(most, max(least, value))
+
+
+def _round_up(width: float, heads: int) -> int:
+    return heads * math.ceil(width / heads)
 
 
 def network_spec(
@@ -190,7 +212,7 @@ def network_spec(
     typical = np.minimum(sizes, 4 * np.quantile(sizes, 0.9)).astype(float)
     *tables, features = (InputShape(*shape) for shape in encoding.shapes)
     is_narrow = isinstance(encoding, HistoryEncoding) and recipe.architecture == "auto"
-    row_width = recipe.num_heads * math.ceil(_ROW_WIDTH * recipe.dim_hidden / recipe.num_heads)
+    row_width = _round_up(_ROW_WIDTH * recipe.dim_hidden, recipe.num_heads)
     return NetworkSpec(
         **{name: value for name, value in vars(recipe).items() if name in names},
         constants=Constants.default(),

@@ -13,9 +13,11 @@ from sksets._data import Store
 from sksets._encoding import Encoding, SetsEncoding
 from sksets._runtime import FittedModel
 
-_SAMPLED_SETS, _SAMPLED_ELEMENTS, _MIN_SAMPLED_SETS = 256, 2**14, 8
-# The share of the outputs' variance that may hang on size, and the share of what would in a sum.
-_MAX_CHANGE, _MAX_SHARE_OF_A_SUM = 0.1, 0.4
+_SAMPLED_SETS = 256  # that the check predicts, twice
+_SAMPLED_ELEMENTS = 2**14  # in those sets
+_MIN_SAMPLED_SETS = 8  # fewer cannot tell
+_MAX_CHANGE = 0.1  # the share of the outputs' variance that may hang on size
+_MAX_SHARE_OF_A_SUM = 0.4  # of the share that would, if the target were a sum
 
 
 def with_true_sizes(encoding: Encoding) -> Encoding:
@@ -42,11 +44,12 @@ def _limited(model: FittedModel, sets: Store) -> Encoding:
         return encoding
     # Let all the sets seem to have one size, and see what changes.
     typical = np.tile(np.ceil(np.median(sizes, axis=1)).clip(min=1), (2, 1))
-    as_they_are, levelled = (
-        replace(model, encoding=own).outputs(sets.take(rows), model.device, "float32")
-        for own in (encoding, replace(encoding, size_range=typical))
-    )
-    of_a_sum = np.mean((1 - typical[0, :, None] / np.maximum(sizes[:, rows], 1)) ** 2, axis=1).max()
+    sample = sets.take(rows)
+    as_they_are = model.outputs(sample, model.device, "float32")
+    blind_to_size = replace(model, encoding=replace(encoding, size_range=typical))
+    levelled = blind_to_size.outputs(sample, model.device, "float32")
+    stretch = typical[0, :, None] / np.maximum(sizes[:, rows], 1)
+    of_a_sum = np.mean((1 - stretch) ** 2, axis=1).max()
     allowed = min(_MAX_CHANGE, _MAX_SHARE_OF_A_SUM * float(of_a_sum))
     if (as_they_are - levelled).square().mean() > allowed * as_they_are.var(0).mean():
         return encoding

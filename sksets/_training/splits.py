@@ -4,20 +4,22 @@ import numpy as np
 
 from sksets._data import Store, as_moments, warn_of_data
 from sksets._runtime import Source
+from sksets._targets import Target
 from sksets._training.batches import SetDataset
 from sksets._training.examples import Examples
 
-_MIN_GROUPS = 4
+_MIN_GROUPS = 4  # one for each fold
 _MIN_GROUPS_WITH_CUTOFFS = 8  # with fewer, the latest cutoffs are the better test
-_MAX_GROUP_SHARE = 0.9
+_MAX_GROUP_SHARE = 0.9  # beside a larger group, the others are too few to judge by
 
 
 def choose_held_out(examples: Examples, n_members: int, fraction: float, seed: int) -> np.ndarray:
     """An (n_members, n_sets) mask of held-out sets: whole groups, or else the latest, or any."""
-    sets, y, rng = examples.sets, examples.y, np.random.default_rng(seed)
+    sets, target, _ = examples
+    rng = np.random.default_rng(seed)
     groups = usable_groups(sets)
     if groups is not None:
-        return _hold_out_groups(y, groups, n_members, fraction, rng)
+        return _hold_out_groups(target, groups, n_members, fraction, rng)
     periods = time_order(sets)
     if periods is not None:
         first = max(np.quantile(periods, 1 - fraction, method="higher"), 1)
@@ -29,7 +31,7 @@ def choose_held_out(examples: Examples, n_members: int, fraction: float, seed: i
             "random instead, so the model may be overconfident on new groups. Pass sets of other "
             "groups as X_val."
         )
-    return hold_out(y, n_members, fraction, rng)
+    return hold_out(target, n_members, fraction, rng)
 
 
 def usable_groups(sets: Store) -> np.ndarray | None:
@@ -39,7 +41,9 @@ def usable_groups(sets: Store) -> np.ndarray | None:
     groups = sets.groups.to_numpy()
     sizes = np.bincount(groups)
     needed = _MIN_GROUPS if time_order(sets) is None else _MIN_GROUPS_WITH_CUTOFFS
-    return groups if len(sizes) >= needed and sizes.max() <= _MAX_GROUP_SHARE * len(sets) else None
+    if len(sizes) < needed or sizes.max() > _MAX_GROUP_SHARE * len(sets):
+        return None
+    return groups
 
 
 def time_order(sets: Store) -> np.ndarray | None:
@@ -60,39 +64,45 @@ def assign_folds(sets: Store, n_folds: int) -> np.ndarray:
     return np.arange(len(sets)) % n_folds
 
 
+def hold_out(
+    target: Target, n_members: int, fraction: float, rng: np.random.Generator
+) -> np.ndarray:
+    """An (n_members, n_sets) mask of the sets that each member validates on and never trains on."""
+    order = _by_stratum(target.strata, rng)
+    needed = target.indispensable(np.arange(len(target)))
+    return _deal(order[~np.isin(order, needed)], len(target), n_members, fraction)
+
+
 def _hold_out_groups(
-    y: np.ndarray, groups: np.ndarray, n_members: int, fraction: float, rng: np.random.Generator
+    target: Target, groups: np.ndarray, n_members: int, fraction: float, rng: np.random.Generator
 ) -> np.ndarray:
     sizes = np.bincount(groups)
-    means = np.bincount(groups, y if y.ndim == 1 else y.sum(1)) / sizes
-    # A group with most of the sets, or with all those of a class, is needed for training.
-    needed = sizes > len(y) / 2
-    if y.ndim == 1:
-        labels, owners = np.divmod(np.unique(y * len(sizes) + groups), len(sizes))
-        needed[owners[np.bincount(labels)[labels] == 1]] = True
-    held_out = np.zeros((n_members, len(sizes)), dtype=bool)
-    held_out[:, ~needed] = hold_out(means[~needed, None], n_members, fraction, rng)
-    return held_out[:, groups]
+    strata = np.bincount(groups, target.strata) / sizes
+    is_needed = sizes > len(target) / 2
+    is_needed[target.indispensable(groups)] = True
+    spare = np.flatnonzero(~is_needed)
+    order = spare[_by_stratum(strata[spare], rng)]
+    return _deal(order, len(sizes), n_members, fraction)[:, groups]
 
 
-def hold_out(
-    y: np.ndarray, n_members: int, fraction: float, rng: np.random.Generator
-) -> np.ndarray:
-    """An (n_members, n_sets) mask of the sets that each member validates on and never trains on.
+def _by_stratum(strata: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The positions in order of their strata, with ties at random."""
+    return np.lexsort((rng.random(len(strata)), strata))
 
-    Members take different sets while there are enough, evenly spread over the target. A class
-    with one set is never held out.
+
+def _deal(order: np.ndarray, n_units: int, n_members: int, fraction: float) -> np.ndarray:
+    """An (n_members, n_units) mask. Each member takes evenly spaced places of the order.
+
+    Each starts one place after the last, so members take different ones while there are enough.
     """
-    is_class = y.ndim == 1
-    order = np.lexsort((rng.random(len(y)), y if is_class else y.sum(1)))
-    if is_class:
-        order = order[np.bincount(y)[y[order]] > 1]
-    held_out = np.zeros((n_members, len(y)), dtype=bool)
+    held_out = np.zeros((n_members, n_units), dtype=bool)
     if len(order) < 2:
         return held_out
-    fraction = min(max(fraction, 1 / len(order)), 1 - 1 / len(order))
-    places = np.arange(len(order) + 1) - np.arange(n_members)[:, None] + int(0.5 / fraction)
-    held_out[:, order] = np.diff(np.floor(places * fraction + 1e-9)) > 0
+    fraction = np.clip(fraction, 1 / len(order), 1 - 1 / len(order))
+    half_a_gap = int(0.5 / fraction)
+    places = np.arange(len(order) + 1) - np.arange(n_members)[:, None] + half_a_gap
+    n_taken = np.floor(places * fraction + 1e-9)
+    held_out[:, order] = np.diff(n_taken) > 0
     return held_out
 
 
@@ -100,4 +110,6 @@ def dataset_of(source: Source, examples: Examples, mask: np.ndarray, rescale: bo
     """The sets that any member takes, by an (n_members, n_sets) mask."""
     rows = np.flatnonzero(mask.any(0))
     weights = mask[:, rows] * examples.weights[rows]
-    return SetDataset(source, rows, examples.y[rows], weights / (weights.mean() if rescale else 1))
+    if rescale:
+        weights = weights / weights.mean()
+    return SetDataset(source, rows, examples.target.values[rows], weights)

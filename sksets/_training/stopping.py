@@ -9,10 +9,12 @@ from torch import Tensor
 
 from sksets._training.net import SetNet, StopTraining
 
-_MIN_PATIENCE, _SHORT_PATIENCE = 8, 2
+_MIN_PATIENCE = 8  # epochs with no gain, which outlast most plateaus
+_SHORT_PATIENCE = 2  # clearly worse epochs, once the networks overfit
 _MIN_GAIN = 1e-3  # relative; a smaller one is kept, but does not renew the patience
-_MIN_LEARNED, _NEARLY_EXACT = 0.02, 0.1  # of the constant prediction's loss
-_SHRINKAGES = [2 ** (-step / 4) for step in range(16)]
+_MIN_LEARNED = 0.02  # the share of a constant's loss that networks remove if they learn anything
+_NEARLY_EXACT = 0.1  # the share that is left in a nearly exact fit
+_SHRINKAGES = [2 ** (-step / 4) for step in range(16)]  # factors on the outputs
 
 
 class BestEpoch(Callback):
@@ -34,20 +36,18 @@ class BestEpoch(Callback):
         return self
 
     def on_epoch_end(self, net: SetNet, **kwargs: Any) -> None:
-        run, state = net.current_run(), self.state_
-        outputs, y, weights = run.validated
-        by_set = [net.criterion_.losses(outputs * s, y) * weights for s in (0, *_SHRINKAGES)]
-        constant, *shrunk = run.processes.broadcast(torch.stack(by_set).cpu())
-        losses = min(shrunk, key=lambda losses: float(losses.mean()))
+        state = self.state_
+        constant, losses = _held_out_losses(net)
         loss = float(losses.mean())
         net.history.record("calibrated_loss", loss)
         if loss < state["loss"]:
             state["loss"], state["losses"] = loss, losses
         excess = losses - state["losses"]
-        is_worse = excess.mean() > excess.std(correction=0) / len(excess) ** 0.5
+        standard_error = excess.std(correction=0) / len(excess) ** 0.5
+        is_worse = excess.mean() > standard_error
         state["worse"] = state["worse"] + 1 if is_worse else 0
         if not is_worse:
-            state["weights"] = copied_weights(net)
+            state["weights"] = {name: own.clone() for name, own in net.module_.state_dict().items()}
         state["waited"] += 1
         if loss < state["mark"] * (1 - _MIN_GAIN):
             state["mark"], state["waited"] = loss, 0
@@ -66,5 +66,10 @@ class BestEpoch(Callback):
             net.module_.load_state_dict(self.state_.pop("weights"))
 
 
-def copied_weights(net: SetNet) -> dict[str, Tensor]:
-    return {name: tensor.clone() for name, tensor in net.module_.state_dict().items()}
+def _held_out_losses(net: SetNet) -> tuple[Tensor, Tensor]:
+    """Each set's loss under the constant prediction, and at the best shrinkage of the outputs."""
+    run = net.current_run()
+    outputs, y, weights = run.validated
+    by_factor = [net.criterion_.losses(outputs * s, y) * weights for s in (0, *_SHRINKAGES)]
+    constant, *shrunk = run.processes.broadcast(torch.stack(by_factor).cpu())
+    return constant, min(shrunk, key=lambda losses: float(losses.mean()))

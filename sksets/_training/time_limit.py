@@ -12,11 +12,15 @@ import numpy as np
 
 from sksets._training.costs import encoding_seconds
 
-# Shares of the time.
-_ENCODING, KERNEL, RARE_ELEMENTS, VALIDATION, NETWORKS = 0.25, 0.2, 0.2, 0.03, 0.75
-_LEAST_TRAINING = 0.1
+# Shares of the time. They are upper limits, which few fits all reach.
+_ENCODING = 0.25
+EACH_PATH = 0.2  # beside the networks
+VALIDATION = 0.03  # after each epoch
+NETWORKS = 0.75  # what their work is planned for
+_LEAST_TRAINING = 0.1  # what they get, even if the steps before them overran
 _CALIBRATION = 0.08  # set aside for after the last step
-_MIN_SETS = 128
+
+_MIN_SETS = 128  # that any step takes, however short the time
 
 
 class TimeLimit:

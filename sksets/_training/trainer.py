@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from sksets._data import remove_partials
+from sksets._data import Store, remove_partials
 from sksets._model import Objective, PoolingNetwork, cpu_workers, keep_freed_memory
-from sksets._runtime import Limits, make_source
+from sksets._paths import Stack
+from sksets._runtime import Limits, Source, make_source
 from sksets._training import time_limit
 from sksets._training.averaging import WeightAverage
 from sksets._training.batches import SetDataset
@@ -24,12 +26,12 @@ from sksets._training.distributed import ProcessGroup
 from sksets._training.examples import Examples
 from sksets._training.net import Run, SetNet
 from sksets._training.optimizer import adam_betas
-from sksets._training.other_paths import OtherPaths, fit_other_paths
+from sksets._training.path_fit import fit_paths
 from sksets._training.progress import Progress
 from sksets._training.recipe import Recipe
 from sksets._training.sizes import with_true_sizes
 from sksets._training.splits import choose_held_out, dataset_of
-from sksets._training.stopping import BestEpoch, copied_weights
+from sksets._training.stopping import BestEpoch
 from sksets._training.time_limit import TimeLimit
 
 _BUCKETS_AT_ONCE = 4  # a step seldom has more
@@ -37,7 +39,10 @@ _BUCKETS_AT_ONCE = 4  # a step seldom has more
 
 @dataclass
 class Trainer:
-    """Use its steps in order, inside ``with trainer.running():``."""
+    """Use its steps in order, inside ``with trainer.running():``.
+
+    They change the net, and undo nothing if they fail. So the net must not be a published one.
+    """
 
     net: SetNet
     recipe: Recipe
@@ -51,70 +56,63 @@ class Trainer:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """If a step fails, the net goes back to what it was."""
-        net, bfloat16 = self.net, self.recipe.precision == "bfloat16"
+        net, recipe = self.net, self.recipe
+        device = net.model_.device
+        bfloat16 = recipe.precision == "bfloat16"
+        cuda_graphs = recipe.compile and device.type == "cuda"
+        limits = Limits.choose(net.module_.spec, device, bfloat16)
+        if cuda_graphs:
+            limits = limits._replace(few_shapes=True)
         keep_freed_memory()
-        graphs = self.recipe.compile and net.model_.device.type == "cuda"
-        limits = Limits.choose(net.module_.spec, net.model_.device, bfloat16)
-        sharing = cpu_workers(net.model_.device, 1 if self.recipe.compile else _BUCKETS_AT_ONCE)
-        with (
-            _undone_on_failure(net),
-            _compiled(net, self.recipe.compile, graphs),
-            sharing as workers,
-        ):
-            net.module_.set_blend(1.0)
-            self.processes.share_weights(net.module_)
+        net.module_.set_blend(1.0)
+        self.processes.share_weights(net.module_)
+        with cpu_workers(device, 1 if recipe.compile else _BUCKETS_AT_ONCE) as workers:
             net.run_ = Run(
-                limits._replace(few_shapes=True) if graphs else limits,
+                limits,
                 seed=net.model_.seed,
                 first_epoch=len(net.history),
                 scheduled=not self.incremental,
-                max_set_size=self.recipe.max_set_size,
+                max_set_size=recipe.max_set_size,
                 bfloat16=bfloat16,
-                cuda_graphs=graphs,
+                compiled_pooling=_compile_pooling(cuda_graphs) if recipe.compile else None,
+                cuda_graphs=cuda_graphs,
                 workers=workers,
                 processes=self.processes,
             )
-            yield
-        if self.checkpoint is not None and self.processes.rank == 0:
-            self.checkpoint.unlink(missing_ok=True)
-            remove_partials(self.checkpoint)
+            try:
+                yield
+            finally:
+                net.run_ = None
 
     def split(self, examples: Examples, validation: Examples | None) -> SetDataset:
         """The training dataset, which carries the validation dataset if there is one."""
-        model, members, rescale = self.net.model_, self.recipe.n_estimators, not self.incremental
-        limits = self.net.current_run().limits
-        source = make_source(examples.sets, with_true_sizes(model.encoding), limits, model.device)
-        held_out = np.zeros((members, len(examples.y)), dtype=bool)
-        watched = any(map(_watches_validation, self.callbacks))
-        if validation is None and (self.recipe.early_stopping or watched) and not self.incremental:
+        members = self.recipe.n_estimators
+        rescale = not self.incremental
+        source = self._source(examples.sets)
+        is_watched = any(map(_watches_validation, self.callbacks))
+        wants_validation = self.recipe.early_stopping or is_watched
+        held_out = np.zeros((members, len(examples.sets)), dtype=bool)
+        if wants_validation and validation is None and not self.incremental:
             fraction = self.recipe.validation_fraction
-            held_out = choose_held_out(examples, members, fraction, model.seed)
+            held_out = choose_held_out(examples, members, fraction, self.net.model_.seed)
+
         training = dataset_of(source, examples, ~held_out, rescale)
         if validation is not None:
-            source = make_source(
-                validation.sets, with_true_sizes(model.encoding), limits, model.device
-            )
-            everything = np.ones((members, len(validation.y)), dtype=bool)
+            everything = np.ones((members, len(validation.sets)), dtype=bool)
+            given = dataset_of(self._source(validation.sets), validation, everything, rescale)
             # As among the training sets, any leading slice must serve as a sample.
-            order = np.random.default_rng(0).permutation(len(validation.y))
-            training.validation = dataset_of(source, validation, everything, rescale).subset(order)
+            order = np.random.default_rng(0).permutation(len(given))
+            training.validation = self._within_time(given.subset(order))
         elif held_out.any():
-            training.validation = dataset_of(source, examples, held_out, rescale)
-        elif watched:
+            training.validation = self._within_time(dataset_of(source, examples, held_out, rescale))
+        elif is_watched:
             raise ValueError(
                 "A callback monitors the validation loss, but no sets can be held out here. Use "
                 "fit with X_val, or let the callback monitor the training loss."
             )
-        if training.validation is not None:
-            # A forward pass takes a third of a training step, on the members that hold a set out.
-            seconds = network_seconds(training.validation.sizes, self.recipe.dim_hidden) / 3
-            seconds *= (training.validation.weights > 0).sum(0)
-            kept = self.limit.affordable(seconds, time_limit.VALIDATION)
-            training.validation = training.validation.subset(np.arange(kept))
         return training
 
-    def fit_other_paths(self, dataset: SetDataset, examples: Examples) -> OtherPaths | None:
+    def fit_paths(self, dataset: SetDataset, examples: Examples) -> Stack | None:
         """They come first, as they cannot be cut short. None if there is to be no calibration."""
         # An encoder's outputs only serve its training, so they need no calibration.
         if not self._selects(dataset) or self.net.module_.readout is not None:
@@ -122,34 +120,30 @@ class Trainer:
         if len(dataset.validation or ()) < MIN_SETS_TO_BLEND:
             return None
         model = self.net.model_
-        return fit_other_paths(model, self._cpu_objective(), dataset.source, examples, self.limit)
+        return fit_paths(model, self._cpu_objective(), dataset.source, examples, self.limit)
 
     def train(self, dataset: SetDataset) -> None:
-        net, recipe, first_epoch = self.net, self.recipe, len(self.net.history)
-        best = BestEpoch(self.has_auto_epochs) if self._selects(dataset) else None
-        if best is not None:
-            net.current_run().average = WeightAverage(list(net.module_.parameters()))
+        net, run = self.net, self.net.current_run()
+        best = None
+        if self._selects(dataset):
+            best = BestEpoch(self.has_auto_epochs)
+            run.average = WeightAverage(list(net.module_.parameters()))
         verbose = self.verbose if self.processes.rank == 0 else 0
-        progress = Progress(first_epoch) if verbose == 1 else None
+        progress = Progress(run.first_epoch) if verbose == 1 else None
         saver = None if self.checkpoint is None else Checkpoint(self.checkpoint, best)
+
+        self._set_rates(len(dataset))
         own = {"best_epoch": best, "progress": progress, "resume": saver}
-        net.callbacks = [(name, c) for name, c in own.items() if c is not None]
+        net.callbacks = [(name, callback) for name, callback in own.items() if callback is not None]
         net.callbacks += [_private_copy(callback) for callback in self.callbacks]
-        net.lr, net.batch_size, net.verbose = recipe.lr, recipe.batch_size, int(verbose > 1)
-        net.max_epochs = 1 if self.incremental else recipe.max_epochs
-        was_scheduled = net.has_scheduler()
+        net.verbose = int(verbose > 1)
         net.initialize_callbacks()
-        n_steps = recipe.max_epochs * math.ceil(len(dataset) / recipe.batch_size)
-        betas = adam_betas(math.inf if self.incremental else n_steps)
-        for group in net.optimizer_.param_groups:
-            group.update(initial_lr=recipe.lr, weight_decay=recipe.weight_decay, betas=betas)
-            if not was_scheduled:  # a scheduler carries on from the rate that it left
-                group["lr"] = recipe.lr
         if saver is not None:
             saver.resume(net)
-        net.current_run().clock = self.limit.start_training()
+        resumed_epochs = len(net.history) - run.first_epoch
+        run.clock = self.limit.start_training()
         try:
-            net.partial_fit(dataset, epochs=net.max_epochs - len(net.history) + first_epoch)
+            net.partial_fit(dataset, epochs=net.max_epochs - resumed_epochs)
         finally:
             if progress is not None:
                 progress.close()
@@ -160,14 +154,45 @@ class Trainer:
             )
 
     def calibrate(
-        self, paths: OtherPaths | None, dataset: SetDataset, examples: Examples
+        self, stack: Stack | None, dataset: SetDataset, examples: Examples
     ) -> Calibration:
-        if paths is None:
+        if stack is None:
             return UNCALIBRATED
-        found = calibrate(self.net, self._cpu_objective(), paths, dataset, examples)
+        found = calibrate(self.net, self._cpu_objective(), stack, dataset, examples)
         found = self.processes.broadcast(found)
-        self.net.module_.set_blend(found.network_weight, found.kernel, found.rare)
+        if found.stack is not None:
+            self.net.module_.set_blend(found.network_weight, found.stack.paths, found.stack.shift)
         return found
+
+    def discard_checkpoint(self) -> None:
+        """Only once nothing else can fail, or the epochs would be lost with the fit."""
+        if self.checkpoint is not None and self.processes.rank == 0:
+            self.checkpoint.unlink(missing_ok=True)
+            remove_partials(self.checkpoint)
+
+    def _source(self, sets: Store) -> Source:
+        model, limits = self.net.model_, self.net.current_run().limits
+        return make_source(sets, with_true_sizes(model.encoding), limits, model.device)
+
+    def _within_time(self, validation: SetDataset) -> SetDataset:
+        # A forward pass takes a third of a training step, on the members that hold a set out.
+        seconds = network_seconds(validation.sizes, self.recipe.dim_hidden) / 3
+        seconds *= (validation.weights > 0).sum(0)
+        n_sets = self.limit.affordable(seconds, time_limit.VALIDATION)
+        return validation.subset(np.arange(n_sets))
+
+    def _set_rates(self, n_sets: int) -> None:
+        """Give the net and its optimizer the recipe. The callbacks are still those of before."""
+        net, recipe = self.net, self.recipe
+        net.lr = recipe.lr
+        net.batch_size = recipe.batch_size
+        net.max_epochs = 1 if self.incremental else recipe.max_epochs
+        n_steps = recipe.max_epochs * math.ceil(n_sets / recipe.batch_size)
+        betas = adam_betas(math.inf if self.incremental else n_steps)
+        for group in net.optimizer_.param_groups:
+            group.update(initial_lr=recipe.lr, weight_decay=recipe.weight_decay, betas=betas)
+            if not net.has_scheduler():  # a scheduler carries on from the rate that it left
+                group["lr"] = recipe.lr
 
     def _cpu_objective(self) -> Objective:
         return copy.deepcopy(self.net.criterion_).cpu()
@@ -188,30 +213,7 @@ def _private_copy(callback: Any) -> Any:
     return copy.copy(callback)
 
 
-@contextmanager
-def _undone_on_failure(net: SetNet) -> Iterator[None]:
-    weights, history, n_epochs = copied_weights(net), net.history, len(net.history)
-    try:
-        yield
-    except BaseException:
-        net.module_.load_state_dict(weights)
-        del history[n_epochs:]
-        net.history = history
-        net.optimizer_.state.clear()
-        raise
-    finally:
-        net.run_ = None
-
-
-@contextmanager
-def _compiled(net: SetNet, enabled: bool, cuda_graphs: bool) -> Iterator[None]:
-    """Compile the work on elements for this run only, which leaves the module as it was."""
-    networks = [m for m in net.module_.modules() if enabled and isinstance(m, PoolingNetwork)]
+def _compile_pooling(cuda_graphs: bool) -> Callable[..., Tensor]:
+    """The work on elements, compiled. The batches carry it, so the module stays as it was."""
     mode = "reduce-overhead" if cuda_graphs else None
-    for network in networks:
-        vars(network)["pool_whole"] = torch.compile(network.pool_whole, dynamic=True, mode=mode)
-    try:
-        yield
-    finally:
-        for network in networks:
-            del vars(network)["pool_whole"]
+    return torch.compile(PoolingNetwork.pool_whole, dynamic=True, mode=mode)

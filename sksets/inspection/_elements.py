@@ -15,8 +15,8 @@ def element_importance(estimator: Any, X: Any) -> list[np.ndarray]:
 
     An element's effect is the output with it, less the output without it. That is exact for a set
     of up to 64 elements. In a larger set, similar elements are removed together and share their
-    effect, so no set costs more than 65 predictions. There, the rare-element path also credits each
-    element with what it would add to a set of typical ones.
+    effect, so no set costs more than 65 predictions. There, a path that scores each element alone
+    also credits it with what it would add to a set of typical ones.
 
     A set of one is compared with an empty set, which the model may never have seen. For effects
     against typical sets, which add up to the prediction, use :func:`explain`.
@@ -59,12 +59,10 @@ def element_importance(estimator: Any, X: Any) -> list[np.ndarray]:
         ]
         run_searches(searches, batch, whole, model.raw_predict)
         effects = [search.effects(whole.shape[1]) for search in searches]
-        share, large = (
-            model.path_weights["rare elements"],
-            np.flatnonzero(batch.sizes > MAX_REMOVALS),
-        )
+        share = model.credited_share
+        large = np.flatnonzero(batch.sizes > MAX_REMOVALS)
         if share and len(large):
-            for row, own in zip(large, model.rare_effects(batch.take(large)), strict=True):
+            for row, own in zip(large, model.element_effects(batch.take(large)), strict=True):
                 effects[row] = (1 - share) * effects[row] + own
         found += effects
     found = in_order_of(given, sets, found)
@@ -100,7 +98,7 @@ def attention_weights(estimator: Any, X: Any) -> list[np.ndarray]:
     [(2,), (1,), (3,)]
     """
     model, sets, given = model_and_sets(estimator, X)
-    if not model.path_weights["networks"]:
+    if model.network_share == 0:
         warnings.warn(
             "The networks play no part in this model's predictions, as path_weights_ shows, so "
             "their attention says nothing about them. Use element_importance.",

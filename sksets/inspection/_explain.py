@@ -13,9 +13,10 @@ from sksets._data import Reference, Store, Table
 from sksets._estimators import Probe
 from sksets.inspection._labels import column_weights, element_labels, named_values, size_label
 from sksets.inspection._removal import element_positions
-from sksets.inspection._shapley import Walker, share_out
+from sksets.inspection._shapley import share_out
 from sksets.inspection._thinning import thin
 from sksets.inspection._unwrap import model_and_sets
+from sksets.inspection._walker import Walker
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,12 +15,15 @@ from sksets._data import (
     show_value,
     to_pandas,
 )
-from sksets.inspection._shapley import Shares, Walker
+from sksets.inspection._shapley import Shares
+from sksets.inspection._walker import Walker
 
-_MAX_TRIALS, _MAX_TRIED_ELEMENTS = 96, 10  # predictions in all, and the elements that share them
+_MAX_TRIALS = 96  # predictions that find out which of an element's values matter
+_MAX_TRIED_ELEMENTS = 10  # that share those trials
 _MAX_TRIED_CELLS = 2**17  # fewer trials in a large set
-_MAX_VALUES, _MIN_SHARE = 3, 0.25  # in a label; of the strongest value's effect
-_DIGITS = 4
+_MAX_VALUES = 3  # in a label
+_MIN_SHARE = 0.25  # of the strongest value's effect, for another value to be named too
+_DIGITS = 4  # significant ones, unless more are needed to tell values apart
 _NEGLIGIBLE = 0.15  # of an element's effect. If all its values do less, its age is what matters
 
 

@@ -12,7 +12,7 @@ from sksets._predicting import input_names, read_document, read_verified
 
 _MAX_SETS_PER_BATCH = 2048
 _BUCKET_ELEMENTS = 512  # padded, so that the graph's tensors stay in cache
-_BUCKET_CELLS = 2**20  # the kernel path compares each set with all of its anchors' cells
+_BUCKET_CELLS = 2**20  # a path may compare each set with all of its anchors' cells
 # Older versions of onnxruntime apply these to float64 too, and then find no kernel for the result.
 _FLOAT32_FUSIONS = ["MatmulTransposeFusion", "MatMulScaleFusion"]
 

@@ -28,9 +28,6 @@ class LengthEncoder(KindEncoder):
         columns = zip(rows.cells.levels, rows.cells.codes.T, strict=True)
         return Parts(raw=np.array([[*map(len, known[codes])] for known, codes in columns], float).T)
 
-    def state(self):
-        return {"n_columns": self.n_columns}
-
 
 def test_registering_a_kind_is_all_that_training_and_storing_need(monkeypatch):
     monkeypatch.setitem(KINDS, "length", LengthEncoder)

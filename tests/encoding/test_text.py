@@ -10,6 +10,7 @@ import sksets
 from sksets import DataWarning, group_sets
 from sksets._data import read_for_fit, split_words
 from sksets._encoding.kinds.keywords import choose_keywords
+from sksets._targets import ClassTarget
 from tests.small import classifier, encoder, regressor
 
 LATIN, CHINESE = list("abcdefghiklmnoprstuvw"), [chr(0x4E00 + 7 * j) for j in range(300)]
@@ -73,6 +74,7 @@ def test_text_is_read_among_the_features_and_in_histories():
     np.testing.assert_allclose(model.predict_proba(X), model.predict_proba(as_history), atol=1e-6)
 
 
+@pytest.mark.networks_learn
 def test_text_that_repeats_is_a_category_too():
     rng = np.random.default_rng(0)
     # The same words in another order, so only the category can tell them apart.
@@ -80,7 +82,7 @@ def test_text_that_repeats_is_a_category_too():
     names = np.array([f"item{name.replace(' ', ' item')}" for name in names])
     drawn = rng.choice(names, 1000)
     X, y = [[name] for name in drawn], np.array([name[4] < name[-1] for name in drawn])
-    model = classifier(max_epochs=10).fit(X[:800], y[:800])
+    model = classifier(max_epochs=25).fit(X[:800], y[:800])
     assert "text" in model._model.encoding.tables[0].kinds
     assert model.score(X[800:], y[800:]) > 0.95
 
@@ -130,7 +132,7 @@ def test_text_with_nothing_to_learn_still_fits(cells):
 def test_noise_gets_no_keyword_even_with_rare_classes_or_groups():
     rng = np.random.default_rng(0)
     counts, alone = csr_matrix(rng.random((600, 2000)) < 0.02), np.arange(600)
-    assert not len(choose_keywords(counts, (alone < 12).astype(int), alone))
+    assert not len(choose_keywords(counts, ClassTarget((alone < 12).astype(int), 2), alone))
     groups = alone // 10
-    assert not len(choose_keywords(counts[groups], groups % 2, groups))
-    assert len(choose_keywords(counts[groups], groups % 2, alone)) > 0
+    assert not len(choose_keywords(counts[groups], ClassTarget(groups % 2, 2), groups))
+    assert len(choose_keywords(counts[groups], ClassTarget(groups % 2, 2), alone)) > 0

@@ -21,6 +21,7 @@ def test_warm_start_continues_from_the_weights():
         model.set_params(dim_hidden=8).fit(X, y)
 
 
+@pytest.mark.networks_learn
 def test_partial_fit_learns_from_one_set_at_a_time():
     X, y = two_classes(150)
     model = classifier(lr=0.02)
@@ -32,6 +33,7 @@ def test_partial_fit_learns_from_one_set_at_a_time():
         model.partial_fit(X[:1], [7])
 
 
+@pytest.mark.networks_learn
 def test_a_regressor_learns_from_one_set_at_a_time():
     model = regressor(lr=0.02)
     for elements, target in zip(*two_classes(150), strict=True):
@@ -39,6 +41,7 @@ def test_a_regressor_learns_from_one_set_at_a_time():
     assert model.score(*two_classes(seed=1)) > 0.6
 
 
+@pytest.mark.networks_learn
 def test_weights_count_between_calls():
     X, model = sets_of_sizes([3] * 200), classifier(class_weight={0: 0.05, 1: 0.5}, lr=0.01)
     for position, elements in enumerate(X):

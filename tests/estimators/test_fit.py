@@ -1,5 +1,7 @@
 import copy
 import threading
+import warnings
+from operator import attrgetter
 
 import numpy as np
 import pandas as pd
@@ -9,7 +11,8 @@ import torch
 from sklearn.exceptions import NotFittedError
 from skorch import callbacks
 
-from sksets import SetTransformerClassifier
+from sksets import DataWarning, SetTransformerClassifier
+from sksets._estimators import base
 from tests.small import MAKERS, classifier, output, regressor, sets_of_sizes, two_classes
 
 EACH = pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
@@ -152,6 +155,68 @@ def test_a_failed_refit_leaves_the_earlier_model_whole(warm_start):
     np.testing.assert_array_equal(model.predict_proba(X), expected)
 
 
+@EACH
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize(
+    "step", ["Trainer.train", "Trainer.calibrate", "with_sizes_seen", "Trainer.discard_checkpoint"]
+)
+def test_ctrl_c_after_any_step_leaves_no_trace_of_the_fit(make, method, step, monkeypatch):
+    X, y = two_classes(40)
+    model, untouched = (make(warm_start=True, max_epochs=2).fit(X, y) for _ in range(2))
+    completed = attrgetter(step)(base)
+
+    def interrupted(*args):
+        completed(*args)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(f"sksets._estimators.base.{step}", interrupted)
+        getattr(model, method)(X, 1 - y)
+    assert len(model.history_) == len(model.net_.history) == 2
+    np.testing.assert_array_equal(output(model, X), output(untouched, X))
+    # The optimizer's state has survived too.
+    found, expected = (output(own.partial_fit(X, y), X) for own in (model, untouched))
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_a_warning_turned_into_an_error_leaves_the_earlier_model_and_the_checkpoint(tmp_path):
+    X, y = two_classes()
+    model = regressor(warm_start=True, checkpoint_dir=tmp_path).fit(X, y)
+    expected = model.predict(X)
+    with warnings.catch_warnings(action="error"), pytest.raises(DataWarning, match="a constant"):
+        model.fit([X[0]] * 80, y)
+    np.testing.assert_array_equal(model.predict(X), expected)
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_the_estimator_predicts_as_before_while_a_warm_start_runs():
+    (X, y), seen = two_classes(), []
+    model = regressor(warm_start=True).fit(X, y)
+    expected = model.predict(X)
+
+    class Watch(callbacks.Callback):
+        def on_epoch_end(self, net, **kwargs):
+            seen.append(model.predict(X))
+
+    model.set_params(callbacks=[Watch()]).fit(X, 1 - y)
+    np.testing.assert_array_equal(seen, [expected] * 3)
+
+
+@pytest.mark.parametrize("architecture", ["auto", "paper"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_callbacks_predictions_follow_the_weights(architecture, dtype):
+    (X, y), seen = two_classes(dtype=dtype), []
+
+    class Watch(callbacks.Callback):
+        def on_epoch_end(self, net, **kwargs):
+            seen.append(net.predict(X)[:, 0])
+
+    model = regressor(architecture=architecture, early_stopping=False, callbacks=[Watch()])
+    model.fit(X, y).partial_fit(X, y)
+    assert len(np.unique(seen, axis=0)) == 4
+    np.testing.assert_array_equal(seen[-1], model.predict(X))
+
+
 def test_validation_sets_replace_the_split_and_stop_training():
     X, y = two_classes()
     model = classifier(max_epochs=30).fit(X, y, X_val=X[:10], y_val=1 - y[:10])
@@ -164,6 +229,23 @@ def test_validation_sets_replace_the_split_and_stop_training():
         classifier().fit(X, y, X_val=X)
 
 
+def test_the_weights_of_the_best_epoch_come_back():
+    (X, y), by_epoch = two_classes(), []
+
+    class Spoil(callbacks.Callback):
+        def on_epoch_begin(self, net, **kwargs):
+            if len(net.history) == 7:
+                net.module_.network.output.weight.data.mul_(-10)
+
+        def on_epoch_end(self, net, **kwargs):
+            by_epoch.append(net.module_.network.output.weight.detach().clone())
+
+    model = classifier(max_epochs=7, callbacks=[Spoil()]).fit(X, y)
+    assert model.net_.module_.network.output.weight.equal(by_epoch[5])
+    assert not by_epoch[5].equal(by_epoch[6])
+
+
+@pytest.mark.slow
 def test_auto_epochs_end_soon_after_overfitting_begins_but_not_on_a_plateau():
     X = sets_of_sizes([4] * 320)
     noise = np.random.default_rng(1).normal(size=320)

@@ -96,6 +96,7 @@ def test_a_gap_in_a_complete_column_differs_from_its_mean():
     assert abs(np.diff(model.decision_function([typical, gap]))[0]) > 1e-4
 
 
+@pytest.mark.networks_learn
 def test_categories_match_by_value_and_unseen_ones_are_alike():
     X, y = [["a", "c"], ["b", "c"], ["a"], ["b"]], [0, 1, 0, 1]
     model = classifier(max_epochs=40).fit(X, y)
@@ -105,6 +106,7 @@ def test_categories_match_by_value_and_unseen_ones_are_alike():
     np.testing.assert_allclose(found[2], found[3])
 
 
+@pytest.mark.slow
 def test_a_hundred_thousand_levels_fit_in_a_small_table():
     levels = np.random.default_rng(0).permutation(200_000) % 100_000
     X = SetArray(levels.reshape(400, 500, 1))
@@ -114,6 +116,7 @@ def test_a_hundred_thousand_levels_fit_in_a_small_table():
     assert sum(p.numel() for p in model.net_.module_.parameters()) < 2_500_000
 
 
+@pytest.mark.networks_learn
 def test_sets_with_only_set_level_features_fit():
     sets = pd.DataFrame({"key": range(40), "flag": [0.0, 1.0] * 20})
     X = group_sets(pd.DataFrame({"key": [0, 0, 1]}), "key", sets=sets)

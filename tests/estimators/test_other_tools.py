@@ -17,6 +17,8 @@ from tests.histories.tables import group, shop
 from tests.small import MAKERS, classifier, output, regressor, two_classes
 from tests.test_docs import BLOCK, ROOT
 
+pytestmark = pytest.mark.slow
+
 
 def recipe(name):
     """A class from the manual, without the lines that use it."""

@@ -17,6 +17,7 @@ def fitted(target, sizes=SIZES, **params):
 
 
 @pytest.mark.parametrize(("sizes", "size"), [(SIZES, 40), (SIZES + 30, 4)])
+@pytest.mark.slow
 def test_a_mean_holds_at_other_sizes_with_a_warning(sizes, size):
     model, X = pickle.loads(pickle.dumps(fitted(np.mean, sizes))), sets_of_sizes([size] * 100, 1)
     message = f"100 of the 100 sets is far outside the {sizes.min()} to {sizes.max()}.* has {size}"
@@ -29,6 +30,7 @@ def test_a_sum_still_grows_beyond_the_sizes_seen():
     assert fitted(np.sum).score(X, [s[:, 0].sum() for s in X]) > 0.98
 
 
+@pytest.mark.slow
 def test_a_sum_is_told_from_a_mean_on_a_narrow_range_of_sizes():
     assert fitted(np.sum, SIZES + 20)._model.encoding.size_range is None
     assert fitted(np.mean, SIZES + 20)._model.encoding.size_range.tolist() == [[22], [26]]

@@ -30,6 +30,8 @@ from sksets import (
 from sksets.preprocessing import ElementWise
 from tests.small import MAKERS, classifier, encoder, two_classes
 
+pytestmark = pytest.mark.slow
+
 DEFAULTS = [SetTransformerClassifier(), SetTransformerRegressor(), SetTransformerEncoder()]
 # `benchmarks/promises.py` checks and times all three with their defaults.
 CHECKED = [DEFAULTS[0], *(clone(model).set_params(n_estimators=1) for model in DEFAULTS[1:])]

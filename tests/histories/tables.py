@@ -1,16 +1,19 @@
 """Small event tables, and the plain filter that sets are compared with."""
 
+from importlib import import_module
+
 import numpy as np
 import pandas as pd
-import polars as pl
-import pyarrow as pa
 
 from sksets import group_sets
 
+# They are imported on use, since the hardware tests run without them.
 LIBRARIES = {
     "pandas": lambda table: table,
-    "polars": pl.from_pandas,
-    "pyarrow": lambda table: pa.Table.from_pandas(table, preserve_index=False),
+    "polars": lambda table: import_module("polars").from_pandas(table),
+    "pyarrow": lambda table: import_module("pyarrow").Table.from_pandas(
+        table, preserve_index=False
+    ),
 }
 CLOCKS = {
     "naive": lambda days: pd.to_datetime(np.asarray(days) + 19_000, unit="D"),

@@ -84,6 +84,7 @@ def test_moving_the_calendar_28_years_changes_nothing(clock):
 @pytest.mark.parametrize("name", MAKERS)
 @EACH_ARCHITECTURE
 @pytest.mark.parametrize("has_times", [True, False])
+@pytest.mark.slow
 def test_output_ignores_row_order_library_table_order_and_batch_mates(
     name, architecture, has_times
 ):
@@ -142,6 +143,7 @@ def from_latest(table, rank=0):
 
 
 @EACH_ARCHITECTURE
+@pytest.mark.networks_learn
 def test_the_latest_rows_of_long_histories_are_never_sampled_away(architecture):
     rows = stream(np.random.default_rng(0), 400, 300)
     X, y = group_sets(rows, "key", time="t"), from_latest(rows, 1).to_numpy()
@@ -149,13 +151,13 @@ def test_the_latest_rows_of_long_histories_are_never_sampled_away(architecture):
     assert model.fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.9
 
 
+@pytest.mark.networks_learn
 def test_the_networks_relate_rows_across_tables():
     rng = np.random.default_rng(0)
     tables = {"a": stream(rng, 1000, 2), "b": stream(rng, 1000, 2)}
     y = ((from_latest(tables["a"]) > 0) ^ (from_latest(tables["b"]) > 0)).to_numpy()
     X = group_sets(tables, "key", time="t")
     model = classifier(dim_hidden=64, max_epochs=12, early_stopping=True).fit(X[:800], y[:800])
-    model.net_.module_.set_blend(1.0)
     assert model.score(X[800:], y[800:]) > 0.9
 
 
@@ -167,6 +169,7 @@ def test_rows_before_the_latest_count_through_the_statistics(loss):
     assert model.score(X[300:], np.c_[y, 2 * y][300:]) > 0.9
 
 
+@pytest.mark.networks_learn
 def test_the_age_of_the_latest_row_and_the_hour_of_the_cutoff_are_read():
     rng = np.random.default_rng(0)
     cutoffs = pd.to_datetime(rng.integers(10**9, 2 * 10**9, 600), unit="s")
@@ -174,7 +177,7 @@ def test_the_age_of_the_latest_row_and_the_hour_of_the_cutoff_are_read():
     rows = pd.DataFrame({"key": range(600), "at": cutoffs - pd.to_timedelta(days, unit="D")})
     X = group_sets(rows, "key", sets=rows[["key"]].assign(now=cutoffs), time="at", cutoff="now")
     y = 2 * (days > 30) + (cutoffs.hour < 8)
-    assert classifier().fit(X[:450], y[:450]).score(X[450:], y[450:]) > 0.9
+    assert classifier(max_epochs=15).fit(X[:450], y[:450]).score(X[450:], y[450:]) > 0.9
 
 
 def similar_sets(seed, n_groups):
@@ -213,6 +216,19 @@ def test_whole_keys_are_held_out_or_else_the_latest_cutoffs():
     tables, sets = shop(3, "integers", cutoffs=range(10, 50))
     split = split_of(group(tables, sets)[0], sets["cutoff"].to_numpy())
     assert split.held_out == [set(range(45, 50))] * 2 and split.trained[0] == set(range(10, 45))
+
+
+def test_the_only_group_of_a_class_is_never_held_out():
+    X, y, groups = similar_sets(0, 16)
+    y[groups == 3] = 2
+
+    class Classes(Callback):
+        def on_train_begin(self, net, X, **kwargs):
+            self.held_out = set(X.validation.y)
+
+    model = classifier(n_estimators=8, max_epochs=1, callbacks=[("classes", Classes())])
+    model.fit(SetArray(X, groups=groups), y)
+    assert dict(model.net_.callbacks_)["classes"].held_out == {0, 1}
 
 
 def test_too_few_groups_without_cutoffs_warn():

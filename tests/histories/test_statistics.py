@@ -1,16 +1,11 @@
-"""The statistics of histories, their scaling and their kernel path, against plain twins."""
+"""The statistics of histories and their scaling, against plain twins."""
 
 import numpy as np
 import pandas as pd
-import pytest
-import torch
-from sklearn.linear_model import LogisticRegression, Ridge
 
 from sksets._data import read_sets
 from sksets._encoding import HistoryEncoding
 from sksets._encoding.history.ranks import RankScaler
-from sksets._model import Labels, Values
-from sksets._training import fold_kernel_fit
 from tests.histories.tables import group, shop, visible
 
 
@@ -55,33 +50,3 @@ def test_ranks_equal_interpolation_and_useless_statistics_are_dropped():
         np.testing.assert_allclose(ranks, np.nan_to_num(expected), atol=1e-12)
         exact = pd.Series(raw[:200, scaler.kept[j]]).rank(pct=True)
         assert exact.corr(pd.Series(ranks[:200])) > 0.999
-
-
-@pytest.mark.parametrize("is_binary", [False, True])
-def test_the_kernel_regression_is_ridge_or_logistic(is_binary):
-    torch.manual_seed(0)
-    X, weights = torch.randn(200, 5), 0.5 + torch.rand(200).double()
-    y = (X[:, :1] + torch.randn(200, 1)).double()
-    if is_binary:
-        objective, y = Labels(np.zeros(1), label_weights=np.ones((2, 1))), (y > 0).long()
-        twin = LogisticRegression(C=1 / (0.2 * 0.01 * float(weights.sum())), fit_intercept=False)
-    else:
-        objective = Values(np.zeros(1), scale=np.ones(1))
-        twin = Ridge(0.01 * float(weights.sum()), fit_intercept=False)
-    found = fold_kernel_fit._solve(objective, X, y, weights)[fold_kernel_fit._PENALTIES.index(0.01)]
-    twin.fit(X.numpy(), y[:, 0].numpy(), weights.numpy())
-    np.testing.assert_allclose(found[:, 0], twin.coef_.ravel(), atol=2e-3)
-
-
-def test_a_fold_is_predicted_without_its_targets_and_the_path_averages_the_folds(monkeypatch):
-    monkeypatch.setattr(fold_kernel_fit, "_PENALTIES", [1e-3])
-    torch.manual_seed(0)
-    X, weights, folds = torch.randn(200, 6), torch.ones(200).double(), np.arange(200) % 4
-    X[100:] = X[:100].roll(1, 0)  # each set has a twin, in another fold
-    y, objective = X[:, :1].sin().double(), Values(np.zeros(1), scale=np.ones(1))
-    path, left_out = fold_kernel_fit.fit_fold_kernel_path(objective, X, y, weights, folds)
-    changed = y.where(torch.tensor(folds != 0)[:, None], -y)
-    _, other = fold_kernel_fit.fit_fold_kernel_path(objective, X, changed, weights, folds)
-    assert left_out[::4].equal(other[::4]) and not left_out[1::4].equal(other[1::4])
-    assert (path.relevance.argmax(1) == 0).all()
-    assert max((found - y).square().mean() for found in (left_out, path(X))) < 0.05 * y.var()

@@ -15,13 +15,26 @@ from sklearn.preprocessing import StandardScaler
 import sksets
 from sksets import SetArray, group_sets
 from sksets._estimators import Probe
-from sksets.inspection import element_importance, explain
+from sksets.inspection import _explain, element_importance, explain
 from sksets.preprocessing import ElementWise
 from tests.histories.tables import group, shop
 from tests.persistence.test_fixtures import FIXTURES
 from tests.small import classifier, encoder, regressor, sets_of_sizes, two_classes
 
 pytestmark = pytest.mark.filterwarnings("ignore:The size of")
+
+
+@pytest.fixture(autouse=True)
+def _the_steps_explain_the_whole_gap(monkeypatch):
+    """Effects always add up, since a remainder is spread over them. So it must be tiny."""
+    share_out = _explain.share_out
+
+    def checked(walker, prediction, positions):
+        shares = share_out(walker, prediction, positions)
+        assert abs(shares.remainder) < 1e-5 * max(1, abs(prediction))
+        return shares
+
+    monkeypatch.setattr(_explain, "share_out", checked)
 
 
 def totals(explanations):

@@ -5,7 +5,7 @@ import pytest
 import torch
 from sklearn import metrics
 
-from sksets._model import OBJECTIVES, Classes, Labels, Quantiles, Rates, Values
+from sksets._model import OBJECTIVES, LabelLogLoss, LogLoss, PinballLoss, PoissonLoss, SquaredError
 
 RNG = np.random.default_rng(0)
 WEIGHTS, COUNTS = RNG.uniform(0.5, 2, 40), RNG.poisson([3, 50], (40, 2)).astype(float)
@@ -26,19 +26,19 @@ def poisson_loss(y, predicted, scale):
 
 
 CASES = {
-    "classes": (Classes.fit(CLASSES, WEIGHTS, 3), CLASSES, lambda y, p, _: metrics.log_loss(y, p)),
-    "labels": (Labels.fit(LABELS, WEIGHTS, LABEL_WEIGHTS), LABELS, label_loss),
+    "classes": (LogLoss.fit(CLASSES, WEIGHTS, 3), CLASSES, lambda y, p, _: metrics.log_loss(y, p)),
+    "labels": (LabelLogLoss.fit(LABELS, WEIGHTS, LABEL_WEIGHTS), LABELS, label_loss),
     "values": (
-        Values.fit(COUNTS, WEIGHTS),
+        SquaredError.fit(COUNTS, WEIGHTS),
         COUNTS,
         lambda y, p, scale: metrics.mean_squared_error(y / scale, p / scale),
     ),
     "quantiles": (
-        Quantiles.fit(COUNTS, WEIGHTS, 0.8),
+        PinballLoss.fit(COUNTS, WEIGHTS, 0.8),
         COUNTS,
         lambda y, p, scale: 2 * metrics.mean_pinball_loss(y / scale, p / scale, alpha=0.8),
     ),
-    "rates": (Rates.fit(COUNTS, WEIGHTS), COUNTS, poisson_loss),
+    "rates": (PoissonLoss.fit(COUNTS, WEIGHTS), COUNTS, poisson_loss),
 }
 
 

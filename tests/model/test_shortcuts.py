@@ -193,18 +193,6 @@ def test_a_streamed_folder_trains_like_sets_in_memory(tmp_path, monkeypatch):
     np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
-def test_compiled_training_equals_eager_training():
-    X, y = two_classes(16)
-    settings = {"block": "isab", "num_blocks": 1, "architecture": "paper", "n_estimators": 1}
-    torch.compiler.reset()
-    graphs = torch._dynamo.utils.counters["stats"]["unique_graphs"]
-    eager, compiled = (regressor(compile=flag, **settings).fit(X, y) for flag in (False, True))
-    assert torch._dynamo.utils.counters["stats"]["unique_graphs"] > graphs
-    np.testing.assert_allclose(compiled.predict(X), eager.predict(X), atol=1e-4)
-    assert compiled.net_.module_.state_dict().keys() == eager.net_.module_.state_dict().keys()
-
-
 def test_sampling_takes_distinct_elements_and_keeps_the_size():
     model = regressor().fit(*two_classes(10))
     batch = batch_of(model, sets_of_sizes([3, 500]), WHOLE, cap=20)

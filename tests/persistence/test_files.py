@@ -25,6 +25,7 @@ def saved(tmp_path):
     return tmp_path / "model", X, model.predict_proba(X)
 
 
+@pytest.mark.slow
 def test_a_new_process_predicts_exactly_the_same(tmp_path):
     X, y = sksets.datasets.make_orders(100, random_state=0)
     for name, make in MAKERS.items():
@@ -84,6 +85,7 @@ def test_what_cannot_be_stored_is_named(tmp_path):
         sksets.save(classifier(), tmp_path / "unfitted")
 
 
+@pytest.mark.slow
 def test_a_process_killed_while_saving_leaves_the_earlier_file(saved):
     path, X, expected = saved
     code = """

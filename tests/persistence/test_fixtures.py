@@ -13,7 +13,7 @@ import sksets
 from tests.small import output
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-CONSTANTS_IN = ("sksets._encoding.", "sksets._model.")
+CONSTANTS_IN = ("sksets._encoding.", "sksets._model.", "sksets._paths.")
 EACH_MODEL = pytest.mark.parametrize(
     "path", sorted(FIXTURES.glob("*/*.sksets")), ids=lambda p: f"{p.parent.name}-{p.stem}"
 )

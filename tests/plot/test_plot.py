@@ -97,6 +97,7 @@ def test_misuse_is_named(call, message):
         call()
 
 
+@pytest.mark.slow
 def test_matplotlib_is_needed_only_to_draw():
     code = "import sys; sys.modules['matplotlib'] = None; import sksets;"
     code += "sksets.plot.top_elements(['a'], [1])"

@@ -16,13 +16,11 @@ import sksets
 from sksets import DataWarning, SetArray, serving
 from sksets._predicting import exported
 from tests.persistence.test_fixtures import FIXTURES
-from tests.small import classifier, output, regressor, sets_of_sizes, two_classes
+from tests.small import classifier, needs_exporter, output, regressor, sets_of_sizes, two_classes
 
 METHODS = ["predict_proba", "predict_log_proba", "decision_function", "predict_interval"]
 METHODS += ["predict", "transform"]
 STORED = FIXTURES / "exported_v1" / "classes.onnx"
-
-exports = pytest.mark.skipif(torch.__version__ < "2.7", reason="the exporter needs torch 2.7")
 
 WITHOUT_TORCH = """
 import json, sys
@@ -51,7 +49,7 @@ def check_export(model, X, path):
     np.testing.assert_allclose(output(served, X[-1:]), output(model, X)[-1:], atol=1e-4)
 
 
-@exports
+@needs_exporter
 @pytest.mark.parametrize(
     "name",
     [
@@ -61,14 +59,16 @@ def check_export(model, X, path):
         "kinds_v4/values",
     ],
 )
+@pytest.mark.slow
 def test_every_kind_of_model_is_served_as_it_predicts(name, tmp_path):
     model = sksets.load(FIXTURES / f"{name}.sksets")
     check_export(model, SetArray.load((FIXTURES / name).parent / "sets"), tmp_path / "model.onnx")
 
 
-@exports
+@needs_exporter
 @pytest.mark.filterwarnings("ignore:The size of")
 @pytest.mark.parametrize("block", ["sab", "isab"])
+@pytest.mark.slow
 def test_sets_of_any_size_are_served(block, tmp_path):
     # Without early stopping the networks predict alone, so no other path can hide a fault.
     model = classifier(block=block, early_stopping=False).fit(*two_classes())
@@ -134,7 +134,7 @@ def test_foreign_and_newer_files_are_refused(tmp_path, monkeypatch):
         serving.load(tmp_path / "model")
 
 
-@exports
+@needs_exporter
 def test_a_failed_export_leaves_the_earlier_file(tmp_path, monkeypatch):
     def fail(*arguments, **options):
         raise MemoryError

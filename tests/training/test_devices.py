@@ -1,12 +1,12 @@
-import os
+"""What CUDA needs, as far as a machine without it can tell. tests/hardware has the rest."""
+
 import pickle
-import subprocess
-import sys
+import threading
 
 import numpy as np
 import pytest
 import torch
-from skorch.callbacks import Callback
+from skorch.callbacks import Callback, Freezer
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -15,18 +15,12 @@ from sksets import SetTransformerClassifier, datasets
 from sksets._attention import attention
 from sksets._data import read_sets
 from sksets._persistence import model_from_state, model_state
-from sksets._runtime import Limits, make_source, sources
+from sksets._runtime import Limits, make_source, resolve_device, sources
 from sksets._training import distributed
 from sksets._training.batches import SetDataset
 from sksets._training.net import Run, build_net
 from tests.histories.tables import group, shop
-from tests.small import classifier, encoder, regressor, sets_of_sizes, two_classes
-
-EACH_NETWORK = pytest.mark.parametrize(
-    "params",
-    [{"architecture": a, "block": b} for a in ("auto", "paper") for b in ("isab", "sab")],
-    ids=lambda params: "-".join(params.values()),
-)
+from tests.small import EACH_NETWORK, classifier, encoder, regressor, sets_of_sizes, two_classes
 
 
 class OneDevice(TorchDispatchMode):
@@ -55,6 +49,7 @@ def test_the_guard_notices_a_tensor_left_behind():
     ],
     ids=["classes", "labels", "rates", "quantiles", "encoder"],
 )
+@pytest.mark.slow
 def test_a_training_step_stays_on_the_device(params, make, shape):
     X = datasets.make_orders(12, random_state=0)[0][3:7]
     assert X.sizes.min() < 8 < X.sizes.max()  # a set that fits in a chunk, and one that does not
@@ -165,23 +160,16 @@ def test_ranks_take_nccl_only_with_a_gpu_each(other, expected, monkeypatch):
     assert distributed._has_own_gpu(torch.device("cuda", 0)) == expected
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-def test_targets_and_weights_may_be_tensors(device):
-    (X, y), weights = two_classes(), np.arange(80) % 3 + 1.0
-    target = torch.tensor(y, dtype=torch.bfloat16, device=device)
-    given = torch.tensor(weights, device=device, requires_grad=True)
-    expected = regressor().fit(X, y, weights).score(X, y, weights)
-    assert regressor().fit(X, target, given).score(X, target, given) == pytest.approx(expected)
-
-
-def test_unpickling_leaves_cuda_alone(monkeypatch):
+def test_unpickling_and_loading_leave_cuda_alone(tmp_path, monkeypatch):
     X, y = two_classes()
     model = classifier().fit(X, y)
     expected, stored = model.predict_proba(X), pickle.dumps(model.set_params(device="auto"))
+    sksets.save(model, tmp_path / "model")
     with monkeypatch.context() as patch:
         patch.setattr(torch.cuda, "is_available", lambda: pytest.fail("CUDA was asked for"))
-        model = pickle.loads(stored)
-    np.testing.assert_allclose(model.predict_proba(X), expected, atol=1e-4)
+        models = pickle.loads(stored), sksets.load(tmp_path / "model")
+    for model in models:
+        np.testing.assert_allclose(model.predict_proba(X), expected, atol=1e-4)
 
 
 def test_a_full_gpu_is_not_taken_for_a_damaged_file(tmp_path, monkeypatch):
@@ -200,77 +188,71 @@ def test_a_full_gpu_is_not_taken_for_a_damaged_file(tmp_path, monkeypatch):
         sksets.load(tmp_path / "model", device="cuda:0")
 
 
-@pytest.mark.cuda
-@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch", "ignore::UserWarning:torch")
-def test_cuda_graphs_train_like_eager_steps():
+@pytest.mark.parametrize(
+    ("capability", "built_for", "runs"),
+    [
+        ((7, 0), "sm_75 sm_80 sm_90 sm_100 sm_120 compute_120", False),
+        ((8, 9), "sm_75 sm_86 sm_90", True),
+        ((8, 0), "sm_86", False),
+        ((9, 0), "sm_80 sm_90a", True),
+        ((12, 0), "sm_80 sm_90", False),
+        ((12, 0), "sm_80 sm_90 compute_90", True),
+        ((10, 3), "sm_100", True),
+        ((9, 4), "gfx90a gfx942", True),
+    ],
+)
+def test_a_gpu_is_taken_only_if_torch_has_code_for_it(capability, built_for, runs, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+    monkeypatch.setattr(torch.cuda, "get_arch_list", built_for.split)
+    assert resolve_device("auto").type == ("cuda" if runs else "cpu")
+    if not runs:
+        with pytest.raises(ValueError, match=r"compute capability \d+.\d.*built for sm_"):
+            resolve_device("cuda")
+
+
+def test_with_cuda_graphs_the_gradients_exist_before_any_pass_and_never_move(monkeypatch):
+    monkeypatch.setattr(Limits, "choose", lambda *_: Limits(4, 20, 20, None, 0, False))
+    places = set()
+
+    class AsWithGraphs(Callback):
+        def on_train_begin(self, net, **kwargs):
+            net.run_.cuda_graphs = True
+            net.module_.register_forward_pre_hook(self.note)
+
+        def note(self, module, inputs):
+            if inputs[0].training:
+                trained = (weight for weight in module.parameters() if weight.requires_grad)
+                places.add(tuple(weight.grad.data_ptr() for weight in trained))
+
     X, y = two_classes()
-    settings = {"device": "cuda", "precision": "float32", "early_stopping": False}
-    eager, compiled = (regressor(compile=flag, **settings).fit(X, y) for flag in (False, True))
-    np.testing.assert_allclose(compiled.predict(X), eager.predict(X), atol=1e-2)
-
-
-@pytest.mark.cuda
-def test_cuda_takes_odd_heads_many_members_and_rare_elements():
-    X, y = sets_of_sizes([2] * 5000 + [40]), np.arange(5001) % 2
-    model = classifier(device="cuda", dim_hidden=20, n_estimators=16, batch_size=5001)
-    assert np.isfinite(model.fit(X, y).predict_proba(X)).all()
-    X = sets_of_sizes([100] * 120)
-    for elements in X[1::2]:
-        elements[0] += 4
-    assert classifier(device="cuda").fit(X, y[:120]).score(X, y[:120]) > 0.9
-
-
-@pytest.mark.cuda
-@EACH_NETWORK
-@pytest.mark.parametrize("precision", ["auto", "float32"])
-def test_cuda_is_chosen_and_learns(params, precision):
-    model = classifier(device="auto", dim_hidden=32, max_epochs=15, precision=precision, **params)
-    model.fit(*two_classes())
-    assert next(model.net_.module_.parameters()).is_cuda
-    X, y = two_classes(seed=1)
-    on_cuda = model.predict_proba(X)
-    assert model.score(X, y) > 0.85
-    np.testing.assert_allclose(model.set_params(device="cpu").predict_proba(X), on_cuda, atol=1e-4)
-
-
-@pytest.mark.cuda
-@EACH_NETWORK
-def test_histories_predict_on_cuda_as_on_the_cpu(params):
-    X, y = group(*shop(30))
-    model = classifier(device="cuda", **params).fit(X, y)
-    on_cuda = model.predict_proba(X)
-    np.testing.assert_allclose(model.set_params(device="cpu").predict_proba(X), on_cuda, atol=1e-4)
-
-
-@pytest.mark.cuda
-@EACH_NETWORK
-def test_a_cuda_step_never_waits_for_the_device(params):
-    class Strict(Callback):
-        def on_batch_begin(self, net, **kwargs):
-            # From the second batch of an epoch to the start of its last.
-            position = len(net.history[-1]["batches"])
-            torch.cuda.set_sync_debug_mode("error" if 1 < position < 5 else "default")
-
-    try:
-        model = classifier(device="cuda", callbacks=[Strict()], early_stopping=False, **params)
-        model.set_params(batch_size=16).fit(*two_classes())
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert model.history_[-1, "train_batch_count"] == 5
-
-
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-def test_a_cuda_pickle_predicts_without_cuda(device, tmp_path):
-    X, y = two_classes()
-    model = classifier(device=device).fit(X, y)
-    expected = model.predict_proba(X)
-    (tmp_path / "model").write_bytes(pickle.dumps((model.set_params(device="cuda"), X, expected)))
-    code = (
-        "import pickle, numpy; model, X, expected = pickle.load(open('model', 'rb'));"
-        "numpy.testing.assert_allclose(model.predict_proba(X), expected, atol=1e-4)"
+    frozen = Freezer("network.numbers.*")
+    found, expected = (
+        regressor(callbacks=callbacks, early_stopping=False).fit(X, y).predict(X)
+        for callbacks in ([frozen, AsWithGraphs()], [frozen])
     )
-    environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
-    result = subprocess.run(
-        [sys.executable, "-c", code], cwd=tmp_path, env=environment, check=False
-    )
-    assert result.returncode == 0
+    assert len(places) == 1
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_threads_that_switch_off_cudnn_leave_it_as_it_was():
+    """Unless they take turns, the second notes "off", and restores that last."""
+    first_is_in, second_is_in, first_has_left = (threading.Event() for _ in range(3))
+
+    def first():
+        with attention._without_cudnn():
+            first_is_in.set()
+            second_is_in.wait(0.2)
+        first_has_left.set()
+
+    thread = threading.Thread(target=first)
+    thread.start()
+    first_is_in.wait()
+    with attention._without_cudnn():
+        second_is_in.set()
+        first_has_left.wait()
+        assert not torch.backends.cuda.cudnn_sdp_enabled()
+    thread.join()
+    assert torch.backends.cuda.cudnn_sdp_enabled()

@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from sksets import SetTransformerClassifier
+from sksets._targets import ClassTarget
 from sksets._training.budget import Hardware
 from sksets._training.recipe import Facts, resolve_recipe
 from sksets._training.splits import hold_out
@@ -39,7 +40,7 @@ def test_given_values_are_kept():
 
 def test_members_hold_out_separate_stratified_folds_and_no_lonely_class():
     y = np.r_[np.zeros(64, int), np.ones(16, int), 2]
-    held_out = hold_out(y, 8, 0.125, np.random.default_rng(0))
+    held_out = hold_out(ClassTarget(y, y.max() + 1), 8, 0.125, np.random.default_rng(0))
     assert held_out.sum(0).tolist() == [1] * 80 + [0]
     assert all(np.bincount(y[mask]).tolist() == [8, 2] for mask in held_out)
 

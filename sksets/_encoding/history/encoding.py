@@ -13,11 +13,13 @@ from sksets._encoding.history.statistics import HistoryStatistics, counted_level
 from sksets._encoding.history.timeline import Timeline
 from sksets._encoding.table import EncodedTable, TableEncoder, read_rows
 from sksets._encoding.table_fit import fit_table
+from sksets._targets import Target
 
 _BATCH_CELLS = 2**21
 _WORKING_COLUMNS = 16  # what encoding holds per pair of a set and a row, besides its numbers
 _MAX_SETS_PER_BATCH = 512
-_SAMPLED_SETS, _SAMPLED_AGES = 4000, 2**20  # that the scales are learned from
+_SAMPLED_SETS = 4000  # that the scales of the statistics are learned from
+_SAMPLED_AGES = 2**20  # likewise for the scales of time
 _TIMELESS = np.array([0.0, 0.0, 0.0, 1.0])  # what a row with no time has for its Recency
 
 
@@ -47,9 +49,11 @@ class Recency(NamedTuple):
 class HistoryEncoding(Encoding):
     """The networks read the latest rows, and a context: set-level features and timing.
 
-    What the older rows held is left to the kernel path. Given to the networks, it made them
+    What the older rows held is left to the other paths. Given to the networks, it made them
     follow the drift of the training period, so they get it only where they predict alone.
     """
+
+    kind = "history"
 
     tables: list[TableEncoder]
     features: TableEncoder
@@ -66,7 +70,7 @@ class HistoryEncoding(Encoding):
     def fit(
         cls,
         store: Store,
-        target: np.ndarray | None = None,
+        target: Target | None = None,
         *,
         statistics: bool,
         keep_constant: bool,
@@ -159,34 +163,6 @@ class HistoryEncoding(Encoding):
             self._rows(position, timeline, timeline.order.argsort(), np.float32)
             for position, timeline in enumerate(self._timelines(store))
         ]
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "kind": "history",
-            "tables": [table.state() for table in self.tables],
-            "features": self.features.state(),
-            "n_latest": self.n_latest,
-            "recencies": [recency and list(recency) for recency in self.recencies],
-            "statistics": [own.state() for own in self.statistics],
-            "counted_levels": self.counted_levels,
-            "scaler": self.scaler.state(),
-            "n_context": self.n_context,
-            "networks_alone": self.networks_alone,
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(
-            [TableEncoder.from_state(table) for table in state["tables"]],
-            TableEncoder.from_state(state["features"]),
-            state["n_latest"],
-            [recency and Recency(*recency) for recency in state["recencies"]],
-            [HistoryStatistics(**own) for own in state["statistics"]],
-            state["counted_levels"],
-            RankScaler(**state["scaler"]),
-            state["n_context"],
-            state["networks_alone"],
-        )
 
     def _batches(self, store: Store) -> Iterator[tuple[np.ndarray, Store, list[Timeline]]]:
         """The positions of some sets, those sets, and their tables. A key's sets come together."""

@@ -1,9 +1,11 @@
 """Statistics of any distribution to one scale."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+
+from sksets._stored import Stored
 
 _KNOTS = 32  # a power of two, for the bisection
 _MIN_RANK_SPREAD = 0.02  # below this, nearly all the sets have one value
@@ -12,7 +14,7 @@ _MAX_SCORE = 1e6
 
 
 @dataclass
-class RankScaler:
+class RankScaler(Stored):
     """Gives centred ranks, and soft standard scores, which keep what ranks lose: how far out.
 
     Missing values become zero. Statistics that hardly vary, or that repeat another, are dropped.
@@ -70,17 +72,6 @@ class RankScaler:
         z = (values - self.center) / self.scale
         scores = np.copysign(np.log1p(np.minimum(np.abs(z), self.max_score)), z) * self.gain
         return np.where(missing, 0, ranks), np.where(missing, 0, (ranks + scores) / 2)
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "kept": self.kept,
-            "knots": self.knots,
-            "ranks": self.ranks,
-            "center": self.center,
-            "scale": self.scale,
-            "gain": self.gain,
-            "max_score": self.max_score,
-        }
 
 
 def _rounded(values: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Statistics of one table of a history: when its rows happened, and what they held lately."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_matrix
@@ -9,6 +9,7 @@ from scipy.sparse import csr_matrix
 from sksets._encoding.history.timeline import Timeline
 from sksets._encoding.kinds.categories import FIRST_LEVEL
 from sksets._encoding.table import TableEncoder, own_columns
+from sksets._stored import Stored
 
 # Rows fade with age at three speeds, set by these quantiles of the events' ages in training, and
 # by this factor with each later event. Both scored better than hard windows.
@@ -20,7 +21,7 @@ _MAX_LONG_FORMAT_NUMBERS = 2
 
 
 @dataclass
-class HistoryStatistics:
+class HistoryStatistics(Stored):
     decay_ages: list[float]  # at each of these ages, a row's weight has fallen to 1/e
     event_decay: float
     counted_levels: list[int]
@@ -96,14 +97,6 @@ class HistoryStatistics:
             shares = np.concatenate([present, levels], axis=1) / counts[:, :1]
             found += [counts, sums, sums / present, shares]
         return np.concatenate(found, axis=1)
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "decay_ages": self.decay_ages,
-            "event_decay": self.event_decay,
-            "counted_levels": self.counted_levels,
-            "profiles": self.profiles,
-        }
 
     def _numbers(self, timeline: Timeline) -> np.ndarray:
         parts = [timeline.raw]

@@ -1,19 +1,22 @@
 """Dates in a history: never the date itself, which a later set would never repeat."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from sksets._data import Clock, Store, Table, elapsed
 from sksets._encoding.kinds.base import KindEncoder, Parts, Rows, Width
 from sksets._encoding.kinds.datetimes import phases
+from sksets._targets import Target
 
 # The time of year is left out: over the few years of most data it stands in for the date.
 _PERIODS = (86_400.0, 7 * 86_400.0)
 # So does a phase that is seen at few moments, or nearly always at one point of its period.
-_MIN_MOMENTS, _MIN_PERIODS, _MAX_CONCENTRATION = 200, 3, 0.9
-_SAMPLED_ROWS = 2**16
+_MIN_MOMENTS = 200  # distinct ones
+_MIN_PERIODS = 3  # that they span
+_MAX_CONCENTRATION = 0.9  # the length of their mean on the circle
+_SAMPLED_ROWS = 2**16  # that these are measured on
 
 
 @dataclass
@@ -27,7 +30,7 @@ class AgeEncoder(KindEncoder):
     periods: list[float]  # in seconds
 
     @classmethod
-    def fit(cls, table: Table, store: Store, target: np.ndarray | None) -> Self:
+    def fit(cls, table: Table, store: Store, target: Target | None) -> Self:
         clock = Clock(store)
         if not clock.has_dates:
             return cls(0, [])
@@ -52,9 +55,6 @@ class AgeEncoder(KindEncoder):
         distances = elapsed(rows.cells.times, rows.dates.times[:, 0])
         waves = phases(np.floor(rows.dates.clock), self.periods)
         return Parts(distances, np.nan_to_num(np.hstack([distances[:, :0], *waves])))
-
-    def state(self) -> dict[str, Any]:
-        return {"n_dates": self.n_dates, "periods": self.periods}
 
 
 def _goes_round(moments: np.ndarray, period: float) -> bool:

@@ -1,10 +1,12 @@
 """What an encoder of one kind of column receives, and what it must give."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from sksets._data import Cells, Store, Table
+from sksets._stored import Stored
+from sksets._targets import Target
 
 
 class Rows(NamedTuple):
@@ -32,17 +34,20 @@ class Width(NamedTuple):
     n_levels: tuple[int, ...] = ()  # the number of codes, for each column of codes
 
 
-class KindEncoder:
-    """Encodes all the columns of one kind in one table."""
+class KindEncoder(Stored):
+    """Encodes all the columns of one kind in one table.
+
+    A subclass is a dataclass. Its fields hold what it learned, and every constant that shapes it.
+    """
 
     n_columns: int  # how many it reads. If it gives raw numbers, the first stand for these
 
     @classmethod
-    def fit(cls, table: Table, store: Store, target: np.ndarray | None) -> Self:
+    def fit(cls, table: Table, store: Store, target: Target | None) -> Self:
         """Learn from `table`, which is one of the tables of the training sets `store`.
 
-        `target` holds a class index or a row of numbers per set, if there is one. It includes the
-        sets that will be held out, so whatever is learned from it must be beyond chance.
+        `target` includes the sets that will be held out, so whatever is learned from it must be
+        beyond chance.
         """
         raise NotImplementedError
 
@@ -51,10 +56,6 @@ class KindEncoder:
         raise NotImplementedError
 
     def transform(self, rows: Rows) -> Parts:
-        raise NotImplementedError
-
-    def state(self) -> dict[str, Any]:
-        """The constructor's arguments as plain values, with every constant that shapes them."""
         raise NotImplementedError
 
 

@@ -1,11 +1,13 @@
 """Categories as codes, matched by value, and how rare each value is within its set."""
 
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from sksets._data import Store, Table
 from sksets._encoding.kinds.base import KindEncoder, Parts, Rows, Width, has_context
+from sksets._targets import Target
 
 # The codes of every stored model: unknown, missing, then the levels.
 UNKNOWN, MISSING, FIRST_LEVEL = range(3)
@@ -17,13 +19,17 @@ _KEEP_ALL_BELOW = 256
 _MAX_HISTORY_LEVELS = 64
 
 
+@dataclass
 class CategoryEncoder(KindEncoder):
-    def __init__(self, levels: list[list[str]], within_set: bool):
-        self.n_columns, self.within_set = len(levels), within_set
-        self.vocabularies = [_Vocabulary(column) for column in levels]
+    levels: list[list[str]]  # of each column, the commonest first
+    within_set: bool  # whether to tell each element how many of its set share its level
+
+    def __post_init__(self) -> None:
+        self.n_columns = len(self.levels)
+        self.vocabularies = [_Vocabulary(column) for column in self.levels]
 
     @classmethod
-    def fit(cls, table: Table, store: Store, target: np.ndarray | None) -> Self:
+    def fit(cls, table: Table, store: Store, target: Target | None) -> Self:
         levels = [
             _by_frequency(f.levels, table.level_counts(f), f.is_text)
             for f in table.fields_of("category")
@@ -47,10 +53,6 @@ class CategoryEncoder(KindEncoder):
         # A value that k elements of a set share gives each 1/k, so a sum counts distinct values.
         shares = [1 / count_repeats(column, rows.sizes) for column in given.T]
         return Parts(ready=np.column_stack(shares), codes=codes)
-
-    def state(self) -> dict[str, Any]:
-        levels = [known.levels for known in self.vocabularies]
-        return {"levels": levels, "within_set": self.within_set}
 
 
 class _Vocabulary:

@@ -1,12 +1,13 @@
 """Dates as numbers: when, at what point of the day, week and year, and how far from the others."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from sksets._data import Clock, Store, Table
 from sksets._encoding.kinds.base import KindEncoder, Parts, Rows, Width, has_context
+from sksets._targets import Target
 
 _DAY = 86_400.0
 _PERIODS = (_DAY, 7 * _DAY, 365.2425 * _DAY)
@@ -22,7 +23,7 @@ class DatetimeEncoder(KindEncoder):
     n_set_dates: int  # how many set-level dates to measure from
 
     @classmethod
-    def fit(cls, table: Table, store: Store, target: np.ndarray | None) -> Self:
+    def fit(cls, table: Table, store: Store, target: Target | None) -> Self:
         own, of_sets = (len(t.fields_of("datetime")) for t in (table, store.features))
         if Clock(store).has_dates:
             own = 0  # they are read as ages
@@ -46,14 +47,6 @@ class DatetimeEncoder(KindEncoder):
         for column in rows.features.times.T[: self.n_set_dates] if rows.features else ():
             parts.append(times - column.repeat(rows.sizes)[:, None])
         return Parts(raw=np.concatenate(parts, axis=1))
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "n_columns": self.n_columns,
-            "periods": self.periods,
-            "within_set": self.within_set,
-            "n_set_dates": self.n_set_dates,
-        }
 
 
 def phases(clock: np.ndarray, periods: list[float]) -> list[np.ndarray]:

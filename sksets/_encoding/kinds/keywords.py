@@ -3,16 +3,18 @@
 import numpy as np
 from scipy.sparse import csr_matrix
 
-_MAX_KEYWORDS = 32
-_MIN_SETS = 5
+from sksets._targets import Target
+
+_MAX_KEYWORDS = 32  # each is a column of every element
+_MIN_SETS = 5  # that hold a word. On fewer, the test is not valid
 # The held-out sets take part in this choice, so it must be one that noise hardly ever passes:
 # this is the chance that a column with nothing to say gets any keyword.
 _FALSE_ALARM = 0.05
 
 
-def choose_keywords(counts: csr_matrix, target: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def choose_keywords(counts: csr_matrix, target: Target, groups: np.ndarray) -> np.ndarray:
     """The columns of (n_sets, n_words) counts that pass a score test, the strongest first."""
-    from scipy.stats import norm, rankdata  # slow to import, and serving does not need it
+    from scipy.stats import norm  # slow to import, and serving does not need it
 
     present = (counts > 0).astype(float)
     candidates = np.flatnonzero(present.getnnz(axis=0) >= _MIN_SETS)
@@ -20,7 +22,7 @@ def choose_keywords(counts: csr_matrix, target: np.ndarray, groups: np.ndarray) 
         return candidates
     present, n_sets = present[:, candidates], len(target)
     shares = present.getnnz(axis=0) / n_sets
-    outputs = target[:, None] == np.unique(target) if target.ndim == 1 else rankdata(target, axis=0)
+    outputs = target.scores()
     strength = np.zeros(len(candidates))
     for residuals in (outputs - outputs.mean(0)).T:
         by_group = csr_matrix((residuals, (groups, np.arange(n_sets))))

@@ -1,12 +1,11 @@
 """Numbers, durations and the components of vectors, which need nothing but the table's scaler."""
 
 from dataclasses import dataclass
-from typing import Any, Self
-
-import numpy as np
+from typing import Self
 
 from sksets._data import Store, Table
 from sksets._encoding.kinds.base import KindEncoder, Parts, Rows, Width
+from sksets._targets import Target
 
 
 @dataclass
@@ -14,7 +13,7 @@ class NumberEncoder(KindEncoder):
     n_columns: int
 
     @classmethod
-    def fit(cls, table: Table, store: Store, target: np.ndarray | None) -> Self:
+    def fit(cls, table: Table, store: Store, target: Target | None) -> Self:
         return cls(sum(field.width for field in table.fields_of("number", "duration", "vector")))
 
     @property
@@ -23,6 +22,3 @@ class NumberEncoder(KindEncoder):
 
     def transform(self, rows: Rows) -> Parts:
         return Parts(raw=rows.cells.numbers)
-
-    def state(self) -> dict[str, Any]:
-        return {"n_columns": self.n_columns}

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any, Self
 
@@ -11,24 +12,31 @@ from scipy.sparse import csr_matrix
 from sksets._data import Store, Table, split_words
 from sksets._encoding.kinds.base import KindEncoder, Parts, Rows, Width
 from sksets._encoding.kinds.keywords import choose_keywords
+from sksets._stored import Stored
+from sksets._targets import Target
 
-_TOPICS = 24
-_MAX_GRAMS, _MIN_GRAM_CELLS = 4096, 2
+_TOPICS = 24  # each is a column of every element
+_MAX_GRAMS = 4096  # the commonest character n-grams, from which the topics are made
+_MIN_GRAM_CELLS = 2  # an n-gram of one cell relates it to no other
 _GRAM_LENGTHS = (2, 3, 4)
-_MAX_TOPIC_CELLS, _MAX_KEYWORD_ROWS = 20_000, 200_000  # that each is learned from
-# A word with one slip shares about half its letter sequences with the right one.
+_MAX_TOPIC_CELLS = 20_000  # that the topics are learned from
+_MAX_KEYWORD_ROWS = 200_000  # that the keywords are learned from
+# A word with one slip shares about half its n-grams with the right one.
 _MIN_LIKENESS = 0.35
 _KEYWORD_GAIN = 3.0  # a keyword is rare, and at this size stands out among standard scores
 
 
+@dataclass
 class TextEncoder(KindEncoder):
     """Text is stored as categories, so each distinct cell is encoded once."""
 
-    def __init__(self, columns: list[dict[str, Any]]):
-        self.n_columns, self.columns = len(columns), [_Text(**column) for column in columns]
+    columns: list["_Text"]
+
+    def __post_init__(self) -> None:
+        self.n_columns = len(self.columns)
 
     @classmethod
-    def fit(cls, table: Table, store: Store, target: np.ndarray | None) -> Self:
+    def fit(cls, table: Table, store: Store, target: Target | None) -> Self:
         columns, rows = [], next(table.chunks(_MAX_KEYWORD_ROWS), None)
         for position, field in enumerate(table.fields_of("category")):
             if not field.is_text or rows is None:
@@ -42,13 +50,15 @@ class TextEncoder(KindEncoder):
                 owners, n_sets = rows.owners[codes >= 0], rows.first_set + len(rows.counts)
                 holds = csr_matrix((np.ones(len(cells)), (owners, cells)), (n_sets, len(used)))
                 groups = np.arange(len(store)) if store.groups is None else store.groups.to_numpy()
-                chosen = choose_keywords(holds @ bags, target[:n_sets], groups[:n_sets])
+                chosen = choose_keywords(holds @ bags, target.take(slice(n_sets)), groups[:n_sets])
                 keywords = [vocabulary[j] for j in chosen]
             # By value, since the codes depend on the rows that no set sees.
             sample = np.argsort(field.levels[used])[:: -(-len(used) // _MAX_TOPIC_CELLS) or 1]
-            column = {"position": position, "keywords": keywords, "lengths": list(_GRAM_LENGTHS)}
-            column |= {"min_likeness": _MIN_LIKENESS, "keyword_gain": _KEYWORD_GAIN}
-            columns.append(column | _fit_topics([words[j] for j in sample]))
+            topics = _fit_topics([words[j] for j in sample])
+            lengths = list(_GRAM_LENGTHS)
+            columns.append(
+                _Text(position, keywords, lengths, _MIN_LIKENESS, _KEYWORD_GAIN, **topics)
+            )
         return cls(columns)
 
     @property
@@ -62,28 +72,22 @@ class TextEncoder(KindEncoder):
         ]
         return Parts(ready=np.concatenate(parts, axis=1))
 
-    def state(self) -> dict[str, Any]:
-        return {"columns": [column.state() for column in self.columns]}
 
+@dataclass
+class _Text(Stored):
+    position: int  # among the table's category columns
+    keywords: list[str]
+    lengths: list[int]  # of the character n-grams
+    min_likeness: float
+    keyword_gain: float
+    grams: list[str]
+    rarities: np.ndarray  # the IDF of each n-gram, by its name in stored models
+    topics: np.ndarray  # (n_grams, n_topics)
+    center: np.ndarray
 
-class _Text:
-    def __init__(
-        self,
-        position: int,  # among the table's category columns
-        keywords: list[str],
-        lengths: list[int],
-        min_likeness: float,
-        keyword_gain: float,
-        grams: list[str],
-        rarities: np.ndarray,
-        topics: np.ndarray,  # (n_grams, n_topics)
-        center: np.ndarray,
-    ):
-        self.position, self.keywords, self.lengths = position, keywords, lengths
-        self.min_likeness, self.keyword_gain = min_likeness, keyword_gain
-        self.grams, self.rarities, self.topics, self.center = grams, rarities, topics, center
-        self.width = topics.shape[1] + len(keywords)
-        self.gram_numbers = {gram: number for number, gram in enumerate(grams)}
+    def __post_init__(self) -> None:
+        self.width = self.topics.shape[1] + len(self.keywords)
+        self.gram_numbers = {gram: number for number, gram in enumerate(self.grams)}
         self.last: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
 
     def lookup(self, levels: np.ndarray, codes: np.ndarray) -> np.ndarray:
@@ -98,19 +102,6 @@ class _Text:
             values[new] = self._encode(levels[new])
             is_known[new] = True
         return values[codes]
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "position": self.position,
-            "keywords": self.keywords,
-            "lengths": self.lengths,
-            "min_likeness": self.min_likeness,
-            "keyword_gain": self.keyword_gain,
-            "grams": self.grams,
-            "rarities": self.rarities,
-            "topics": self.topics,
-            "center": self.center,
-        }
 
     def _encode(self, texts: Iterable[str]) -> np.ndarray:
         vocabulary, bags = _bags([split_words(text) for text in texts])
@@ -128,7 +119,7 @@ class _Text:
 
 
 def _grams(word: str, lengths: Sequence[int]) -> set[str]:
-    """The letter sequences of a word, which a misspelt or unseen one shares with known ones."""
+    """The character n-grams of a word, which a misspelt or unseen one shares with known ones."""
     padded = f" {word} "
     if word.isdecimal():  # similar numbers do not mean similar things
         return {padded}
@@ -148,11 +139,11 @@ def _bags(cells: list[list[str]]) -> tuple[list[str], csr_matrix]:
 
 
 def _weighted(
-    bags: csr_matrix, grams: list[set[str]], numbers: dict[str, int], rarities: np.ndarray
+    bags: csr_matrix, grams: list[set[str]], numbers: dict[str, int], idf: np.ndarray
 ) -> csr_matrix:
-    """TF-IDF of the cells' letter sequences."""
+    """TF-IDF of the cells' character n-grams."""
     weighted = bags @ _incidence(grams, numbers)
-    weighted.data *= rarities[weighted.indices]
+    weighted.data *= idf[weighted.indices]
     cells = np.arange(weighted.shape[0]).repeat(np.diff(weighted.indptr))
     weighted.data /= np.sqrt(np.bincount(cells, weighted.data**2))[cells]
     return weighted
@@ -167,17 +158,17 @@ def _fit_topics(cells: list[list[str]]) -> dict[str, Any]:
         counts.update(dict.fromkeys(own, n_cells))
     common = sorted((-n, gram) for gram, n in counts.items() if n >= _MIN_GRAM_CELLS)[:_MAX_GRAMS]
     kept = [gram for _, gram in common]
-    rarities = np.array([np.log1p(len(cells) / -negative) for negative, _ in common])
+    idf = np.array([np.log1p(len(cells) / -negative) for negative, _ in common])
     topics, center = np.zeros((len(kept), 0)), np.zeros(0)
     if kept:
-        weighted = _weighted(bags, grams, {gram: j for j, gram in enumerate(kept)}, rarities)
+        weighted = _weighted(bags, grams, {gram: j for j, gram in enumerate(kept)}, idf)
         topics = randomized_svd(weighted, min(_TOPICS, *weighted.shape), random_state=0)[2].T
         scores = weighted @ topics
         spread = max(np.sqrt(scores.var(0).mean()), 1e-3)  # one for all, so minor topics stay minor
         topics, center = topics / spread, scores.mean(0) / spread
     return {
         "grams": kept,
-        "rarities": rarities,
+        "rarities": idf,
         "topics": topics.astype(np.float32),
         "center": center,
     }

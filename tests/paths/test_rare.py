@@ -12,26 +12,14 @@ from sklearn.metrics import roc_auc_score
 import sksets
 from sksets import group_sets
 from sksets._data import read_sets
+from sksets._estimators import Probe
+from sksets._paths import rare, rare_fit
 from sksets._runtime import Limits, sources
-from sksets._training import other_paths
 from sksets.inspection import attention_weights, element_importance
+from tests.problems import KINDS, bags
 from tests.small import classifier, encoder, regressor, sets_of_sizes, two_classes
 
 QUICK = {"max_epochs": 1, "max_set_size": 8, "num_blocks": 0, "validation_fraction": 0.25}
-
-
-def bags(kinds, seed=0):
-    """In sets of kind 1 or more, three elements lie far out, but in no single column."""
-    rng = np.random.default_rng(seed)
-    directions = np.random.default_rng(0).choice([-1.0, 1.0], (3, 24))
-    X = [rng.standard_normal((rng.integers(70, 120), 24), np.float32) for _ in kinds]
-    for elements, kind in zip(X, kinds, strict=True):
-        elements += rng.normal(0, 0.3, 24)
-        elements[:3] += 1.6 * directions[kind] * (kind > 0)
-    return X
-
-
-KINDS = np.arange(120) % 2
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +50,7 @@ def test_rare_elements_are_found_and_each_gets_credit(model, tmp_path):
     ],
     ids=["classes", "labels", "first class", "lowered value"],
 )
+@pytest.mark.slow
 def test_any_target_can_hang_on_rare_elements(make, n_kinds, target):
     kinds = np.arange(60 * n_kinds) % n_kinds
     fitted = make(**QUICK).fit(bags(kinds), target(kinds))
@@ -82,14 +71,14 @@ def test_a_rare_pair_of_values_is_found_in_the_second_table():
 
 def test_the_path_is_dropped_where_it_does_not_help():
     fitted = classifier(**QUICK).fit(bags(0 * KINDS), KINDS)
-    assert fitted.path_weights_["rare elements"] == 0 and not fitted.net_.module_.rare.is_active
+    assert fitted.path_weights_["rare elements"] == 0 and fitted.net_.module_.rare.is_idle
 
 
 @pytest.mark.parametrize("is_planted", [False, True])
 def test_with_enough_sets_a_useless_path_is_given_up_halfway(is_planted, monkeypatch):
-    monkeypatch.setattr(other_paths, "_MIN_SETS_TO_GIVE_UP", 100)
-    fit, found = other_paths.fit_rare_path, []
-    monkeypatch.setattr(other_paths, "fit_rare_path", lambda *a: found.append(fit(*a)) or found[0])
+    monkeypatch.setattr(rare_fit, "_MIN_SETS_TO_GIVE_UP", 100)
+    fit, found = rare.fit_detectors, []
+    monkeypatch.setattr(rare, "fit_detectors", lambda *a: found.append(fit(*a)) or found[0])
     classifier(**QUICK).fit(bags(KINDS * is_planted), KINDS)
     assert (found[0] is not None) == is_planted
 
@@ -104,7 +93,7 @@ def test_padding_chunks_and_rescoring_equal_a_plain_loop(model, limits, with_gra
     encoded = model._model.encoding.encode(X, np.float64)
     source = sources.ResidentSource(encoded, X.sizes[None], limits, torch.device("cpu"), True)
     with torch.set_grad_enabled(with_gradients):
-        found = path(source.batch(np.arange(4)))
+        found = path.detectors.member_outputs(source.batch(np.arange(4)))
     for row, elements in enumerate(torch.tensor(encoded.tables[0].numbers).split(X.sizes.tolist())):
         for member in range(len(path.weight)):
             h = elements @ path.weight[member] + path.bias[member]
@@ -113,6 +102,21 @@ def test_padding_chunks_and_rescoring_equal_a_plain_loop(model, limits, with_gra
             torch.testing.assert_close(
                 found[member, row], pooled @ path.mix[member] + path.offset[member, 0]
             )
+
+
+def test_each_of_many_elements_that_would_suffice_gets_credit(model):
+    """Removing one of them changes next to nothing, so only the path itself can tell."""
+    (elements,) = bags([1], 1)
+    elements[:30] = elements[0]
+    (effects,) = Probe(model).element_effects(model._read([elements]))
+    assert effects[:30].min() > 10 * np.abs(np.median(effects[30:])) + 0.1
+
+
+def test_the_typical_score_is_the_median_of_the_real_elements():
+    scores = torch.randn(2, 5, 6, 3, generator=torch.Generator().manual_seed(0))
+    is_real = (torch.arange(6) <= torch.arange(5)[:, None])[..., None]
+    expected = scores.where(is_real, torch.nan).nanmedian(2, keepdim=True).values
+    assert rare._median_of_finite(scores.where(is_real, -torch.inf)).equal(expected)
 
 
 def test_path_weights_say_what_predicts_and_idle_attention_warns():

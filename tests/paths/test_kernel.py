@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 
-from sksets._model import Classes, manhattan, manhattan_by_minimum, squared_euclidean
-from sksets._training import kernel_fit
-from sksets._training.blending import fit_blend
+from sksets._model import LogLoss
+from sksets._paths import fit_blend, kernel_fit
+from sksets._paths.distances import manhattan, manhattan_by_minimum, squared_euclidean
 
 
 def test_closed_form_leave_one_out_equals_refitting(monkeypatch):
@@ -18,11 +18,11 @@ def test_closed_form_leave_one_out_equals_refitting(monkeypatch):
         X, y, w = (
             torch.rand(*shape, dtype=torch.float64) for shape in [(12, n_features), (12, 2), (12,)]
         )
-        left_out = kernel_fit._fit_linear(X, y, w)[2]
+        out_of_fold = kernel_fit._fit_linear(X, y, w)[2]
         for row in range(12):
             others = torch.arange(12) != row
             slope, intercept, _ = kernel_fit._fit_linear(X[others], y[others], w[others])
-            torch.testing.assert_close(left_out[row], X[row] @ slope + intercept)
+            torch.testing.assert_close(out_of_fold[row], X[row] @ slope + intercept)
 
 
 @pytest.mark.parametrize("n_sets", [1, 50])
@@ -54,14 +54,14 @@ def test_a_kernels_leave_one_out_equals_refitting(distance, tuning_anchors, monk
     for row in range(14):
         others = [anchor for anchor in range(10) if anchor != row]
         expected = ridge_predictions(similarity, y, weights, others, penalty)[row]
-        torch.testing.assert_close(kernel.left_out[row], expected)
+        torch.testing.assert_close(kernel.out_of_fold[row], expected)
 
 
 def test_the_focused_kernel_predicts_a_set_without_its_target(monkeypatch):
     monkeypatch.setattr(kernel_fit, "_FOCUS_PENALTIES", [0.4])
     X, y, weights = problem(20)
     focus = kernel_fit._choose_focus(X, y, weights)
-    found = kernel_fit._fit_focused_kernel(focus, X, 20, y, weights).left_out
+    found = kernel_fit._fit_focused_kernel(focus, X, 20, y, weights).out_of_fold
     for row in range(20):
         seen = [other for other in range(20) if other % 5 != row % 5]
         distances = kernel_fit._choose_focus(X[seen], y[seen], weights[seen]).distances(X, X)
@@ -87,6 +87,6 @@ def test_the_blend_finds_what_a_grid_search_does(trust_last):
     grid = itertools.product(*[np.arange(0, 0.81, 0.04)] * 2, np.arange(-0.2, 1.5, 0.05))
     best = min(cost(np.array([first, 0, last]), shift) for first, last, shift in grid)
     parts = torch.tensor(odds[..., None] * [-0.5, 0.5])
-    blend = fit_blend(Classes(np.zeros(2)), parts, *map(torch.tensor, (y, weights)), trust_last)
+    blend = fit_blend(LogLoss(np.zeros(2)), parts, *map(torch.tensor, (y, weights)), trust_last)
     assert blend.weights[1] == 0
     assert best - 1e-3 < cost(blend.weights.numpy(), np.diff(blend.shift)[0]) <= best + 1e-6

@@ -1,0 +1,58 @@
+"""What the heads with an output per set share: pooling the vectors of an element encoder."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sksets._attention import element_weights
+from sksets._model.batch import PaddedChunk, SetBatch
+from sksets._model.element_encoder import ElementEncoder
+
+
+class PoolingNetwork(ElementEncoder):
+    """Its pool offers ``read``, whose results merge over chunks, ``finish`` and ``scores``."""
+
+    pool: Any
+
+    def pool_batch(self, batch: SetBatch) -> Tensor:
+        """Pooled vectors, (..., B, width), in the precision of the batch."""
+        pool_whole = batch.compiled_pooling or PoolingNetwork.pool_whole
+        calls = []
+        for chunks in batch.buckets:
+            if len(chunks) == 1:
+                calls.append(partial(pool_whole, self, chunks[0]))
+            else:
+                calls.append(partial(self._pool_chunks, chunks))
+        if batch.workers is None:
+            pooled = [call() for call in calls]
+        else:  # the largest sets come last, and should start first
+            largest_first = batch.workers.differentiable(calls[::-1], list(self.parameters()))
+            pooled = list(reversed(largest_first))
+        joined = torch.cat(pooled, -2) if len(pooled) > 1 else pooled[0]
+        return joined.to(batch.sizes.dtype)
+
+    def pool_whole(self, chunk: PaddedChunk) -> Tensor:
+        return self.pool.finish(self.read_pool(self.encode(chunk), chunk, partial=False))
+
+    def read_pool(self, h: Tensor, chunk: PaddedChunk, partial: bool) -> Any:
+        return self.pool.read(h, chunk.mask, partial)
+
+    def pooling_weights(self, chunks: Sequence[PaddedChunk]) -> Tensor:
+        """Each element's weight in the attention pool, (B, N), averaged over heads and members."""
+        parts = map(self.pool.scores, self.encode_chunks(chunks))
+        first = next(parts)
+        # One tensor, as scores kept per chunk would pin the freed memory between them.
+        widths = [chunk.shape[1] for chunk in chunks]
+        scores = first.new_empty(*first.shape[:-1], sum(widths))
+        places = scores.split(widths, -1)
+        places[0].copy_(first)
+        for place, part in zip(places[1:], parts, strict=True):
+            place.copy_(part)
+        weights = element_weights(scores, chunks[0].mask).mean(-2)
+        return weights.reshape(-1, *weights.shape[-2:]).mean(0)
+
+    def _pool_chunks(self, chunks: Sequence[PaddedChunk]) -> Tensor:
+        return self.pool.finish(self.read_chunks(partial(self.read_pool, partial=True), chunks))

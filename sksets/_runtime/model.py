@@ -1,0 +1,109 @@
+"""The one torch module of a fitted estimator."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from sksets._attention import full_precision
+from sksets._model import (
+    DefaultNetwork,
+    HistoryNetwork,
+    MemberLinear,
+    NetworkSpec,
+    PaddedChunk,
+    PaperEnsemble,
+    SetBatch,
+)
+from sksets._paths import PATHS, Path
+
+
+class SetModel(nn.Module):
+    """An ensemble of networks, the other paths, and the weight that joins them.
+
+    Outputs are departures from the best constant prediction.
+    """
+
+    network_weight: Tensor
+    embedding_center: Tensor
+    embedding_scale: Tensor
+
+    def __init__(self, spec: NetworkSpec, seed: int):
+        super().__init__()
+        rng = torch.Generator().manual_seed(seed)
+        self.spec = spec
+        self.network: Any = _network_type(spec)(spec, rng)
+        self.readout = None
+        if spec.n_components:  # members share it, which keeps their embeddings in one space
+            self.readout = MemberLinear(1, spec.n_components, spec.n_outputs, rng)
+        self.register_buffer("network_weight", torch.ones(()).float())
+        self.register_buffer("embedding_center", torch.zeros(spec.n_components or 0).float())
+        self.register_buffer("embedding_scale", torch.ones(()).float())
+        self.set_blend(1.0)
+        for parameter in self.parameters():  # whatever torch's default type is
+            parameter.data = parameter.data.float()
+
+    @property
+    def paths(self) -> list[Path]:
+        """Those beside the networks that play a part."""
+        return [path for path in self.children() if isinstance(path, Path) and not path.is_idle]
+
+    def forward(self, batch: SetBatch) -> Tensor:
+        """Each member's outputs, (M, B, n_outputs): what training sees."""
+        outputs = self.network(batch) if batch.member is None else self._one_member(batch)
+        with full_precision(outputs.device):
+            return outputs if self.readout is None else self.readout(outputs[None])[0]
+
+    def predict(self, batch: SetBatch) -> Tensor:
+        """The blended outputs, (B, n_outputs), in float64."""
+        with full_precision(batch.statistics.device):
+            outputs: Any = sum(path(batch) for path in self.paths)
+        if self.network_weight:
+            outputs = outputs + self.network_weight * self(batch).mean(0)
+        return outputs
+
+    def embed(self, batch: SetBatch) -> Tensor:
+        """The embedding, (B, n_components)."""
+        return (self.network(batch).mean(0) - self.embedding_center) / self.embedding_scale
+
+    def pooling_weights(self, chunks: list[PaddedChunk]) -> Tensor:
+        """(B, N): each element's weight in the networks' attention pool."""
+        return self.network.pooling_weights(chunks)
+
+    def element_effects(self, chunks: list[PaddedChunk]) -> Tensor:
+        """(B, N, n_outputs): each element's share of the outputs of the paths that can tell."""
+        effects = [path.element_effects(chunks) for path in self.paths if path.has_element_effects]
+        return torch.stack(effects).sum(0)
+
+    def set_blend(
+        self,
+        network_weight: float,
+        paths: Mapping[str, Path] | None = None,
+        shift: Tensor | None = None,
+    ) -> None:
+        """Take over some weighted paths, by their names in the registry. The others become idle."""
+        device = self.network_weight.device
+        self.network_weight.fill_(network_weight)
+        for name, path_type in PATHS.items():
+            path = paths[name] if paths and name in paths else path_type(self.spec)
+            self.add_module(name, path.to(device))
+        if shift is not None:
+            self.paths[0].get_buffer("offset").add_(shift.to(device))
+
+    def _one_member(self, batch: SetBatch) -> Tensor:
+        """(1, B, width): the network, run on slices of its weights."""
+        assert batch.member is not None
+        if isinstance(self.network, PaperEnsemble):
+            return self.network.members[batch.member](batch)[None]
+        weights = {}
+        for name, weight in self.network.named_parameters():
+            member_axis = 1 if name.endswith(".table") else 0  # an embedding has its levels first
+            weights[name] = weight.narrow(member_axis, batch.member, 1)
+        return torch.func.functional_call(self.network, weights, batch)
+
+
+def _network_type(spec: NetworkSpec) -> type[nn.Module]:
+    if spec.architecture == "paper":
+        return PaperEnsemble
+    return DefaultNetwork if spec.row_width is None else HistoryNetwork

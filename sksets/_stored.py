@@ -1,0 +1,50 @@
+"""Dataclasses as plain values, which is how models store their parts."""
+
+from dataclasses import fields
+from types import UnionType
+from typing import Any, Self, get_args, get_origin, get_type_hints
+
+
+class Stored:
+    """A dataclass whose fields are what it stores.
+
+    So its fields are part of the stored format, and a change to them needs a migration. They may
+    be plain values, arrays, named tuples, other `Stored` classes, lists of those, or optional.
+    """
+
+    def state(self) -> dict[str, Any]:
+        return {name: _plain(getattr(self, name)) for name in _field_types(type(self))}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        types = _field_types(cls)
+        return cls(**{name: _rebuilt(state[name], types[name]) for name in types})
+
+
+def _field_types(cls: Any) -> dict[str, Any]:
+    hints = get_type_hints(cls)
+    return {field.name: hints[field.name] for field in fields(cls)}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Stored):
+        return value.state()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value
+
+
+def _rebuilt(value: Any, kind: Any) -> Any:
+    if value is None:
+        return None
+    if get_origin(kind) is UnionType:  # optional
+        return _rebuilt(value, get_args(kind)[0])
+    if get_origin(kind) is list:
+        return [_rebuilt(item, get_args(kind)[0]) for item in value]
+    if isinstance(kind, type) and issubclass(kind, Stored):
+        return kind.from_state(value)
+    if isinstance(kind, type) and issubclass(kind, tuple):
+        return kind(*value)
+    return value

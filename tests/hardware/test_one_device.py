@@ -1,0 +1,152 @@
+"""Fits on a real device: CUDA where there is one, and otherwise the CPU.
+
+`make gpu-check` runs this folder on a machine with no extras, so it may import none.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from skorch.callbacks import Callback
+
+import sksets
+from sksets.inspection import element_importance
+from tests.histories.tables import group, shop
+from tests.problems import KINDS, bags
+from tests.small import EACH_NETWORK, classifier, regressor, sets_of_sizes, two_classes
+
+pytestmark = pytest.mark.slow
+
+
+def check_equal_on_the_cpu(model, X):
+    on_device = model.predict_proba(X)
+    on_cpu = model.set_params(device="cpu").predict_proba(X)
+    np.testing.assert_allclose(on_cpu, on_device, atol=1e-4)
+
+
+@pytest.mark.networks_learn
+@EACH_NETWORK
+@pytest.mark.parametrize("precision", ["auto", "bfloat16"])
+def test_the_networks_learn_on_the_device(params, precision, device):
+    X = sets_of_sizes(np.arange(500) % 6 + 2)
+    y = np.array([np.abs(elements[:, 0]).max() for elements in X])
+    settings = {"dim_hidden": 32, "n_estimators": 1, "max_epochs": 8, "lr": 0.01}
+    model = regressor(device=device, precision=precision, **settings, **params)
+    model.fit(X[:400], y[:400])
+    assert next(model.net_.module_.parameters()).device.type == device
+    assert model.score(X[400:], y[400:]) > 0.7
+
+
+@pytest.mark.cuda
+def test_auto_takes_the_gpu():
+    model = classifier(device="auto").fit(*two_classes())
+    assert next(model.net_.module_.parameters()).is_cuda
+
+
+@EACH_NETWORK
+@pytest.mark.parametrize("has_times", [False, True])
+def test_the_device_predicts_as_the_cpu_does(params, has_times, device):
+    X, y = group(*shop(30)) if has_times else two_classes()
+    check_equal_on_the_cpu(classifier(device=device, **params).fit(X, y), X)
+
+
+def test_training_continues_and_takes_validation_sets(device):
+    X, y = two_classes()
+    model = classifier(device=device, warm_start=True).fit(X[:60], y[:60], X_val=X, y_val=y)
+    assert model.path_weights_["kernel"] > 0
+    assert model.fit(X, y).partial_fit(X, y).n_iter_ == 7
+    check_equal_on_the_cpu(model, X)
+
+
+def test_rare_elements_are_found_and_credited_in_deterministic_mode(device):
+    settings = {"max_epochs": 1, "max_set_size": 8, "num_blocks": 0, "validation_fraction": 0.25}
+    model = classifier(device=device, **settings).fit(bags(KINDS), KINDS)
+    assert model.path_weights_["rare elements"] > 0.3
+    X = bags(KINDS[:4], 1)
+    expected = element_importance(model, X)
+    torch.use_deterministic_algorithms(True)
+    try:
+        found = element_importance(model, X)
+    finally:
+        torch.use_deterministic_algorithms(False)
+    np.testing.assert_allclose(np.concatenate(found), np.concatenate(expected), atol=1e-3)
+    check_equal_on_the_cpu(model, X)
+
+
+@pytest.mark.cuda
+def test_odd_heads_and_more_sets_than_a_fused_kernel_takes():
+    X, y = sets_of_sizes([2] * 5000 + [40]), np.arange(5001) % 2
+    model = classifier(device="cuda", dim_hidden=20, n_estimators=16, batch_size=5001)
+    assert np.isfinite(model.fit(X, y).predict_proba(X)).all()
+
+
+@pytest.mark.cuda
+@EACH_NETWORK
+@pytest.mark.filterwarnings("ignore:Synchronization debug mode is a prototype")
+def test_a_step_never_waits_for_the_device(params):
+    class Strict(Callback):
+        def on_batch_begin(self, net, **kwargs):
+            # From the second batch of an epoch to the start of its last.
+            position = len(net.history[-1]["batches"])
+            torch.cuda.set_sync_debug_mode("error" if 1 < position < 5 else "default")
+
+    try:
+        model = classifier(device="cuda", callbacks=[Strict()], early_stopping=False, **params)
+        model.set_params(batch_size=16).fit(*two_classes())
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert model.history_[-1, "train_batch_count"] == 5
+
+
+def test_threads_predict_in_bfloat16_and_leave_torchs_switches_alone(device):
+    X, y = two_classes()
+    model = classifier(device=device, precision="bfloat16", dim_hidden=32).fit(X, y)
+    before = torch.backends.cuda.cudnn_sdp_enabled()
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(model.predict_proba, [X] * 16))
+    np.testing.assert_allclose(found, [model.predict_proba(X)] * 16, atol=1e-6)
+    assert torch.backends.cuda.cudnn_sdp_enabled() == before
+
+
+def test_targets_and_weights_may_be_tensors(device):
+    (X, y), weights = two_classes(), np.arange(80) % 3 + 1.0
+    target = torch.tensor(y, dtype=torch.bfloat16, device=device)
+    given = torch.tensor(weights, device=device, requires_grad=True)
+    expected = regressor().fit(X, y, weights).score(X, y, weights)
+    assert regressor().fit(X, target, given).score(X, target, given) == pytest.approx(expected)
+
+
+def test_a_cuda_pickle_predicts_without_cuda(device, tmp_path):
+    X, y = two_classes()
+    model = classifier(device=device).fit(X, y)
+    expected = model.predict_proba(X)
+    (tmp_path / "model").write_bytes(pickle.dumps((model.set_params(device="cuda"), X, expected)))
+    code = (
+        "import pickle, numpy; model, X, expected = pickle.load(open('model', 'rb'));"
+        "numpy.testing.assert_allclose(model.predict_proba(X), expected, atol=1e-4)"
+    )
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    result = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, env=environment, check=False
+    )
+    assert result.returncode == 0
+
+
+@pytest.mark.cuda
+def test_a_worker_forked_after_loading_can_use_the_gpu(tmp_path):
+    pytest.importorskip("safetensors")
+    sksets.save(classifier().fit(*two_classes()), tmp_path / "model")
+    code = """
+import os, numpy, sksets, torch
+model = sksets.load("model")
+if os.fork() == 0:
+    model.predict(numpy.ones((2, 4, 3), "float32"))
+    os._exit(not torch.cuda.is_initialized())
+raise SystemExit(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=False).returncode == 0

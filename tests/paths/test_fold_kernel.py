@@ -1,0 +1,43 @@
+"""The kernel path of groups, against plain twins."""
+
+import numpy as np
+import pytest
+import torch
+from sklearn.linear_model import LogisticRegression, Ridge
+
+from sksets._model import LabelLogLoss, SetBatch, SquaredError
+from sksets._paths import fold_kernel_fit
+from sksets._paths.fold_kernel import FoldKernelPath
+
+
+@pytest.mark.parametrize("is_binary", [False, True])
+def test_the_kernel_regression_is_ridge_or_logistic(is_binary):
+    torch.manual_seed(0)
+    X, weights = torch.randn(200, 5), 0.5 + torch.rand(200).double()
+    y = (X[:, :1] + torch.randn(200, 1)).double()
+    if is_binary:
+        objective, y = LabelLogLoss(np.zeros(1), label_weights=np.ones((2, 1))), (y > 0).long()
+        twin = LogisticRegression(C=1 / (0.2 * 0.01 * float(weights.sum())), fit_intercept=False)
+    else:
+        objective = SquaredError(np.zeros(1), scale=np.ones(1))
+        twin = Ridge(0.01 * float(weights.sum()), fit_intercept=False)
+    found = fold_kernel_fit._solve(objective, X, y, weights)[fold_kernel_fit._PENALTIES.index(0.01)]
+    twin.fit(X.numpy(), y[:, 0].numpy(), weights.numpy())
+    np.testing.assert_allclose(found[:, 0], twin.coef_.ravel(), atol=2e-3)
+
+
+def test_a_fold_is_predicted_without_its_targets_and_the_path_averages_the_folds(monkeypatch):
+    monkeypatch.setattr(fold_kernel_fit, "_PENALTIES", [1e-3])
+    torch.manual_seed(0)
+    X, weights, folds = torch.randn(200, 6), torch.ones(200).double(), np.arange(200) % 4
+    X[100:] = X[:100].roll(1, 0)  # each set has a twin, in another fold
+    y, objective = X[:, :1].sin().double(), SquaredError(np.zeros(1), scale=np.ones(1))
+    state, out_of_fold = fold_kernel_fit.fit_fold_kernels(objective, X, y, weights, folds)
+    changed = y.where(torch.tensor(folds != 0)[:, None], -y)
+    _, other = fold_kernel_fit.fit_fold_kernels(objective, X, changed, weights, folds)
+    assert out_of_fold[::4].equal(other[::4]) and not out_of_fold[1::4].equal(other[1::4])
+    path = FoldKernelPath(spec=None)
+    path.load_state_dict(state)
+    assert (path.relevance.argmax(1) == 0).all()
+    predicted = path(SetBatch([], torch.ones(200), X))
+    assert max((found - y).square().mean() for found in (out_of_fold, predicted)) < 0.05 * y.var()
