@@ -107,6 +107,7 @@ def test_awkward_training_data_fits(make, early_stopping, n_sets, lonely_class, 
         "categorical_features": [2],
     }.items(),
 )
+@pytest.mark.slow
 def test_each_parameter_changes_the_model(name, value):
     X, y = two_classes(40)
     X, usual = [elements.round() for elements in X], {"block": "isab"}

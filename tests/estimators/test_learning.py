@@ -88,6 +88,7 @@ def test_identical_rows_are_counted_even_when_sets_are_sampled():
 
 
 @pytest.mark.parametrize("problem", problems.COLUMNS)
+@pytest.mark.slow
 def test_columns_are_used_as_they_come(problem):
     X, y = problem(np.random.default_rng(0), 800)
     model = classifier(max_epochs=15, lr=0.01).fit(X[:600], y[:600])

@@ -260,6 +260,7 @@ def test_training_continues_and_takes_validation_sets():
 @EACH_ARCHITECTURE
 @pytest.mark.parametrize("has_times", [True, False])
 @pytest.mark.filterwarnings("ignore:The networks play no part")
+@pytest.mark.slow
 def test_streaming_and_chunks_predict_like_whole_sets(architecture, has_times, monkeypatch):
     tables, sets = shop(20, n_rows=20)
     X = group(tables, sets)[0] if has_times else group_sets(tables, "key")

@@ -59,6 +59,7 @@ def summing():
 
 @pytest.mark.parametrize("architecture", ["auto", "paper"])
 @pytest.mark.parametrize("target", ["two classes", "three classes", "labels", "values"])
+@pytest.mark.slow
 def test_base_and_effects_add_up_to_the_prediction(target, architecture):
     (X, y), new = two_classes(60), sets_of_sizes([0, 1, 7, 70, 5000], seed=1)
     thirds = y + (np.array([one[:, 1].mean() for one in X]) > 0)

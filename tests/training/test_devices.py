@@ -57,6 +57,7 @@ def test_a_training_step_stays_on_the_device(params, make, shape):
 
 
 @EACH_NETWORK
+@pytest.mark.slow
 def test_a_step_on_histories_stays_on_the_device(params):
     check_step(group(*shop(4))[0], params, classifier, lambda y: y)
 
@@ -213,6 +214,7 @@ def test_a_gpu_is_taken_only_if_torch_has_code_for_it(capability, built_for, run
             resolve_device("cuda")
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")  # on importing its compiler
 def test_with_cuda_graphs_the_gradients_exist_before_any_pass_and_never_move(monkeypatch):
     monkeypatch.setattr(Limits, "choose", lambda *_: Limits(4, 20, 20, None, 0, False))
     places = set()
