@@ -16,7 +16,7 @@ from runner import run, table
 from tasks import Split, Task
 
 from sksets._data import replacing
-from sksets._encoding import scaling, table_fit
+from sksets._encoding import HistoryEncoding, SetsEncoding, scaling, table_fit
 from sksets._model import default_network
 from sksets._paths import PATHS, blending, kernel_fit
 from sksets._training import trainer
@@ -58,7 +58,20 @@ def without_repeat_counts() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def with_the_kernel_of_histories() -> Iterator[None]:
+    with without_path("kernel"), patch.object(PATHS["fold_kernel"], "applies", lambda *_: True):
+        yield
+
+
+def with_the_encoding_of_histories() -> Any:
+    fit = partial(HistoryEncoding.fit, n_read=None, networks_alone=False)
+    return patch.object(SetsEncoding, "fit", fit)
+
+
 PATCHES: dict[str, Callable[[], Any]] = {
+    "its own kernel": with_the_kernel_of_histories,
+    "its own encoding": with_the_encoding_of_histories,
     "kernel path": partial(without_path, "kernel"),
     "linear map": partial(without_kernels, 0),
     "laplace kernel": partial(without_kernels, 1),

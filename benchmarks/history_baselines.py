@@ -44,8 +44,10 @@ def _has_gaps(features: np.ndarray) -> np.ndarray:
 
 def _table_features(table: pd.DataFrame, sets: pd.DataFrame) -> list[pd.DataFrame | pd.Series]:
     table = table.sort_values("time", kind="stable", ignore_index=True)
-    rows = pd.DataFrame({"key": table["key"], "time": _numbers(table["time"]), "row": table.index})
-    cutoffs = pd.DataFrame({"key": sets["key"], "cutoff": _numbers(sets["cutoff"])})
+    rows = pd.DataFrame(
+        {"key": table["key"], "time": as_numbers(table["time"]), "row": table.index}
+    )
+    cutoffs = pd.DataFrame({"key": sets["key"], "cutoff": as_numbers(sets["cutoff"])})
     pairs = cutoffs.reset_index(names="set").merge(rows, on="key")
     pairs = pairs[pairs["time"] < pairs["cutoff"]].sort_values(["set", "row"], ignore_index=True)
     owner, age = pairs["set"], pairs["cutoff"] - pairs["time"]
@@ -72,7 +74,7 @@ def _table_features(table: pd.DataFrame, sets: pd.DataFrame) -> list[pd.DataFram
     return parts
 
 
-def _numbers(column: pd.Series) -> pd.Series:
+def as_numbers(column: pd.Series) -> pd.Series:
     """Floats, with dates in days."""
     if is_datetime64_any_dtype(column):
         return (column - pd.Timestamp(0, tz=column.dt.tz)) / pd.Timedelta(days=1)
@@ -84,7 +86,7 @@ def _encoded(frame: pd.DataFrame) -> pd.DataFrame:
     blocks = [np.empty((len(frame), 0), np.float32)]
     for _, column in frame.items():
         if is_numeric_dtype(column) or is_datetime64_any_dtype(column):
-            blocks.append(_numbers(column).to_numpy(np.float32)[:, None])
+            blocks.append(as_numbers(column).to_numpy(np.float32)[:, None])
             continue
         codes, levels = column.factorize()
         levels = levels.astype(str)

@@ -20,8 +20,10 @@ class HistoryTask:
     sets: pd.DataFrame
 
     @classmethod
-    def read(cls, folder: Path) -> "HistoryTask":
-        paths = sorted(folder.glob("tables/*.parquet"))
+    def read(cls, folder: Path, lenders: Path | None = None) -> "HistoryTask":
+        """With `lenders`, the tables are those of the task there whose name starts alike."""
+        owner = folder if lenders is None else next(lenders.glob(f"{folder.name.split('_')[0]}_*"))
+        paths = sorted(owner.glob("tables/*.parquet"))
         tables = {path.stem: pd.read_parquet(path) for path in paths}
         sets = pd.read_parquet(folder / "sets.parquet").reset_index(drop=True)
         return cls(folder.name, tables, sets)

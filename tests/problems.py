@@ -20,6 +20,16 @@ def bags(kinds, seed=0):
     return X
 
 
+def baskets(n_sets, n_products, size=8, seed=0):
+    """The rows, and the sum of each basket's values."""
+    products = np.random.default_rng(seed).integers(n_products, size=(n_sets, size))
+    rows = pd.DataFrame(
+        {"key": np.arange(n_sets).repeat(size), "t": np.arange(products.size) % size}
+    )
+    values = np.random.default_rng(0).normal(size=n_products)
+    return rows.assign(product=[f"p{j}" for j in products.flat]), values[products].sum(1)
+
+
 def outputs_of_any_scale():
     """Sets, two positive targets of about unit size, and a scale for each."""
     X = sets_of_sizes([3] * 300)

@@ -1,7 +1,7 @@
 """Store models and sets in the current formats, for every later version to open in its tests.
 
 Run it in the environment of `make test-oldest`: numpy reads older pickles, but not newer ones.
-Only "exported" needs a later torch. Its version is the export format's.
+Only the exported kinds need a later torch. Their version is the export format's.
 """
 
 import argparse
@@ -85,6 +85,37 @@ def write_histories(folder: Path) -> None:
         "paper": sksets.SetTransformerRegressor(architecture="paper", **small),
     }.items():
         store_model(folder, name, model.fit(X, y), X[::7])
+
+
+def offers() -> tuple[Any, sksets.SetArray]:
+    """A model of histories with items, matched candidates and a wide vector, and some sets."""
+    rng, n_keys, size = np.random.default_rng(0), 200, 12
+    products = rng.integers(80, size=(n_keys, size))
+    orders = pd.DataFrame({"key": np.arange(n_keys).repeat(size), "at": rng.random(products.size)})
+    orders["product"] = [f"p{product}" for product in products.flat]
+    orders["vector"] = list(rng.normal(size=(products.size, 33)).round(1))
+    sets = pd.DataFrame({"key": np.arange(n_keys).repeat(2), "product": ["p1", "p2"] * n_keys})
+    X = sksets.group_sets({"orders": orders}, "key", sets=sets, time="at", cutoff=1)
+    matches = (products[:, :, None] == [1, 2]).sum(1).ravel()
+    values = rng.normal(size=80) + 8 * (np.arange(80) == 5)
+    y = values[products].sum(1).repeat(2) + 4 * matches
+    model = sksets.SetTransformerRegressor(n_estimators=2, max_set_size=4, **SMALL).fit(X, y)
+    assert model.path_weights_["items"] > 0 and model._model.encoding.followed  # noqa: SLF001
+    return model, X[:10]
+
+
+def write_offers(folder: Path) -> None:
+    model, X = offers()
+    X.save(folder / "sets")
+    store_model(folder, "values", model, X)
+    (folder / "values.pickle").unlink()  # the same state again
+
+
+def write_exported_histories(folder: Path) -> None:
+    model, X = offers()
+    X.save(folder / "sets")
+    sksets.export_onnx(model, folder / "model.onnx")
+    (folder / "model.json").write_text(json.dumps(model.predict(X).tolist()))
 
 
 def write_tables(folder: Path) -> None:
@@ -200,11 +231,13 @@ def main() -> None:
     writers = {
         "models": write_models,
         "histories": write_histories,
+        "offers": write_offers,
         "tables": write_tables,
         "kinds": write_kinds,
         "limits": write_limits,
         "pickles": write_pickles,
         "exported": write_exported,
+        "exported_histories": write_exported_histories,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("version", type=int, help="the format version, for the folders' names")

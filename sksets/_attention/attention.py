@@ -27,13 +27,14 @@ def attend(
 ) -> Tensor:
     """Multi-head attention of (B, Q, D) queries over (B, N, D) keys and values.
 
-    Each row of the (B, N) mask needs one True, and the padding must be finite.
+    Each row of the (B, N) mask needs one True, and the padding must be finite. A mask of numbers
+    counts each key so many times.
     """
     q, k, v = (_split_heads(x, num_heads) for x in (queries, keys, values))
-    mask = None if mask is None else mask[:, None, None, :]
+    bias = None if mask is None else _padding_bias(mask[:, None, None, :], q.dtype)
     is_half_on_cuda = v.is_cuda and v.element_size() == 2
     with _without_cudnn() if is_half_on_cuda else nullcontext():
-        heads = functional.scaled_dot_product_attention(q, k, v, attn_mask=mask, scale=scale)
+        heads = functional.scaled_dot_product_attention(q, k, v, attn_mask=bias, scale=scale)
     return heads.transpose(1, 2).flatten(2)
 
 

@@ -19,10 +19,11 @@ from sksets._data.reference import N_REFERENCE_SETS, Reference, stretches
 from sksets._data.report import column_table, html_table
 from sksets._data.set_array import SetArray, as_set_array
 from sksets._data.store.ages import Clock, as_moments, elapsed, span
+from sksets._data.store.categories import spell
 from sksets._data.store.cells import Cells
 from sksets._data.store.derived import permute_column, subsets
 from sksets._data.store.export import show_seconds, show_value
-from sksets._data.store.field import Field, to_pandas
+from sksets._data.store.field import Field, Positions, to_pandas
 from sksets._data.store.hashing import fingerprints, hash_rows, hash_values
 from sksets._data.store.mixing import Mix, Swap, mixed, pool_with
 from sksets._data.store.store import ELEMENTS, FEATURES, Store
@@ -48,6 +49,7 @@ __all__ = [
     "Field",
     "Mix",
     "NotStorable",
+    "Positions",
     "Reference",
     "Sample",
     "Schema",
@@ -90,6 +92,7 @@ __all__ = [
     "show_seconds",
     "show_value",
     "span",
+    "spell",
     "split_words",
     "stretches",
     "subsets",

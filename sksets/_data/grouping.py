@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sksets._data.checks.histories import (
+    check_candidates,
     warn_of_cutoff_in_key,
     warn_of_later_dates,
     warn_of_unused_cutoff,
@@ -103,8 +104,10 @@ def group_sets(
         table, with None for a table that has none. Models read a row's age, not its date.
     cutoff : str, timestamp or number, default=None
         A column of `sets`, or one moment for all. A set holds its key's rows strictly before it,
-        so `sets` may have a key once per cutoff. Rows of other keys are ignored. Without `sets`,
-        the keys seen before the cutoff become the sets.
+        so `sets` may have a key at many cutoffs. Rows of other keys are ignored. Without `sets`,
+        the keys seen before the cutoff become the sets. Rows of `sets` with one key and cutoff
+        are *candidates*, which share their history and must differ in a feature. A category or
+        an integer with the name of one in a named table is matched with that table's rows.
     window : str, timedelta or number, default=None
         Keep only the rows at or after cutoff minus window, such as ``"365D"``.
     groups : str, default=None
@@ -253,6 +256,7 @@ def _build(
         window = join.window and float(span(np.array(0 * join.window), np.array(join.window)))
         groups = join.keys[join.key_of_set]
         store = replace(store, cutoffs=as_index(join.cutoffs), window=window, groups=groups)
+        check_candidates(store)
     return check_values(store)
 
 
@@ -265,7 +269,8 @@ def _column_names(
     if shared:
         raise ValueError(
             f"Both `elements` and `sets` have the columns {shared}. Rename or remove them in one "
-            "table, or leave them out with `drop`."
+            "table, or leave them out with `drop`. To match a candidate in `sets` with the rows "
+            "that equal it, name the table, as in {'orders': orders}."
         )
     labels += features
     check_column_count(len(labels))

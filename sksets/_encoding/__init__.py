@@ -2,16 +2,18 @@
 
 from sksets._encoding.encoding import Encoded, Encoding, counting, join_tables
 from sksets._encoding.history.encoding import HistoryEncoding
+from sksets._encoding.items import N_VIEWS
 from sksets._encoding.moments import Moments
 from sksets._encoding.report import describe_columns, known_levels
 from sksets._encoding.scaling import Tails
 from sksets._encoding.sets import SetsEncoding
 from sksets._encoding.signature import signature_settings, signatures
 from sksets._encoding.statistics import statistics_sample_size
-from sksets._encoding.stored import encoding_from_state
+from sksets._encoding.stored import encoding_from_state, upgrade_encoding_4
 from sksets._encoding.table import EncodedTable
 
 __all__ = [
+    "N_VIEWS",
     "Encoded",
     "EncodedTable",
     "Encoding",
@@ -27,4 +29,5 @@ __all__ = [
     "signature_settings",
     "signatures",
     "statistics_sample_size",
+    "upgrade_encoding_4",
 ]

@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_matrix
 
 from sksets._data import Store
+from sksets._encoding.history.shared_rows import SharedRows
+from sksets._encoding.items import ItemColumn, count_items
 from sksets._encoding.table import EncodedTable, TableEncoder
 from sksets._stored import Stored
 
@@ -15,6 +18,7 @@ class Encoded(NamedTuple):
     features: EncodedTable  # a row per set
     statistics: np.ndarray  # a row per set
     sizes: np.ndarray  # of each set, as the model is to see it
+    shared: list[SharedRows] | None = None  # if the tables instead hold each row once
 
 
 class Encoding(Stored):
@@ -23,6 +27,9 @@ class Encoding(Stored):
     kind: ClassVar[str]  # its name in stored models
     tables: list[TableEncoder]
     features: TableEncoder
+    items: list[ItemColumn]
+    n_network_statistics: int  # how many of the first statistics the networks read
+    n_candidate_statistics = 0  # likewise those that bear on a matched candidate
     n_timing = 0  # how many numbers, after a row's own, say when it happened
 
     @property
@@ -35,6 +42,10 @@ class Encoding(Stored):
         raise NotImplementedError
 
     @property
+    def n_items(self) -> int:
+        return sum(len(column.keys) for column in self.items)
+
+    @property
     def batch_size(self) -> int:
         """How many elements to encode at a time."""
         raise NotImplementedError
@@ -45,6 +56,18 @@ class Encoding(Stored):
 
     def encode(self, store: Store, dtype: Any) -> Encoded:
         raise NotImplementedError
+
+    def n_encoded_rows(self, store: Store) -> list[int]:
+        """About how many rows `encode` gives for each table."""
+        return [int(table.sizes.sum()) for table in store.tables]
+
+    def count_items(self, store: Store) -> csr_matrix:
+        """A sparse row per set. They are apart from `encode`, as few models need them."""
+        return count_items(self.items, store)
+
+    def read_rows(self, store: Store, encoded: Encoded) -> list[EncodedTable]:
+        """For each table, the rows that a prediction reads, set after set."""
+        return encoded.tables
 
     def places(self, store: Store) -> list[np.ndarray]:
         """For each table, where each row that the networks read stands among its set's rows."""

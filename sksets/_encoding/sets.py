@@ -7,6 +7,7 @@ import numpy as np
 
 from sksets._data import Store
 from sksets._encoding.encoding import Encoded, Encoding
+from sksets._encoding.items import ItemColumn, fit_items
 from sksets._encoding.statistics import Statistics, statistics_sample_size
 from sksets._encoding.table import EncodedTable, TableEncoder, read_rows
 from sksets._encoding.table_fit import fit_table
@@ -22,6 +23,7 @@ class SetsEncoding(Encoding):
 
     tables: list[TableEncoder]
     features: TableEncoder
+    items: list[ItemColumn]
     statistics: list[Statistics]  # for each table, or for none. The first cover the features too
     # (2, n_tables): a size beyond these counts as the nearer one, and sums shrink or grow to match.
     size_range: np.ndarray | None = None
@@ -37,7 +39,7 @@ class SetsEncoding(Encoding):
     ) -> Self:
         """The sets should be in an order unrelated to their content."""
         *tables, features = (fit_table(t, store, target, keep_constant) for t in store.all_tables)
-        encoding = cls(tables, features, [])
+        encoding = cls(tables, features, [], [])
         if statistics:
             encoding.statistics = [
                 Statistics.plan(table, [] if position else features.n_levels)
@@ -49,6 +51,7 @@ class SetsEncoding(Encoding):
                 encoding.statistics, *map(encoding.raw_statistics, batches), strict=True
             ):
                 own.fit_scale(np.concatenate(raw))
+            encoding.items = fit_items(store, encoding._counted_levels())
         return encoding
 
     @property
@@ -58,6 +61,10 @@ class SetsEncoding(Encoding):
     @property
     def n_statistics(self) -> int:
         return sum(len(own.kept) for own in self.statistics)
+
+    @property
+    def n_network_statistics(self) -> int:  # type: ignore[override]
+        return self.n_statistics
 
     @property
     def batch_size(self) -> int:
@@ -82,6 +89,12 @@ class SetsEncoding(Encoding):
 
     def raw_statistics(self, store: Store, dtype: Any = np.float32) -> list[np.ndarray]:
         return self._fill(store, self._empty(store, dtype))
+
+    def _counted_levels(self) -> list[list[int]]:
+        """For each table and then the features, how many levels of each category are counted."""
+        counted = [own.counted_levels for own in self.statistics]
+        n_own = len(self.tables[0].n_levels)
+        return [counted[0][:n_own], *counted[1:], counted[0][n_own:]]
 
     def _apparent_sizes(self, store: Store) -> np.ndarray:
         sizes = self.sizes(store)

@@ -35,7 +35,8 @@ def signatures(
     set_angles = rng.uniform(0, 2 * np.pi, (len(encoding.shapes[-1][1]), n_set_waves))
     parts = []
     for batch in store.batches(encoding.batch_size):
-        tables, features, *_ = encoding.encode(batch, np.float32)
+        encoded = encoding.encode(batch, np.float32)
+        tables, features = encoding.read_rows(batch, encoded), encoded.features
         columns = []
         for j, counts in enumerate(np.maximum(encoding.sizes(batch), 1)):
             columns += [waves[j].means(tables[j], counts), np.log1p(batch.tables[j].sizes)[:, None]]

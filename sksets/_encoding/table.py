@@ -74,6 +74,12 @@ class TableEncoder(Stored):
             np.empty((n_rows, self.width), dtype), np.empty((n_rows, len(self.n_levels)), np.int32)
         )
 
+    def null_row(self, dtype: Any) -> EncodedTable:
+        """The row of an empty set."""
+        numbers = np.zeros((1, self.width), dtype)
+        numbers[:, self.slices["null"]] = 1
+        return EncodedTable(numbers, np.zeros((1, len(self.n_levels)), np.int32))
+
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         kinds = {name: KINDS[name].from_state(own) for name, own in state["kinds"].items()}

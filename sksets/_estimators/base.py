@@ -48,6 +48,7 @@ from sksets._training import (
     choose_reference,
     network_spec,
     resolve_recipe,
+    rows_read,
     warn_if_constant,
     with_sizes_seen,
 )
@@ -284,7 +285,7 @@ class BaseSetTransformer(FittedState):
         job = Job(owner, self._parameters(), digest, device, seed)
         recipe = self._recipe(training, validation is not None, job, first, incremental)
         for checked in [sets] if validation is None else [sets, validation.sets]:
-            cap = recipe.max_set_size if checked.is_history else None
+            cap = _rows_read(recipe, sets) if checked.is_history else None
             sizes = np.clip([table.sizes for table in checked.tables], 0, cap).sum(0)
             check_full_attention(recipe.block, recipe.num_blocks, sizes)
         return _Prepared(schema, training, validation, recipe, job, limit)
@@ -315,7 +316,7 @@ class BaseSetTransformer(FittedState):
         if incremental:
             objective.expect_variation()
         width = self._embedding_width()
-        spec = network_spec(recipe, encoding, sets.sizes, training.target.n_outputs, width)
+        spec = network_spec(recipe, encoding, sets, training.target.n_outputs, width)
         module = SetModel(spec, seed).to(data.job.device)
         model = FittedModel(data.schema, encoding, module, objective, asdict(recipe), seed, [])
         return build_net(model), training
@@ -328,7 +329,7 @@ class BaseSetTransformer(FittedState):
             return SetsEncoding.fit(sets, target, **options)
         alone = incremental or not recipe.early_stopping or self._embedding_width() is not None
         return HistoryEncoding.fit(
-            sets, target, n_latest=recipe.max_set_size, networks_alone=alone, **options
+            sets, target, n_read=_rows_read(recipe, sets), networks_alone=alone, **options
         )
 
     def _resume(self, data: _Prepared) -> tuple[SetNet, Examples]:
@@ -370,12 +371,16 @@ class BaseSetTransformer(FittedState):
         sets, target, _ = training
         params = self._parameters()
         has_auto_blocks = params["architecture"] == params["num_blocks"] == "auto"
-        if first and incremental and has_auto_blocks and not (sets.flat or sets.is_history):
+        if first and incremental and has_auto_blocks and not sets.flat:
             params["num_blocks"] = 1  # later sets may be larger
         if not first:
             params = parameters.keep_structure(params, self._model.recipe, sets.is_history)
         sizes = np.array([table.sizes for table in sets.tables])
         n_outputs = 1 if target is None else target.n_outputs
-        facts = Facts(sizes, sets.width, sets.is_history, validated, n_outputs)
+        facts = Facts(sizes, sets.width, sets.is_history, validated, n_outputs, sets.sets_per_row)
         hardware = Hardware(job.device, torch.get_num_threads() * job.processes.size)
         return job.processes.broadcast(resolve_recipe(params, facts, hardware))
+
+
+def _rows_read(recipe: Recipe, sets: Store) -> int | None:
+    return rows_read(recipe, max(int(table.sizes.max()) for table in sets.tables))

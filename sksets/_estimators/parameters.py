@@ -73,8 +73,8 @@ _PARAMETERS = """architecture : {"auto", "paper"}, default="auto"
         Attention through inducing points, at a cost linear in a set's size, or between all pairs
         of elements. "auto" takes "sab" if no training set has more than 48 elements.
     dim_hidden : int or "auto", default="auto"
-        Width of the network. "auto" is 32, but 64 for sets with times, for the "paper"
-        architecture, for many sets or outputs, and with time to spare. The encoder's default is 64.
+        Width of the network. "auto" is 32, but 64 for the "paper" architecture, for many sets or
+        outputs, and with time to spare. The encoder's default is 64.
     num_heads : int, default=4
         Number of attention heads. It must divide `dim_hidden`.
     num_blocks : int or "auto", default="auto"
@@ -125,9 +125,10 @@ _PARAMETERS = """architecture : {"auto", "paper"}, default="auto"
         String columns to read as words: names, positions or a mask. "auto" takes those with 50 or
         more distinct values, most of them of several words, unless they are `categorical_features`.
     max_set_size : int, "auto" or None, default="auto"
-        In training, a larger set is sampled down to this size anew in each epoch. Prediction sees
-        every element. "auto" samples only if an epoch would be long, and never below 64. It applies
-        to each table. In sets with times, it is how many of the latest rows the networks read.
+        In training, a larger table of a set is sampled down to this size anew in each epoch.
+        Prediction sees every element. "auto" samples only if an epoch would be long, and never
+        below 64. In a history, half of the sample is its latest rows, or all with "paper"; sets
+        that share rows get a smaller one; and with "sab" or "paper", prediction reads a fixed one.
     device : str or torch.device, default="auto"
         "cpu", "cuda" or "cuda:N". "auto" takes CUDA when present.
     precision : {"auto", "float32", "bfloat16"}, default="auto"
@@ -146,8 +147,8 @@ _ATTRIBUTES = """net_ : skorch.NeuralNet
     n_iter_ : int
         Number of epochs run.
     path_weights_ : dict
-        The share of "networks", "kernel" and "rare elements" in how predictions vary between the
-        held-out sets. They sum to 1, or are all 0 for a constant model.
+        The share of "networks", "kernel", "rare elements" and "items" in how predictions vary
+        between the held-out sets. They sum to 1, or are all 0 for a constant model.
     resolved_params_ : dict
         The model's and the training's parameters, with each "auto" replaced by its value.
     n_features_in_ : int
@@ -160,7 +161,7 @@ def keep_structure(
     params: dict[str, Any], fitted: dict[str, Any], is_history: bool
 ) -> dict[str, Any]:
     """The parameters to continue training with, given those that the fitted model resolved."""
-    # How many of its latest rows a history shows is part of its encoding.
+    # How many of its rows a history shows is part of its encoding.
     fixed = (*_STRUCTURAL, "max_set_size") if is_history else _STRUCTURAL
     for name in fixed:
         if params[name] != fitted[name] and (params[name] != "auto" or name == "architecture"):

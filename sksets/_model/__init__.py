@@ -1,11 +1,11 @@
 """The estimators' networks, the batches that they read, and their objectives."""
 
-from sksets._model.batch import Inputs, PaddedChunk, SetBatch, send
+from sksets._model.batch import Inputs, Items, PaddedChunk, SetBatch, send
 from sksets._model.default_network import DefaultNetwork
 from sksets._model.embeddings import sum_of_rows
 from sksets._model.exporting import exportable
+from sksets._model.frozen.history_network import HistoryNetwork
 from sksets._model.heap import keep_freed_memory
-from sksets._model.history_network import HistoryNetwork
 from sksets._model.learning_rate import schedule
 from sksets._model.member_layers import HiddenLinear, MemberLinear
 from sksets._model.objectives import (
@@ -30,6 +30,7 @@ __all__ = [
     "HistoryNetwork",
     "InputShape",
     "Inputs",
+    "Items",
     "LabelLogLoss",
     "LogLoss",
     "MemberLinear",

@@ -22,11 +22,25 @@ class Inputs(NamedTuple):
     codes: Tensor
 
 
+class Items(NamedTuple):
+    """The sets' sparse counts of items, set after set. In an export, each set has a padded row."""
+
+    columns: Tensor
+    values: Tensor
+    offsets: Tensor | None  # where each set starts
+
+
+def _no_items() -> Items:
+    raise ValueError("This batch has no counts of items.")
+
+
 class PaddedChunk(NamedTuple):
     """Padded elements. Padding repeats a real element, so it is finite and wins no maximum."""
 
     tables: list[Inputs]  # each (B, its share of N, columns)
-    mask: Tensor | None  # (B, N), or None when nothing is padded
+    # (B, N), or None when nothing is padded. In a sample of a history it is no boolean, but says
+    # how many rows each stands for.
+    mask: Tensor | None
     features: Inputs  # (B, columns)
 
     @property
@@ -46,6 +60,7 @@ class SetBatch:
     buckets: list[list[PaddedChunk]]
     sizes: Tensor  # (B,): true sizes, even where only a sample of the elements is present
     statistics: Tensor  # (B, K)
+    read_items: Callable[[], Items] = _no_items  # on demand, as training needs none
     weights: Tensor | None = None  # (members, B): each set's part in each member's loss
     generator: torch.Generator | None = None  # the source of dropout
     member: int | None = None  # the only one whose outputs are wanted
@@ -85,12 +100,11 @@ class SetBatch:
     def dropout(self, x: Tensor, rate: float) -> Tensor:
         if not self.training or rate == 0:
             return x
-        return x * self.keep(x.shape, x, 1 - rate).div_(1 - rate)
+        kept = self.uniform(x.shape, x).lt_(1 - rate)  # `bernoulli_` is slow on the CPU
+        return x * kept.div_(1 - rate)
 
-    def keep(self, shape: tuple[int, ...], like: Tensor, share: float) -> Tensor:
-        """Random zeros and ones. `bernoulli_` is slow on the CPU."""
-        draws = torch.rand(shape, generator=self.generator, dtype=like.dtype, device=like.device)
-        return draws.lt_(share)
+    def uniform(self, shape: tuple[int, ...], like: Tensor) -> Tensor:
+        return torch.rand(shape, generator=self.generator, dtype=like.dtype, device=like.device)
 
 
 def send(values: np.ndarray | Tensor, device: torch.device) -> Tensor:

@@ -8,12 +8,14 @@ from torch import Tensor, nn
 
 from sksets._attention import full_precision
 from sksets._model.batch import Inputs, PaddedChunk, SetBatch
+from sksets._model.column_dropout import with_hidden_columns
 from sksets._model.element_encoder import ElementEncoder, side_by_side
 from sksets._model.embeddings import CategoryEmbeddings
 from sksets._model.member_blocks import Pool, make_blocks
 from sksets._model.member_layers import FeedForward, HiddenLinear, MemberLinear
 from sksets._model.pooling import PoolingNetwork
 from sksets._model.spec import InputShape, NetworkSpec
+from sksets._model.timed_pool import TimedPool
 
 # Statistics identify a training set, so without dropout the network memorises them.
 _STATISTICS_DROPOUT = 0.5
@@ -28,7 +30,10 @@ class DefaultEncoder(ElementEncoder):
         members, dim = spec.n_estimators, spec.dim_hidden
 
         def numbers(shape: InputShape) -> MemberLinear:
-            return MemberLinear(members, shape.n_numbers, dim, rng, gain=2.0)
+            layer = MemberLinear(members, shape.n_numbers, dim, rng, gain=2.0)
+            if spec.n_timing:
+                _start_without_timing(layer, spec.n_timing)
+            return layer
 
         def categories(shape: InputShape) -> CategoryEmbeddings:
             return CategoryEmbeddings(spec, shape.n_levels, 2 * dim, rng)
@@ -50,31 +55,31 @@ class DefaultEncoder(ElementEncoder):
     def embed(self, chunk: PaddedChunk) -> Tensor:
         numbers: list[Any] = [self.numbers, *self.other_numbers]
         categories: list[Any] = [self.categories, *self.other_categories]
-        parts = [
-            self._embed_table(rows, chunk.features, numbers[j], categories[j])
-            for j, rows in enumerate(chunk.tables)
-        ]
-        return self.feed_forward(side_by_side(parts))
+        # Half precision would round the inputs themselves.
+        with full_precision(chunk.features.numbers.device):
+            of_the_set = self._set_terms(chunk.features)
+            n_set_terms = self.set_categories.n_columns + (self.set_numbers is not None)
+            # A history has many small tables, so its features act once on them all.
+            at_once = self.spec.n_timing > 0
+            parts = []
+            for j, rows in enumerate(chunk.tables):
+                terms = [categories[j](rows.codes)] if categories[j] else []
+                n_terms = categories[j].n_columns
+                if not at_once:
+                    terms, n_terms = terms + of_the_set, n_terms + n_set_terms
+                parts.append(_modulated(numbers[j](rows.numbers[None]), terms, n_terms))
+            h = side_by_side(parts)
+            if at_once:
+                h = _modulated(h, of_the_set, n_set_terms)
+        return self.feed_forward(h)
 
-    def _embed_table(
-        self, rows: Inputs, features: Inputs, numbers: MemberLinear, categories: CategoryEmbeddings
-    ) -> Tensor:
+    def _set_terms(self, features: Inputs) -> list[Tensor]:
         terms = []
-        if categories:
-            terms.append(categories(rows.codes))
         if self.set_categories:
             terms.append(self.set_categories(features.codes[:, None]))
-        n_terms = categories.n_columns + self.set_categories.n_columns
-        # Half precision would round the inputs themselves.
-        with full_precision(rows.numbers.device):
-            h = numbers(rows.numbers[None])
-            if self.set_numbers is not None:
-                terms.append(self.set_numbers(features.numbers[None, :, None]))
-                n_terms += 1
-            if terms:
-                scale, shift = sum(terms[1:], terms[0]).chunk(2, -1)
-                h = h.add(shift + h * scale, alpha=n_terms**-0.5)
-        return h
+        if self.set_numbers is not None:
+            terms.append(self.set_numbers(features.numbers[None, :, None]))
+        return terms
 
 
 class DefaultNetwork(DefaultEncoder, PoolingNetwork):
@@ -83,21 +88,25 @@ class DefaultNetwork(DefaultEncoder, PoolingNetwork):
     def add_head(self, rng: torch.Generator) -> None:
         spec = self.spec
         members, dim = spec.n_estimators, spec.dim_hidden
-        self.pool = Pool(spec, rng)
-        # The seeds, the maximum, the mean and the sum, and then the size.
-        self.mix = HiddenLinear(members, (spec.num_seeds + 3) * dim + 1, dim, rng)
-        self.statistics = MemberLinear(members, spec.n_statistics, dim, rng)
+        self.pool = TimedPool(spec, rng) if spec.n_timing else Pool(spec, rng)
+        # The seeds, the maximum, a history's recent means, the mean and the sum. Then the size.
+        n_vectors = (len(spec.tables) if spec.n_timing else 0) + spec.num_seeds + 3
+        self.mix = HiddenLinear(members, n_vectors * dim + 1, dim, rng)
+        self.statistics = MemberLinear(members, spec.n_network_statistics, dim, rng)
         self.head = FeedForward(members, dim, spec.ln, rng)
         self.output = MemberLinear(members, dim, spec.output_width, rng, gain=0.1)
         self.statistics_scale = 1.0
         unscaled = spec.constants.unscaled_statistics
-        if unscaled is not None and spec.n_statistics > unscaled:
-            self.statistics_scale = (unscaled / spec.n_statistics) ** 0.5
+        if unscaled is not None and spec.n_network_statistics > unscaled:
+            self.statistics_scale = (unscaled / spec.n_network_statistics) ** 0.5
+
+    def read_pool(self, h: Tensor, chunk: PaddedChunk, partial: bool) -> Any:
+        return self.pool.read(h, chunk if self.spec.n_timing else chunk.mask, partial)
 
     def forward(self, batch: SetBatch) -> Tensor:
         """Each member's outputs, (M, B, output_width)."""
         spec = self.spec
-        pooled = self.pool_batch(batch)
+        pooled = self.pool_batch(with_hidden_columns(batch, spec.column_dropout, spec.n_timing))
         n_members = len(pooled)
         with full_precision(pooled.device):
             relative_size = batch.sizes[:, None] / spec.typical_size
@@ -106,7 +115,26 @@ class DefaultNetwork(DefaultEncoder, PoolingNetwork):
             sums = means * (linear_part + (relative_size - linear_part).log1p())
             log_sizes = batch.sizes[:, None].log1p() - math.log1p(spec.typical_size)
             pooled = torch.cat([pooled, sums, log_sizes.expand(n_members, -1, -1)], -1)
-            statistics = (batch.statistics * self.statistics_scale).expand(n_members, -1, -1)
+            statistics = batch.statistics[:, : spec.n_network_statistics]
+            if self.statistics_scale != 1:
+                statistics = statistics * self.statistics_scale
+            statistics = statistics.expand(n_members, -1, -1)
             h = self.mix(batch.dropout(pooled, spec.dropout))
             h = h + self.statistics(batch.dropout(statistics, _STATISTICS_DROPOUT))
             return self.output(self.head(h))
+
+
+def _modulated(h: Tensor, terms: list[Tensor], n_terms: int) -> Tensor:
+    """Scaled and shifted by the two halves of the terms' sum, which holds `n_terms` vectors."""
+    if not terms:
+        return h
+    scale, shift = sum(terms[1:], terms[0]).chunk(2, -1)
+    return h.add(shift + h * scale, alpha=n_terms**-0.5)
+
+
+@torch.no_grad()
+def _start_without_timing(layer: MemberLinear, n_timing: int) -> None:
+    """Start from the row's own columns alone, so that times which say nothing cost little."""
+    n_columns = layer.weight.shape[1]
+    layer.weight *= (n_columns / (n_columns - n_timing)) ** 0.5
+    layer.weight[:, -n_timing:] = 0

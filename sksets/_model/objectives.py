@@ -69,6 +69,10 @@ class Objective(nn.Module):
         """About the second derivative of a set's loss in one output."""
         return 2 / self.n_outputs
 
+    def curvatures(self, outputs: Tensor) -> Tensor:
+        """The same for each set and output, at these outputs."""
+        return torch.full_like(outputs, self.curvature())
+
     def expect_variation(self) -> None:
         """Prepare for later targets that vary where those so far were constant."""
 
@@ -106,6 +110,10 @@ class LogLoss(Objective):
     def curvature(self) -> float:
         return 0.8 / self.n_outputs
 
+    def curvatures(self, outputs: Tensor) -> Tensor:
+        probabilities = self.response(outputs)
+        return 2 * probabilities * (1 - probabilities)  # the other classes move the other way
+
 
 class LabelLogLoss(Objective):
     """Any number of labels per set, given as zeros and ones."""
@@ -137,6 +145,10 @@ class LabelLogLoss(Objective):
 
     def curvature(self) -> float:
         return 0.2 / self.n_outputs
+
+    def curvatures(self, outputs: Tensor) -> Tensor:
+        probabilities = self.response(outputs)
+        return probabilities * (1 - probabilities) / self.n_outputs
 
     def negative_log_likelihood(self, mean_loss: Tensor) -> Tensor:
         return mean_loss * self.n_outputs
@@ -238,6 +250,9 @@ class PoissonLoss(SquaredError):
 
     def regression_target(self, y: Tensor) -> Tensor:
         return (y / self.scale + 0.25).log()  # the offset keeps zeros near the other values
+
+    def curvatures(self, outputs: Tensor) -> Tensor:
+        return self.curvature() * self.response(outputs) / self.scale
 
     def expect_variation(self) -> None:
         pass  # the scale is the mean, not a spread

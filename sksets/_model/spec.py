@@ -63,11 +63,14 @@ class NetworkSpec:
     tables: list[InputShape]
     features: InputShape
     n_statistics: int
+    n_network_statistics: int  # the first few, which the networks read
+    n_items: int
     n_outputs: int
     typical_size: float
     n_components: int | None = None  # the width of an embedding before the outputs
-    row_width: int | None = None  # of the elements, in the default network of histories
+    row_width: int | None = None  # of the elements, in the frozen network of histories
     n_timing: int = 0  # the last numbers of a history's rows: when each happened, and its weight
+    column_dropout: float = 0.0
 
     @property
     def output_width(self) -> int:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
+from scipy.sparse import csr_matrix
 from torch import Tensor, nn
 
 from sksets._data import Store
@@ -34,7 +35,10 @@ class PathData:
     folds: np.ndarray  # from 0 to N_FOLDS - 1. They keep groups whole
     groups: np.ndarray | None
     statistics: Tensor  # (n_sets, n_statistics)
+    n_candidate_statistics: int  # the first few, which tell the candidates of one history apart
+    items: Callable[[], csr_matrix]  # counts them
     batches: ReadBatches
+    earlier_outputs: Callable[[], Tensor]  # out-of-fold, of the paths that came before
     device: torch.device  # of the batches
     seed: int
     max_seconds: float  # for one path

@@ -18,7 +18,7 @@ _MAX_CELLS = 2**25  # of their statistics, which are held at once
 
 
 class FoldKernelPath(Path):
-    """A Laplace kernel per fold, which weighs the statistics by their relevance to the target."""
+    """Laplace kernels for each fold, which weigh each statistic by its relevance to the target."""
 
     label = "kernel"
     stores: ClassVar = {
@@ -29,9 +29,9 @@ class FoldKernelPath(Path):
         "offset": torch.float64,
     }
     anchors: Tensor  # (n_anchors, n_statistics)
-    relevance: Tensor  # (n_folds, n_statistics)
-    widths: Tensor  # (n_folds,)
-    coefficients: Tensor  # (n_folds, n_anchors, n_outputs)
+    relevance: Tensor  # (n_kernels, n_statistics)
+    widths: Tensor  # (n_kernels,)
+    coefficients: Tensor  # (n_kernels, n_anchors, n_outputs)
     offset: Tensor  # (n_outputs,). A stored model may have nothing else
 
     @classmethod
@@ -50,7 +50,12 @@ class FoldKernelPath(Path):
     @classmethod
     def fit(cls, data: PathData, helps: Judge) -> PathFit:
         weights, out_of_fold = fit_fold_kernels(
-            data.objective, data.statistics, data.y, data.recency_weights, data.folds
+            data.objective,
+            data.statistics,
+            data.y,
+            data.recency_weights,
+            data.folds,
+            data.n_candidate_statistics,
         )
         path = cls(data.spec)
         path.load_state_dict(weights)
@@ -86,7 +91,7 @@ class _Exported(nn.Module):
         path, statistics = self.path, batch.statistics
         if len(path.widths) == 0:
             return path.offset
-        weighted = statistics * path.relevance[:, None].square()  # (n_folds, B, n_statistics)
+        weighted = statistics * path.relevance[:, None].square()  # (n_kernels, B, n_statistics)
         squares = (weighted * statistics).sum(2, keepdim=True) + self.anchor_squares[:, None]
         distances = (squares - 2 * weighted @ path.anchors.T).relu().sqrt()
         similarities = (distances / -path.widths[:, None, None]).exp()

@@ -12,9 +12,10 @@ import torch
 from torch import Tensor
 
 from sksets._model import Objective
+from sksets._paths.blending import fit_blend
 from sksets._paths.kernel_fit import tamed_target
 
-_ANCHORS = 600  # a fit is quadratic in these
+_ANCHORS = 512  # a fit is quadratic in these
 _PENALTIES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5)  # on the mean loss, in units of its curvature
 _ITERATIONS = 6  # of L-BFGS, from the solution of the penalty before
 _RELATIVE_WIDTH = 2.0  # times the mean distance between anchors
@@ -25,6 +26,11 @@ _RELEVANCE_ROUNDS = 2
 _RELEVANCE_SETS = 6000
 _RELEVANCE_ANCHORS = 300
 _RELEVANCE_PENALTY = 3e-4
+# Powers of the relevance, each with a kernel. A low one suits a target that many statistics share,
+# and a high one a target that a few decide.
+_SHARPNESSES = (1.0, 1.8)
+_MIN_RELEVANCE = 0.01  # of the highest. Below it, a statistic hardly moves a distance
+_EVENNESS = 0.02  # the kernels are much alike, so their weights should hardly follow luck
 
 
 class _Basis(NamedTuple):
@@ -55,36 +61,89 @@ class _Basis(NamedTuple):
         return torch.linalg.solve_triangular(self.root.T, weights, upper=True)
 
 
-def fit_fold_kernels(
-    objective: Objective, statistics: Tensor, y: Tensor, weights: Tensor, folds: np.ndarray
-) -> tuple[dict[str, Tensor], Tensor]:
-    """The state of a `FoldKernelPath`, and its out-of-fold outputs."""
-    target = tamed_target(objective, y)
-    out_of_fold = target.new_zeros(len(_PENALTIES), *target.shape)
-    relevances, widths, coefficients, offsets = [], [], [], []
-    for fold in np.unique(folds):
-        seen = torch.from_numpy(np.flatnonzero(folds != fold))
-        held_out = torch.from_numpy(np.flatnonzero(folds == fold))
-        sample = seen[:_RELEVANCE_SETS]
-        relevance = _relevance(statistics[sample], target[sample].float(), weights[sample].float())
-        basis = _Basis.build(statistics * relevance, _ANCHORS)
-        features = torch.nn.functional.pad(basis.features, (0, 1), value=_INTERCEPT)
-        solutions = _solve(objective, features[seen], y[seen], weights[seen])
-        out_of_fold[:, held_out] = (features[held_out] @ solutions).double()
-        relevances.append(relevance)
-        widths.append(basis.width)
-        coefficients.append(basis.coefficients(solutions[:, :-1]))
-        offsets.append(solutions[:, -1] * _INTERCEPT)
+class _Regression(NamedTuple):
+    """One kernel, fitted without one fold, at every penalty."""
 
-    best = int((objective.losses(out_of_fold, y) @ weights).argmin())
+    relevance: Tensor
+    width: Tensor
+    coefficients: Tensor  # (n_penalties, n_anchors, n_outputs)
+    offsets: Tensor  # (n_penalties, n_outputs)
+    held_out: Tensor  # (n_penalties, the fold's sets, n_outputs)
+
+
+def fit_fold_kernels(
+    objective: Objective,
+    statistics: Tensor,
+    y: Tensor,
+    weights: Tensor,
+    folds: np.ndarray,
+    n_leading: int = 0,
+) -> tuple[dict[str, Tensor], Tensor]:
+    """The state of a `FoldKernelPath`, and its out-of-fold outputs.
+
+    With `n_leading`, the last kernel reads only the first so many statistics.
+    """
+    target = tamed_target(objective, y).float()
+    masks = [torch.from_numpy(folds == fold) for fold in np.unique(folds)]
+    by_fold = []
+    for held_out in masks:
+        sample = torch.nonzero(~held_out)[:_RELEVANCE_SETS, 0]
+        seen = target[sample], weights[sample].float()
+        relevance = _relevance(statistics[sample], *seen)
+        relevances = [relevance**power for power in _SHARPNESSES]
+        if n_leading:
+            relevances[-1] = torch.zeros_like(relevance)
+            relevances[-1][:n_leading] = _relevance(statistics[sample, :n_leading], *seen)
+        by_fold.append(
+            [_regress(objective, statistics, y, weights, held_out, r) for r in relevances]
+        )
+
+    kernels = list(zip(*by_fold, strict=True))
+    penalties, parts = [], []
+    for regressions in kernels:
+        outputs = torch.zeros(len(_PENALTIES), *target.shape, dtype=torch.float64)
+        for held_out, regression in zip(masks, regressions, strict=True):
+            outputs[:, held_out] = regression.held_out
+        penalties.append(int((objective.losses(outputs, y) @ weights).argmin()))
+        parts.append(outputs[penalties[-1]])
+    evenness = 0.0 if n_leading else _EVENNESS
+    blend = fit_blend(objective, torch.stack(parts), y, weights, evenness=evenness)
+
+    coefficients, offset = [], blend.shift
+    for regressions, best, weight in zip(kernels, penalties, blend.weights, strict=True):
+        share = weight / len(regressions)
+        coefficients += [share * own.coefficients[best] for own in regressions]
+        offset = offset + share * sum(own.offsets[best] for own in regressions)
     state = {
         "anchors": statistics[:_ANCHORS],
-        "relevance": torch.stack(relevances),
-        "widths": torch.stack(widths),
-        "coefficients": torch.stack(coefficients)[:, best].double() / len(widths),
-        "offset": torch.stack(offsets)[:, best].double().mean(0),
+        "relevance": torch.stack([own.relevance for kernel in kernels for own in kernel]),
+        "widths": torch.stack([own.width for kernel in kernels for own in kernel]),
+        "coefficients": torch.stack(coefficients),
+        "offset": offset,
     }
-    return state, out_of_fold[best]
+    return state, blend.apply(torch.stack(parts))
+
+
+def _regress(
+    objective: Objective,
+    statistics: Tensor,
+    y: Tensor,
+    weights: Tensor,
+    held_out: Tensor,
+    relevance: Tensor,
+) -> _Regression:
+    relevance = relevance * (relevance > _MIN_RELEVANCE)
+    read = torch.nonzero(relevance)[:, 0]
+    basis = _Basis.build(statistics.index_select(1, read) * relevance[read], _ANCHORS)
+    features = torch.nn.functional.pad(basis.features, (0, 1), value=_INTERCEPT)
+    solutions = _solve(objective, features[~held_out], y[~held_out], weights[~held_out])
+    return _Regression(
+        relevance,
+        basis.width,
+        basis.coefficients(solutions[:, :-1]).double(),
+        (solutions[:, -1] * _INTERCEPT).double(),
+        (features[held_out] @ solutions).double(),
+    )
 
 
 def _relevance(statistics: Tensor, target: Tensor, weights: Tensor) -> Tensor:
@@ -123,15 +182,18 @@ def _normalised(relevance: Tensor) -> Tensor:
 def _solve(objective: Objective, features: Tensor, y: Tensor, weights: Tensor) -> Tensor:
     """(n_penalties, n_features, n_outputs): the weights that minimise the penalised objective."""
     shares = (weights / weights.sum()).float()
-    values, vectors = torch.linalg.eigh((features.T * shares) @ features)
+    by_feature = features.T.contiguous()
+    values, vectors = torch.linalg.eigh((by_feature * shares) @ features)
 
     def cost(point: Tensor, stretch: Tensor, penalty: float) -> Tensor:
-        point.grad = None
-        rotated = point / stretch
-        loss = objective.losses(features @ (vectors @ rotated), y) @ shares
-        total = loss / objective.curvature() + penalty / 2 * rotated.square().sum()
-        total.backward()
-        return total.detach()
+        # By hand, as these thin products are many times as fast in this layout as in autograd's.
+        rotated = point.detach() / stretch
+        outputs = ((vectors @ rotated).T @ by_feature).T.requires_grad_()
+        loss = objective.losses(outputs, y) @ shares / objective.curvature()
+        (of_outputs,) = torch.autograd.grad(loss, outputs)
+        of_weights = (of_outputs.T.contiguous() @ features).T
+        point.grad = ((vectors.T @ of_weights + penalty * rotated) / stretch).contiguous()
+        return loss.detach() + penalty / 2 * rotated.square().sum()
 
     rotated = features.new_zeros(features.shape[1], objective.n_outputs)
     solutions = []

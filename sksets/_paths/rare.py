@@ -27,7 +27,9 @@ class RarePath(Path):
     @classmethod
     def applies(cls, sets: Store, spec: NetworkSpec) -> bool:
         has_large_sets = np.quantile(sets.sizes, 0.75) > _LARGE_SET
-        return bool(has_large_sets) and not sets.is_history and spec.n_outputs <= _MAX_OUTPUTS
+        # With full attention, a long history is read through a sample, which may miss the element.
+        reads_all_rows = not sets.is_history or spec.block == "isab"
+        return bool(has_large_sets) and reads_all_rows and spec.n_outputs <= _MAX_OUTPUTS
 
     @classmethod
     def seconds(cls, sizes: np.ndarray, spec: NetworkSpec) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from sksets._paths.base import Path
 from sksets._paths.fold_kernel import FoldKernelPath
+from sksets._paths.items import ItemPath
 from sksets._paths.kernel import KernelPath
 from sksets._paths.rare import RarePath
 
@@ -15,6 +16,7 @@ PATHS: dict[str, type[Path]] = {
     "kernel": KernelPath,
     "fold_kernel": FoldKernelPath,
     "rare": RarePath,
+    "items": ItemPath,
 }
 
 

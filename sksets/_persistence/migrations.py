@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from sksets._data import FEATURES, upgrade_schema_1
+from sksets._encoding import upgrade_encoding_4
 
 State = dict[str, Any]
 
@@ -130,7 +131,24 @@ def _from_3(state: State) -> State:
     return state | {"model": model | {"schema": schema, "reference": None}}
 
 
-_MIGRATIONS: list[Callable[[State], State]] = [_from_1, _from_2, _from_3]
+def _from_4(state: State) -> State:
+    model = state["model"]
+    if model is None:
+        return state
+    spec = model["spec"] | {
+        "n_network_statistics": model["spec"]["n_statistics"],
+        "n_items": 0,
+        "column_dropout": 0.0 if model["spec"]["row_width"] is None else 0.2,
+    }
+    changed = {
+        "spec": spec,
+        "encoding": upgrade_encoding_4(model["encoding"]),
+        "path_weights": model["path_weights"] | {"items": 0.0},
+    }
+    return state | {"model": model | changed}
+
+
+_MIGRATIONS: list[Callable[[State], State]] = [_from_1, _from_2, _from_3, _from_4]
 FORMAT_VERSION = len(_MIGRATIONS) + 1
 
 

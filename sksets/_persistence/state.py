@@ -25,11 +25,14 @@ _SPEC_KEYS = (
     "dropout",
     "n_estimators",
     "n_statistics",
+    "n_network_statistics",
+    "n_items",
     "n_outputs",
     "typical_size",
     "n_components",
     "row_width",
     "n_timing",
+    "column_dropout",
 )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from sksets._data import pack, unpack
 
-EXPORT_VERSION = 1
+EXPORT_VERSION = 2
 _VERSION, _DOCUMENT, _CHECKSUM = "sksets_format", "sksets_document", "sksets_sha256"
 _DIGITS = 64  # of the checksum
 
@@ -18,7 +18,8 @@ _DIGITS = 64  # of the checksum
 def input_names(n_tables: int) -> list[str]:
     """The graph's inputs, in order. It leaves out those that it does not read."""
     per_table = [f"{part}{j}" for j in range(n_tables) for part in ("numbers", "codes", "mask")]
-    return [*per_table, "set_numbers", "set_codes", "statistics", "sizes"]
+    per_set = ["set_numbers", "set_codes", "statistics", "sizes"]
+    return [*per_table, *per_set, "item_columns", "item_values"]
 
 
 def with_document(graph: Any, document: dict[str, Any]) -> bytes:
@@ -61,7 +62,7 @@ def read_document(path: Path, metadata: dict[str, str]) -> dict[str, Any]:
     tensors = {
         name: np.frombuffer(base64.b64decode(text), dtype) for name, (dtype, text) in arrays.items()
     }
-    return unpack(content, tensors)
+    return unpack(content, tensors) | {"format": version}
 
 
 def _checksum(content: bytes) -> bytes:

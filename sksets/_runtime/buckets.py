@@ -31,7 +31,7 @@ class Limits(NamedTuple):
         on_cpu = (2**16, 2**20, 2**22) if bfloat16 else (2**15, 2**19, 2**21)
         entries = (2**22, 2**24, 2**24) if device.type == "cuda" else on_cpu
         overhead, bucket, micro_batch = (max(1, n // width) for n in entries)
-        if spec.row_width or len(spec.tables) > 1:
+        if spec.n_timing or len(spec.tables) > 1:
             overhead *= _OVERHEAD_PER_TABLE * len(spec.tables)
         chunk, points = (
             (min(micro_batch, 2 * bucket), spec.num_inds) if spec.block == "isab" else (None, 0)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from sksets._attention import onnx_translations
-from sksets._model import Inputs, PaddedChunk, SetBatch, exportable
+from sksets._model import Inputs, Items, PaddedChunk, SetBatch, exportable
 from sksets._predicting import input_names
 from sksets._runtime.fitted import FittedModel
 from sksets._runtime.hardware import ordinary_torch
@@ -47,11 +47,11 @@ class _Graph(nn.Module):
 
 def _as_batch(inputs: list[Tensor]) -> SetBatch:
     """From the graph's inputs, in the order of `input_names`."""
-    *per_table, set_numbers, set_codes, statistics, sizes = inputs
+    *per_table, set_numbers, set_codes, statistics, sizes, item_columns, item_values = inputs
     numbers, codes, masks = per_table[::3], per_table[1::3], per_table[2::3]
     tables = [Inputs(*columns) for columns in zip(numbers, codes, strict=True)]
     chunk = PaddedChunk(tables, torch.cat(masks, 1), Inputs(set_numbers, set_codes))
-    return SetBatch([[chunk]], sizes, statistics)
+    return SetBatch([[chunk]], sizes, statistics, lambda: Items(item_columns, item_values, None))
 
 
 def to_onnx(model: FittedModel) -> Any:
@@ -96,7 +96,10 @@ def _example(model: FittedModel) -> tuple[list[Tensor], list[dict[int, Any]]]:
         axes += [{0: sets, 1: torch.export.Dim(f"rows{j}", **_TRACED_LENGTHS)}] * 3
     inputs += columns(spec.features, n_sets)
     inputs += [torch.ones(n_sets, *own, dtype=torch.float64) for own in ([spec.n_statistics], [])]
-    return inputs, axes + [{0: sets}] * 4
+    n_items = 5 + len(spec.tables)
+    inputs += [torch.zeros(n_sets, n_items, dtype=dtype) for dtype in (torch.int64, torch.float64)]
+    of_items = {0: sets, 1: torch.export.Dim("items", **_TRACED_LENGTHS)}
+    return inputs, axes + [{0: sets}] * 4 + [of_items] * 2
 
 
 @contextmanager

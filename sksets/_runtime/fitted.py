@@ -22,7 +22,7 @@ from sksets._model import (
 from sksets._predicting import Noise
 from sksets._runtime.buckets import Limits, check_full_attention
 from sksets._runtime.model import SetModel
-from sksets._runtime.sources import ResidentSource
+from sksets._runtime.sources import ResidentSource, item_counter
 
 _MAX_SETS_PER_BATCH = 2048  # however small they are, as each has its statistics
 _MAX_WORKERS = 8  # each holds a batch
@@ -150,7 +150,8 @@ class FittedModel:
 
         def run(batch: Store) -> tuple[np.ndarray, Any]:
             encoded = self.encoding.encode(batch, np.float64 if double else np.float32)
-            source = ResidentSource(encoded, self.encoding.sizes(batch), limits, device, move=False)
+            read, count_items = self.encoding.sizes(batch), item_counter(batch, self.encoding)
+            source = ResidentSource(encoded, read, limits, device, False, count_items)
             rows = source.sizes.argsort(kind="stable")
             with torch.no_grad(), mixed_precision(device, bfloat16):
                 return rows, method(module, source.batch(rows))

@@ -1,15 +1,17 @@
 """Gathering padded batches from flat, encoded sets."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 import torch
+from scipy.sparse import csr_matrix
 from torch import Tensor
 
 from sksets._data import Store
 from sksets._encoding import Encoded, EncodedTable, Encoding, join_tables
-from sksets._model import Inputs, PaddedChunk, SetBatch, send
+from sksets._model import Inputs, Items, PaddedChunk, SetBatch, send
 from sksets._runtime.buckets import Limits, cut_into_buckets
 from sksets._runtime.hardware import fits_on
 
@@ -33,20 +35,27 @@ class Source(Protocol):
 
 
 def make_source(sets: Store, encoding: Encoding, limits: Limits, device: torch.device) -> Source:
-    sizes, is_half = encoding.sizes(sets), sets.float_dtype == np.float16
+    sizes = encoding.sizes(sets)
+    is_half = sets.float_dtype == np.float16 and not sets.is_history
     n_bytes = 4 * len(sets) * encoding.n_statistics
-    for n_rows, (width, n_levels) in zip([*sizes.sum(1), len(sets)], encoding.shapes, strict=True):
+    lengths = [*encoding.n_encoded_rows(sets), len(sets)]
+    for n_rows, (width, n_levels) in zip(lengths, encoding.shapes, strict=True):
         n_bytes += int(n_rows) * ((2 if is_half else 4) * width + 4 * len(n_levels))
     fits_host = n_bytes <= (_MAX_RESIDENT_BYTES_IF_MAPPED if sets.folder else _MAX_RESIDENT_BYTES)
     move = device.type != "cpu" and fits_on(device, n_bytes)
-    if not (fits_host or move):
+    # Sets that share their rows are encoded together, so that must happen on the host.
+    if not (fits_host or (move and not sets.is_history)):
         return StreamedSource(sets, encoding, limits, device)
     if fits_host and not is_half:
         encoded = encoding.encode(sets, np.float32)
     else:  # half-precision input stays so once it is encoded. Only batches are ever wider
         dtype, home = torch.float16 if is_half else torch.float32, device if move else _CPU
         encoded = _encode_onto(sets, encoding, dtype, home)
-    return ResidentSource(encoded, sizes, limits, device, move)
+    return ResidentSource(encoded, sizes, limits, device, move, item_counter(sets, encoding))
+
+
+def item_counter(sets: Store, encoding: Encoding) -> Callable[[np.ndarray], csr_matrix]:
+    return lambda rows: encoding.count_items(sets.take(rows))
 
 
 def _encode_onto(
@@ -82,8 +91,10 @@ class ResidentSource:
         limits: Limits,
         device: torch.device,
         move: bool,
+        count_items: Callable[[np.ndarray], csr_matrix] | None = None,
         stored_cap: int | None = None,
     ):
+        self.shared, self.count_items = encoded.shared, count_items
         self.sizes, self.limits, self.device = sizes.sum(0), limits, device
         self.home = device if move else _CPU
         self.is_at_hand = self.home == device
@@ -110,12 +121,15 @@ class ResidentSource:
         for bucket, width in cut_into_buckets(totals, self.limits, largest * len(used)):
             own = used[:, bucket]
             widths = own.max(1).tolist() if len(own) > 1 else [width]
-            tables = [self._pad(j, rows[bucket], width, rng) for j, width in enumerate(widths)]
-            real = np.hstack([np.arange(w) < n[:, None] for w, n in zip(widths, own, strict=True)])
-            mask = None if real.all() else send(real, self.device)
-            whole = PaddedChunk(tables, mask, Inputs(*(values[bucket] for values in features)))
+            if self.shared is None:
+                tables = [self._pad(j, rows[bucket], w, rng) for j, w in enumerate(widths)]
+                mask = np.hstack([np.arange(w) < own[j, :, None] for j, w in enumerate(widths)])
+            else:
+                tables, mask = self._read_shared(rows[bucket], widths, rng)
+            sent = None if (mask == 1).all() else send(mask, self.device)
+            whole = PaddedChunk(tables, sent, Inputs(*(values[bucket] for values in features)))
             buckets.append(_chunks(whole, self.limits.chunk))
-        return SetBatch(buckets, sizes, statistics)
+        return SetBatch(buckets, sizes, statistics, partial(self._items, rows))
 
     def statistics(self, rows: np.ndarray) -> Tensor:
         return self.set_statistics[send(rows, self.home)].cpu()
@@ -130,6 +144,26 @@ class ResidentSource:
         index += self.starts[table, rows, None]
         numbers, codes = self._gather(list(self.tables[table]), index)
         return Inputs(numbers.to(self.set_sizes.dtype), codes)
+
+    def _read_shared(
+        self, rows: np.ndarray, widths: list[int], rng: np.random.Generator | None
+    ) -> tuple[list[Inputs], np.ndarray]:
+        """The tables and the mask of some histories."""
+        tables, weights = [], []
+        for table, shared, width in zip(self.tables, self.shared or [], widths, strict=True):
+            index, own_weights, columns = shared.read(rows, width, rng)
+            numbers, codes = self._gather(list(table), index)
+            of_pairs = send(torch.from_numpy(columns).to(numbers.dtype), self.device)
+            tables.append(Inputs(torch.cat([numbers, of_pairs], 2), codes))
+            weights.append(own_weights)
+        mask = np.hstack(weights)
+        return tables, mask if mask.max() > 1 else mask > 0
+
+    def _items(self, rows: np.ndarray) -> Items:
+        assert self.count_items is not None
+        counts = self.count_items(rows)
+        arrays = counts.indices.astype(np.int64), counts.data, counts.indptr[:-1].astype(np.int64)
+        return Items(*(send(array, self.device) for array in arrays))
 
     def _gather(self, arrays: list[Tensor], index: np.ndarray) -> list[Tensor]:
         flat = send(index.reshape(-1), self.home)
@@ -150,14 +184,25 @@ class StreamedSource:
     def batch(
         self, rows: np.ndarray, cap: int | None = None, rng: np.random.Generator | None = None
     ) -> SetBatch:
-        # Sampling the sets as they are read keeps whole large sets from piling up.
-        parts = [_sampled(encoded, sizes, cap, rng) for encoded, sizes in self._encode(rows)]
-        encoded = _joined(parts) if len(parts) > 1 else parts[0]
+        sets = self.sets.take(rows)
+        if sets.is_history:  # whose rows are sampled as the batch is gathered
+            encoded, stored_cap = self.encoding.encode(sets, np.float32), None
+        else:  # sampling the sets as they are read keeps whole large sets from piling up
+            parts = [_sampled(encoded, sizes, cap, rng) for encoded, sizes in self._encode(rows)]
+            encoded, stored_cap = _joined(parts) if len(parts) > 1 else parts[0], cap
+            rng = None
+        count_items = item_counter(sets, self.encoding)
         source = ResidentSource(
-            encoded, self.by_table[:, rows], self.limits, self.device, False, cap
+            encoded,
+            self.by_table[:, rows],
+            self.limits,
+            self.device,
+            False,
+            count_items,
+            stored_cap,
         )
         source.largest = self.largest
-        return source.batch(np.arange(len(rows)), cap)
+        return source.batch(np.arange(len(rows)), cap, rng)
 
     def statistics(self, rows: np.ndarray) -> Tensor:
         return torch.from_numpy(np.concatenate([e.statistics for e, _ in self._encode(rows)]))
@@ -193,13 +238,13 @@ def _sampled(
 
 
 def _joined(parts: list[Encoded]) -> Encoded:
-    tables, features, statistics, sizes = zip(*parts, strict=True)
+    tables, features, statistics, sizes, _ = zip(*parts, strict=True)
     joined = [join_tables(same) for same in zip(*tables, strict=True)]
     return Encoded(joined, join_tables(features), np.concatenate(statistics), np.concatenate(sizes))
 
 
 def _chunks(whole: PaddedChunk, limit: int | None) -> list[PaddedChunk]:
-    # A set this large is alone in its bucket, so there is no mask to split.
+    # A set this large is alone in its bucket.
     if limit is None or whole.shape[1] <= limit or whole.shape[0] > 1:
         return [whole]
     chunks, firsts = [], np.cumsum([0, *whole.widths[:-1]]).tolist()
@@ -207,5 +252,6 @@ def _chunks(whole: PaddedChunk, limit: int | None) -> list[PaddedChunk]:
         parts = [slice(max(start - first, 0), max(start + limit - first, 0)) for first in firsts]
         pairs = zip(whole.tables, parts, strict=True)
         tables = [Inputs(rows.numbers[:, part], rows.codes[:, part]) for rows, part in pairs]
-        chunks.append(whole._replace(tables=tables))
+        mask = None if whole.mask is None else whole.mask[:, start : start + limit]
+        chunks.append(PaddedChunk(tables, mask, whole.features))
     return chunks

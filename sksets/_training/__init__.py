@@ -5,7 +5,7 @@ from sksets._training.calibration import warn_if_constant
 from sksets._training.distributed import ProcessGroup, join_process_group
 from sksets._training.examples import Examples, canonical_order
 from sksets._training.net import SetNet, as_history, build_net
-from sksets._training.recipe import Facts, Recipe, network_spec, resolve_recipe
+from sksets._training.recipe import Facts, Recipe, network_spec, resolve_recipe, rows_read
 from sksets._training.reference import choose_reference
 from sksets._training.sizes import with_sizes_seen
 from sksets._training.time_limit import TimeLimit
@@ -27,6 +27,7 @@ __all__ = [
     "join_process_group",
     "network_spec",
     "resolve_recipe",
+    "rows_read",
     "warn_if_constant",
     "with_sizes_seen",
 ]

@@ -199,16 +199,17 @@ class SetNet(skorch.NeuralNet):
             loss.backward(torch.full_like(loss, sets.share * len(part) / len(sets)))
             loss = loss.detach()
             losses.append(loss if part is sets else loss * len(part) / len(sets))
-            outputs.append(members.detach().mean(0))
+            outputs.append(members.detach())
         run.processes.average_gradients(parameters)
         if self._listens_to("on_grad_computed"):
             named = TeeGenerator(self.get_all_learnable_params())
             self.notify("on_grad_computed", named_parameters=named, batch=batch, training=True)
         clip_gradients(parameters)
         self.optimizer_.step()
-        if len(outputs) == 1:  # as nearly always, which then takes no further operation
-            return {"loss": losses[0], "y_pred": outputs[0]}
-        return {"loss": torch.stack(losses).sum(), "y_pred": torch.cat(outputs)}
+        step = {"loss": losses[0] if len(losses) == 1 else torch.stack(losses).sum()}
+        if self._listens_to("on_batch_end"):  # nothing else reads a step's predictions
+            step["y_pred"] = torch.cat(outputs, 1).mean(0)
+        return step
 
     @torch.no_grad()
     def validation_step(self, batch: tuple[SetBatch, Tensor], **_: Any) -> dict[str, Tensor]:

@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 import torch
-from scipy.stats import rankdata
 
 from sksets._model import Objective
 from sksets._paths import N_FOLDS, PATHS, PathData, Stack
@@ -12,10 +11,8 @@ from sksets._runtime import FittedModel, Source
 from sksets._training import time_limit
 from sksets._training.batches import read_whole
 from sksets._training.examples import Examples
-from sksets._training.splits import assign_folds, time_order, usable_groups
+from sksets._training.splits import assign_folds, recency_weights, usable_groups
 from sksets._training.time_limit import TimeLimit
-
-_RECENCY = 1.0  # the latest sets weigh e times as much as the earliest
 
 
 def fit_paths(
@@ -34,30 +31,25 @@ def fit_paths(
         n_sets = limit.affordable(path.seconds(sets.sizes[:n_sets], spec), time_limit.EACH_PATH)
     rows = np.arange(n_sets)
     groups = usable_groups(sets)
+    stack = Stack(n_sets, spec.n_outputs)
     data = PathData(
         spec=spec,
         objective=objective,
         y=torch.tensor(examples.target.values[rows]),
         weights=torch.tensor(examples.weights[rows]),
-        recency_weights=torch.tensor(_recency_weights(examples)[rows]),
+        recency_weights=torch.tensor(recency_weights(examples)[rows]),
         sizes=source.sizes[rows],
         folds=assign_folds(sets, N_FOLDS)[rows],
         groups=None if groups is None else groups[rows],
         statistics=source.statistics(rows),
+        n_candidate_statistics=model.encoding.n_candidate_statistics,
+        items=partial(model.encoding.count_items, sets.take(rows)),
         batches=partial(read_whole, source),
+        earlier_outputs=partial(stack.total, stack.out_of_fold, n_sets),
         device=model.device,
         seed=model.seed,
         max_seconds=time_limit.EACH_PATH * limit.seconds,
     )
-    stack = Stack(n_sets, spec.n_outputs)
     for name, path in path_types.items():
         stack.try_path(name, path, data)
     return stack
-
-
-def _recency_weights(examples: Examples) -> np.ndarray:
-    weights = examples.weights
-    periods = time_order(examples.sets)
-    if periods is not None:
-        weights = weights * np.exp(_RECENCY * rankdata(periods) / len(periods))
-    return weights / weights.mean()

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sksets._encoding import Encoding, HistoryEncoding
+from sksets._data import Store
+from sksets._encoding import Encoding
 from sksets._model import Constants, InputShape, NetworkSpec
 from sksets._runtime import has_fast_bfloat16
 from sksets._training.budget import Budget, Hardware
@@ -17,9 +18,6 @@ _MIN_SETS_TO_HOLD_OUT = 20  # fewer cannot spare any
 _MIN_HELD_OUT = 32  # the blend needs this many held-out sets, over all members
 _AMPLE_HELD_OUT = 400  # it gains up to about this many
 _MEMBERS_FOR_AMPLE = 3  # but those are worth no more members than this
-_MIN_SAMPLED_SIZE = 64  # a smaller sample says too little about a large set
-_EPOCHS_PER_MEMBER = 12  # beyond this many, another member helps more than more epochs
-_MIN_EPOCHS = 8  # whatever the budget
 _MAX_EPOCHS = 20  # small data has overfitted by then
 _MAX_TIMED_EPOCHS = 60  # with a time limit, whose user wants the time used
 _MIN_STEPS = 60  # tiny data needs more epochs for the optimizer to get anywhere
@@ -37,15 +35,24 @@ _CUDA_BATCH_FACTOR = 4  # a GPU takes as long for a small batch as for a large o
 _MIN_BFLOAT16_PRODUCT = {"cpu": 2**23, "cuda": 2**28}
 _MAX_BFLOAT16_SKEW = 4  # the largest set over the median one
 
-# Histories are many, alike and noisy, and their statistics cover all their rows. So the networks
-# get few epochs and few rows. These were tuned on the benchmark tasks with cutoffs.
-_HISTORY_STEPS = 500
-_HISTORY_EPOCHS = (4, 30)  # the least and the most
-_HISTORY_MEMBERS = {1000: 8, 5000: 4, math.inf: 2}  # up to so many sets
-_LATEST_ROWS = 32  # over all tables
-_MIN_LATEST_ROWS = 6  # in each
-_HISTORY_PASSES = 8  # that the budget must afford, over all members and epochs
-_ROW_WIDTH = 3 / 8  # of dim_hidden
+_MIN_SAMPLED_SIZE = 64  # a smaller sample says too little about a large set
+_SAMPLED_HISTORY = 32  # rows over all tables, of sets that share them
+_MIN_HISTORY_ROWS = 6  # in each table
+_COLUMN_DROPOUT = 0.15  # where the sets span periods, and the next may differ
+_SHARED = 1.25  # sets per row, from which they count as sharing their rows
+_READ_WITH_FULL_ATTENTION = 256  # rows of a table, unless training saw more
+
+
+class _Pace(NamedTuple):
+    epochs_per_member: int  # beyond this many, another member helps more than more epochs
+    min_epochs: int  # whatever the budget
+    min_members: int
+
+
+_USUAL = _Pace(12, 8, 1)
+# Sets that share their rows are much alike, so one epoch does the work of several. They are also
+# noisy, so the blend needs more of them held out.
+_WITH_SHARED_ROWS = _Pace(10, 2, 2)
 
 Resolve = Callable[[str, Any], Any]  # gives a parameter this value if it is "auto", and returns it
 
@@ -84,6 +91,7 @@ class Facts(NamedTuple):
     is_history: bool = False
     has_validation: bool = False
     n_outputs: int = 1
+    sets_per_row: float = 1.0  # on average. Cutoffs of one key, and candidates, share rows
 
 
 def resolve_recipe(params: Mapping[str, Any], facts: Facts, hardware: Hardware) -> Recipe:
@@ -99,13 +107,15 @@ def resolve_recipe(params: Mapping[str, Any], facts: Facts, hardware: Hardware) 
     n_sets = sizes.shape[1]
     is_cuda = hardware.device.type == "cuda"
     budget = Budget.choose(n_sets, facts.n_columns, hardware, values["max_time"])
-    is_wide = paper or facts.is_history or _should_be_wide(facts, budget)
+    is_wide = paper or _should_be_wide(facts, budget)
     heads = values["num_heads"]
     width = resolve("dim_hidden", _round_up(_WIDE if is_wide else _NARROW, heads))
     budget = budget.at_width(width)
-    if facts.is_history:
-        _resolve_history(resolve, sizes, budget, paper)
-        sizes = np.clip(sizes, 0, values["max_set_size"])
+    shares_rows = facts.sets_per_row > _SHARED
+    if shares_rows or (paper and facts.is_history):
+        resolve("max_set_size", _history_rows(sizes, budget))
+    if facts.is_history and values["max_set_size"] != "auto":
+        sizes = np.clip(sizes, 0, values["max_set_size"])  # a prediction need read no more either
     largest = int(sizes.sum(0).max())
     resolve("block", "sab" if largest <= _LARGEST_SET_FOR_SAB else "isab")
     resolve("num_blocks", 2 if paper else int(largest > 1))
@@ -118,7 +128,8 @@ def resolve_recipe(params: Mapping[str, Any], facts: Facts, hardware: Hardware) 
         batch_size *= _CUDA_BATCH_FACTOR
     batch_size = resolve("batch_size", batch_size)
 
-    _resolve_work(resolve, sizes, budget, paper, values["validation_fraction"], batch_size)
+    pace = _WITH_SHARED_ROWS if shares_rows else _USUAL
+    _resolve_work(resolve, sizes, budget, pace, paper, values["validation_fraction"], batch_size)
 
     sizes = np.clip(sizes, 0, values["max_set_size"])
     product = sizes.sum() * min(1, batch_size / n_sets) * values["n_estimators"] * width**2
@@ -134,6 +145,7 @@ def _resolve_work(
     resolve: Resolve,
     sizes: np.ndarray,
     budget: Budget,
+    pace: _Pace,
     paper: bool,
     fraction: float,
     batch_size: int,
@@ -141,7 +153,7 @@ def _resolve_work(
     """Share the budget between the elements of a set, the members and the epochs."""
     n_sets = sizes.shape[1]
     # Members pay more than large samples of a set do, so spare work goes to them first.
-    wanted = _EPOCHS_PER_MEMBER * (_AMPLE_MEMBERS if budget.is_ample else 1)
+    wanted = pace.epochs_per_member * (_AMPLE_MEMBERS if budget.is_ample else 1)
     cap = resolve(
         "max_set_size", None if paper else budget.largest_size(sizes, wanted, _MIN_SAMPLED_SIZE)
     )
@@ -149,8 +161,8 @@ def _resolve_work(
     passes = budget.passes(sizes)
     held_out = n_sets * fraction  # by each member
     ample = min(_MEMBERS_FOR_AMPLE, math.ceil(_AMPLE_HELD_OUT / held_out))
-    needed = max(ample, math.ceil(_MIN_HELD_OUT / held_out))
-    affordable = 1 if paper else _clip(round(passes / _EPOCHS_PER_MEMBER), needed, _MAX_MEMBERS)
+    needed = max(pace.min_members, ample, math.ceil(_MIN_HELD_OUT / held_out))
+    affordable = 1 if paper else _clip(round(passes / pace.epochs_per_member), needed, _MAX_MEMBERS)
     members = resolve("n_estimators", affordable)
     if budget.is_timed:  # the clock decides, and this leaves room for a fast machine
         epochs = min(_MAX_TIMED_EPOCHS, round(2 * passes / members))
@@ -159,7 +171,7 @@ def _resolve_work(
     steps = math.ceil(n_sets / batch_size)
     if affordable == 1:
         epochs = max(epochs, min(_MAX_LONE_EPOCHS, round(_LONE_STEPS / steps)))
-    resolve("max_epochs", max(epochs, _MIN_EPOCHS, math.ceil(_MIN_STEPS / steps)))
+    resolve("max_epochs", max(epochs, pace.min_epochs, math.ceil(_MIN_STEPS / steps)))
 
 
 def _should_be_wide(facts: Facts, budget: Budget) -> bool:
@@ -170,26 +182,23 @@ def _should_be_wide(facts: Facts, budget: Budget) -> bool:
     return (
         budget.is_ample
         and n_sets >= _MIN_SETS_TO_WIDEN
-        and passes >= _AMPLE_MEMBERS * _EPOCHS_PER_MEMBER
+        and passes >= _AMPLE_MEMBERS * _USUAL.epochs_per_member
     )
 
 
-def _resolve_history(resolve: Resolve, sizes: np.ndarray, budget: Budget, paper: bool) -> None:
-    n_sets = sizes.shape[1]
-    batch_size = resolve("batch_size", _power_of_two(n_sets**0.5))
-    steps = math.ceil(n_sets / batch_size)
-    epochs = _clip(math.ceil(_HISTORY_STEPS / steps), *_HISTORY_EPOCHS)
-    epochs = resolve("max_epochs", max(epochs, math.ceil(_MIN_STEPS / steps)))
-    wanted = max(_MIN_LATEST_ROWS, _LATEST_ROWS // len(sizes))
-    affordable = budget.largest_size(sizes, _HISTORY_PASSES, _MIN_LATEST_ROWS)
-    cap = resolve("max_set_size", min(wanted, affordable or wanted))
-    members = next(count for most, count in _HISTORY_MEMBERS.items() if n_sets <= most)
-    if budget.is_ample:
-        passes = budget.passes(np.clip(sizes, 0, cap))
-        members = _clip(int(passes / max(epochs, 1)), members, _MAX_MEMBERS)
-    resolve("n_estimators", 1 if paper else members)
-    resolve("num_blocks", 2 if paper else 1)
-    resolve("lr", 2e-3 if paper else 7e-3)
+def _history_rows(sizes: np.ndarray, budget: Budget) -> int:
+    """For each table. The statistics cover all the rows, and the samples of a key's sets add up."""
+    wanted = max(_MIN_HISTORY_ROWS, _SAMPLED_HISTORY // len(sizes))
+    passes = _WITH_SHARED_ROWS.epochs_per_member
+    return min(wanted, budget.largest_size(sizes, passes, _MIN_HISTORY_ROWS) or wanted)
+
+
+def rows_read(recipe: Recipe, largest: int) -> int | None:
+    """The most rows of a history's table that a prediction reads, given the most in training."""
+    if recipe.block == "isab" and recipe.architecture == "auto":
+        return None
+    # The cost of full attention grows with the square of the rows, and a history has no end.
+    return recipe.max_set_size or max(largest, _READ_WITH_FULL_ATTENTION)
 
 
 def _power_of_two(batch_size: float) -> int:
@@ -205,25 +214,25 @@ def _round_up(width: float, heads: int) -> int:
 
 
 def network_spec(
-    recipe: Recipe, encoding: Encoding, sizes: np.ndarray, n_outputs: int, n_components: int | None
+    recipe: Recipe, encoding: Encoding, sets: Store, n_outputs: int, n_components: int | None
 ) -> NetworkSpec:
     names = {field.name for field in fields(NetworkSpec)}
     # One huge set should not decide what is typical.
-    typical = np.minimum(sizes, 4 * np.quantile(sizes, 0.9)).astype(float)
+    typical = np.minimum(sets.sizes, 4 * np.quantile(sets.sizes, 0.9)).astype(float)
     *tables, features = (InputShape(*shape) for shape in encoding.shapes)
-    is_narrow = isinstance(encoding, HistoryEncoding) and recipe.architecture == "auto"
-    row_width = _round_up(_ROW_WIDTH * recipe.dim_hidden, recipe.num_heads)
     return NetworkSpec(
         **{name: value for name, value in vars(recipe).items() if name in names},
         constants=Constants.default(),
         tables=tables,
         features=features,
         n_statistics=encoding.n_statistics,
+        n_network_statistics=encoding.n_network_statistics,
+        n_items=encoding.n_items,
         n_outputs=n_outputs,
         typical_size=max(1.0, float(np.sqrt(np.mean(typical**2)))),
         n_components=n_components,
-        row_width=row_width if is_narrow else None,
         n_timing=encoding.n_timing,
+        column_dropout=_COLUMN_DROPOUT if sets.spans_periods else 0.0,
     )
 
 

@@ -1,6 +1,7 @@
 """Which sets each member trains on, and which it holds out."""
 
 import numpy as np
+from scipy.stats import rankdata
 
 from sksets._data import Store, as_moments, warn_of_data
 from sksets._runtime import Source
@@ -11,6 +12,7 @@ from sksets._training.examples import Examples
 _MIN_GROUPS = 4  # one for each fold
 _MIN_GROUPS_WITH_CUTOFFS = 8  # with fewer, the latest cutoffs are the better test
 _MAX_GROUP_SHARE = 0.9  # beside a larger group, the others are too few to judge by
+_RECENCY = 1.0  # the latest sets weigh e times as much as the earliest
 
 
 def choose_held_out(examples: Examples, n_members: int, fraction: float, seed: int) -> np.ndarray:
@@ -52,6 +54,15 @@ def time_order(sets: Store) -> np.ndarray | None:
         return None
     distinct, ranks = np.unique(as_moments(sets.cutoffs), return_inverse=True)
     return ranks if len(distinct) > 1 else None
+
+
+def recency_weights(examples: Examples) -> np.ndarray:
+    """The weights, raised for later cutoffs, which are more like those to come."""
+    weights = examples.weights
+    periods = time_order(examples.sets)
+    if periods is not None:
+        weights = weights * np.exp(_RECENCY * rankdata(periods) / len(periods))
+    return weights / weights.mean()
 
 
 def assign_folds(sets: Store, n_folds: int) -> np.ndarray:

@@ -30,7 +30,7 @@ from sksets._training.path_fit import fit_paths
 from sksets._training.progress import Progress
 from sksets._training.recipe import Recipe
 from sksets._training.sizes import with_true_sizes
-from sksets._training.splits import choose_held_out, dataset_of
+from sksets._training.splits import choose_held_out, dataset_of, recency_weights
 from sksets._training.stopping import BestEpoch
 from sksets._training.time_limit import TimeLimit
 
@@ -96,7 +96,10 @@ class Trainer:
             fraction = self.recipe.validation_fraction
             held_out = choose_held_out(examples, members, fraction, self.net.model_.seed)
 
-        training = dataset_of(source, examples, ~held_out, rescale)
+        weighted = examples
+        if examples.sets.spans_periods and not self.incremental:
+            weighted = examples._replace(weights=recency_weights(examples))
+        training = dataset_of(source, weighted, ~held_out, rescale)
         if validation is not None:
             everything = np.ones((members, len(validation.sets)), dtype=bool)
             given = dataset_of(self._source(validation.sets), validation, everything, rescale)

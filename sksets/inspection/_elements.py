@@ -86,7 +86,7 @@ def attention_weights(estimator: Any, X: Any) -> list[np.ndarray]:
     -------
     list of ndarray
         One ``(size,)`` array per set that sums to 1, or is empty for an empty set. It is the mean
-        over heads, seeds and ensemble members. In a history, rows before the latest get zero.
+        over heads, seeds and ensemble members. Rows of a history that are not sampled get zero.
 
     Examples
     --------

@@ -24,7 +24,8 @@ class Thinned(NamedTuple):
 def thin(one: Store, model: Probe) -> Thinned:
     sizes = [int(table.sizes[0]) for table in one.tables]
     limit = max(_MIN_SAMPLE, _TIMES_LARGEST * (model.size_range or [0, 0])[1])
-    if one.is_history or sum(sizes) <= limit:  # the networks read only a history's latest rows
+    # A sample of a history would have other gaps and rates.
+    if one.is_history or sum(sizes) <= limit:
         return Thinned(one, [np.arange(size) for size in sizes])
     rng, positions = np.random.default_rng(0), element_positions(one, 0, model.encoding)
     kept, nearest = [], []

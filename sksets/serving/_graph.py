@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_matrix
 
 from sksets._data import Store
-from sksets._encoding import Encoded, encoding_from_state
+from sksets._encoding import Encoded, encoding_from_state, upgrade_encoding_4
 from sksets._predicting import input_names, read_document, read_verified
 
 _MAX_SETS_PER_BATCH = 2048
@@ -40,7 +41,10 @@ class Graph:
             content, options, ["CPUExecutionProvider"], disabled_optimizers=_FLOAT32_FUSIONS
         )
         self.document = read_document(path, self.session.get_modelmeta().custom_metadata_map)
-        self.encoding = encoding_from_state(self.document["encoding"])
+        state = self.document["encoding"]
+        if self.document["format"] == 1:
+            state = upgrade_encoding_4(state)
+        self.encoding = encoding_from_state(state)
         self.inputs = [given.name for given in self.session.get_inputs()]
 
     def run(self, sets: Store, dtype: Any) -> Iterator[Outputs]:
@@ -49,7 +53,8 @@ class Graph:
             encoded = self.encoding.encode(batch, dtype)
             counts = np.maximum(self.encoding.sizes(batch), 1)
             starts, buckets = counts.cumsum(1) - counts, self._buckets(counts.sum(0))
-            parts = [self._run_bucket(encoded, starts, counts, rows) for rows in buckets]
+            items = self.encoding.count_items(batch) if "item_columns" in self.inputs else None
+            parts = [self._run_bucket(encoded, items, starts, counts, rows) for rows in buckets]
             back = np.concatenate(buckets).argsort()
             outputs, results = (np.concatenate(same)[back] for same in zip(*parts, strict=True))
             yield Outputs(encoded.statistics, outputs, results)
@@ -65,19 +70,42 @@ class Graph:
         return buckets
 
     def _run_bucket(
-        self, encoded: Encoded, starts: np.ndarray, counts: np.ndarray, rows: np.ndarray
+        self,
+        encoded: Encoded,
+        items: csr_matrix | None,
+        starts: np.ndarray,
+        counts: np.ndarray,
+        rows: np.ndarray,
     ) -> list[np.ndarray]:
         arrays = []
-        for table, first, count in zip(
-            encoded.tables, starts[:, rows, None], counts[:, rows, None], strict=True
-        ):
-            places = np.arange(count.max())
-            index = first + np.minimum(places, count - 1)  # padding repeats a real element
-            arrays += [table.numbers[index], table.codes[index], places < count]
+        for j, table in enumerate(encoded.tables):
+            count = counts[j, rows, None]
+            if encoded.shared is None:
+                places = np.arange(count.max())
+                index = starts[j, rows, None] + np.minimum(places, count - 1)  # padding repeats
+                numbers, mask = table.numbers[index], places < count
+            else:
+                index, mask, columns = encoded.shared[j].read(rows, int(count.max()))
+                numbers = np.concatenate(
+                    [table.numbers[index], columns], 2, dtype=table.numbers.dtype
+                )
+            arrays += [numbers, table.codes[index], mask]
         arrays += [part[rows] for part in (*encoded.features, encoded.statistics, encoded.sizes)]
+        if items is not None:
+            arrays += _padded_items(items[rows])
         feed = {
-            name: array if "codes" in name else array.astype(np.float64, copy=False)
-            for name, array in zip(input_names(len(counts)), arrays, strict=True)
+            name: array if array.dtype.kind == "i" else array.astype(np.float64, copy=False)
+            for name, array in zip(input_names(len(counts)), arrays, strict=False)
             if name in self.inputs
         }
         return self.session.run(None, feed)
+
+
+def _padded_items(items: csr_matrix) -> list[np.ndarray]:
+    """The columns and the values, with a row per set that ends in zeros."""
+    counts = np.diff(items.indptr)
+    is_real = np.arange(max(counts.max(), 1)) < counts[:, None]
+    columns, values = np.zeros(is_real.shape, np.int64), np.zeros(is_real.shape)
+    columns[is_real] = items.indices
+    values[is_real] = items.data
+    return [columns, values]

@@ -11,7 +11,7 @@ from tests.strategies import COLUMN_TYPES, make_tables
 def encode(X, raw=False):
     store = read_sets(X)
     fitted = SetsEncoding.fit(store, statistics=True, keep_constant=False)
-    (elements,), features, statistics, _ = fitted.encode(store, np.float64)
+    (elements,), features, statistics, *_ = fitted.encode(store, np.float64)
     return *elements, *features, fitted.raw_statistics(store, np.float64)[0] if raw else statistics
 
 

@@ -17,7 +17,7 @@ from skorch.callbacks import Callback
 import sksets
 from sksets.inspection import element_importance
 from tests.histories.tables import group, shop
-from tests.problems import KINDS, bags
+from tests.problems import KINDS, bags, baskets
 from tests.small import EACH_NETWORK, classifier, regressor, sets_of_sizes, two_classes
 
 pytestmark = pytest.mark.slow
@@ -75,6 +75,15 @@ def test_rare_elements_are_found_and_credited_in_deterministic_mode(device):
     finally:
         torch.use_deterministic_algorithms(False)
     np.testing.assert_allclose(np.concatenate(found), np.concatenate(expected), atol=1e-3)
+    check_equal_on_the_cpu(model, X)
+
+
+@pytest.mark.parametrize("block", ["sab", "isab"])
+def test_items_and_sampled_histories_predict_as_on_the_cpu(block, device):
+    rows, values = baskets(400, 100)
+    X = sksets.group_sets(rows, "key", time="t")
+    model = classifier(device=device, block=block, max_set_size=4).fit(X, values > 0)
+    assert model.path_weights_["items"] > 0
     check_equal_on_the_cpu(model, X)
 
 

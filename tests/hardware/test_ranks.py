@@ -10,7 +10,9 @@ from tests.small import regressor, two_classes
 pytestmark = pytest.mark.slow
 
 RANKS = """
-import functools, os, numpy as np, pytest, torch
+import functools, os, numpy as np, pandas as pd, pytest, torch
+from sksets import group_sets
+from tests.problems import baskets
 from tests.histories.tables import group, shop
 from tests.small import regressor, two_classes
 X, y = two_classes(65)
@@ -26,6 +28,12 @@ for name, params in {
 histories, _ = group(*shop(30))
 model = regressor(random_state=None).fit(histories, histories.sizes)
 found["history"] = model.net_.module_.state_dict()
+rows, values = baskets(300, 100)
+offers = pd.DataFrame({"key": np.arange(300).repeat(2), "product": ["p1", "p2"] * 300})
+offers = group_sets({"rows": rows}, "key", sets=offers, time="t", cutoff=9)
+model = regressor(random_state=None, max_epochs=1).fit(offers, values.repeat(2))
+assert model.path_weights_["items"] > 0
+found["candidates and items"] = model.net_.module_.state_dict()
 with pytest.raises(ValueError, match="different data"):
     regressor().fit(X, y + int(rank))
 torch.save(found, f"rank{rank}.pt")

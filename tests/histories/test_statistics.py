@@ -13,7 +13,7 @@ def test_statistics_equal_a_loop_over_the_sets():
     tables, sets = shop(clock="floats", n_rows=30, cutoffs=[25, 40])
     store = read_sets(group(tables, sets, window=20)[0])
     options = {"statistics": True, "keep_constant": False, "networks_alone": False}
-    encoding = HistoryEncoding.fit(store, n_latest=2, **options)
+    encoding = HistoryEncoding.fit(store, n_read=2, **options)
     statistics, timeline = encoding.statistics[0], encoding._timelines(store)[0]
     with np.errstate(all="ignore"):
         timings, values = statistics.timing(timeline), statistics.values(timeline)

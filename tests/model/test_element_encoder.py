@@ -5,7 +5,6 @@ import torch
 
 from sksets._model import MemberLinear
 from sksets._model.default_network import DefaultEncoder
-from sksets._model.history_network import HistoryEncoder
 from sksets._runtime import Limits, make_source
 from tests.histories.tables import group, shop
 from tests.small import classifier, sets_of_sizes, two_classes
@@ -24,7 +23,7 @@ def test_an_encoder_alone_takes_a_networks_weights_and_gives_its_vectors(has_tim
     X, y = group(*shop()) if has_times else two_classes(10)
     model = classifier().fit(X, y)
     network = model.net_.module_.network
-    encoder = (HistoryEncoder if has_times else DefaultEncoder)(network.spec, torch.Generator())
+    encoder = DefaultEncoder(network.spec, torch.Generator())
     missing, of_the_head = encoder.load_state_dict(network.state_dict(), strict=False)
     assert not missing
     assert {name.split(".")[0] for name in of_the_head} >= {"pool", "mix", "head", "output"}

@@ -6,7 +6,7 @@ import torch
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from sksets._model import LabelLogLoss, SetBatch, SquaredError
-from sksets._paths import fold_kernel_fit
+from sksets._paths import Blend, fold_kernel_fit
 from sksets._paths.fold_kernel import FoldKernelPath
 
 
@@ -28,6 +28,8 @@ def test_the_kernel_regression_is_ridge_or_logistic(is_binary):
 
 def test_a_fold_is_predicted_without_its_targets_and_the_path_averages_the_folds(monkeypatch):
     monkeypatch.setattr(fold_kernel_fit, "_PENALTIES", [1e-3])
+    even = Blend(torch.full((2,), 0.5).double(), torch.zeros(1).double())
+    monkeypatch.setattr(fold_kernel_fit, "fit_blend", lambda *_, **__: even)
     torch.manual_seed(0)
     X, weights, folds = torch.randn(200, 6), torch.ones(200).double(), np.arange(200) % 4
     X[100:] = X[:100].roll(1, 0)  # each set has a twin, in another fold

@@ -121,7 +121,7 @@ def test_the_typical_score_is_the_median_of_the_real_elements():
 
 def test_path_weights_say_what_predicts_and_idle_attention_warns():
     X, y = two_classes()
-    alone = {"networks": 1, "kernel": 0, "rare elements": 0}
+    alone = {"networks": 1, "kernel": 0, "rare elements": 0, "items": 0}
     assert (
         encoder().fit(X, y).path_weights_ == classifier().partial_fit(X, y).path_weights_ == alone
     )

@@ -71,7 +71,7 @@ def test_registering_a_path_is_all_that_training_and_storing_need(
     model = regressor().fit(*problem(0), **validation if has_validation_sets else {})
     X, y = problem(1)
     assert model.score(X, y) > 0.7
-    assert list(model.path_weights_) == ["networks", "kernel", "rare elements", "parity"]
+    assert list(model.path_weights_) == ["networks", "kernel", "rare elements", "items", "parity"]
     assert model.path_weights_["parity"] > 0.3
     sksets.save(model, tmp_path / "model")
     for loaded in (sksets.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
@@ -116,7 +116,8 @@ def test_models_stored_before_a_path_existed_still_open(registered):
 
 def test_only_the_registry_and_public_names_name_a_path():
     names = re.compile(
-        r"KernelPath|RarePath|kernel path|rare.element|fold_kernel|\.(kernel|rare)\b|\"kernel\"",
+        r"KernelPath|RarePath|ItemPath|(kernel|item) path|"
+        r"rare.element|fold_kernel|\.(kernel|rare)\b|\"kernel\"",
         re.IGNORECASE,
     )
     package = FilePath(sksets.__file__).parent
@@ -125,7 +126,7 @@ def test_only_the_registry_and_public_names_name_a_path():
         for file in package.rglob("*.py")
         if names.search(file.read_text("utf-8"))
         and not re.fullmatch(
-            r"_paths/(fold_)?(kernel|rare)\w*.py", file.relative_to(package).as_posix()
+            r"_paths/(fold_)?(kernel|rare|items)\w*.py", file.relative_to(package).as_posix()
         )
     }
     # The parameters' docstring lists the keys of path_weights_.

@@ -68,6 +68,21 @@ def test_stored_models_still_have_their_net(path):
     assert len(model.net_.predict(X)) == len(X)
 
 
+@pytest.mark.filterwarnings("ignore:An older sksets", "ignore::sksets.DataWarning")
+@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("histories_v*")), ids=lambda p: p.name)
+def test_stored_models_of_histories_are_explained_and_go_on_learning(folder):
+    X, model = sksets.SetArray.load(folder / "sets"), sksets.load(folder / "classes.sksets")
+    (why, *_) = sksets.inspection.explain(model, X[:3])
+    assert why.base + why.contributions["effect"].sum() == pytest.approx(output(model, X)[0, 1])
+    y, network = X.sizes < np.median(X.sizes), type(model.net_.module_.network)
+    model.set_params(warm_start=True, max_epochs=30, early_stopping=False).fit(X, y)
+    assert model.partial_fit(X, y).score(X, y) > 0.8
+    assert np.isfinite(
+        output(model.set_params(early_stopping=True, max_epochs=1).fit(X, y), X)
+    ).all()
+    assert type(model.net_.module_.network) is network
+
+
 @pytest.mark.parametrize(
     "folder",
     [path.parent for path in sorted(FIXTURES.glob("*/statistics.pickle"))],

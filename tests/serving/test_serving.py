@@ -56,6 +56,7 @@ def check_export(model, X, path):
         "models_v1/classes",
         *(f"models_v4/{name}" for name in ("labels", "rates", "quantile", "encoder")),
         *(f"histories_v4/{name}" for name in ("classes", "paper")),
+        "histories_v5/classes",
         "kinds_v4/values",
     ],
 )
@@ -86,6 +87,14 @@ def test_files_of_every_release_predict_from_raw_tables_without_torch(folder):
     assert result.returncode == 0, result.stderr
     expected = json.loads((folder / "classes.json").read_text())
     np.testing.assert_allclose(json.loads(result.stdout), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "folder", sorted(FIXTURES.glob("exported_histories_v*")), ids=lambda p: p.name
+)
+def test_exported_histories_of_every_release_predict_the_same(folder):
+    found = output(serving.load(folder / "model.onnx"), SetArray.load(folder / "sets"))
+    np.testing.assert_allclose(found, json.loads((folder / "model.json").read_text()), atol=1e-6)
 
 
 def requests(n_sets):

@@ -63,7 +63,13 @@ def test_few_large_sets_still_get_enough_members_to_calibrate():
 
 @pytest.mark.parametrize(("n_tables", "rows"), [(1, 32), (3, 10), (8, 6)])
 def test_a_history_shares_its_latest_rows_between_its_tables(n_tables, rows):
-    facts = Facts(np.full((n_tables, 2000), 500), 3, is_history=True)
+    facts = Facts(np.full((n_tables, 2000), 500), 3, is_history=True, sets_per_row=3)
     params = SetTransformerClassifier().get_params()
     found = resolve_recipe(params, facts, CPU)
     assert (found.max_set_size, found.block, found.precision) == (rows, "sab", "float32")
+
+
+def test_a_history_whose_sets_share_no_row_trains_like_any_set():
+    params, sizes = SetTransformerClassifier().get_params(), np.full((1, 2000), 500)
+    timed, plain = (resolve_recipe(params, Facts(sizes, 3, flag), CPU) for flag in (True, False))
+    assert timed == plain

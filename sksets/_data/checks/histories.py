@@ -138,3 +138,21 @@ def _describe_window(window: float | None, schema: Schema) -> str:
     if window is None or not has_dates:
         return repr(window)
     return repr(str(pd.Timedelta(seconds=window)).removesuffix(" 00:00:00"))
+
+
+def check_candidates(store: Store) -> None:
+    """Sets may share a key and a cutoff, but then they must differ in a set-level feature."""
+    assert isinstance(store.ids, pd.MultiIndex)
+    traits = list(store.ids.codes)
+    if not pd.DataFrame(dict(enumerate(traits))).duplicated().any():
+        return
+    for field in store.features.fields:
+        values = field.read()
+        traits += list(values.astype(float).T) if field.kind == "vector" else [values]
+    repeated = pd.DataFrame(dict(enumerate(traits))).duplicated().to_numpy()
+    if repeated.any():
+        raise ValueError(
+            f"`sets` has a repeated key and cutoff in {list(store.ids.names)} whose rows are equal "
+            f"in every feature, such as {store.name_set(repeated.argmax())}. Remove the repeats, "
+            "for example with drop_duplicates, or keep a column that tells the candidates apart."
+        )

@@ -55,19 +55,11 @@ class Join:
             return self.keys
         codes, moments = pd.factorize(as_index(self.cutoffs))
         keys = self.keys if self.keys.nlevels > 1 else pd.MultiIndex.from_arrays([self.keys])
-        ids = pd.MultiIndex(
+        return pd.MultiIndex(
             [*keys.levels, moments],
             [*(part[self.key_of_set] for part in keys.codes), codes],
             names=[*keys.names, self.cutoffs.name],
         )
-        repeated = pd.Index(self.key_of_set * len(moments) + codes).duplicated()
-        if repeated.any():
-            raise ValueError(
-                f"`sets` has a repeated key and cutoff in {list(ids.names)}, such as "
-                f"{ids[repeated][0]!r}. Give it one row for each pair, for example with "
-                "drop_duplicates."
-            )
-        return ids
 
     def table(self, name: str, rows: KeyRows) -> tuple[Table, np.ndarray | None]:
         """A table without columns, and the rows of the user's table that it stores."""

@@ -118,6 +118,19 @@ class Store:
         return any(table.time is not None for table in self.tables)
 
     @property
+    def spans_periods(self) -> bool:
+        """Whether the sets have several cutoffs, between which the data may drift."""
+        return self.cutoffs is not None and self.cutoffs.nunique() > 1
+
+    @property
+    def sets_per_row(self) -> float:
+        """How many sets hold a row, on average. Only sets with cutoffs share rows."""
+        if self.cutoffs is None:
+            return 1.0
+        n_rows = sum(int(table.disjoint().sizes.sum()) for table in self.tables)
+        return float(self.sizes.sum() / max(n_rows, 1))
+
+    @property
     def ids(self) -> pd.Index:
         """The key of each set, or a running number if the input had no keys."""
         return self.features.row_labels()

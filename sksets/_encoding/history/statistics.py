@@ -6,6 +6,8 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from sksets._data import Table
+from sksets._encoding.history.projections import Projection
 from sksets._encoding.history.timeline import Timeline
 from sksets._encoding.kinds.categories import FIRST_LEVEL
 from sksets._encoding.table import TableEncoder, own_columns
@@ -18,6 +20,8 @@ _EVENT_DECAY = 0.7
 _COUNTED_LEVELS = 20  # of each category
 # In long format, with few numbers, each is also summarised within the levels that explain it.
 _MAX_LONG_FORMAT_NUMBERS = 2
+_PROFILED_LEVELS = 64
+_MIN_PROFILED_SHARE = 0.5  # of the rows that those levels hold. With less, they name items
 
 
 @dataclass
@@ -26,17 +30,22 @@ class HistoryStatistics(Stored):
     event_decay: float
     counted_levels: list[int]
     profiles: list[list[int]]  # a number, a category, and how many of its levels
+    projections: list[Projection]
 
     @classmethod
-    def fit(cls, encoder: TableEncoder, ages: np.ndarray) -> Self:
+    def fit(cls, table: Table, encoder: TableEncoder, ages: np.ndarray) -> Self:
         """`ages` is a sample of the positive ages of the table's events."""
         decay_ages = np.unique(np.quantile(ages, _AGE_QUANTILES)).tolist() if len(ages) else []
         is_long = len(own_columns(encoder.kinds).get("number", ())) <= _MAX_LONG_FORMAT_NUMBERS
+        n_levels = [n - FIRST_LEVEL for n in encoder.n_levels]
         profiles = [
-            [scale.number, scale.category, encoder.n_levels[scale.category] - FIRST_LEVEL]
+            [scale.number, scale.category, min(n_levels[scale.category], _PROFILED_LEVELS)]
             for scale in (encoder.level_scales if is_long else ())
+            if _commonest_share(table, scale.category) >= _MIN_PROFILED_SHARE
         ]
-        return cls(decay_ages, _EVENT_DECAY, counted_levels(encoder), profiles)
+        return cls(
+            decay_ages, _EVENT_DECAY, counted_levels(encoder), profiles, Projection.fit_all(table)
+        )
 
     def timing(self, timeline: Timeline) -> np.ndarray:
         """(n_sets, k): ages, gaps between events, and rates. NaN where there are too few rows."""
@@ -49,7 +58,7 @@ class HistoryStatistics(Stored):
             return np.bincount(owners, values, len(sizes))
 
         def largest(values: np.ndarray) -> np.ndarray:
-            return _reduce(np.fmax, values, sizes)
+            return reduce_runs(np.fmax, values, sizes)
 
         follows = opens & (np.diff(owners, prepend=-1) == 0)
         gaps = np.where(follows, -np.diff(ages, prepend=0), np.nan)
@@ -86,11 +95,19 @@ class HistoryStatistics(Stored):
         summed = np.concatenate(parts, axis=1)
         edges = np.cumsum([part.shape[1] for part in parts[:-1]])
         paired, offsets = numbers[timeline.pairs], np.append(0, sizes.cumsum())
-        found = [_reduce(extreme, paired, sizes) for extreme in (np.fmin, np.fmax)]
+        found = [reduce_runs(extreme, paired, sizes) for extreme in (np.fmin, np.fmax)]
         # Phases and text count over all the rows. The latest phases would give away the cutoff's.
-        found.append(_reduce(np.add, timeline.ready[timeline.pairs], sizes) / sizes[:, None])
-        for weights in self._weightings(timeline):
-            matrix = csr_matrix((weights, timeline.pairs, offsets), (len(sizes), len(numbers)))
+        found.append(reduce_runs(np.add, timeline.ready[timeline.pairs], sizes) / sizes[:, None])
+        matrices = [
+            csr_matrix((weights, timeline.pairs, offsets), (len(sizes), len(numbers)))
+            for weights in self._weightings(timeline)
+        ]
+        for projection in self.projections:  # a wide vector keeps its whole mean
+            vectors = timeline.raw[:, projection.columns]
+            found.append(
+                (matrices[0] @ np.nan_to_num(vectors)) / (matrices[0] @ ~np.isnan(vectors))
+            )
+        for matrix in matrices:
             counts, sums, known, levels = np.split(matrix @ summed, edges, axis=1)
             present = counts[:, :1].repeat(numbers.shape[1], axis=1)
             present[:, has_gaps] = known
@@ -99,7 +116,11 @@ class HistoryStatistics(Stored):
         return np.concatenate(found, axis=1)
 
     def _numbers(self, timeline: Timeline) -> np.ndarray:
-        parts = [timeline.raw]
+        is_narrow = np.ones(timeline.raw.shape[1], bool)
+        for projection in self.projections:
+            is_narrow[projection.columns] = False
+        parts = [timeline.raw[:, is_narrow]]
+        parts += [timeline.raw[:, own.columns] @ own.axes for own in self.projections]
         for number, category, n_levels in self.profiles:
             flags = level_flags(timeline.codes[:, [category]], [n_levels])
             parts.append(np.where(flags, timeline.raw[:, [number]], np.nan))
@@ -115,6 +136,11 @@ class HistoryStatistics(Stored):
         return [equal, *by_age, equal * (timeline.ranks == 0), by_event]
 
 
+def _commonest_share(table: Table, category: int) -> float:
+    counts = np.sort(table.level_counts(table.fields_of("category")[category]))
+    return float(counts[-_PROFILED_LEVELS:].sum() / max(counts.sum(), 1))
+
+
 def counted_levels(encoder: TableEncoder) -> list[int]:
     return [min(n - FIRST_LEVEL, _COUNTED_LEVELS) for n in encoder.n_levels]
 
@@ -125,7 +151,8 @@ def level_flags(codes: np.ndarray, n_levels: list[int]) -> np.ndarray:
     return np.concatenate([np.empty((len(codes), 0), bool), *flags], axis=1)
 
 
-def _reduce(function: np.ufunc, values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+def reduce_runs(function: np.ufunc, values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Over consecutive runs of the values. An empty run gives NaN."""
     found, filled = np.full((len(sizes), *values.shape[1:]), np.nan), sizes > 0
     found[filled] = function.reduceat(values, (sizes.cumsum() - sizes)[filled])
     return found

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from sksets._data import Cells, Clock, Store, Table, expand, hash_rows
-from sksets._encoding.kinds.base import Rows
+from sksets._data import Cells, Clock, Field, Store, Table, expand, hash_rows
+from sksets._encoding.level_keys import level_keys
 from sksets._encoding.table import EncodedTable, TableEncoder, read_rows
 
 
@@ -24,13 +24,14 @@ class Timeline:
         else:
             distinct, _, self.starts = table.union()
         self.rows, self.stops = read_rows(distinct, store), self.starts + self.sizes
+        self.positions = distinct.positions()
+        self.times = None if table.time is None else table.time.read(self.positions)
         raw, codes, ready = encoder.unscaled(self.rows)
 
         self.opens = np.zeros(len(raw), bool)  # whether a row is the first of its event
         self.opens[self.starts[self.sizes > 0]] = True
-        if table.time is not None:
-            times = table.time.read(distinct.positions())
-            self.opens[1:] |= times[1:] != times[:-1]
+        if self.times is not None:
+            self.opens[1:] |= self.times[1:] != self.times[:-1]
         self.events = self.opens.cumsum()
         self.order = np.arange(len(raw))
         if not self.opens.all():
@@ -66,22 +67,13 @@ class Timeline:
             self.events[self.stops[filled] - 1].repeat(self.sizes[filled]) - self.events[self.pairs]
         )
 
-    def latest(self, limit: int | None) -> np.ndarray:
-        """The pairs of each set's last `limit` rows."""
-        counts = self.sizes if limit is None else np.minimum(self.sizes, limit)
-        return expand(self.sizes.cumsum() - counts, counts)
+    def keys(self, field: Field) -> np.ndarray:
+        """The key of each row's level in one column."""
+        return level_keys(field, self.positions)[self.order]
 
-    def places(self, pairs: np.ndarray) -> np.ndarray:
-        """Where the rows of some pairs are stored among those of their sets."""
-        return self.order[self.pairs[pairs]] - self.starts[self.owners[pairs]]
-
-    def encode(self, pairs: np.ndarray, dtype: type) -> EncodedTable:
-        """The columns of the rows of some pairs."""
-        chosen, inverse = np.unique(self.order[self.pairs[pairs]], return_inverse=True)
-        cells, dates = (
-            None if c is None else c.take(chosen) for c in (self.rows.cells, self.rows.dates)
-        )
-        assert cells is not None
-        out = self.encoder.empty(len(chosen), dtype)
-        self.encoder.transform(Rows(cells, np.array([len(chosen)]), None, dates), out)
-        return EncodedTable(out.numbers[inverse], out.codes[inverse])
+    def encode(self, dtype: type) -> EncodedTable:
+        """The columns of each row."""
+        n_rows = len(self.order)
+        out = self.encoder.empty(n_rows, dtype)
+        self.encoder.transform(self.rows._replace(sizes=np.array([n_rows])), out)
+        return EncodedTable(out.numbers[self.order], out.codes[self.order])

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from sksets._data import Store, Table
+from sksets._encoding.items import groups_holding
 from sksets._encoding.kinds.base import KindEncoder, Parts, Rows, Width, has_context
 from sksets._targets import Target
 
@@ -15,8 +16,9 @@ UNKNOWN, MISSING, FIRST_LEVEL = range(3)
 # In text, or with more levels than this, those seen once count as unknown. They could only be
 # memorised, and this way they teach the model what an unseen value means.
 _KEEP_ALL_BELOW = 256
-# A history has many sets but few keys, and a rare level would mostly identify its key.
-_MAX_HISTORY_LEVELS = 64
+# A history has many sets but few keys, and the embedding of a rare level would identify its key.
+_MIN_HISTORY_KEYS = 8  # that hold a level. Rarer ones are still counted as items
+_ALWAYS_EMBEDDED = 64  # the commonest levels, whoever holds them
 
 
 @dataclass
@@ -30,12 +32,16 @@ class CategoryEncoder(KindEncoder):
 
     @classmethod
     def fit(cls, table: Table, store: Store, target: Target | None) -> Self:
-        levels = [
-            _by_frequency(f.levels, table.level_counts(f), f.is_text)
-            for f in table.fields_of("category")
-        ]
-        if store.is_history:
-            levels = [column[:_MAX_HISTORY_LEVELS] for column in levels]
+        levels = []
+        for field in table.fields_of("category"):
+            counts = table.level_counts(field)
+            known = _by_frequency(field.levels, counts, field.is_text)
+            if store.is_history and len(known) > _ALWAYS_EMBEDDED:
+                n_keys, _ = groups_holding(table, field, store)
+                widespread = set(field.levels[n_keys >= _MIN_HISTORY_KEYS].tolist())
+                rarer = [level for level in known[_ALWAYS_EMBEDDED:] if level in widespread]
+                known = known[:_ALWAYS_EMBEDDED] + rarer
+            levels.append(known)
         return cls(levels, has_context(table, store))
 
     @property

@@ -1,4 +1,4 @@
-"""The default network of histories: narrow attention across the latest rows of all the tables."""
+"""The network of histories in formats 2 to 4: narrow attention across the latest rows."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,16 +8,13 @@ from torch import Tensor, nn
 
 from sksets._attention import Attended, full_precision
 from sksets._model.batch import Inputs, PaddedChunk, SetBatch
+from sksets._model.column_dropout import with_hidden_columns
 from sksets._model.element_encoder import ElementEncoder, side_by_side
 from sksets._model.embeddings import CategoryEmbeddings
 from sksets._model.member_blocks import AttentionPool, make_blocks
 from sksets._model.member_layers import FeedForward, HiddenLinear, MemberLinear, normalised
 from sksets._model.pooling import PoolingNetwork
 from sksets._model.spec import InputShape, NetworkSpec
-
-# Training hides this share of each set's columns, so that no single one, which may drift, is
-# relied on. Hidden means the mean of a number, and the unknown level of a category.
-_COLUMN_DROPOUT = 0.2
 
 
 class HistoryEncoder(ElementEncoder):
@@ -60,9 +57,7 @@ class HistoryNetwork(HistoryEncoder, PoolingNetwork):
 
     def forward(self, batch: SetBatch) -> Tensor:
         """Each member's outputs, (M, B, output_width)."""
-        if batch.training:
-            buckets = [_hide_columns(chunks, batch, self.spec.n_timing) for chunks in batch.buckets]
-            batch = replace(batch, buckets=buckets)
+        batch = with_hidden_columns(batch, self.spec.column_dropout, self.spec.n_timing)
         pooled = self.pool_batch(batch)
         numbers = torch.cat([chunks[0].features.numbers for chunks in batch.buckets])
         codes = torch.cat([chunks[0].features.codes for chunks in batch.buckets])
@@ -118,40 +113,3 @@ class _TablePool(AttentionPool):
         means = (part.sums / part.weights).flatten(2)
         attended = self.reader.project(part.attended.values).flatten(2)
         return torch.cat([attended.to(means.dtype), means], -1)
-
-
-def _hide_columns(chunks: list[PaddedChunk], batch: SetBatch, n_timing: int) -> list[PaddedChunk]:
-    """A set loses the same columns in all its rows, or its other rows would give them away."""
-    kept_of_tables, kept_of_features = _draw_kept_columns(chunks[0], batch)
-    for kept in kept_of_tables:
-        kept.numbers[:, -1 - n_timing :].fill_(1)  # the null flag and the timing always stay
-    kept_of_features.numbers.div_(1 - _COLUMN_DROPOUT)
-
-    features = _masked(chunks[0].features, kept_of_features)
-    hidden = []
-    for chunk in chunks:
-        pairs = zip(chunk.tables, kept_of_tables, strict=True)
-        tables = [_masked(rows, kept) for rows, kept in pairs]
-        hidden.append(PaddedChunk(tables, chunk.mask, features))
-    return hidden
-
-
-def _draw_kept_columns(chunk: PaddedChunk, batch: SetBatch) -> tuple[list[Inputs], Inputs]:
-    """(B, columns) zeros and ones, for each table and for the features, from one draw."""
-    inputs = [*chunk.tables, chunk.features]
-    widths = [own.numbers.shape[-1] for own in inputs] + [own.codes.shape[-1] for own in inputs]
-    draws = batch.keep((chunk.shape[0], sum(widths)), chunk.features.numbers, 1 - _COLUMN_DROPOUT)
-    of_numbers = draws.split(widths, 1)[: len(inputs)]
-    of_codes = draws.int().split(widths, 1)[len(inputs) :]
-    kept = [Inputs(numbers, codes) for numbers, codes in zip(of_numbers, of_codes, strict=True)]
-    return kept[:-1], kept[-1]
-
-
-def _masked(inputs: Inputs, kept: Inputs) -> Inputs:
-    def masked(columns: Tensor, mask: Tensor) -> Tensor:
-        if columns.numel() == 0:
-            return columns  # which saves an operation
-        has_rows = columns.ndim == 3
-        return columns * (mask[:, None] if has_rows else mask)
-
-    return Inputs(masked(inputs.numbers, kept.numbers), masked(inputs.codes, kept.codes))

@@ -1,0 +1,52 @@
+"""Wide vectors, such as embeddings, reduced so that their statistics stay few."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from sksets._data import Table
+from sksets._stored import Stored
+
+_MAX_WIDTH = 32  # of a vector whose components each get all the statistics
+_COMPONENTS = 16
+_SAMPLED_CELLS = 2**22  # that the components are learned from
+
+
+@dataclass
+class Projection(Stored):
+    """The principal components of one column of vectors."""
+
+    start: int  # of the column among the table's numbers
+    axes: np.ndarray  # (width, n_components)
+
+    @classmethod
+    def fit_all(cls, table: Table) -> list[Self]:
+        """For each of the table's wide vectors. Its sets should be in no meaningful order."""
+        from sklearn.utils.extmath import randomized_svd  # serving does without scikit-learn
+
+        projections, start = [], 0
+        for field in table.fields_of("number", "duration", "vector"):
+            if field.width > _MAX_WIDTH:
+                rows = next(table.chunks(max(1, _SAMPLED_CELLS // field.width)), None)
+                sample = field.read(slice(0) if rows is None else rows.positions)
+                sample = _in_order_of_content(sample[np.isfinite(sample).all(1)].astype(np.float64))
+                axes = np.zeros((0, field.width))
+                if len(sample) > 1:
+                    sample /= np.abs(sample).max() or 1
+                    n_components = min(_COMPONENTS, len(sample))
+                    _, _, axes = randomized_svd(
+                        sample - sample.mean(0), n_components, random_state=0
+                    )
+                projections.append(cls(start, axes.T.astype(np.float32)))
+            start += field.width
+        return projections
+
+    @property
+    def columns(self) -> slice:
+        return slice(self.start, self.start + len(self.axes))
+
+
+def _in_order_of_content(vectors: np.ndarray) -> np.ndarray:
+    """Rows with one time come in the order of the user's table, which must not shape a fit."""
+    return vectors[np.lexsort(vectors.T[:_COMPONENTS])]

@@ -1,0 +1,140 @@
+"""Items: the levels of categories that have too many to give each a statistic.
+
+Each set's items are counted in a sparse row, so the cost follows the rows and not the levels.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_matrix, hstack, vstack
+
+from sksets._data import Clock, Field, Store, Table
+from sksets._encoding.level_keys import keys_of, level_keys
+from sksets._stored import Stored
+
+_MIN_GROUPS = 2  # that hold a level. That of a single one could only identify it
+_BATCH_ROWS = 2**20  # counted at a time
+_FADING_QUANTILE = 0.25  # of the rows' ages: at that age, a faded count has fallen to 1/e
+N_VIEWS = 3  # of each level: its count, the TF-IDF of that, and the TF-IDF of a faded count
+
+
+@dataclass
+class ItemColumn(Stored):
+    table: int  # among all the tables, the features last
+    category: int  # among the table's categories
+    keys: np.ndarray  # of its levels, ascending
+    idf: np.ndarray
+    unit: float  # the length of a typical set's counts
+    fading_age: float | None  # None in a table with no time
+
+    @classmethod
+    def fit(cls, store: Store, position: int, category: int, n_counted: int) -> Self | None:
+        """None if the statistics, which count `n_counted` levels, miss none worth having."""
+        table = store.all_tables[position]
+        field = table.fields_of("category")[category]
+        if len(field.levels) <= n_counted:
+            return None
+        n_holding, n_groups = groups_holding(table, field, store)
+        kept = np.flatnonzero(n_holding >= _MIN_GROUPS)
+        if len(kept) <= n_counted:
+            return None
+        keys = keys_of(field.levels[kept])
+        order = keys.argsort()
+        idf = 1 + np.log(n_groups / n_holding[kept[order]])
+        sample = next(store.batches(_BATCH_ROWS))
+        column = cls(position, category, keys[order], idf, 1.0, _fading_age(sample, position))
+        counts, _ = column.count(sample)
+        column.unit = max(1.0, float(np.sqrt(counts.power(2).sum() / len(sample))))
+        return column
+
+    def count(self, store: Store) -> tuple[csr_matrix, csr_matrix]:
+        """(n_sets, n_levels): how often each set holds each level, plainly and fading with age."""
+        table = store.all_tables[self.table]
+        distinct, _, starts = table.union()
+        keys = level_keys(table.fields_of("category")[self.category], distinct.positions())
+        levels = self.keys.searchsorted(keys).clip(max=len(self.keys) - 1)
+        known = np.flatnonzero(self.keys[levels] == keys)
+        has_level = csr_matrix(
+            (np.ones(len(known)), (known, levels[known])), (len(keys), len(self.keys))
+        )
+        offsets = np.append(0, table.sizes.cumsum())
+        rows = np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(table.sizes)
+
+        def total(weights: np.ndarray) -> csr_matrix:
+            return csr_matrix((weights, rows, offsets), (len(store), len(keys))) @ has_level
+
+        counts = total(np.ones(len(rows)))
+        if self.fading_age is None:
+            return counts, csr_matrix(counts.shape)
+        return counts, total(np.exp(_ages(store, table) / -self.fading_age))
+
+    def views(self, store: Store) -> list[csr_matrix]:
+        counts, faded = self.count(store)
+        return [counts / self.unit, self._tf_idf(counts), self._tf_idf(faded)]
+
+    def _tf_idf(self, counts: csr_matrix) -> csr_matrix:
+        weighted = counts.log1p()
+        weighted.data *= self.idf[weighted.indices]
+        owners = np.arange(counts.shape[0]).repeat(np.diff(weighted.indptr))
+        # With the 1, a set whose rows have all faded away stays near zero.
+        weighted.data /= np.sqrt(1 + np.bincount(owners, weighted.data**2))[owners]
+        return weighted
+
+
+def fit_items(store: Store, n_counted: list[list[int]]) -> list[ItemColumn]:
+    """`n_counted` has, for each table and category, how many levels the statistics count."""
+    columns = (
+        ItemColumn.fit(store, position, category, count)
+        for position, counts in enumerate(n_counted)
+        for category, count in enumerate(counts)
+    )
+    return [column for column in columns if column is not None]
+
+
+def count_items(columns: list[ItemColumn], store: Store) -> csr_matrix:
+    """(n_sets, N_VIEWS * n_items), view after view."""
+    # Sets that share rows come together, so that each row is looked up once.
+    order = np.lexsort([table.starts for table in store.tables])
+    parts = []
+    for batch in store.take(order).batches(_BATCH_ROWS):
+        by_view = zip(*(column.views(batch) for column in columns), strict=True)
+        parts.append(hstack([own for view in by_view for own in view], "csr", np.float32))
+    items = vstack(parts, "csr")[order.argsort()]
+    items.sort_indices()  # so that a set's sum rounds alike, whatever the order of its rows
+    return items
+
+
+def groups_holding(table: Table, field: Field, store: Store) -> tuple[np.ndarray, int]:
+    """For each level, how many groups hold it; and how many there are. A lone set is a group."""
+    groups = np.arange(len(store)) if store.groups is None else store.groups.factorize()[0]
+    n_holding = np.zeros(len(field.levels), np.int64)
+    for codes, owners in _rows_by_group(table, field, groups):
+        pairs = np.unique(owners[codes >= 0] * len(n_holding) + codes[codes >= 0])
+        n_holding += np.bincount(pairs % max(len(n_holding), 1), minlength=len(n_holding))
+    return n_holding, int(groups.max()) + 1
+
+
+def _rows_by_group(
+    table: Table, field: Field, groups: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The codes of some whole groups' rows, each row once, and the group of each."""
+    once = table.disjoint()
+    group_sizes = np.bincount(groups, once.sizes)
+    batches = (group_sizes.cumsum() // _BATCH_ROWS)[groups]
+    for batch in np.unique(batches):
+        sets = np.flatnonzero(batches == batch)
+        rows = once.take(sets)
+        yield field.read(rows.positions()), groups[sets].repeat(rows.sizes)
+
+
+def _fading_age(store: Store, position: int) -> float | None:
+    table = store.all_tables[position]
+    ages = np.empty(0) if table.time is None else _ages(store, table)
+    return float(np.quantile(ages[ages > 0], _FADING_QUANTILE)) if (ages > 0).any() else None
+
+
+def _ages(store: Store, table: Table) -> np.ndarray:
+    owners = np.arange(len(store)).repeat(table.sizes)
+    return Clock(store).ages(table, table.positions(), owners)
