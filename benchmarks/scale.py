@@ -26,7 +26,7 @@ from sksets import (
 )
 from sksets._data import read_for_fit, read_for_predict, read_sets
 from sksets._runtime import Limits, make_source
-from sksets.datasets import make_orders
+from sksets.datasets import make_orders, make_shop
 
 GIB = 2**30
 
@@ -211,6 +211,13 @@ def latency() -> str:
     return f"Predicting one set of 20: {whole:.2f} ms, bare pass {bare:.2f} ms (target: 2x + 1 ms)"
 
 
+def shop_histories() -> tuple[SetArray, np.ndarray]:
+    orders, tickets, customers = make_shop(1000, random_state=0)
+    tables = {"orders": orders, "tickets": tickets}
+    X = group_sets(tables, "customer", sets=customers, time="at", cutoff="2024-10-01")
+    return X, np.log1p(X.sizes)
+
+
 def value_checks() -> str:
     """What the warnings about values add to a prediction."""
     lines = []
@@ -218,6 +225,7 @@ def value_checks() -> str:
         "16 numbers": random_sets([20] * 1000),
         "500 numbers": random_sets([20] * 1000, 500),
         "mixed columns": make_orders(1000, random_state=0),
+        "histories": shop_histories(),
     }.items():
         X, model = SetArray(X), SetTransformerRegressor(max_epochs=2, random_state=0)
         checked = model.fit(X, y)._model.schema
@@ -232,7 +240,7 @@ def value_checks() -> str:
         share = extra / seconds(partial(model.predict, X), 5)
         lines.append(
             f"With {name}, checking values adds {1e3 * added:.2f} ms to one set (target: 0.5) "
-            f"and {share:.1%} to 1,000 (target: 5%)"
+            f"and {share:.1%} to 1,000 (target: 2%)"
         )
     return "\n".join(lines)
 

@@ -1,19 +1,21 @@
 """From the user's input to a checked store of sets. Nothing here knows about models."""
 
-from sksets._data.checks.drift import check_validation_target
 from sksets._data.checks.schema import Column, Schema, upgrade_schema_1
 from sksets._data.checks.sizes import check_sizes
 from sksets._data.checks.spellings import warn_of_similar_levels
-from sksets._data.checks.summary import Sample, is_new, missing_shares, outside, value_fields
-from sksets._data.checks.targets import check_target_alignment, warn_of_order
+from sksets._data.checks.targets import check_target_alignment, warn_of_leak, warn_of_order
 from sksets._data.checks.warning import DataWarning, warn_of_data
 from sksets._data.checks.wild_values import warn_of_wild_targets, warn_of_wild_weights
+from sksets._data.drift.guard import check_validation_target
+from sksets._data.drift.measures import outside
+from sksets._data.drift.report import drift_table, summarise_predictions
+from sksets._data.drift.samples import THOROUGH, Sample, value_fields
 from sksets._data.formats.atomic import remove_partials, replacing
 from sksets._data.formats.values import NotStorable, pack, unpack
 from sksets._data.grouping import group_sets
 from sksets._data.labelling import future_targets
+from sksets._data.readers.lengths import moved, read_length
 from sksets._data.readers.per_set import read_per_set
-from sksets._data.readers.times import read_duration
 from sksets._data.reading import read_for_fit, read_for_predict, read_sets
 from sksets._data.reference import N_REFERENCE_SETS, Reference, stretches
 from sksets._data.report import column_table, html_table
@@ -42,6 +44,7 @@ __all__ = [
     "ELEMENTS",
     "FEATURES",
     "N_REFERENCE_SETS",
+    "THOROUGH",
     "Cells",
     "Clock",
     "Column",
@@ -64,6 +67,7 @@ __all__ = [
     "check_validation_target",
     "column_table",
     "densify",
+    "drift_table",
     "elapsed",
     "element_table",
     "expand",
@@ -73,17 +77,16 @@ __all__ = [
     "hash_rows",
     "hash_values",
     "html_table",
-    "is_new",
-    "missing_shares",
     "mixed",
+    "moved",
     "one_row_state",
     "outside",
     "pack",
     "permute_column",
     "pool_with",
-    "read_duration",
     "read_for_fit",
     "read_for_predict",
+    "read_length",
     "read_per_set",
     "read_sets",
     "remove_partials",
@@ -96,12 +99,14 @@ __all__ = [
     "split_words",
     "stretches",
     "subsets",
+    "summarise_predictions",
     "table_from_state",
     "to_pandas",
     "unpack",
     "upgrade_schema_1",
     "value_fields",
     "warn_of_data",
+    "warn_of_leak",
     "warn_of_order",
     "warn_of_similar_levels",
     "warn_of_wild_targets",

@@ -7,6 +7,7 @@ from typing import Any, overload
 import numpy as np
 import pandas as pd
 
+from sksets._data.checks.clocks import Times, check_clocks
 from sksets._data.checks.histories import (
     check_candidates,
     warn_of_cutoff_in_key,
@@ -19,12 +20,14 @@ from sksets._data.checks.values import check_values
 from sksets._data.readers.frames import (
     check_distinct,
     column_order,
+    index_names,
     row_labels,
     take_values,
     to_series,
 )
 from sksets._data.readers.joining import Join, join_at_cutoffs, join_whole
 from sksets._data.readers.keys import stored_labels
+from sksets._data.readers.lengths import nominal
 from sksets._data.readers.per_set import read_groups, target_values, value_per_key
 from sksets._data.readers.sources import (
     Source,
@@ -38,7 +41,6 @@ from sksets._data.readers.sources import (
 from sksets._data.readers.times import as_index
 from sksets._data.readers.vectors import read_any_column
 from sksets._data.set_array import SetArray, as_set_array
-from sksets._data.store.ages import span
 from sksets._data.store.field import Field, pack
 from sksets._data.store.store import FEATURES, Store, feature_table
 
@@ -85,13 +87,15 @@ def group_sets(
 
     Parameters
     ----------
-    elements : pandas, polars or pyarrow table, or dict of them
+    elements : table, or dict of tables
         One row per element, in any order. Within a set, elements keep the table's order, or with
         `time` ascend in time. In a dict, each table has the key, and its columns are called
-        ``"table.column"``.
+        ``"table.column"``. A table is from pandas, polars or pyarrow. It may also be a polars
+        LazyFrame, a DuckDB relation or a pyarrow dataset, of which only the columns in use are
+        read.
     by : str or list of str
         The key columns, which say what set a row belongs to. They are not features.
-    sets : pandas, polars or pyarrow table, default=None
+    sets : table, default=None
         One row per set, with the same key columns. It fixes the order of the sets and keeps
         those without elements, and its other columns become set-level features. Without it,
         sets come in order of first appearance.
@@ -108,7 +112,7 @@ def group_sets(
         the keys seen before the cutoff become the sets. Rows of `sets` with one key and cutoff
         are *candidates*, which share their history and must differ in a feature. A category or
         an integer with the name of one in a named table is matched with that table's rows.
-    window : str, timedelta or number, default=None
+    window : str, timedelta, pandas.DateOffset or number, default=None
         Keep only the rows at or after cutoff minus window, such as ``"365D"``.
     groups : str, default=None
         A column that says which sets belong together, and so are never split between training
@@ -141,11 +145,15 @@ def group_sets(
     if not keys or (target is not None and not targets):
         raise ValueError(f"`{'target' if keys else 'by'}` is empty. Name at least one column.")
     cutoff, groups = one_label(cutoff, "cutoff"), one_label(groups, "groups")
-    sources = open_elements(elements, keys, time)
-    set_source = None if sets is None else open_source(sets, FEATURES, "`sets`", keys)
+    roles = [*keys, *([] if groups is None else [groups])]
+    unused = set(dropped) - {*roles, *targets, cutoff}
+    sources = open_elements(elements, keys, time, unused)
+    set_source = None
+    if sets is not None:
+        set_source = open_source(sets, FEATURES, "`sets`", keys, lambda name: name not in unused)
     everything = [*sources, *([set_source] if set_source else [])]
-    if set_source and isinstance(sets, pd.DataFrame):
-        for label in {cutoff, groups} & set(sets.index.names) - {None}:
+    if set_source:
+        for label in {cutoff, groups} & set(index_names(set_source.native)):
             find_column(set_source, label, "The column")
     _check_known(targets, "target", everything)
     _check_known(dropped, "drop", everything)
@@ -156,7 +164,6 @@ def group_sets(
     else:
         join = join_at_cutoffs(sources, set_source, cutoff, window)
     warn_of_similar_keys(join.keys)
-    roles = [*keys, *([] if groups is None else [groups])]
     excluded = {*roles, *targets, *dropped, *(f"{s.name}.{r}" for s in sources for r in roles)}
     excluded |= _copies_of_targets(targets, sources, cutoff)
     store = _build(sources, set_source, join, excluded, cutoff)
@@ -164,19 +171,33 @@ def group_sets(
         values = _group_column(groups, keys, sources, set_source, join, store)
         store = replace(store, groups=read_groups(values, len(store), groups))
 
-    if cutoff is not None:
-        warn_of_later_dates(store)
-    elif sets is not None:
+    _check_times(store, sources, set_source, join, cutoff)
+    if cutoff is None and sets is not None:
         warn_of_cutoff_in_key(store, keys)
-        warn_of_unused_cutoff(store)
     if target is None:
         return as_set_array(store)
     y = [target_values(_per_set(label, "target", sources, set_source, join)) for label in targets]
     return as_set_array(store), np.column_stack(y) if is_list(target) else y[0]
 
 
+def _check_times(
+    store: Store, sources: list[Source], sets: Source | None, join: Join, cutoff: Any
+) -> None:
+    is_column = sets is not None and cutoff in sets.columns
+    tables = {
+        source.name: Times(rows.time, source.where, source.columns[source.time])
+        for source, rows in zip(sources, join.rows, strict=True)
+        if rows.time is not None
+    }
+    given = sets.columns[cutoff] if sets and is_column else pd.Series([cutoff])
+    check_clocks(store, tables, join.cutoffs and Times(join.cutoffs, "", given))
+    warn_of_later_dates(store)
+    if not is_column:
+        warn_of_unused_cutoff(store)
+
+
 def _check_known(labels: list[Hashable], argument: str, sources: list[Source]) -> None:
-    columns = {label: None for source in sources for label in source.columns}
+    columns = {label: None for source in sources for label in (*source.columns, *source.unread)}
     unknown = [label for label in labels if label not in columns]
     if unknown:
         raise ValueError(
@@ -253,7 +274,7 @@ def _build(
         lineage=(index.to_numpy(),) if index is not None and index.dtype.kind == "i" else (),
     )
     if join.cutoffs is not None:
-        window = join.window and float(span(np.array(0 * join.window), np.array(join.window)))
+        window = join.window and nominal(join.window)
         groups = join.keys[join.key_of_set]
         store = replace(store, cutoffs=as_index(join.cutoffs), window=window, groups=groups)
         check_candidates(store)

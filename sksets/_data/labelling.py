@@ -7,18 +7,21 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from sksets._data.checks.clocks import Times, warn_of_calendar_codes
+from sksets._data.checks.coverage import check_horizon, end_of_data, warn_of_holes
 from sksets._data.checks.spellings import warn_of_similar_keys
 from sksets._data.checks.warning import warn_of_data
 from sksets._data.readers.columns import read_column
 from sksets._data.readers.frames import to_series
 from sksets._data.readers.keys import Keys, arrange_in_time, match_keys
+from sksets._data.readers.lengths import moved, read_length
 from sksets._data.readers.sources import Source, find_column, listed_labels, one_label, open_source
 from sksets._data.readers.times import (
+    as_compared,
     as_index,
     check_comparable,
     check_same_zone,
     first_from,
-    read_duration,
     read_moments,
     read_times,
 )
@@ -41,9 +44,27 @@ class _Timeline(NamedTuple):
         sizes, order = arrange_in_time(keys, time.read())
         return cls(order, offsets_of(sizes), time.read(order))
 
-    def first_from(self, keys: np.ndarray, moment: Any) -> np.ndarray:
-        moments = np.broadcast_to(moment, len(keys))
+    def first_from(self, keys: np.ndarray, moments: np.ndarray) -> np.ndarray:
         return first_from(self.times, self.offsets[keys], self.offsets[keys + 1], moments)
+
+    def seen(self, moments: np.ndarray, since: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """Key after key, each with the positions of the moments before which it has a row.
+
+        With `since`, that row must be no older than the moment's own. Each row serves the moments
+        up to the key's next row, so the work grows with the rows and the result, not their product.
+        """
+        times, moments = as_compared(self.times, moments)
+        firsts = moments.searchsorted(times, "right")
+        stops = np.append(firsts[1:], 0)
+        stops[self.offsets[1:] - 1] = len(moments)
+        if since is not None:
+            _, since = as_compared(self.times, since)
+            lowest = np.minimum.accumulate(since[::-1])[::-1]  # months' ends may break their order
+            stops = np.minimum(stops, lowest.searchsorted(times, "right"))
+        counts = np.maximum(stops - firsts, 0)
+        rows, positions = np.arange(len(times)).repeat(counts), expand(firsts, counts)
+        is_recent = slice(None) if since is None else times[rows] >= since[positions]
+        return self.offsets.searchsorted(rows[is_recent], "right") - 1, positions[is_recent]
 
 
 def future_targets(
@@ -63,25 +84,25 @@ def future_targets(
 
     Parameters
     ----------
-    elements : pandas, polars or pyarrow table
-        The events that make the target, one per row.
+    elements : table
+        The events that make the target, one per row, in any table that :func:`group_sets` takes.
     by : str or list of str
         The key columns.
     time : str
         The column that dates each row, with timestamps or numbers.
     cutoffs : list of timestamps or numbers, or one of them
         The moments to predict from.
-    horizon : str, timedelta or number
+    horizon : str, timedelta, pandas.DateOffset or number
         The target covers the rows from the cutoff up to, but not at, cutoff plus horizon.
     column : str, default=None
         The numbers to aggregate, which "sum", "mean" and "max" need. Missing ones are skipped.
     agg : {"any", "count", "sum", "mean", "max"}, default="any"
         "any" is 1 if there is a row, or with `column` a value other than zero, and else 0. Where a
         mean or a maximum has no values, the result has no row.
-    among : pandas, polars or pyarrow table, default=None
+    among : table, default=None
         The table, with the key and `time`, in which a key must have been seen before a cutoff to
         get a row there. By default, `elements`.
-    seen_within : str, timedelta or number, default=None
+    seen_within : str, timedelta, pandas.DateOffset or number, default=None
         Count a key as seen only if it has a row this recently before the cutoff.
     until : timestamp or number, default=None
         When the data ends. No horizon may pass it. By default, the end of the day of the last row
@@ -110,8 +131,12 @@ def future_targets(
         raise ValueError(
             f"`by` is {by!r}. Name the key, and call it neither 'cutoff' nor 'target'."
         )
-    events = open_source(elements, ELEMENTS, "`elements`", labels)
-    seen = events if among is None else open_source(among, ELEMENTS, "`among`", labels)
+    column = one_label(column, "column")
+    events = seen = open_source(
+        elements, ELEMENTS, "`elements`", labels, {time, column}.__contains__
+    )
+    if among is not None:
+        seen = open_source(among, ELEMENTS, "`among`", labels, {time}.__contains__)
     event_times, seen_times = (
         read_times(find_column(s, time, "The time"), str(time), s.where) for s in (events, seen)
     )
@@ -119,7 +144,7 @@ def future_targets(
         raise ValueError(f"{seen.where} has no rows, so there is no key to label.")
     if len(event_times.matrix):
         check_comparable(event_times, events.where, seen_times, seen.where)
-    values = _read_values(events, one_label(column, "column"), agg)
+    values = _read_values(events, column, agg)
 
     moments = read_moments(cutoffs, "cutoffs", seen_times)
     if not len(moments.matrix):
@@ -127,9 +152,16 @@ def future_targets(
     check_same_zone(seen_times, seen.where, moments, "the call")
     moments = moments.holding(np.unique(moments.read()))._replace(zone=seen_times.zone)
     of_dates = moments.kind == "datetime"
-    length = read_duration(horizon, "horizon", of_dates)
-    recently = None if seen_within is None else read_duration(seen_within, "seen_within", of_dates)
-    _check_horizon(moments, length, event_times if len(event_times.matrix) else seen_times, until)
+    warn_of_calendar_codes(Times(seen_times, seen.where))
+    length = read_length(horizon, "horizon", of_dates)
+    stops = moved(moments.read(), length, moments.zone)
+    since = None
+    if seen_within is not None:
+        recently = read_length(seen_within, "seen_within", of_dates)
+        since = moved(moments.read(), recently, moments.zone, back=True)
+    covering = event_times if len(event_times.matrix) else seen_times
+    end = end_of_data(covering, until, moments)
+    check_horizon(moments, length, covering, end)
 
     keys = seen.read_keys()
     warn_of_similar_keys(keys.ids)
@@ -142,19 +174,18 @@ def future_targets(
                 "target. Spell the keys alike in both."
             )
         future = _Timeline.build(matched, event_times)
-    values, ascending, found = values[future.order], keys.ids.argsort(), []
-    for position, moment in enumerate(moments.read()):
-        earliest = past.offsets[ascending]
-        if recently is not None:
-            earliest = past.first_from(ascending, moment - recently)
-        active = ascending[past.first_from(ascending, moment) > earliest]
-        starts, stops = (future.first_from(active, edge) for edge in (moment, moment + length))
-        targets = _aggregate(values, starts, stops - starts, agg)
-        kept = ~np.isnan(targets)
-        found.append((active[kept], np.full(kept.sum(), position), targets[kept]))
-    codes, positions, targets = map(np.concatenate, zip(*found, strict=True))
-    rows = past.order[past.offsets[codes]]
-    return _as_table(seen, rows, moments.holding(moments.read(positions)), targets)
+    codes, positions = past.seen(moments.read(), since)
+    used = np.unique(positions)
+    warn_of_holes(
+        moments.holding(moments.read(used)), stops[used], event_times, vouched=until is not None
+    )
+
+    runs = (future.first_from(codes, edges[positions]) for edges in (moments.read(), stops))
+    targets = _aggregate(values[future.order], *runs, agg=agg)
+    order = np.lexsort((keys.ids.argsort().argsort()[codes], positions))
+    order = order[~np.isnan(targets[order])]
+    rows = past.order[past.offsets[codes[order]]]
+    return _as_table(seen, rows, moments.holding(moments.read(positions[order])), targets[order])
 
 
 def _read_values(source: Source, column: Hashable | None, agg: str) -> np.ndarray:
@@ -171,6 +202,8 @@ def _read_values(source: Source, column: Hashable | None, agg: str) -> np.ndarra
     if field.kind == "number":
         return field.read().astype(np.float64)
     if agg in ("any", "count"):
+        if field.kind == "category":
+            _warn_of_text(field, source.where)
         return np.where(field.is_missing(), np.nan, 1.0)
     raise ValueError(
         f"Column {column!r} of {source.where} holds {field.describe()}, but agg={agg!r} needs "
@@ -178,38 +211,36 @@ def _read_values(source: Source, column: Hashable | None, agg: str) -> np.ndarra
     )
 
 
-def _check_horizon(cutoffs: Field, horizon: Any, time: Field, until: Any) -> None:
-    """A horizon that the data does not cover would label every key as inactive."""
-    if until is not None:
-        given = read_moments(until, "until", cutoffs)
-        check_comparable(time, "`elements`", given, "the call")
-        end = as_index(given)[0]
-    else:
-        end = as_index(time.holding(time.read().max(keepdims=True)))[0]
-        if time.kind == "datetime":
-            day_after = end.tz_localize(None).normalize() + pd.Timedelta(days=1)
-            end = day_after.tz_localize(end.tz, ambiguous=True, nonexistent="shift_forward")
-        else:
-            end += 1
-    last = as_index(cutoffs)[-1]
-    overshoot = last + horizon > end
-    if overshoot and cutoffs.zone:  # the hour that a change of the clocks adds does not count
-        overshoot = last.tz_localize(None) + horizon > end.tz_convert(last.tz).tz_localize(None)
-    if overshoot:
-        raise ValueError(
-            f"The horizon of the cutoff {last} runs to {last + horizon}, past the end of the data: "
-            f"the time {time.name!r} of `elements` is known only until {end}. Use cutoffs up to "
-            f"{end - horizon} or a shorter horizon, or pass `until` if the data is complete for "
-            "longer."
+def _warn_of_text(field: Field, where: str) -> None:
+    """Only one word beside gaps plainly marks the events."""
+    codes = np.unique(field.read())
+    levels = field.levels[codes[codes >= 0]].tolist()
+    if len(levels) > 1 or len(levels) == len(codes) > 0:
+        warn_of_data(
+            f"Column {field.name!r} of {where} holds text, such as {levels[:3]}, and every row "
+            "that has any counts as an event, even 'no'. Make it a boolean, for example with "
+            f".eq({levels[-1]!r}) or .notna()."
         )
 
 
-def _aggregate(values: np.ndarray, starts: np.ndarray, sizes: np.ndarray, agg: str) -> np.ndarray:
-    """One target for each run of values. NaN where there is none."""
-    chosen = pd.Series(values[expand(starts, sizes)])
-    targets = np.full(len(sizes), np.nan if agg in ("mean", "max") else 0.0)
-    targets[sizes > 0] = chosen.groupby(np.arange(len(sizes)).repeat(sizes)).agg(agg)
-    return targets.astype(np.int64) if agg in ("any", "count") else targets
+def _aggregate(values: np.ndarray, starts: np.ndarray, stops: np.ndarray, agg: str) -> np.ndarray:
+    """One target for each run of values, or NaN. It is quick if the runs ascend."""
+
+    def reduce(function: np.ufunc, values: np.ndarray, if_empty: float) -> np.ndarray:
+        edges = np.column_stack([starts, stops]).ravel()
+        found = function.reduceat(np.append(values, if_empty), edges)[::2]
+        return np.where(stops > starts, found, if_empty)
+
+    is_present = ~np.isnan(values)
+    if agg in ("any", "count"):
+        so_far = offsets_of(is_present & (values != 0) if agg == "any" else is_present)
+        counts = so_far[stops] - so_far[starts]
+        return np.minimum(counts, 1) if agg == "any" else counts
+    if agg == "max":
+        return reduce(np.fmax, values, np.nan)
+    sums = reduce(np.add, np.where(is_present, values, 0), 0)
+    with np.errstate(invalid="ignore"):
+        return sums if agg == "sum" else sums / _aggregate(values, starts, stops, "count")
 
 
 def _as_table(source: Source, rows: np.ndarray, cutoffs: Field, targets: np.ndarray) -> Any:

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from sksets._data.checks.alignment import align
-from sksets._data.checks.drift import TRANSFORM_INPUT, check_drift
 from sksets._data.checks.guards import check_columns
 from sksets._data.checks.padding import check_padding
 from sksets._data.checks.schema import Schema, as_category, describe
-from sksets._data.checks.summary import summarise
 from sksets._data.checks.totals import check_totals
 from sksets._data.checks.values import check_values
+from sksets._data.checks.warning import warn_of_data
+from sksets._data.drift.guard import TRANSFORM_INPUT, check_drift
+from sksets._data.drift.summary import summarise
 from sksets._data.readers.inputs import Reading, read_input
 from sksets._data.set_array import SetArray, store_of
 from sksets._data.store.field import missing_field
@@ -32,10 +33,12 @@ def read_for_fit(
     text_features: Any = None,
     owner: str,
     guard: bool = True,
+    ids_as_categories: bool = False,
 ) -> tuple[Store, Schema]:
     """Convert and check training input, and describe it for :func:`read_for_predict`.
 
     ``guard=False`` skips the warnings, now and later, for a step whose job may be to fix them.
+    Repeating integer ids are read as categories with `ids_as_categories`, and else get a warning.
     """
     store = _read(X, "warn", owner)
     if not store.stored_columns:
@@ -54,11 +57,18 @@ def read_for_fit(
                 "categorical_features, and add a column of its own for any category in it."
             )
     store = _mark_text(store, text_features, chosen)
-    declared = {field.name: field.kind for _, field in store.columns if field.name in chosen}
     if guard:
-        check_columns(store, exempt=chosen)
+        naming = check_columns(store, exempt=chosen)
         check_padding(store)
         check_totals(store)
+        if ids_as_categories:
+            chosen |= naming
+        elif naming:
+            warn_of_data(
+                f"The columns {sorted(naming)} are named like identifiers and repeat, but are read "
+                "as numbers. Name them in categorical_features, or rename them."
+            )
+    declared = {field.name: field.kind for _, field in store.columns if field.name in chosen}
     if chosen:
         store = store.with_columns(
             [(t, as_category(t, f, {}) if f.name in chosen else f) for t, f in store.columns]

@@ -1,6 +1,6 @@
 """The fit that all three estimators share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from typing import Any, ClassVar, NamedTuple, Self
@@ -17,6 +17,7 @@ from sksets._data import (
     check_validation_target,
     read_for_fit,
     read_for_predict,
+    summarise_predictions,
     warn_of_wild_targets,
 )
 from sksets._encoding import Encoding, HistoryEncoding, SetsEncoding
@@ -49,6 +50,7 @@ from sksets._training import (
     network_spec,
     resolve_recipe,
     rows_read,
+    sample_responses,
     warn_if_constant,
     with_sizes_seen,
 )
@@ -99,6 +101,7 @@ class BaseSetTransformer(FittedState):
     verbose: int
     categorical_features: Any
     text_features: Any
+    _watched: Callable[[np.ndarray], np.ndarray]  # a predictor's, for its drift report
 
     def _read_target(self, y: Any, sets: Store, name: str, first: bool) -> Target | None:
         """The checked target. If `first`, also learn its classes or shape."""
@@ -239,12 +242,23 @@ class BaseSetTransformer(FittedState):
         is_predictor = self._embedding_width() is None
         if is_predictor and (first or not incremental):
             model.reference = choose_reference(model, training)
+        if is_predictor:
+            judged = validation if validation and calibration.held_out else training
+            model.schema = self._with_predictions(model, judged.sets, calibration.held_out)
         if is_predictor and not incremental:
             warn_if_constant(calibration, training)
         self._publish(model, net)
         if not incremental:
             self._after_training(training.sets)
         trainer.discard_checkpoint()
+
+    def _with_predictions(
+        self, model: FittedModel, sets: Store, held_out: tuple[np.ndarray, np.ndarray] | None
+    ) -> Schema:
+        """Predictions for held-out sets are the most like those to come."""
+        rows, responses = held_out or sample_responses(model, sets)
+        seen = summarise_predictions(self._watched(responses), sets.take(rows))
+        return replace(model.schema, predictions=seen)
 
     def _prepare(
         self,
@@ -265,6 +279,7 @@ class BaseSetTransformer(FittedState):
                 categorical_features=self.categorical_features,
                 text_features=self.text_features,
                 owner=owner,
+                ids_as_categories=True,
             )
         else:
             sets = read_for_predict(X, self._model.schema, owner=owner)

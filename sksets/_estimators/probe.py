@@ -3,9 +3,11 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
+from sklearn.base import is_regressor
 
-from sksets._data import Reference, Schema, Store
+from sksets._data import Reference, Schema, Store, drift_table
 from sksets._encoding import Encoding
 from sksets._estimators.base import BaseSetTransformer
 from sksets._paths import NETWORKS
@@ -59,7 +61,13 @@ class Probe:
     def respond(self, sets: Store, precision: str | None = None) -> np.ndarray:
         """(n_sets, n_outputs) probabilities or values."""
         outputs = self.estimator._infer(FittedModel.outputs, sets, precision)
+        if is_regressor(self.estimator):  # whose values may be held at zero
+            return self.estimator._to_raw(outputs)
         return self.estimator._model.objective.response(outputs).numpy()
+
+    def drift_report(self, X: Any) -> pd.DataFrame:
+        predict = getattr(self.estimator, "_watched_predictions", None)
+        return drift_table(X, self.schema, type(self.estimator).__name__, predict)
 
     def pooling_weights(self, sets: Store) -> list[np.ndarray]:
         return self.estimator._infer(FittedModel.pooling_weights, sets)

@@ -56,7 +56,7 @@ class SetTransformerRegressor(
         "loss": [one_of("squared_error", "absolute_error", "poisson", "quantile")],
         "quantile": [FRACTION],
     }
-    _target_attributes = ("_target_shape", "_fitted_loss")
+    _target_attributes = ("_target_shape", "_fitted_loss", "_is_non_negative")
 
     def __init__(
         self,
@@ -160,10 +160,11 @@ class SetTransformerRegressor(
         scale = self._model.objective.error_scale
         assert scale is not None
         outputs, spreads = self._infer(FittedModel.outputs_and_spreads, sets)
-        return self._to_raw(outputs), (spreads * scale.cpu()).numpy()
+        values = self._model.objective.response(outputs).numpy()
+        return values, (spreads * scale.cpu()).numpy()
 
     def _to_raw(self, outputs: torch.Tensor) -> np.ndarray:
-        return self._model.objective.response(outputs).numpy()
+        return self._watched(self._model.objective.response(outputs).numpy())
 
     def _read_target(self, y: Any, sets: Store, name: str, first: bool) -> Target:
         values = targets.read_target(y, sets, type(self).__name__, name)
@@ -181,6 +182,9 @@ class SetTransformerRegressor(
                 f"loss='poisson' needs non-negative targets, but {name} has {values.min():g} at "
                 f"position {values.min(1).argmin()}. Use another loss."
             )
+        if name == "y" and (first or self._is_non_negative):
+            so_far = True if first else self._is_non_negative
+            self._is_non_negative = np.logical_and(so_far, (values >= 0).all(0)).tolist()
         return ValueTarget(values)
 
     def _advice_on_wild_targets(self) -> str | None:

@@ -13,6 +13,7 @@ from sksets._data import (
     check_target_alignment,
     read_per_set,
     read_sets,
+    warn_of_leak,
     warn_of_order,
     warn_of_similar_levels,
     warn_of_wild_weights,
@@ -49,6 +50,8 @@ def read_target(y: Any, sets: Store, owner: str, name: str = "y") -> np.ndarray:
         values = np.array(values.tolist())
     if values.dtype.kind == "f":
         _refuse(np.isinf(values), sets, f"{name} contains infinity", "Drop or correct that set.")
+    if name == "y":
+        warn_of_leak(sets, values, getattr(y, "name", None))
     return values
 
 

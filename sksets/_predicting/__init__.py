@@ -1,7 +1,13 @@
 """What the estimators share with serving: from outputs to predictions. Nothing here uses torch."""
 
 from sksets._predicting.classes import ClassPredictions
-from sksets._predicting.exported import input_names, read_document, read_verified, with_document
+from sksets._predicting.exported import (
+    input_names,
+    read_document,
+    read_verified,
+    turn_off_telemetry,
+    with_document,
+)
 from sksets._predicting.noise import Noise, noise_shapes
 from sksets._predicting.values import ValuePredictions
 
@@ -13,5 +19,6 @@ __all__ = [
     "noise_shapes",
     "read_document",
     "read_verified",
+    "turn_off_telemetry",
     "with_document",
 ]

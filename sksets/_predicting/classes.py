@@ -47,10 +47,7 @@ class ClassPredictions:
         ndarray of shape (n_sets, n_classes) or (n_sets, n_labels)
             The logarithm of `predict_proba`.
         """
-        scores = self._scores(self._read(X))
-        if self._label_dtype is None:
-            return scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
-        return -np.logaddexp(0, -scores)
+        return self._log_probabilities(self._read(X))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Compute probabilities.
@@ -84,6 +81,20 @@ class ClassPredictions:
         if self._label_dtype is None:
             return self.classes_[scores.argmax(1)]
         return (scores > 0).astype(self._label_dtype)
+
+    def _log_probabilities(self, sets: Store) -> np.ndarray:
+        scores = self._scores(sets)
+        if self._label_dtype is None:
+            return scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
+        return -np.logaddexp(0, -scores)
+
+    def _watched(self, probabilities: np.ndarray) -> np.ndarray:
+        """Those that a drift report follows. Of two classes, the second says it all."""
+        is_binary = self._label_dtype is None and len(self.classes_) == 2
+        return probabilities[:, 1:] if is_binary else probabilities
+
+    def _watched_predictions(self, sets: Store) -> np.ndarray:
+        return self._watched(np.exp(self._log_probabilities(sets)))
 
     def _decisions(self, scores: np.ndarray) -> np.ndarray:
         if self._label_dtype is not None:

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,11 @@ from sksets._data import pack, unpack
 EXPORT_VERSION = 2
 _VERSION, _DOCUMENT, _CHECKSUM = "sksets_format", "sksets_document", "sksets_sha256"
 _DIGITS = 64  # of the checksum
+
+
+def turn_off_telemetry() -> None:
+    """Before onnxruntime is imported. Its reporting thread also hangs a forked child at exit."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 def input_names(n_tables: int) -> list[str]:

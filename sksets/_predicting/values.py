@@ -15,6 +15,8 @@ class ValuePredictions:
 
     _target_shape: list[int]
     _fitted_loss: str
+    # For each output, whether no training target was negative. An older model does not know.
+    _is_non_negative: list[bool] | None = None
     _read: Any
 
     def _values(self, sets: Store) -> np.ndarray:
@@ -41,7 +43,7 @@ class ValuePredictions:
         ndarray of shape (n_sets,) or (n_sets, n_outputs)
             The predictions, shaped like the `y` seen in `fit`.
         """
-        return self._values(self._read(X)).reshape(-1, *self._target_shape)
+        return self._watched_predictions(self._read(X)).reshape(-1, *self._target_shape)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Predict a range that holds the target, wider where the target is noisier.
@@ -80,7 +82,13 @@ class ValuePredictions:
                 stacklevel=2,
             )
         values, spreads = self._values_and_spreads(sets)
-        ends = values[..., None] + spreads[..., None] * noise.error_range(coverage)
-        if self._fitted_loss == "poisson":
-            ends = np.maximum(ends, 0)
-        return ends.reshape(-1, *self._target_shape, 2)
+        ends = [self._watched(values + spreads * error) for error in noise.error_range(coverage).T]
+        return np.stack(ends, -1).reshape(-1, *self._target_shape, 2)
+
+    def _watched(self, values: np.ndarray) -> np.ndarray:
+        """As they are predicted: not under zero, where no target can be."""
+        is_bounded = self._is_non_negative or self._fitted_loss == "poisson"
+        return np.where(np.logical_and(is_bounded, values < 0), 0, values)
+
+    def _watched_predictions(self, sets: Store) -> np.ndarray:
+        return self._watched(self._values(sets))

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from sksets._attention import onnx_translations
 from sksets._model import Inputs, Items, PaddedChunk, SetBatch, exportable
-from sksets._predicting import input_names
+from sksets._predicting import input_names, turn_off_telemetry
 from sksets._runtime.fitted import FittedModel
 from sksets._runtime.hardware import ordinary_torch
 
@@ -61,6 +61,7 @@ def to_onnx(model: FittedModel) -> Any:
             "export_onnx needs onnxscript, and torch 2.7 or later. Install the 'export' extra, "
             "sksets[export]."
         )
+    turn_off_telemetry()  # the exporter may import onnxruntime
     with ordinary_torch(), torch.no_grad(), _quiet():
         inputs, axes = _example(model)
         program = torch.onnx.export(

@@ -6,7 +6,7 @@ from sksets._training.distributed import ProcessGroup, join_process_group
 from sksets._training.examples import Examples, canonical_order
 from sksets._training.net import SetNet, as_history, build_net
 from sksets._training.recipe import Facts, Recipe, network_spec, resolve_recipe, rows_read
-from sksets._training.reference import choose_reference
+from sksets._training.reference import choose_reference, sample_responses
 from sksets._training.sizes import with_sizes_seen
 from sksets._training.time_limit import TimeLimit
 from sksets._training.trainer import Trainer
@@ -28,6 +28,7 @@ __all__ = [
     "network_spec",
     "resolve_recipe",
     "rows_read",
+    "sample_responses",
     "warn_if_constant",
     "with_sizes_seen",
 ]

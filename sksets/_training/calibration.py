@@ -30,6 +30,7 @@ class Calibration(NamedTuple):
     shares: dict[str, float]  # of the prediction, by the paths' labels
     noise: Noise | None = None  # of a regressor
     is_constant: bool = False  # on the held-out sets
+    held_out: tuple[np.ndarray, np.ndarray] | None = None  # their rows, and the responses to them
 
 
 UNCALIBRATED = Calibration(1.0, None, {NETWORKS: 1.0})
@@ -84,6 +85,7 @@ def calibrate(
         shares=_shares(by_label),
         noise=_fit_noise(objective, blended, held_out, groups),
         is_constant=bool(blended.std(0).max() < _ROUNDING),
+        held_out=(held_out.rows, objective.response(blended).numpy()),
     )
 
 

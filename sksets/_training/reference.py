@@ -1,12 +1,13 @@
-"""Choosing the training sets that a fitted model keeps for its explanations."""
+"""What a fitted model keeps of its training sets, for explanations and for drift reports."""
 
 import numpy as np
 
-from sksets._data import N_REFERENCE_SETS, Reference, stretches
+from sksets._data import N_REFERENCE_SETS, Reference, Store, stretches
 from sksets._runtime import FittedModel
 from sksets._training.examples import Examples
 
 _CANDIDATES = 8 * N_REFERENCE_SETS  # spread over the target
+_SAMPLED_SETS = 256
 _PREDICTED_ELEMENTS = 2**13  # predicting more would add much to a short fit
 
 
@@ -25,3 +26,11 @@ def choose_reference(model: FittedModel, examples: Examples) -> Reference:
         return Reference.choose(sets, y[rows], weights)
     outputs = model.outputs(sets, model.device, "float32")
     return Reference.choose(sets, model.objective.response(outputs).numpy(), weights)
+
+
+def sample_responses(model: FittedModel, sets: Store) -> tuple[np.ndarray, np.ndarray]:
+    """Where no set was held out: the rows of the first few, and the model's responses to them."""
+    sizes = np.maximum(model.encoding.sizes(sets.take(slice(_SAMPLED_SETS))).sum(0), 1)
+    rows = np.arange(max(1, sizes.cumsum().searchsorted(_PREDICTED_ELEMENTS)))
+    outputs = model.outputs(sets.take(rows), model.device, "float32")
+    return rows, model.objective.response(outputs).numpy()

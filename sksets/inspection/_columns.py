@@ -7,11 +7,10 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from sksets._data import (
+    THOROUGH,
     Sample,
     Schema,
     Table,
-    is_new,
-    missing_shares,
     outside,
     read_for_predict,
     value_fields,
@@ -79,18 +78,21 @@ def column_report(estimator: Any, X: Any = None) -> pd.DataFrame:
 
 
 def _shares(table: Table, schema: Schema, levels: dict[str, list[str]]) -> pd.DataFrame:
-    sample = Sample.take(table, _SAMPLED_CELLS // max(1, table.width))
+    effort = THOROUGH._replace(cells=_SAMPLED_CELLS)
+    sample = Sample.take(table, np.arange(len(table.sizes)), effort)
     seen = schema.summaries.get(table.name)
     categories, n_values = table.fields_of("category"), sample.values.shape[1]
     shares = np.full((n_values + len(categories), len(_SHARES)), np.nan)
+    is_missing = np.hstack([np.isnan(sample.values), sample.codes < 0])
     with np.errstate(invalid="ignore"):  # a share of no values is NaN
-        shares[:, 0] = missing_shares(sample)
+        shares[:, 0] = is_missing.sum(0) / len(is_missing)
         for j, (field, codes) in enumerate(zip(categories, sample.codes.T, strict=True)):
-            known = frozenset(levels[field.name]).union(seen.levels[j] if seen else ())
-            new = is_new(codes[codes >= 0], field.levels, known)
-            shares[n_values + j, 1] = np.divide(new.sum(), len(new))
+            known = {*levels[field.name], *(seen.categories[j].known if seen else ())}
+            used, counts = np.unique(codes[codes >= 0], return_counts=True)
+            is_new = [level not in known for level in field.levels[used]]
+            shares[n_values + j, 1] = np.divide(counts @ is_new, counts.sum())
         if seen is not None:
-            present = ~np.isnan(sample.values)
-            shares[:n_values, 2] = outside(sample.values, seen.ranges).sum(0) / present.sum(0)
+            n_outside = outside(sample.values, seen.values.ranges).sum(0)
+            shares[:n_values, 2] = n_outside / (~is_missing[:, :n_values]).sum(0)
     names = [field.name for field in value_fields(table) + categories]
     return pd.DataFrame(shares, names, _SHARES).groupby(level=0).mean()

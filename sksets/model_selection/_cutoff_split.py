@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_scalar
 
-from sksets._data import as_moments, read_duration
+from sksets._data import as_moments, moved, read_length
 from sksets._public_names import PickledByPublicName
 
 
@@ -24,7 +24,7 @@ class CutoffSplit(PickledByPublicName, BaseCrossValidator, module="sksets.model_
     ----------
     n_splits : int, default=3
         The number of splits.
-    gap : str, timedelta or number
+    gap : str, timedelta, pandas.DateOffset or number
         The horizon of the target, such as ``"90D"``. With less, the training targets would
         describe the test period. It may be 0.
 
@@ -67,11 +67,12 @@ class CutoffSplit(PickledByPublicName, BaseCrossValidator, module="sksets.model_
                 "group_sets(..., time=..., cutoff=...)."
             )
         cutoffs = as_moments(X.cutoffs)
-        gap = read_duration(self.gap, "gap", cutoffs.dtype.kind == "M", allow_zero=True)
+        gap = read_length(self.gap, "gap", cutoffs.dtype.kind == "M", allow_zero=True)
+        label_ends = moved(cutoffs, gap, getattr(X.cutoffs, "tz", None))
         distinct, ranks, counts = np.unique(cutoffs, return_inverse=True, return_counts=True)
         splits = []
         for first, stop in pairwise(self._period_starts(counts)):
-            train = np.flatnonzero((ranks < first) & (cutoffs + gap <= distinct[first]))
+            train = np.flatnonzero((ranks < first) & (label_ends <= distinct[first]))
             if not len(train):
                 raise ValueError(
                     f"The split that tests from the cutoff {X.cutoffs[np.argmax(ranks == first)]} "

@@ -9,7 +9,7 @@ from scipy.sparse import csr_matrix
 
 from sksets._data import Store
 from sksets._encoding import Encoded, encoding_from_state, upgrade_encoding_4
-from sksets._predicting import input_names, read_document, read_verified
+from sksets._predicting import input_names, read_document, read_verified, turn_off_telemetry
 
 _MAX_SETS_PER_BATCH = 2048
 _BUCKET_ELEMENTS = 512  # padded, so that the graph's tensors stay in cache
@@ -25,8 +25,9 @@ class Outputs(NamedTuple):
 
 
 class Graph:
-    def __init__(self, path: Path):
+    def __init__(self, path: Path, n_threads: int):
         content = read_verified(path)
+        turn_off_telemetry()
         try:
             import onnxruntime
         except ImportError as error:
@@ -35,6 +36,7 @@ class Graph:
                 "sksets[serving]."
             ) from error
         options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = n_threads
         options.log_severity_level = 3  # errors only
         options.enable_cpu_mem_arena = False  # which would keep the memory of the largest request
         self.session = onnxruntime.InferenceSession(

@@ -2,23 +2,31 @@
 
 import os
 from collections.abc import Iterator
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from sksets._data import Schema, Store, check_sizes, read_for_predict
+from sksets._data import Schema, Store, check_sizes, drift_table, read_for_predict
 from sksets._predicting import ClassPredictions, Noise, ValuePredictions
 from sksets.serving._graph import Graph, Outputs
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str], n_jobs: int | None = None) -> Any:
     """Open a file written by :func:`sksets.export_onnx`, by this or any earlier version.
+
+    It turns onnxruntime's telemetry off, unless ``ORT_DISABLE_TELEMETRY`` is set or onnxruntime
+    has been imported already.
 
     Parameters
     ----------
     path : str or path
         The file to read.
+    n_jobs : int, default=None
+        The number of threads for one call. None follows ``OMP_NUM_THREADS``, and else takes all the
+        cores. So does -1, and -2 leaves one free.
 
     Returns
     -------
@@ -26,7 +34,8 @@ def load(path: str | os.PathLike[str]) -> Any:
         An object that reads and checks its input as the estimator does. For a classifier it has
         ``predict``, ``predict_proba``, ``predict_log_proba``, ``decision_function`` and
         ``classes_``; for a regressor ``predict`` and ``predict_interval``; and for an encoder
-        ``transform``. Several threads may call it at once.
+        ``transform``. Each has ``drift_report(X)``, as in :func:`sksets.inspection.drift_report`.
+        Several threads may call it at once.
 
     Raises
     ------
@@ -44,8 +53,18 @@ def load(path: str | os.PathLike[str]) -> Any:
     >>> served.predict_proba([["a"], ["c", "a"]]).shape
     (2, 2)
     """
-    graph = Graph(Path(path))
+    graph = Graph(Path(path), _n_threads(n_jobs))
     return _MODELS[graph.document["estimator"]](graph)
+
+
+def _n_threads(n_jobs: int | None) -> int:
+    """Zero leaves the choice to onnxruntime."""
+    if n_jobs is None:
+        wanted = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+        return int(wanted) if wanted.isdecimal() else 0
+    if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs is {n_jobs!r}. Pass a number of threads, -1 for all, or None.")
+    return int(n_jobs if n_jobs > 0 else max(1, (os.cpu_count() or 1) + 1 + n_jobs))
 
 
 class _Served:
@@ -59,6 +78,11 @@ class _Served:
 
     def __repr__(self) -> str:
         return f"<exported {self._document['estimator']} of {self.n_features_in_} columns>"
+
+    def drift_report(self, X: Any) -> pd.DataFrame:
+        """How far each input, and the prediction, have moved since `fit`."""
+        predict = getattr(self, "_watched_predictions", None)
+        return drift_table(X, self._schema, self._document["estimator"], predict)
 
     def _read(self, X: Any) -> Store:
         sets = read_for_predict(X, self._schema, owner=self._document["estimator"])

@@ -154,3 +154,25 @@ def test_untransformed_validation_sets_name_transform_input():
         pipeline[-1].set_fit_request(X_val=True, y_val=True)
         pipeline = Pipeline(pipeline.steps, transform_input=["X_val"])
         assert pipeline.fit(X, y, X_val=V, y_val=v).score(V, v) > 0.5
+
+
+def test_text_whose_words_are_unknown_is_named():
+    rng = np.random.default_rng(0)
+
+    def notes(*words):
+        return [*map(" ".join, rng.choice(words, (500, 4)))]
+
+    english = ("late", "box", "broken", "fine", "thanks")
+    _, schema = fit(orders(0, note=notes(*english)), text_features="auto")
+    assert len(read_for_predict(orders(1, note=notes(*english, *english, "dented")), schema))
+    with pytest.warns(DataWarning, match="'note' of X has 100% new words"):
+        read_for_predict(orders(1, note=notes("spät", "kaputt", "gut", "danke")), schema)
+
+
+def test_plain_sets_whose_rows_were_doubled_or_thinned_are_named():
+    sets = list(np.random.default_rng(0).normal(size=(200, 12, 2)))
+    _, schema = fit(sets[:100])
+    with pytest.warns(DataWarning, match="50% of a set's rows repeated"):
+        read_for_predict([np.tile(one, (2, 1)) for one in sets[100:]], schema)
+    with pytest.warns(DataWarning, match="has sizes under 12 in 100% of the sets"):
+        read_for_predict([one[:6] for one in sets[100:]], schema)

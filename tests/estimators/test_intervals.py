@@ -84,3 +84,25 @@ def test_an_impossible_coverage_is_named():
         model.predict_interval(X, 0.99)
     with pytest.raises(ValueError, match="coverage is 90"):
         model.predict_interval(X, 90)
+
+
+def spends(n_sets=300):
+    """A target that is zero for most sets, beside one that has either sign."""
+    rng = np.random.default_rng(0)
+    X = [rng.normal(size=(size, 2)) for size in rng.integers(2, 6, n_sets)]
+    means = np.array([one.mean(0) for one in X])
+    return X, np.column_stack([np.maximum(means[:, 0] - 0.3, 0), means[:, 1]])
+
+
+def test_a_target_that_is_never_negative_is_never_predicted_so(tmp_path):
+    X, y = spends()
+    sksets.save(regressor().fit(X, y), tmp_path / "model")
+    model = sksets.load(tmp_path / "model")
+    for found in (model.predict(X), model.predict_interval(X)[..., 0]):
+        assert found[:, 0].min() == 0 > found[:, 1].min()
+
+
+def test_a_negative_target_in_later_training_lifts_that_bound():
+    X, y = spends()
+    model = regressor(warm_start=True).fit(X, y[:, 0]).fit(X, y[:, 0] - 0.1)
+    assert model.predict(X).min() < 0

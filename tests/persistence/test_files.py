@@ -1,3 +1,4 @@
+import os
 import pickle
 import subprocess
 import sys
@@ -144,3 +145,30 @@ def test_loading_and_predicting_build_no_optimizer(saved, monkeypatch):
     assert model.history_[-1, "epoch"] == 3
     with pytest.raises(AttributeError, match="add_param_group"):
         model.partial_fit(X, np.arange(20) % 2)
+
+
+def refuse(*_, **__):
+    raise PermissionError("Access is denied")
+
+
+def test_saving_survives_a_file_system_that_refuses_modes(saved, monkeypatch, tmp_path):
+    path, X, expected = saved
+    monkeypatch.setattr(os, "chmod", refuse)
+    sksets.save(sksets.load(path), path)
+    np.testing.assert_array_equal(sksets.load(path).predict_proba(X), expected)
+    for append in (False, True):
+        sksets.SetArray(X).save(tmp_path / "sets", append=append)
+    assert len(sksets.SetArray.load(tmp_path / "sets")) == 2 * len(X)
+
+
+def test_saving_waits_for_a_reader_that_blocks_it_as_on_windows(saved, monkeypatch):
+    path, replace = saved[0], os.replace
+    model = sksets.load(path).set_params(verbose=2)
+    monkeypatch.setattr(os, "replace", refuse)
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    with pytest.raises(PermissionError, match="Close any program"):
+        sksets.save(model, path)
+    assert sksets.load(path).verbose == 0
+    monkeypatch.setattr("time.sleep", lambda _: monkeypatch.setattr(os, "replace", replace))
+    sksets.save(model, path)
+    assert sksets.load(path).verbose == 2

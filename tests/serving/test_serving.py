@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
+import pandas as pd
 import pytest
 import torch
 from sklearn.exceptions import NotFittedError
@@ -15,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 import sksets
 from sksets import DataWarning, SetArray, serving
 from sksets._predicting import exported
+from tests.histories import sales
 from tests.persistence.test_fixtures import FIXTURES
 from tests.small import classifier, needs_exporter, output, regressor, sets_of_sizes, two_classes
 
@@ -168,3 +170,47 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
         serving.load(STORED)
     with pytest.raises(ImportError, match=r"sksets\[export\]"):
         sksets.export_onnx(model, tmp_path / "model.onnx")
+
+
+@needs_exporter
+@pytest.mark.slow
+def test_a_served_model_warns_of_drift_reports_it_and_keeps_its_bound(tmp_path):
+    table = sales.sales()
+    spends = sales.labels(table, column="paid", agg="sum")
+    model = regressor().fit(*sales.cut(table, spends, target="target"))
+    check_export(model, sales.as_of(table), tmp_path / "model.onnx")
+    served, stale = serving.load(tmp_path / "model.onnx"), sales.as_of(table, "2025-05-01")
+    with pytest.warns(DataWarning, match="'at'.*stale"):
+        assert served.predict_interval(stale).min() == 0
+    expected = sksets.inspection.drift_report(model, stale)
+    pd.testing.assert_frame_equal(served.drift_report(stale), expected, atol=1e-4)
+
+
+def test_a_file_of_an_older_release_has_no_drift_report():
+    with pytest.raises(ValueError, match="Fit it again"):
+        serving.load(STORED).drift_report(requests(5))
+
+
+@pytest.mark.parametrize(
+    ("variable", "n_jobs", "expected"),
+    [("3", None, 3), ("3", 2, 2), ("", None, 0), ("1", -1, os.cpu_count())],
+)
+def test_the_threads_follow_n_jobs_and_else_the_environment(
+    variable, n_jobs, expected, monkeypatch
+):
+    monkeypatch.setenv("OMP_NUM_THREADS", variable)
+    options = serving.load(STORED, n_jobs=n_jobs)._graph.session.get_session_options()
+    assert options.intra_op_num_threads == expected
+
+
+@pytest.mark.parametrize(("chosen", "expected"), [(None, "1"), ("0", "0")])
+def test_telemetry_is_off_before_onnxruntime_is_imported_unless_chosen(
+    chosen, expected, monkeypatch
+):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)  # so the real one never sees the change
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    if chosen:
+        monkeypatch.setenv("ORT_DISABLE_TELEMETRY", chosen)
+    with pytest.raises(ImportError):
+        serving.load(STORED)
+    assert os.environ["ORT_DISABLE_TELEMETRY"] == expected

@@ -7,6 +7,7 @@ import numpy as np
 from sksets._data.checks.histories import align_tables
 from sksets._data.checks.schema import Column, Schema, as_category
 from sksets._data.checks.warning import warn_of_data
+from sksets._data.readers.frames import STORED_INDEX
 from sksets._data.readers.inputs import ONE_SET_OR_LONG_TABLE
 from sksets._data.store.field import Field, missing_field
 from sksets._data.store.store import ELEMENTS, FEATURES, Store
@@ -32,6 +33,7 @@ def align(store: Store, schema: Schema, owner: str) -> Store:
             f"X is a flat table of shape {(len(store), len(store.names))}, but {owner} was "
             f"fitted on sets. {_PROBE if is_probe else ONE_SET_OR_LONG_TABLE}"
         )
+    store = _with_stored_index(store, schema)
     found = _match_columns(store, schema, owner)
     tables = {table.name: table for table in store.all_tables}
     columns = [
@@ -69,6 +71,17 @@ def _complete_empty_sets(store: Store, schema: Schema) -> Store:
         for c in schema.columns
     ]
     return replace(store, tables=(empty,), flat=False).with_columns(columns)
+
+
+def _with_stored_index(store: Store, schema: Schema) -> Store:
+    """An older sksets took pandas' stored index for a feature. Its models now find it missing."""
+    if len(store.names) >= len(schema.columns):
+        return store
+    tables, columns = {table.name: table for table in store.all_tables}, list(store.columns)
+    for place, (name, kind, table) in enumerate(schema.columns):
+        if STORED_INDEX.fullmatch(name.rpartition(".")[2]) and name not in store.names:
+            columns.insert(place, (tables[table], missing_field(name, kind, tables[table].n_rows)))
+    return store.with_columns(columns)
 
 
 def _match_columns(store: Store, schema: Schema, owner: str) -> list[tuple[Table, Field]]:

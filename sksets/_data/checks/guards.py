@@ -6,6 +6,7 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
+from sksets._data.checks.clocks import calendar_codes
 from sksets._data.checks.misread_text import misread_text
 from sksets._data.checks.spellings import warn_of_similar_levels
 from sksets._data.checks.warning import warn_of_data
@@ -13,9 +14,10 @@ from sksets._data.readers.inputs import ONE_SET_OR_LONG_TABLE
 from sksets._data.store.export import show_value
 from sksets._data.store.field import Field, Positions
 from sksets._data.store.store import Store
-from sksets._data.store.table import Table, rows_per_chunk
+from sksets._data.store.table import Chunk, Table, rows_per_chunk
 
 _SAMPLED_ROWS = 100_000
+_SAMPLED_CODES = 1000
 _MIN_DISTINCT = 20
 _LONE_SHARE = 0.9  # of a column's values that no other set has, from which it teaches nothing
 _DISTINCT_SHARE = 0.95  # of an identifier's values
@@ -23,12 +25,22 @@ _DISTINCT_SHARE = 0.95  # of an identifier's values
 _KEY_NAME = re.compile(r"(.*[_ .-])?(?i:id|key)|.*[a-z]I[dD]")
 # Searched in a name in snake case: "SK_ID_CURR", "id_customer", "CustomerNo", "account_number".
 _ID_WORD = re.compile(r"(\b|_)((id|key)(\b|_)|(no|nr|number|code)\W*$)")
+# Of those, the ones that never count or measure: "product_id", "StockCode", "sku", "zip".
+_NAMING_WORD = re.compile(r"(\b|_)((id|key|sku|upc|ean|isbn|zip)(\b|_)|(zip|post|bar)?code\W*$)")
 _ROW_NUMBER_NAME = re.compile(r"(?i)index|level_0|row(.?(number|num|no|nr))?|unnamed: ?\d+")
 _LEAVE_OUT = "Leave it out, for example with group_sets(..., drop=...)."
+_OWN_IDS = (
+    "is named like an identifier, and its values hardly ever repeat from one set or group to "
+    f"another, so it says nothing about new ones. {_LEAVE_OUT} If it is a measurement, rename it."
+)
 
 
-def check_columns(store: Store, exempt: Collection[str]) -> None:
-    """At most one warning per column, about the first thing that is wrong with it."""
+def check_columns(store: Store, exempt: Collection[str]) -> set[str]:
+    """Give at most one warning per column, about the first thing that is wrong with it.
+
+    Return the columns of numbers that name things, such as products, and so are categories.
+    """
+    naming = set()
     groups = np.arange(len(store)) if store.groups is None else store.groups.factorize()[0]
     for table in store.all_tables:
         rows = table if store.cutoffs is None else table.disjoint()
@@ -46,11 +58,19 @@ def check_columns(store: Store, exempt: Collection[str]) -> None:
                 problem = _check_category(rows, field, groups, noun)
             elif store.named and not store.flat and field.kind == "number":
                 problem = _identifier(field, positions, noun)
+            if store.named and field.kind == "number" and not problem:
+                problem = calendar_codes(_present(field, _first(positions, _SAMPLED_CODES)))
+                if not problem and _is_repeating_id(field, sample.positions):
+                    if _recurs_across_groups(field, sample, groups):
+                        naming.add(field.name)
+                    else:
+                        problem = _OWN_IDS
             may_be_key = store.flat and field.source in ("text", "integer")
             if may_be_key and looks_like_key(field, _present(field, positions)):
                 problem = f"looks like the key of a long table. {long_table_advice()}"
             if problem:
                 warn_of_data(f"Column {field.name!r} {problem}")
+    return naming
 
 
 def long_table_advice() -> str:
@@ -112,9 +132,32 @@ def _is_shared(table: Table, field: Field, groups: np.ndarray) -> np.ndarray:
     return is_shared[:-1]  # the last is for missing, code -1
 
 
+def _first(positions: Positions, count: int) -> Positions:
+    if isinstance(positions, slice):
+        return slice(positions.start, min(positions.stop, positions.start + count))
+    return positions[:count]
+
+
+def _snake_case(name: str) -> str:
+    return re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
+
+
+def _is_repeating_id(field: Field, positions: Positions) -> bool:
+    if not _NAMING_WORD.search(_snake_case(field.name.rpartition(".")[2])):
+        return False
+    values = _present(field, positions)
+    return 2 < len(pd.unique(values)) <= _DISTINCT_SHARE * len(values) and not (values % 1).any()
+
+
+def _recurs_across_groups(field: Field, sample: Chunk, groups: np.ndarray) -> bool:
+    """A product's id does. An order's does not, and as a category could only be memorised."""
+    rows = pd.DataFrame({"value": field.read(sample.positions), "group": groups[sample.owners]})
+    n_groups = rows.groupby("value")["group"].transform("nunique")
+    return rows["group"].nunique() < _MIN_DISTINCT or (n_groups == 1).mean() < _LONE_SHARE
+
+
 def _identifier(field: Field, positions: Positions, noun: str) -> str | None:
-    snake_case = re.sub("(?<=[a-z])(?=[A-Z])", "_", field.name).lower()
-    is_named = _ID_WORD.search(snake_case) or _ROW_NUMBER_NAME.fullmatch(field.name)
+    is_named = _ID_WORD.search(_snake_case(field.name)) or _ROW_NUMBER_NAME.fullmatch(field.name)
     if field.source != "integer" and (field.source or not is_named):
         return None
     values = _present(field, positions)

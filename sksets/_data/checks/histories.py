@@ -9,6 +9,7 @@ import pandas as pd
 
 from sksets._data.checks.schema import Schema
 from sksets._data.checks.warning import warn_of_data
+from sksets._data.readers.lengths import show_length
 from sksets._data.store.ages import as_moments
 from sksets._data.store.field import Field, missing_field
 from sksets._data.store.store import ELEMENTS, Store, describe_table
@@ -56,13 +57,20 @@ def warn_of_cutoff_in_key(store: Store, keys: list[Hashable]) -> None:
 
 
 def warn_of_unused_cutoff(store: Store) -> None:
-    """With `time` but no `cutoff`, every set holds its future too."""
-    for field in store.features.fields if store.is_history else ():
-        if field.kind in ("datetime", "number") and _CUTOFF_NAME.search(field.name):
+    """For sets with no column as their cutoff. If one was meant, they hold their future too."""
+    kinds = {field.kind for table in store.tables for field in table.columns}
+    for table, field in store.columns:
+        name = field.name.removeprefix(f"{table.name}.")
+        if field is table.time or field.kind not in ("datetime", "number"):
+            continue
+        # A looser name is taken for a cutoff only where it has other times to cut.
+        has_times = store.is_history or (field.kind == "datetime" and "datetime" in kinds)
+        may_cut = has_times and table is store.features and store.cutoffs is None
+        if name.lower() == "cutoff" or (may_cut and _CUTOFF_NAME.search(name)):
             warn_of_data(
-                f"Column {field.name!r} of `sets` looks like a cutoff, but it is read as a "
-                f"feature, and no later rows are removed. Pass cutoff={field.name!r}, or rename "
-                "it."
+                f"Column {field.name!r} of {describe_table(table.name)} looks like a cutoff, but "
+                "it is read as a feature, and removes no later rows. Give it in `sets`, and pass "
+                f"cutoff={name!r} and `time`. Or rename it."
             )
 
 
@@ -137,7 +145,7 @@ def _describe_window(window: float | None, schema: Schema) -> str:
     has_dates = any(kind == "datetime" for _, kind in schema.times.values())
     if window is None or not has_dates:
         return repr(window)
-    return repr(str(pd.Timedelta(seconds=window)).removesuffix(" 00:00:00"))
+    return show_length(window)
 
 
 def check_candidates(store: Store) -> None:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sksets._data.checks.limits import check_category_count
-from sksets._data.checks.summary import Summary, summarise
+from sksets._data.drift.measures import Numbers
+from sksets._data.drift.summary import Summary
 from sksets._data.store.categories import as_numbers, spell, spell_levels
 from sksets._data.store.field import Field, Kind, object_array, to_pandas
 from sksets._data.store.store import ELEMENTS, FEATURES, Store
@@ -45,12 +46,13 @@ class Schema:
     window: float | None = None
     # Of each table's values. Older models, and steps that do not check values, have none.
     summaries: dict[str, Summary] = field(default_factory=dict, compare=False)
+    predictions: Numbers | None = field(default=None, compare=False)  # likewise, of a predictor
 
     def having_seen(self, store: Store) -> "Schema":
         """The schema after training has continued on these sets."""
-        later = summarise(store) if self.summaries else {}
-        widened = {n: own.widened(later[n]) for n, own in self.summaries.items() if n in later}
-        return replace(self, summaries=self.summaries | widened)
+        tables = {table.name: table for table in store.all_tables}
+        seen = {name: own.having_seen(tables[name], store) for name, own in self.summaries.items()}
+        return replace(self, summaries=seen)
 
     def names_of(self, table: str, *kinds: str) -> list[str]:
         """The columns of some kinds in one table, other than its time."""
@@ -89,6 +91,7 @@ class Schema:
             "spellings": self.spellings,
             "declared": self.declared,
             "summaries": {name: summary.state() for name, summary in self.summaries.items()},
+            "predictions": self.predictions and self.predictions.state(),
         }
 
     @classmethod
@@ -100,6 +103,8 @@ class Schema:
         values["summaries"] = {
             n: Summary.from_state(s) for n, s in state.get("summaries", {}).items()
         }
+        if state.get("predictions"):
+            values["predictions"] = Numbers.from_state(state["predictions"])
         return cls(**values)
 
 

@@ -1,35 +1,104 @@
-"""Warnings about keys and categories that differ only in spaces, case or Unicode form."""
+"""Warnings about keys and categories that differ only in their spelling, or lost digits."""
 
+import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sksets._data.checks.warning import warn_of_data
-from sksets._data.store.categories import plain_spellings
+from sksets._data.store.categories import plain_keys, plain_spellings, spell
+
+_ROUNDED = re.compile(r"\d\.\d+E\+\d\d", re.I)  # how a spreadsheet shows a long number
+_SAMPLED_KEYS = 100
 
 
-def warn_of_similar_levels(values: Any, subject: str) -> None:
+def warn_of_similar_levels(
+    values: Any, subject: str, make_plain: Callable[[list[str]], list[str]] = plain_spellings
+) -> None:
     """`values` are distinct, and `subject` opens the message, as in "y has classes"."""
     if pd.api.types.infer_dtype(values, skipna=False) != "string":
         return
     texts = values.tolist()
-    plain = plain_spellings(texts)
+    plain = make_plain(texts)
     if len(set(plain)) == len(plain):
         return
     codes = pd.factorize(np.array(plain, object))[0]
     alike = [texts[j] for j in np.flatnonzero(codes == np.bincount(codes).argmax())[:3]]
     shown = " and ".join(map(ascii if _look_alike(alike) else repr, alike))
+    how, fix = _difference(alike)
     warn_of_data(
-        f"{subject} that differ only in spaces, case or Unicode form, such as {shown}. They are "
-        "kept apart. If they are the same, spell them alike, for example with "
-        '.str.normalize("NFKC").str.strip().str.lower().'
+        f"{subject} that differ only in {how}, such as {shown}. They are kept apart. If they are "
+        f"the same, {fix}."
     )
 
 
 def warn_of_similar_keys(ids: pd.Index) -> None:
     for level in ids.remove_unused_levels().levels if ids.nlevels > 1 else [ids]:
-        warn_of_similar_levels(level, f"Column {level.name!r} has keys")
+        warn_of_similar_levels(level, f"Column {level.name!r} has keys", plain_keys)
+
+
+def warn_of_near_misses(ignored: pd.Index, table: str, ids: pd.Index, other: str) -> None:
+    """`ignored` are the keys of a table that are not among the `ids` of another."""
+    if not len(ignored) or not any(map(_may_be_respelled, _levels(ids) + _levels(ignored))):
+        return
+    ours, theirs = _plain_ids(ignored), _plain_ids(ids)
+    near = np.flatnonzero(ours.isin(theirs))
+    if len(near):
+        meant = ids[np.flatnonzero(theirs.isin(ours[near[:1]]))[:1]].tolist()[0]
+        shown = ignored[near[:3]].tolist()
+        parts = [[key] if ids.nlevels == 1 else key for key in (shown[0], meant)]
+        how, fix = _difference([" ".join(map(spell, key)) for key in parts])
+        warn_of_data(
+            f"The rows of {shown} in the key {', '.join(map(repr, ids.names))} of {table} are "
+            f"ignored, but {other} has keys that differ only in {how}, such as {meant!r}. If they "
+            f"are the same, {fix}."
+        )
+
+
+def warn_of_rounded_keys(ids: pd.Index, table: str) -> None:
+    """One column's distinct keys. Rounding merges some, and the others then match nothing."""
+    if ids.dtype.kind == "f":
+        values = ids.to_numpy(getattr(ids.dtype, "numpy_dtype", ids.dtype))
+        rounded = ids[np.abs(values) >= 2.0 ** (np.finfo(values.dtype).nmant + 1)].tolist()
+    else:
+        sample = ids[:_SAMPLED_KEYS] if ids.inferred_type == "string" else ()
+        rounded = [key for key in sample if _ROUNDED.fullmatch(key)]
+    if rounded:
+        warn_of_data(
+            f"The key {ids.name!r} of {table} has values such as {rounded[0]!r}, which are too "
+            "long for a float to hold exactly, so rows may go to the wrong set or to none. Read "
+            "the key from its source as integers or text."
+        )
+
+
+def _levels(ids: pd.Index) -> list[pd.Index]:
+    return list(ids.levels) if isinstance(ids, pd.MultiIndex) else [ids]
+
+
+def _may_be_respelled(level: pd.Index) -> bool:
+    return level.inferred_type == "string" or level.dtype == np.float32
+
+
+def _plain_ids(ids: pd.Index) -> pd.Index:
+    def plain(level: pd.Index) -> pd.Index:
+        if level.inferred_type == "string":
+            return pd.Index(plain_keys(level.tolist()), dtype=object)
+        return level.astype(np.float32) if level.dtype.kind == "f" else level
+
+    if not isinstance(ids, pd.MultiIndex):
+        return plain(ids)
+    parts = zip(ids.levels, ids.codes, strict=True)
+    return pd.MultiIndex.from_arrays([plain(level)[codes] for level, codes in parts])
+
+
+def _difference(alike: list[str]) -> tuple[str, str]:
+    """How some spellings differ, and what to do about it."""
+    if len(set(alike)) > 1 and len(set(plain_spellings(alike))) == 1:
+        fix = '.str.normalize("NFKC").str.strip().str.lower()'
+        return "spaces, case or Unicode form", f"spell them alike, for example with {fix}"
+    return "leading zeros or decimals", "give them one type, as when read with dtype=str"
 
 
 def _look_alike(texts: list[str]) -> bool:

@@ -9,17 +9,20 @@ from sksets._data.checks.guards import long_table_advice, looks_like_key
 from sksets._data.checks.order import check_order
 from sksets._data.checks.warning import warn_of_data
 from sksets._data.readers.arrays import native
-from sksets._data.store.field import to_pandas
+from sksets._data.readers.times import as_compared
+from sksets._data.store.categories import spell
+from sksets._data.store.field import Field, Positions
 from sksets._data.store.store import Store
 
 _MIN_KEYS = 10
+_MAX_OUTPUTS = 8  # of a target, that are compared with the columns
+_PROBED_ROWS, _COMPARED_ROWS = 16, 100_000  # first the few, which rule out nearly every column
 
 
 def check_target_alignment(store: Store, y: Any, name: str = "y") -> None:
     """Refuse a pandas ``y`` that is indexed by the sets' ids in another order.
 
-    For the target itself, also catch a long table or one bare set passed as a flat X, and a
-    target that was left among the columns.
+    For the target itself, also catch a long table or one bare set passed as a flat X.
     """
     shape = (len(y),) if isinstance(y, list | tuple) else getattr(y, "shape", ())
     if not shape or not isinstance(shape[0], int):
@@ -34,11 +37,8 @@ def check_target_alignment(store: Store, y: Any, name: str = "y") -> None:
         return
     if isinstance(y, pd.Series | pd.DataFrame):
         check_order(store, y.index, name)
-    if name == "y" and store.named and len(shape) == 1:
-        if store.flat:
-            _warn_of_long_table(store, y)
-        elif isinstance(y, pd.Series):
-            _warn_of_leak(store, native(y).reset_index(drop=True))
+    if name == "y" and store.named and store.flat and len(shape) == 1:
+        _warn_of_long_table(store, y)
 
 
 def warn_of_order(store: Store, y: Any, name: str = "y") -> None:
@@ -73,15 +73,39 @@ def _warn_of_long_table(store: Store, y: Any) -> None:
             return
 
 
-def _warn_of_leak(store: Store, y: pd.Series) -> None:
-    if y.name not in store.names or store.folder is not None or y.nunique() < 2:
+def warn_of_leak(store: Store, y: np.ndarray, name: Any) -> None:
+    """A column that equals the target, or that has its `name` and only recodes it."""
+    if not store.named or store.folder is not None:
         return
-    table, field = store.columns[store.names.index(y.name)]
-    if table is not store.features and (store.sizes.max() <= 1 or store.cutoffs is not None):
-        return
-    values, expected = to_pandas(field, table.positions()), y.repeat(table.sizes)
-    if np.array_equal(pd.factorize(values)[0], pd.factorize(expected)[0]):
-        warn_of_data(
-            f"Column {field.name!r} of X is the target, so a model would only copy it. Leave it "
-            f"out of X, for example with group_sets(..., target={field.name!r})."
-        )
+    targets = [own for own in y.reshape(len(y), -1).T[:_MAX_OUTPUTS] if len(pd.unique(own)) > 1]
+    # The rows of a history hold the target's past, and a lone row may well be the answer.
+    has_copies = store.flat or (store.cutoffs is None and store.sizes.max() > 1)
+    for table in store.all_tables if has_copies else [store.features]:
+        rows = next(table.chunks(_COMPARED_ROWS), None)
+        if rows is None:
+            continue
+        probes = table.spaced(_PROBED_ROWS)
+        for field in table.fields_of("number", "category"):
+            if any(
+                _is_copy(field, *probes, own, name)
+                and _is_copy(field, rows.positions, rows.owners, own, name)
+                and len(pd.unique(own[rows.owners])) > 1
+                and (field.name == name or len(store) >= _MIN_KEYS)
+                for own in targets
+            ):
+                warn_of_data(
+                    f"Column {field.name!r} of X is the target, so a model would only copy it. "
+                    f"Leave it out of X, for example with group_sets(..., target={field.name!r})."
+                )
+
+
+def _is_copy(
+    field: Field, positions: Positions, owners: np.ndarray, y: np.ndarray, name: Any
+) -> bool:
+    values, expected = field.read(positions), y[owners]
+    if field.name == name:
+        return np.array_equal(pd.factorize(values)[0], pd.factorize(expected)[0])
+    if field.kind == "category":
+        pairs = zip(values.tolist(), expected.tolist(), strict=True)
+        return all(code >= 0 and field.levels[code] == spell(own) for code, own in pairs)
+    return expected.dtype.kind in "biuf" and bool(np.equal(*as_compared(values, expected)).all())

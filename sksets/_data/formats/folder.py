@@ -14,6 +14,7 @@ import pandas as pd
 from sksets._data.checks.warning import warn_of_data
 from sksets._data.formats.labels import index_from_json
 from sksets._data.formats.manifest import MANIFEST, Manifest, damaged, data_file, read_manifest
+from sksets._data.readers.keys import stack_ids
 from sksets._data.store.field import Field, Kind
 from sksets._data.store.store import MappedFolder, Store, feature_table
 from sksets._data.store.table import Table
@@ -122,7 +123,7 @@ def _map_table(path: Path, manifest: Manifest, number: int) -> Table:
 def _joined(pieces: list[dict], key: str) -> pd.Index | None:
     """A label per set, from the pieces that the folder was written in."""
     found = [index for piece in pieces if (index := index_from_json(piece.get(key))) is not None]
-    return found[0].append(found[1:]) if len(found) == len(pieces) else None
+    return stack_ids(found) if len(found) == len(pieces) else None
 
 
 def _verify(file: Path, content: bytes, checksum: int) -> None:

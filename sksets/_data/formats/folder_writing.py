@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sksets._data.checks.spellings import warn_of_similar_keys
+from sksets._data.checks.warning import warn_of_data
 from sksets._data.formats.atomic import remove_partials
 from sksets._data.formats.folder import INT64, load_folder, mapped_files
 from sksets._data.formats.labels import index_to_json
@@ -26,6 +28,7 @@ from sksets._data.formats.manifest import (
     read_manifest,
     write_manifest,
 )
+from sksets._data.readers.keys import check_same_types, stack_ids
 from sksets._data.store.field import (
     Field,
     convert,
@@ -164,6 +167,7 @@ def _align(piece: Store, saved: Store) -> Store:
             f"The appended sets have {n_keys[0]} key columns, but those in the folder have "
             f"{n_keys[1]}. Build every piece in the same way."
         )
+    piece = _with_keys_of(piece, saved)
     for what, (ours, theirs) in _settings(piece, saved).items():
         if ours != theirs:
             raise ValueError(
@@ -173,6 +177,30 @@ def _align(piece: Store, saved: Store) -> Store:
     tables = {table.name: table for table in piece.tables}
     piece = replace(piece, tables=tuple(tables[name] for name in saved.table_names))
     return piece.with_columns([by_name[key] for key in expected[: len(saved.names)]])
+
+
+def _with_keys_of(piece: Store, saved: Store) -> Store:
+    """With the key columns in the folder's order. Keys that would not match its own are told."""
+    if not (piece.has_ids and len(piece) and len(saved)):
+        return piece
+    ids, names = piece.ids, list(saved.ids.names)
+    if list(ids.names) != names and ids.nlevels > 1 and set(ids.names) == set(names):
+        ids = ids.reorder_levels(names)
+        if piece.groups is not None and piece.groups.nlevels > 1:
+            order = [name for name in names if name in piece.groups.names]
+            piece = replace(piece, groups=piece.groups.reorder_levels(order))
+    elif list(ids.names) != names:
+        warn_of_data(
+            f"The appended sets have the key {list(ids.names)}, but those in the folder have "
+            f"{names}. They are stored as one key, by position."
+        )
+    try:
+        check_same_types(ids, "the appended sets", saved.ids, "the folder")
+    except ValueError as error:
+        warn_of_data(str(error))
+    else:
+        warn_of_similar_keys(stack_ids([saved.ids, ids]).unique())
+    return replace(piece, features=replace(piece.features.compact(), labels=ids))
 
 
 def _settings(*stores: Store) -> dict[str, list[Any]]:

@@ -15,7 +15,7 @@ def encode_index(index: pd.Index | None) -> list[dict[str, Any]] | None:
     for position in range(index.nlevels):
         level, zone = index.get_level_values(position), None
         if isinstance(level.dtype, pd.DatetimeTZDtype):
-            level, zone = level.tz_convert(None), zone_name(level.tz)
+            level, zone = level.tz_convert(None), zone_name(level.tz, level.name)
         levels.append({"name": level.name, "zone": zone, "values": np.asarray(level)})
     return levels
 

@@ -20,6 +20,10 @@ _WAYS_OUT = (
     "to_list",
     "tolist",
 )
+READ_THE_FILE = (
+    "If it names a file, read that first, for example with pandas.read_csv, pandas.read_parquet or "
+    "polars.scan_parquet. SetArray.load opens a folder of saved sets."
+)
 
 
 def is_sparse(value: Any) -> bool:

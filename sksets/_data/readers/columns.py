@@ -39,7 +39,7 @@ def read_column(values: Any, name: str) -> Field:
         return _factorized(values, name)
     if isinstance(dtype, pd.DatetimeTZDtype):
         utc = pd.DatetimeIndex(values).tz_convert(None).to_numpy().astype(DATETIME, copy=False)
-        return Field(name, "datetime", utc[:, None], zone=zone_name(dtype.tz))
+        return Field(name, "datetime", utc[:, None], zone=zone_name(dtype.tz, name))
     if isinstance(dtype, pd.SparseDtype):
         return read_column(np.asarray(values), name)
     if not isinstance(dtype, np.dtype) and dtype.kind in "biuf":
@@ -168,7 +168,8 @@ def _duration_seconds(value: Any) -> float:
 
 def _read_datetimes(values: np.ndarray, present: np.ndarray, name: str) -> Field:
     codes, distinct = pd.factorize(values)
-    zones = {zone and zone_name(zone) for zone in (getattr(v, "tzinfo", None) for v in distinct)}
+    given = {id(zone): zone for zone in (getattr(value, "tzinfo", None) for value in distinct)}
+    zones = {zone and zone_name(zone, name) for zone in given.values()}
     if None in zones and len(zones) > 1:
         raise ValueError(
             f"Column {name!r} mixes datetimes with and without a time zone. Give all of them one."

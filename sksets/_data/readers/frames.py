@@ -1,5 +1,6 @@
 """Opening pandas, polars and pyarrow tables, and handing their columns on as pandas Series."""
 
+import re
 import sys
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -12,6 +13,8 @@ import pandas as pd
 from sksets._data.checks.limits import check_column_count
 from sksets._data.readers.arrays import native
 from sksets._data.store.field import object_array
+
+STORED_INDEX = re.compile(r"__index_level_\d+__")  # what a file calls an index that has no name
 
 
 class ListColumn(NamedTuple):
@@ -44,13 +47,34 @@ def open_frame(frame: Any) -> dict[Hashable, Any]:
     if isinstance(frame, pd.DataFrame):
         return {label: native(column) for label, column in frame.items()}
     if hasattr(frame, "column_names"):
-        return dict(zip(labels, frame.columns, strict=True))
+        return {label: frame.column(label) for label in labels}
     table = nw.from_native(frame, eager_only=True)
     return {label: table.get_column(str(label)).to_native() for label in labels}
 
 
 def frame_labels(frame: Any) -> list[Hashable]:
-    return list(frame.columns if isinstance(frame, pd.DataFrame) else _names(frame))
+    if isinstance(frame, pd.DataFrame):
+        return list(frame.columns)
+    index = index_names(frame)
+    return [
+        name for name in _names(frame) if name not in index and not STORED_INDEX.fullmatch(name)
+    ]
+
+
+def index_names(frame: Any) -> list[Hashable]:
+    """The levels of pandas' index, which pyarrow keeps as columns. They are no features."""
+    if isinstance(frame, pd.DataFrame):
+        return [name for name in frame.index.names if name is not None]
+    if not hasattr(frame, "column_names"):
+        return []
+    stored = (frame.schema.pandas_metadata or {}).get("index_columns", ())
+    return [name for name in stored if name in frame.column_names]
+
+
+def index_column(frame: Any, name: Hashable) -> Any:
+    if isinstance(frame, pd.DataFrame):
+        return pd.Series(native(frame.index.get_level_values(name)))
+    return frame.column(name)
 
 
 def check_distinct(labels: Sequence[Hashable]) -> None:
@@ -90,7 +114,7 @@ def stack_frames(frames: Sequence[Any]) -> Any:
         return pd.concat(frames, ignore_index=True)
     if hasattr(frames[0], "column_names"):
         arrow = sys.modules["pyarrow"]
-        return arrow.concat_tables([arrow.table(f.columns, names=f.column_names) for f in frames])
+        return arrow.concat_tables([arrow.table(open_frame(frame)) for frame in frames])
     return nw.concat([nw.from_native(frame, eager_only=True) for frame in frames]).to_native()
 
 
@@ -207,6 +231,8 @@ def _arrow_series(column: Any) -> pd.Series:
     if column.null_count and (types.is_integer(dtype) or types.is_boolean(dtype)):
         filled = column.fill_null(False if types.is_boolean(dtype) else 0)
         return _nullable(np.asarray(filled), np.asarray(column.is_null()))
+    if types.is_time(dtype):  # Python's times of day have no nanoseconds
+        column = column.cast(pa.time64("us"), safe=False)
     if types.is_nested(dtype):
         return pd.Series(object_array(column.to_pylist()), dtype=object)
     return column.to_pandas(date_as_object=False)

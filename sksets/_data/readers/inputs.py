@@ -1,5 +1,6 @@
 """Telling the accepted forms of input apart, and reading each into a store."""
 
+import os
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -11,7 +12,14 @@ from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 from sksets._data.checks.limits import check_column_count, too_deep
 from sksets._data.checks.values import check_values
 from sksets._data.checks.warning import warn_of_data
-from sksets._data.readers.arrays import is_sparse, is_tensor, to_array, unreadable, way_out
+from sksets._data.readers.arrays import (
+    READ_THE_FILE,
+    is_sparse,
+    is_tensor,
+    to_array,
+    unreadable,
+    way_out,
+)
 from sksets._data.readers.columns import read_column, read_matrix
 from sksets._data.readers.frames import (
     check_distinct,
@@ -116,7 +124,7 @@ def _dispatch(X: Any, reading: Reading) -> Store:
     if isinstance(X, Mapping):
         fix = "If its values are the sets, pass list(X.values())."
         fix += " If they are columns, pass pandas.DataFrame(X)."
-    raise unreadable(X, "X", fix)
+    raise unreadable(X, "X", READ_THE_FILE if isinstance(X, str | os.PathLike) else fix)
 
 
 def _warn_of_vectors(columns: Mapping[Any, Any], store: Store) -> None:

@@ -15,17 +15,17 @@ from sksets._data.readers.keys import (
     join_ids,
     match_keys,
 )
+from sksets._data.readers.lengths import moved, read_length
 from sksets._data.readers.sources import Source
 from sksets._data.readers.times import (
     as_index,
     check_comparable,
     check_same_zone,
     first_from,
-    read_duration,
+    precedes,
     read_moments,
     read_times,
 )
-from sksets._data.store.categories import plain_spellings
 from sksets._data.store.field import Field
 from sksets._data.store.table import Table
 
@@ -71,8 +71,10 @@ class Join:
             times, cutoffs = rows.time.read(rows.order), self.cutoffs.read()
             table = replace(table, stops=first_from(times, table.starts, table.stops, cutoffs))
             if self.window is not None:
-                starts = first_from(times, table.starts, table.stops, cutoffs - self.window)
-                table = replace(table, starts=starts)
+                earliest = moved(cutoffs, self.window, self.cutoffs.zone, back=True)
+                table = replace(
+                    table, starts=first_from(times, table.starts, table.stops, earliest)
+                )
         # Rows that no set can see are never stored.
         union = table.union()
         order = rows.order[union.rows.positions()]
@@ -112,7 +114,7 @@ def join_at_cutoffs(sources: list[Source], sets: Source | None, cutoff: Any, win
             times[position] = cutoffs.holding(cutoffs.read(slice(0)))._replace(name=time.name)
 
     if sets is None:
-        ids = _seen_before(sources, found, times, cutoffs.read()[0])
+        ids = _seen_before(sources, found, times, cutoffs.read())
         set_keys = Keys(ids, np.arange(len(ids)))
         pairs = zip(sources, found, strict=True)
         found = [match_keys(k, s.where, ids, "the other tables", strict=False) for s, k in pairs]
@@ -122,7 +124,7 @@ def join_at_cutoffs(sources: list[Source], sets: Source | None, cutoff: Any, win
         for keys, time in zip(found, times, strict=True)
     ]
     if window is not None:
-        window = read_duration(window, "window", cutoffs.kind == "datetime")
+        window = read_length(window, "window", cutoffs.kind == "datetime")
     cutoffs = cutoffs.holding(np.broadcast_to(cutoffs.read(), len(key_of_set)))
     return Join(set_keys.ids, rows, key_of_set, cutoffs, window)
 
@@ -178,25 +180,7 @@ def _match_some(sources: list[Source], found: list[Keys], ids: pd.Index) -> list
                 raise ValueError(message)
             if min(len(ids), len(keys.ids)) >= _KEYS_THAT_SHOULD_MEET:
                 warn_of_data(message)
-        _warn_of_near_misses(source, keys, own, ids)
     return matched
-
-
-def _warn_of_near_misses(source: Source, keys: Keys, matched: Keys, ids: pd.Index) -> None:
-    if ids.inferred_type != "string" or keys.ids.inferred_type != "string":
-        return
-
-    def plain(index: pd.Index) -> pd.Index:
-        return pd.Index(plain_spellings(index.tolist()), dtype=object)
-
-    ignored = keys.ids[pd.unique(keys.codes[matched.codes < 0])]
-    near = ignored[plain(ignored).isin(plain(ids))] if len(ignored) else ignored
-    if len(near):
-        warn_of_data(
-            f"The rows of {near[:3].tolist()} in the key {ids.name!r} of {source.where} are "
-            "ignored, but `sets` has keys that differ only in case, spaces or Unicode form. If "
-            "they are the same, spell them alike."
-        )
 
 
 def _seen_before(
@@ -204,7 +188,7 @@ def _seen_before(
 ) -> pd.Index:
     return join_ids(
         {
-            source.where: keys.ids[pd.unique(keys.per_row()[time.read() < cutoff])]
+            source.where: keys.ids[pd.unique(keys.per_row()[precedes(time.read(), cutoff)])]
             for source, keys, time in zip(sources, found, times, strict=True)
             if time is not None
         }

@@ -6,7 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from sksets._data.checks.spellings import warn_of_similar_keys
+from sksets._data.checks.spellings import (
+    warn_of_near_misses,
+    warn_of_rounded_keys,
+    warn_of_similar_keys,
+)
 from sksets._data.readers.frames import open_frame, row_labels
 from sksets._data.readers.lists import read_named
 from sksets._data.store.field import pack
@@ -67,16 +71,18 @@ def match_keys(keys: Keys, table: str, ids: pd.Index, other: str, *, strict: boo
     """Recode a table's keys as positions in `ids`. Others are refused if `strict`, and else -1."""
     if not len(keys.ids):
         return keys._replace(ids=ids)
-    _check_same_types(keys.ids, table, ids, other)
+    check_same_types(keys.ids, table, ids, other)
     if keys.ids.equals(ids):
         return keys._replace(ids=ids)
-    rows = ids.get_indexer(keys.ids)
+    theirs, ours = _exactly_comparable([ids, keys.ids])
+    rows = theirs.get_indexer(ours)
     if strict and (rows < 0).any():
         raise ValueError(
             f"{(rows < 0).sum():,} of the keys in {_key_names(ids)} of {table} are not in "
             f"{other}, such as {_examples(keys.ids[rows < 0])}. Add them to {other}, or filter "
             "their elements out."
         )
+    warn_of_near_misses(keys.ids[rows < 0], table, ids, other)
     return Keys(ids, rows[keys.codes], keys.runs)
 
 
@@ -85,16 +91,34 @@ def join_ids(found: Mapping[str, pd.Index]) -> pd.Index:
     filled = [(table, ids) for table, ids in found.items() if len(ids)] or list(found.items())
     (first_table, first), *others = filled
     for table, ids in others:
-        _check_same_types(ids, table, first, first_table)
-    if {ids.dtype.kind for _, ids in filled} == {"i", "u"}:  # together they would become floats
-        first, others = first.astype(object), [(table, ids.astype(object)) for table, ids in others]
-        return pd.Index(
-            pd.unique(np.concatenate([first, *(ids for _, ids in others)])), name=first.name
-        )
-    return first.append([ids for _, ids in others]).unique() if others else first
+        check_same_types(ids, table, first, first_table)
+    return stack_ids([ids for _, ids in filled]).unique() if others else first
 
 
-def _check_same_types(ids: pd.Index, table: str, other_ids: pd.Index, other: str) -> None:
+def stack_ids(parts: list[pd.Index]) -> pd.Index:
+    first, *others = _exactly_comparable(parts)
+    if isinstance(first, pd.MultiIndex) or first.dtype != object:
+        return first.append(others)
+    # pandas would infer a type for the whole, which for large integers is a float.
+    return pd.Index(np.concatenate([first, *others]), name=first.name, dtype=object)
+
+
+def _exactly_comparable(parts: list[pd.Index]) -> list[pd.Index]:
+    """Signed and unsigned integers, or integers and floats, would meet as inexact floats."""
+    if isinstance(parts[0], pd.MultiIndex):
+        levels = zip(*(ids.levels for ids in parts), strict=True)
+        by_part = zip(*(_exactly_comparable(list(same)) for same in levels), strict=True)
+        return [ids.set_levels(own) for ids, own in zip(parts, by_part, strict=True)]
+    kinds = {ids.dtype.kind for ids in parts}
+    if len(kinds) == 1 or not kinds <= set("iuf"):
+        return parts
+    is_exact = all(not len(ids) or -(2**53) < ids.min() <= ids.max() < 2**53 for ids in parts)
+    if is_exact:
+        return [ids.astype(np.float64 if "f" in kinds else np.int64) for ids in parts]
+    return [ids.astype(object) for ids in parts]
+
+
+def check_same_types(ids: pd.Index, table: str, other_ids: pd.Index, other: str) -> None:
     for part in range(ids.nlevels if len(ids) and len(other_ids) else 0):
         ours, theirs = ids.get_level_values(part), other_ids.get_level_values(part)
         if _key_type(ours) != _key_type(theirs):
@@ -234,6 +258,7 @@ def _factorize(
                 "be different sets. Cast it to one type."
             )
         ids = pd.DatetimeIndex(ids) if found == "date" else ids.infer_objects()
+    warn_of_rounded_keys(ids.rename(label), table)
     return codes, ids.rename(label)
 
 

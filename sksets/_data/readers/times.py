@@ -1,21 +1,18 @@
-"""Reading times, cutoffs and durations, and finding rows by them."""
+"""Reading times and cutoffs, and finding rows by them."""
 
-import datetime as dt
-import re
-from contextlib import suppress
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from sksets._data.checks.warning import warn_of_data
 from sksets._data.readers.columns import read_column
 from sksets._data.readers.frames import is_series, to_series
 from sksets._data.store.field import Field, object_array, to_pandas
 
 _SEARCHES_AT_ONCE = 2**16
-# From these, a month, a year and a business day are not all equally long.
-_UNLIKE_DAYS = pd.to_datetime(["2024-01-01", "2024-02-03", "2025-03-05"])
+_SAMPLED_TIMES = 10_000
+_MAX_MERGED = 0.01  # of the times, that may become equal to another in whole microseconds
 
 
 def read_times(column: Any, name: str, where: str, rows: np.ndarray | None = None) -> Field:
@@ -44,9 +41,33 @@ def read_times(column: Any, name: str, where: str, rows: np.ndarray | None = Non
             f"Column {name!r} of {where} is missing or infinite in {unusable.sum():,} of its rows, "
             f"first in row {unusable.argmax()}. Drop those rows, or fill in their time."
         )
+    _warn_of_merged_times(series, field, where)
     if field.dtype.kind in "iu":  # so that no difference of two times overflows
         return field.holding(field.read().astype(np.int64, copy=False))
     return field
+
+
+def nanoseconds(series: pd.Series) -> np.ndarray | None:
+    """What each timestamp has beyond whole microseconds, if any has something."""
+    if series.dtype.kind != "M":
+        series = series.infer_objects()
+    if series.dtype.kind != "M" or series.dt.unit != "ns":
+        return None
+    beyond = pd.DatetimeIndex(series).asi8 % 1000
+    return beyond if beyond.any() else None
+
+
+def _warn_of_merged_times(series: pd.Series, field: Field, where: str) -> None:
+    first = series.iloc[:_SAMPLED_TIMES]
+    if field.kind == "datetime" and nanoseconds(first) is not None:
+        n_merged = first.nunique() - len(np.unique(field.read(slice(_SAMPLED_TIMES))))
+        if n_merged > _MAX_MERGED * len(first):
+            warn_of_data(
+                f"Column {field.name!r} of {where} has times only nanoseconds apart, such as "
+                f"{first.iloc[-1]}, but times count to the microsecond. If they were parsed from "
+                "numbers, give pandas.to_datetime their unit. Otherwise pass integers, as from "
+                '.astype("int64").'
+            )
 
 
 def read_moments(values: Any, name: str, like: Field) -> Field:
@@ -100,37 +121,18 @@ def as_index(field: Field) -> pd.Index:
     return pd.Index(to_pandas(field, slice(None)), name=field.name, copy=True)
 
 
-def read_duration(value: Any, name: str, of_dates: bool, *, allow_zero: bool = False) -> Any:
-    """A timedelta64 to go with timestamps, or a number to go with numbers."""
-    is_number = isinstance(value, Real) and not isinstance(value, bool | np.timedelta64)
-    if not of_dates:
-        if not is_number:
-            raise ValueError(f"`{name}` is {value!r}, but the times are numbers. Pass a number.")
-        duration = value.item() if isinstance(value, np.generic) else value
-    elif is_number and value == 0:
-        duration = np.timedelta64(0, "us")
-    else:
-        duration = _timedelta(value, name)
-    if not np.isfinite(duration) or duration < 0 * duration or not (allow_zero or duration):
-        raise ValueError(f"`{name}` is {value!r}. Pass {'zero or ' * allow_zero}a positive length.")
-    return duration
+def as_compared(times: np.ndarray, moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """In the narrower float of the two, or a float32 0.7 would come before a cutoff of 0.7."""
+    floats = [values.dtype for values in (times, moments) if values.dtype.kind == "f"]
+    narrowest = min(floats, key=lambda dtype: dtype.itemsize, default=None)
+    if narrowest is None or narrowest.itemsize == 8:
+        return times, moments
+    with np.errstate(over="ignore"):
+        return times.astype(narrowest), moments.astype(narrowest)
 
 
-def _timedelta(value: Any, name: str) -> np.timedelta64:
-    if isinstance(value, pd.offsets.BaseOffset):
-        lengths = {start + value - start for start in _UNLIKE_DAYS}
-        value = lengths.pop() if len(lengths) == 1 else value
-    # pandas would read a number with no unit as nanoseconds, and the ISO months "P3M" as minutes.
-    has_unit = (
-        isinstance(value, str) and re.search("[a-zA-Z:]", value) and not re.match("P[^T]*M", value)
-    )
-    if has_unit or isinstance(value, dt.timedelta | np.timedelta64):
-        with suppress(ValueError):
-            return pd.Timedelta(value).to_timedelta64().astype("timedelta64[us]")
-    raise ValueError(
-        f"`{name}` is {value!r}, but the times are timestamps. Pass a fixed length with its unit, "
-        "such as '90D' or '12h'. Months and years vary, so give them in days."
-    )
+def precedes(times: np.ndarray, moments: np.ndarray) -> np.ndarray:
+    return np.less(*as_compared(times, moments))
 
 
 def first_from(
@@ -143,7 +145,7 @@ def first_from(
         low, high = found[part], stops[part].copy()
         while (is_open := low < high).any():  # one bisection of all the runs at once
             middle = (low + high) // 2
-            is_before = is_open & (times[np.minimum(middle, len(times) - 1)] < moments[part])
+            is_before = is_open & precedes(times[np.minimum(middle, len(times) - 1)], moments[part])
             low[is_before] = middle[is_before] + 1
             np.copyto(high, middle, where=~is_before)
     return found

@@ -74,6 +74,11 @@ def span(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
     return difference.astype(np.float64)
 
 
+def on_one_scale(moments: np.ndarray) -> np.ndarray:
+    """As float64, with dates in seconds."""
+    return span(np.zeros(1, moments.dtype), moments)
+
+
 def elapsed(dates: np.ndarray, now: np.ndarray) -> np.ndarray:
     """From (n, k) dates to (n,) moments, both in seconds. Rounding restores whole microseconds."""
     return (now[:, None] - dates).round(6)

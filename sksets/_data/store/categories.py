@@ -1,5 +1,6 @@
 """One spelling per category, so that equal values match in any library or dtype."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
@@ -11,6 +12,8 @@ import pandas as pd
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _TRUTH = {"true": "1", "false": "0"}
 _SEPARATOR = "\0"
+_LEADING_ZEROS = re.compile(r"\x000+(?=\d+(?:\.0+)?\x00)")
+_ZERO_DECIMALS = re.compile(r"\.(?<=\d\.)0+(?=\x00)")
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 
 
@@ -44,6 +47,13 @@ def plain_spellings(texts: Sequence[str]) -> list[str]:
     joined = " ".join(joined.casefold().split())
     joined = joined.replace(f" {_SEPARATOR}", _SEPARATOR).replace(f"{_SEPARATOR} ", _SEPARATOR)
     return joined.split(_SEPARATOR)[: len(texts)]
+
+
+def plain_keys(texts: Sequence[str]) -> list[str]:
+    """Like `plain_spellings`, and a whole number also loses its leading zeros and its ".0"."""
+    joined = _SEPARATOR + _SEPARATOR.join(plain_spellings(texts)) + _SEPARATOR
+    joined = _ZERO_DECIMALS.sub("", _LEADING_ZEROS.sub(_SEPARATOR, joined))
+    return joined.split(_SEPARATOR)[1 : len(texts) + 1]
 
 
 def spell_levels(values: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:

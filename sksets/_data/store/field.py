@@ -1,6 +1,7 @@
 """One stored column, and what can be done to it without knowing about sets."""
 
 import datetime as dt
+import os
 from collections.abc import Collection, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -95,7 +96,7 @@ def object_array(values: Collection[Any]) -> np.ndarray:
     return np.fromiter(values, dtype=object, count=len(values))
 
 
-def zone_name(zone: Any) -> str:
+def zone_name(zone: Any, column: Any) -> str:
     """Return a name from which pandas rebuilds a time zone."""
     name = getattr(zone, "key", None) or getattr(zone, "zone", None)
     if name:
@@ -103,8 +104,18 @@ def zone_name(zone: Any) -> str:
     offset = zone.utcoffset(None)
     if offset is not None:
         return str(dt.timezone(offset))
-    # dateutil's zones know only the file that they were read from.
-    return str(getattr(zone, "_filename", "UTC")).rpartition("zoneinfo/")[2]
+    # dateutil's zones know at most the file that they were read from, which may be a link.
+    file = str(getattr(zone, "_filename", ""))
+    if os.path.isabs(file):
+        file = file if "zoneinfo/" in file else os.path.realpath(file)
+        file = file.partition("zoneinfo/")[2]
+    if file:
+        return file
+    warn_of_data(
+        f"Column {column!r} has the time zone {zone!r}, which has no name, so its hours and days "
+        "are read in UTC. Name the zone, as in .dt.tz_convert('Europe/Paris')."
+    )
+    return "UTC"
 
 
 def warn_of_several_zones(name: str, zones: Collection[str], chosen: str | None) -> None:

@@ -210,3 +210,9 @@ def expand(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     positions = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
     positions += np.arange(len(positions))
     return positions
+
+
+def spaced(length: int, count: int) -> np.ndarray:
+    """At most `count` evenly spaced positions, the last among them."""
+    count = min(length, count)
+    return np.arange(1, count + 1) * length // max(count, 1) - 1

@@ -1,0 +1,1 @@
+"""Comparing what a model reads with what it read in fit."""

@@ -1,0 +1,77 @@
+"""The one comparison behind every sign of drift: a share now, against the shares that fit saw.
+
+A *measure* is something read from the sets, such as a column or their sizes. A *region* is a part
+of its values, such as those under the median or the missing ones. Arrays are (regions, measures).
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from sksets._stored import Stored
+
+_MARGIN = 2.0  # standard errors, by which a period's share may be chance
+_MIN_ODDS_RATIO = 8.0  # of a gross change
+_MIN_SURPRISE = 12.0  # the chance of a gross change is under about exp(-12)
+_LEAST_EXPECTED = 0.02  # nothing counts as rarer than this
+
+
+class Shares(NamedTuple):
+    """Of some sets. `most` exceeds `least` where the passing of time leaves a share in doubt."""
+
+    least: np.ndarray
+    most: np.ndarray
+    evidence: np.ndarray  # how many independent draws each share rests on
+
+
+@dataclass
+class Band(Stored):
+    """From the lowest to the highest share in any period of training, so seasons lie inside."""
+
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def at(cls, shares: np.ndarray) -> Self:
+        return cls(shares.astype(np.float32), shares.astype(np.float32))
+
+    def widen(self, period: Shares) -> None:
+        """To hold one more period, as far as that differs beyond chance."""
+        margin = self.margin(period)
+        self.low = np.fmin(self.low, period.most + margin).astype(np.float32)
+        self.high = np.fmax(self.high, period.least - margin).astype(np.float32)
+
+    def margin(self, now: Shares) -> np.ndarray:
+        between = (now.least + np.clip(now.least, self.low, self.high)) / 2
+        return _MARGIN * _standard_error(between, now.evidence)
+
+    def distances(self, now: Shares) -> np.ndarray:
+        """How far each share lies outside the band, less one standard error."""
+        excess = np.fmax(now.least - self.high, self.low - now.most)
+        return np.fmax(excess - _standard_error(now.least, now.evidence), 0)
+
+    def gross_changes(self, now: Shares, min_rise: np.ndarray, min_fall: np.ndarray) -> np.ndarray:
+        """The rise of each share, or its fall as a negative number. Zero unless it is gross."""
+        rises = gross_rises(now.least, self.high, now.evidence, min_rise)
+        falls = gross_rises(1 - now.most, 1 - self.low, now.evidence, min_fall)
+        return rises - falls
+
+
+def gross_rises(
+    shares: np.ndarray, expected: np.ndarray, evidence: np.ndarray, min_rise: np.ndarray | float
+) -> np.ndarray:
+    """Each rise that is large in size and in odds, and by Chernoff's bound no chance. Else zero."""
+    rises = shares - expected
+    is_gross = rises >= min_rise
+    if is_gross.any():
+        now = shares.astype(float).clip(1e-9, 1 - 1e-9)
+        before = expected.astype(float).clip(_LEAST_EXPECTED, 1 - 1e-9)
+        is_gross &= now * (1 - before) >= _MIN_ODDS_RATIO * before * (1 - now)
+        surprise = now * np.log(now / before) + (1 - now) * np.log((1 - now) / (1 - before))
+        is_gross &= evidence * surprise > _MIN_SURPRISE
+    return np.where(is_gross, rises, 0)
+
+
+def _standard_error(shares: np.ndarray, evidence: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.abs(shares * (1 - shares)) / np.maximum(evidence, 1))

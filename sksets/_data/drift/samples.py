@@ -1,0 +1,117 @@
+"""Reading the measures of one table from a sample: its rows' values, and its sets' extents."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from sksets._data.drift.measures import Draws
+from sksets._data.store.ages import Clock
+from sksets._data.store.cells import Cells
+from sksets._data.store.field import Field, object_array
+from sksets._data.store.hashing import hash_values
+from sksets._data.store.store import Store
+from sksets._data.store.table import Table, expand, spaced
+from sksets._data.store.words import split_words
+
+# The extents of a set in a table: its rows, the share of them that repeat another, and the ages of
+# the latest and of the earliest.
+SIZE, REPEATS, LATEST, SPAN = range(4)
+
+_MIN_ROWS, _MAX_ROWS = 64, 100_000
+_READ_CHARACTERS = 100  # of a text
+_COMPARED_ROWS, _COMPARED_COLUMNS = 1024, 16  # of a set, to find repeats
+
+
+class Effort(NamedTuple):
+    """The most that is read of a table."""
+
+    cells: int
+    rows: int
+    texts: int
+    sets: int
+    sets_for_repeats: int
+
+
+QUICK = Effort(2**14, 1024, 48, 1024, 32)
+THOROUGH = Effort(2**18, _MAX_ROWS, 4096, 2**14, 256)
+
+
+class Sample(NamedTuple):
+    """Evenly spaced rows of a table."""
+
+    values: np.ndarray  # numbers, the components of vectors, then dates in seconds
+    codes: np.ndarray
+    levels: list[np.ndarray]
+    groups: np.ndarray  # of each row's set
+
+    @classmethod
+    def take(cls, table: Table, groups: np.ndarray, effort: Effort) -> Self:
+        """`groups` has a number for each set."""
+        n_rows = min(effort.rows, effort.cells // max(1, table.width))
+        positions, owners = table.spaced(max(_MIN_ROWS, n_rows))
+        cells = table.read(positions)
+        return cls(values_of(cells), cells.codes, cells.levels, groups[owners])
+
+    @property
+    def n_groups(self) -> int:
+        return len(set(self.groups.tolist()))
+
+    def draws(self, category: int) -> Draws:
+        return Draws(self.codes[:, category], self.levels[category], self.groups)
+
+    def words(self, category: int, n_texts: int, *, every: bool = False) -> Draws:
+        """One word from each of some texts, or `every` word. A text with none is missing."""
+        rows = spaced(len(self.codes), n_texts)
+        words, groups = list[str | None](), []
+        for turn, (code, group) in enumerate(
+            zip(self.codes[rows, category].tolist(), self.groups[rows].tolist(), strict=True)
+        ):
+            own = split_words(self.levels[category][code][:_READ_CHARACTERS]) if code >= 0 else []
+            chosen = own if every else [own[turn % len(own)] if own else None]
+            words += chosen
+            groups += [group] * len(chosen)
+        codes, levels = pd.factorize(object_array(words))
+        return Draws(codes, levels, np.array(groups, int))
+
+
+def values_of(cells: Cells) -> np.ndarray:
+    return np.hstack([cells.numbers, cells.times]) if cells.times.shape[1] else cells.numbers
+
+
+def value_fields(table: Table) -> list[Field]:
+    """The column behind each of a sample's values. A vector comes once per component."""
+    fields = table.fields_of("number", "duration", "vector") + table.fields_of("datetime")
+    return [field for field in fields for _ in range(field.width)]
+
+
+def group_numbers(store: Store) -> np.ndarray:
+    """A number for each set. The sets of one group are alike, and count as one draw."""
+    if store.groups is None or len(store) == 1:
+        return np.arange(len(store))
+    if isinstance(store.groups, pd.MultiIndex):  # whose own factorize builds a tuple for each
+        return pd.factorize(hash_values(*(codes.astype(float) for codes in store.groups.codes)))[0]
+    return pd.factorize(store.groups)[0]
+
+
+def extents(table: Table, clock: Clock, sets: np.ndarray, effort: Effort) -> np.ndarray:
+    """(len(sets), 4). They are NaN for a set with no rows, and where they were not read."""
+    found = np.full((len(sets), 4), np.nan)
+    filled = np.flatnonzero(table.sizes[sets])
+    found[filled, SIZE] = table.sizes[sets[filled]]
+    compared = filled[spaced(len(filled), effort.sets_for_repeats)]
+    found[compared, REPEATS] = _repeated_shares(table, sets[compared])
+    if table.time is not None:
+        found[filled, LATEST] = clock.ages(table, table.stops[sets[filled]] - 1, sets[filled])
+        found[filled, SPAN] = clock.ages(table, table.starts[sets[filled]], sets[filled])
+    return found
+
+
+def _repeated_shares(table: Table, sets: np.ndarray) -> np.ndarray:
+    counts = np.minimum(table.sizes[sets], _COMPARED_ROWS)
+    positions = expand(table.stops[sets] - counts, counts)
+    owners = np.arange(len(sets)).repeat(counts)
+    columns = [field.read(positions) for field in table.columns[-_COMPARED_COLUMNS:]]
+    numbers = [(values[:, 0] if values.ndim > 1 else values).astype(float) for values in columns]
+    is_repeat = pd.Index(hash_values(owners.astype(float), *numbers)).duplicated()
+    return np.bincount(owners, is_repeat, len(sets)) / counts

@@ -1,0 +1,90 @@
+"""Lengths of time as users write them, such as a horizon or a window, and moving moments by one."""
+
+import datetime as dt
+import re
+from contextlib import suppress
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sksets._data.store.field import DATETIME
+
+# From these, a month, a year and a business day are not all equally long.
+_UNLIKE_DAYS = pd.to_datetime(["2024-01-01", "2024-02-03", "2025-03-05"])
+_MEAN_MONTH = 2_629_746  # seconds, in the Gregorian calendar
+
+
+def read_length(value: Any, name: str, of_dates: bool, *, allow_zero: bool = False) -> Any:
+    """A timedelta64 or a calendar's DateOffset to go with timestamps, or a number with numbers."""
+    is_number = isinstance(value, Real) and not isinstance(value, bool | np.timedelta64)
+    if not of_dates:
+        if not is_number:
+            raise ValueError(f"`{name}` is {value!r}, but the times are numbers. Pass a number.")
+        length = value.item() if isinstance(value, np.generic) else value
+    elif is_number and value == 0:
+        length = np.timedelta64(0, "us")
+    else:
+        length = value if _counts_months(value) else _timedelta(value, name)
+    size = nominal(length)
+    if not np.isfinite(size) or size < 0 or not (allow_zero or size):
+        raise ValueError(f"`{name}` is {value!r}. Pass {'zero or ' * allow_zero}a positive length.")
+    return length
+
+
+def nominal(length: Any) -> float:
+    """In seconds for timestamps, where a month counts as the mean one."""
+    if isinstance(length, np.timedelta64):
+        return float(length / np.timedelta64(1, "s"))
+    if not isinstance(length, pd.DateOffset):
+        return float(length)
+    parts = dict(length.kwds)
+    months = parts.pop("months", 0) + 12 * parts.pop("years", 0)
+    return length.n * (months * _MEAN_MONTH + pd.Timedelta(**parts or {"days": 0}).total_seconds())
+
+
+def show_length(seconds: float) -> str:
+    """A nominal length, as a user would write it."""
+    if seconds % _MEAN_MONTH == 0:
+        return f"DateOffset(months={seconds / _MEAN_MONTH:.0f})"
+    return repr(str(pd.Timedelta(seconds=seconds)).removesuffix(" 00:00:00"))
+
+
+def moved(moments: np.ndarray, length: Any, zone: str | None, *, back: bool = False) -> np.ndarray:
+    """Months are counted on the wall clock of the zone, so a midnight stays one."""
+    if not isinstance(length, pd.DateOffset):
+        return moments - length if back else moments + length
+    times = pd.DatetimeIndex(moments)
+    if zone:
+        times = times.tz_localize("UTC").tz_convert(zone).tz_localize(None)
+    times = times - length if back else times + length
+    if zone:
+        is_summer = np.ones(len(times), bool)  # of an hour that comes twice, the first
+        times = times.tz_localize(zone, is_summer, "shift_forward").tz_convert(None)
+    return times.to_numpy().astype(DATETIME)
+
+
+def _counts_months(value: Any) -> bool:
+    """A keyword in the singular, as in DateOffset(month=1), sets a date's part and is no length."""
+    if type(value) is not pd.DateOffset or value.normalize:
+        return False
+    has_months = value.kwds.get("months") or value.kwds.get("years")
+    return bool(has_months) and all(keyword.endswith("s") for keyword in value.kwds)
+
+
+def _timedelta(value: Any, name: str) -> np.timedelta64:
+    if isinstance(value, pd.offsets.BaseOffset):
+        lengths = {start + value - start for start in _UNLIKE_DAYS}
+        value = lengths.pop() if len(lengths) == 1 else value
+    # pandas would read a number with no unit as nanoseconds, and the ISO months "P3M" as minutes.
+    has_unit = (
+        isinstance(value, str) and re.search("[a-zA-Z:]", value) and not re.match("P[^T]*M", value)
+    )
+    if has_unit or isinstance(value, dt.timedelta | np.timedelta64):
+        with suppress(ValueError):
+            return pd.Timedelta(value).to_timedelta64().astype("timedelta64[us]")
+    raise ValueError(
+        f"`{name}` is {value!r}, but the times are timestamps. Pass a fixed length with its unit, "
+        "such as '90D' or '12h', or calendar months as pandas.DateOffset(months=3)."
+    )
