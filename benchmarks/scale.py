@@ -214,7 +214,7 @@ def latency() -> str:
 def shop_histories() -> tuple[SetArray, np.ndarray]:
     orders, tickets, customers = make_shop(1000, random_state=0)
     tables = {"orders": orders, "tickets": tickets}
-    X = group_sets(tables, "customer", sets=customers, time="at", cutoff="2024-10-01")
+    X = group_sets(tables, "customer", sets=customers, time="at", cutoff="2025-01-01")
     return X, np.log1p(X.sizes)
 
 

@@ -29,9 +29,10 @@ X_today = group_sets(tables, "customer", sets=active, time="at", cutoff=today)
 active = active.assign(risk=model.fit(X, churned).predict_proba(X_today)[:, 1])
 print(active.nlargest(5, "risk"))
 
-customer = X_today[[(active["risk"] * (X_today.sizes >= 8)).argmax()]]
-(why,) = inspection.explain(model, customer)
+explanations = inspection.explain(model, X_today[:200], by="column")
+plot.effects(explanations).figure.savefig("effects.png")
+why = explanations[(active["risk"] * (X_today.sizes >= 8))[:200].argmax()]
 ax = plot.waterfall(why, n=6)
 ax.set(title="Why one customer is at risk", xlabel="Probability of no order in the next 90 days")
 ax.figure.savefig("histories.png")
-print("Wrote histories.png")
+print("Wrote effects.png and histories.png")

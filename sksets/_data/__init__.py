@@ -10,6 +10,7 @@ from sksets._data.drift.guard import check_validation_target
 from sksets._data.drift.measures import outside
 from sksets._data.drift.report import drift_table, summarise_predictions
 from sksets._data.drift.samples import THOROUGH, Sample, value_fields
+from sksets._data.figures import figures_of, is_read_as_age, level_shares, mean_vectors
 from sksets._data.formats.atomic import remove_partials, replacing
 from sksets._data.formats.values import NotStorable, pack, unpack
 from sksets._data.grouping import group_sets
@@ -28,6 +29,7 @@ from sksets._data.store.export import show_seconds, show_value
 from sksets._data.store.field import Field, Positions, to_pandas
 from sksets._data.store.hashing import fingerprints, hash_rows, hash_values
 from sksets._data.store.mixing import Mix, Swap, mixed, pool_with
+from sksets._data.store.splicing import Rows, Splice, resampled, spliced
 from sksets._data.store.store import ELEMENTS, FEATURES, Store
 from sksets._data.store.table import Table, expand
 from sksets._data.store.words import split_words
@@ -54,9 +56,11 @@ __all__ = [
     "NotStorable",
     "Positions",
     "Reference",
+    "Rows",
     "Sample",
     "Schema",
     "SetArray",
+    "Splice",
     "Store",
     "Swap",
     "Table",
@@ -71,12 +75,16 @@ __all__ = [
     "elapsed",
     "element_table",
     "expand",
+    "figures_of",
     "fingerprints",
     "future_targets",
     "group_sets",
     "hash_rows",
     "hash_values",
     "html_table",
+    "is_read_as_age",
+    "level_shares",
+    "mean_vectors",
     "mixed",
     "moved",
     "one_row_state",
@@ -91,11 +99,13 @@ __all__ = [
     "read_sets",
     "remove_partials",
     "replacing",
+    "resampled",
     "rows_to_transform",
     "show_seconds",
     "show_value",
     "span",
     "spell",
+    "spliced",
     "split_words",
     "stretches",
     "subsets",

@@ -64,7 +64,8 @@ class _Timeline(NamedTuple):
         counts = np.maximum(stops - firsts, 0)
         rows, positions = np.arange(len(times)).repeat(counts), expand(firsts, counts)
         is_recent = slice(None) if since is None else times[rows] >= since[positions]
-        return self.offsets.searchsorted(rows[is_recent], "right") - 1, positions[is_recent]
+        keys = np.arange(len(self.offsets) - 1).repeat(np.diff(self.offsets))
+        return keys[rows[is_recent]], positions[is_recent]
 
 
 def future_targets(
@@ -165,6 +166,8 @@ def future_targets(
 
     keys = seen.read_keys()
     warn_of_similar_keys(keys.ids)
+    ascending = keys.ids.argsort()
+    keys = Keys(keys.ids[ascending], ascending.argsort()[keys.codes], keys.runs)
     past = future = _Timeline.build(keys, seen_times)
     if among is not None:
         matched = match_keys(events.read_keys(), events.where, keys.ids, seen.where, strict=False)
@@ -175,14 +178,16 @@ def future_targets(
             )
         future = _Timeline.build(matched, event_times)
     codes, positions = past.seen(moments.read(), since)
-    used = np.unique(positions)
+    used = np.flatnonzero(np.bincount(positions))
     warn_of_holes(
         moments.holding(moments.read(used)), stops[used], event_times, vouched=until is not None
     )
 
-    runs = (future.first_from(codes, edges[positions]) for edges in (moments.read(), stops))
-    targets = _aggregate(values[future.order], *runs, agg=agg)
-    order = np.lexsort((keys.ids.argsort().argsort()[codes], positions))
+    first_rows = future.first_from(codes, moments.read()[positions])
+    last_rows = future.first_from(codes, stops[positions])
+    targets = _aggregate(values[future.order], first_rows, last_rows, agg)
+    # Small integers are sorted by counting, in linear time.
+    order = positions.astype(np.min_scalar_type(len(stops))).argsort(kind="stable")
     order = order[~np.isnan(targets[order])]
     rows = past.order[past.offsets[codes[order]]]
     return _as_table(seen, rows, moments.holding(moments.read(positions[order])), targets[order])
@@ -247,7 +252,7 @@ def _as_table(source: Source, rows: np.ndarray, cutoffs: Field, targets: np.ndar
     """The keys are taken from the user's own table, so that they keep their types for a join."""
     if isinstance(source.native, pd.DataFrame):
         columns = {label: column.iloc[rows].array for label, column in source.keys.items()}
-        return pd.DataFrame(columns | {"cutoff": as_index(cutoffs), "target": targets})
+        return pd.DataFrame(columns | {"cutoff": as_index(cutoffs), "target": targets}, copy=False)
     native = source.native
     backend = nw.dependencies.get_pyarrow() if hasattr(native, "column_names") else None
     table = nw.from_native(backend.table(native) if backend else native, eager_only=True)

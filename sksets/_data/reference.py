@@ -1,9 +1,11 @@
 """The few training sets that a model keeps, for explanations to compare a set with."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from sksets._data.figures import typical_figures
 from sksets._data.formats.pickling import from_state, to_state
 from sksets._data.store.mixing import detached
 from sksets._data.store.store import Store
@@ -11,16 +13,22 @@ from sksets._data.store.table import expand
 
 N_REFERENCE_SETS = 16
 _MAX_CELLS, _MIN_ROWS = 2**18, 2  # kept in all, and in each table of a set
+_MAX_PREDICTED_SIZE = 2**14  # a reference set is predicted at no larger size than this
 
 
 class Reference(NamedTuple):
     sets: Store  # ascending in their predictions. Large ones are samples of their rows
     sizes: np.ndarray  # (n_tables, n_sets): the true ones
     weights: np.ndarray  # the share of the training sets that each stands for
+    typical_sizes: np.ndarray  # for each table, the median over the training sets
+    typical: dict[str, dict[str, float]]  # their `typical_figures`. An older model has none
 
     @classmethod
-    def choose(cls, sets: Store, outputs: np.ndarray, weights: np.ndarray) -> Self:
-        """Sets that span the (n_sets, n_outputs) outputs, with about their mean and mean size."""
+    def choose(cls, sets: Store, outputs: np.ndarray, weights: np.ndarray, among: Store) -> Self:
+        """Sets that span the (n_sets, n_outputs) outputs, with about their mean and mean size.
+
+        `among` are all the sets that these stand for, in an order unrelated to their content.
+        """
         rows, shares = _typical(outputs, np.log1p([t.sizes for t in sets.tables]).T, weights)
         chosen = sets.take(rows)
         cap = max(_MIN_ROWS, _MAX_CELLS // (len(chosen) * max(sets.width, 1)))
@@ -35,15 +43,37 @@ class Reference(NamedTuple):
             rows = table.stops.repeat(counts) - 1 - back.astype(np.int64)
             tables.append(detached(table, rows, counts))
         kept = Store(tuple(tables[:-1]), tables[-1], sets.names, sets.named, cutoffs=chosen.cutoffs)
-        return cls(kept, np.array([table.sizes for table in chosen.tables]), shares)
+        sizes = np.array([table.sizes for table in chosen.tables])
+        medians = np.median([table.sizes for table in among.tables], axis=1)
+        return cls(kept, sizes, shares, medians, typical_figures(among))
+
+    @property
+    def predicted_sizes(self) -> np.ndarray:
+        return np.minimum(self.sizes, _MAX_PREDICTED_SIZE)
+
+    def at_true_sizes(self, max_cells: int) -> Iterator[Store]:
+        """The sets in batches, with the rows of a sampled one repeated."""
+        filled = self.predicted_sizes.sum(0).cumsum() * self.sets.width // max_cells
+        for some in np.split(np.arange(len(filled)), np.flatnonzero(np.diff(filled)) + 1):
+            sets, tables = self.sets.take(some), []
+            for table, sizes in zip(sets.tables, self.predicted_sizes[:, some], strict=True):
+                stretch = (table.sizes / sizes.clip(1)).repeat(sizes)
+                places = ((expand(np.zeros_like(sizes), sizes) + 0.5) * stretch).astype(int)
+                tables.append(table.gather(table.starts.repeat(sizes) + places, sizes))
+            yield sets.with_tables([*tables, sets.features])
 
     def state(self) -> dict[str, Any]:
-        return {"sets": to_state(self.sets), "sizes": self.sizes, "weights": self.weights}
+        return self._asdict() | {"sets": to_state(self.sets)}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         sets = from_state(state["sets"])
-        return cls(sets, state["sizes"], state.get("weights", np.full(len(sets), 1 / len(sets))))
+        older: dict[str, Any] = {
+            "weights": np.full(len(sets), 1 / len(sets)),
+            "typical_sizes": np.median(state["sizes"], axis=1),
+            "typical": {},
+        }
+        return cls(**older | state | {"sets": sets})
 
 
 def stretches(values: np.ndarray, count: int) -> list[np.ndarray]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sksets._data.checks.schema import Schema, describe
-from sksets._data.checks.summary import Sample, missing_shares, value_fields
+from sksets._data.drift.samples import THOROUGH, Sample, value_fields
 from sksets._data.store.store import FEATURES, Store
 from sksets._data.store.words import text_columns
 
@@ -35,15 +35,15 @@ def preview_columns(store: Store) -> pd.DataFrame:
     """How a default fit would read the columns, judging by a sample of the rows."""
     constant, missing = list[str](), dict[str, float]()
     for table in store.all_tables:
-        sample = Sample.take(table)
-        if not len(sample.owners):
+        sample = Sample.take(table, np.arange(len(store)), THOROUGH)
+        if not len(sample.groups):
             constant += [field.name for field in table.columns]
             continue
         names = [field.name for field in value_fields(table) + table.fields_of("category")]
         values = np.hstack([sample.values, sample.codes])
         varies = ((values != values[0]) & ~(np.isnan(values) & np.isnan(values[0]))).any(0)
         constant += set(names) - set(np.array(names, object)[varies])
-        missing |= pd.Series(missing_shares(sample), names).groupby(level=0).mean().to_dict()
+        missing |= pd.Series(sample.is_missing.mean(0), names).groupby(level=0).mean().to_dict()
     frame = column_table(describe(store, {}), text_columns(store), constant)
     return frame.assign(missing=[missing.get(name, 0.0) for name in frame.index])
 

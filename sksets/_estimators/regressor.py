@@ -20,6 +20,7 @@ from sksets._model import Objective, PinballLoss, PoissonLoss, SquaredError
 from sksets._predicting import Noise, ValuePredictions
 from sksets._runtime import FittedModel
 from sksets._targets import Target, ValueTarget
+from sksets._training import SetNet
 
 
 @with_shared_docs
@@ -144,6 +145,12 @@ class SetTransformerRegressor(
         """
         return super().score(X, *targets.for_scoring(X, y, sample_weight))
 
+    @property
+    def net_(self) -> SetNet:
+        net = super().net_
+        net.is_bounded_ = self._is_non_negative
+        return net
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
@@ -183,8 +190,8 @@ class SetTransformerRegressor(
                 f"position {values.min(1).argmin()}. Use another loss."
             )
         if name == "y" and (first or self._is_non_negative):
-            so_far = True if first else self._is_non_negative
-            self._is_non_negative = np.logical_and(so_far, (values >= 0).all(0)).tolist()
+            was_so = np.array(first or self._is_non_negative)
+            self._is_non_negative = (was_so & (values >= 0).all(0)).tolist()
         return ValueTarget(values)
 
     def _advice_on_wild_targets(self) -> str | None:

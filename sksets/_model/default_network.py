@@ -115,9 +115,7 @@ class DefaultNetwork(DefaultEncoder, PoolingNetwork):
             sums = means * (linear_part + (relative_size - linear_part).log1p())
             log_sizes = batch.sizes[:, None].log1p() - math.log1p(spec.typical_size)
             pooled = torch.cat([pooled, sums, log_sizes.expand(n_members, -1, -1)], -1)
-            statistics = batch.statistics[:, : spec.n_network_statistics]
-            if self.statistics_scale != 1:
-                statistics = statistics * self.statistics_scale
+            statistics = batch.statistics[:, : spec.n_network_statistics] * self.statistics_scale
             statistics = statistics.expand(n_members, -1, -1)
             h = self.mix(batch.dropout(pooled, spec.dropout))
             h = h + self.statistics(batch.dropout(statistics, _STATISTICS_DROPOUT))
@@ -136,5 +134,5 @@ def _modulated(h: Tensor, terms: list[Tensor], n_terms: int) -> Tensor:
 def _start_without_timing(layer: MemberLinear, n_timing: int) -> None:
     """Start from the row's own columns alone, so that times which say nothing cost little."""
     n_columns = layer.weight.shape[1]
-    layer.weight *= (n_columns / (n_columns - n_timing)) ** 0.5
+    layer.weight.mul_((n_columns / (n_columns - n_timing)) ** 0.5)
     layer.weight[:, -n_timing:] = 0

@@ -9,12 +9,13 @@ from sksets._predicting.exported import (
     with_document,
 )
 from sksets._predicting.noise import Noise, noise_shapes
-from sksets._predicting.values import ValuePredictions
+from sksets._predicting.values import ValuePredictions, held_at_zero
 
 __all__ = [
     "ClassPredictions",
     "Noise",
     "ValuePredictions",
+    "held_at_zero",
     "input_names",
     "noise_shapes",
     "read_document",

@@ -87,8 +87,13 @@ class ValuePredictions:
 
     def _watched(self, values: np.ndarray) -> np.ndarray:
         """As they are predicted: not under zero, where no target can be."""
-        is_bounded = self._is_non_negative or self._fitted_loss == "poisson"
-        return np.where(np.logical_and(is_bounded, values < 0), 0, values)
+        return held_at_zero(
+            values, [True] if self._fitted_loss == "poisson" else self._is_non_negative
+        )
 
     def _watched_predictions(self, sets: Store) -> np.ndarray:
         return self._watched(self._values(sets))
+
+
+def held_at_zero(values: np.ndarray, is_bounded: list[bool] | None) -> np.ndarray:
+    return np.where(np.logical_and(is_bounded, values < 0), 0, values) if is_bounded else values

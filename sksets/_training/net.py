@@ -18,6 +18,7 @@ from torch import Tensor
 from sksets._attention import mixed_precision
 from sksets._data import read_for_predict
 from sksets._model import SetBatch, Workers, schedule
+from sksets._predicting import held_at_zero
 from sksets._runtime import FittedModel, Limits
 from sksets._training.averaging import WeightAverage
 from sksets._training.batches import EvaluationBatches, SetDataset, TrainingBatches
@@ -67,6 +68,7 @@ class SetNet(skorch.NeuralNet):
 
     model_: FittedModel
     run_: Run | None = None
+    is_bounded_: list[bool] | None = None  # as its regressor's outputs are, once that is fitted
 
     @property
     def classes_(self) -> np.ndarray:
@@ -89,7 +91,7 @@ class SetNet(skorch.NeuralNet):
         module, optimizer = copy.deepcopy((self.module_, self.optimizer_))
         net = object.__new__(type(self))
         net.__dict__.update(vars(self), module=module, module_=module, optimizer_=optimizer)
-        net.history = History(self.history)
+        net.history, net.is_bounded_ = History(self.history), None
         net.model_ = replace(self.model_, module=module, history=net.history)
         return net
 
@@ -255,7 +257,7 @@ class SetNet(skorch.NeuralNet):
         return self.criterion_.response(outputs).numpy()
 
     def predict(self, X: Any) -> np.ndarray:
-        return self.criterion_.predictions(self.predict_proba(X))
+        return held_at_zero(self.criterion_.predictions(self.predict_proba(X)), self.is_bounded_)
 
     def has_scheduler(self) -> bool:
         return any(isinstance(callback, LRScheduler) for _, callback in self.callbacks_)

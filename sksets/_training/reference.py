@@ -23,9 +23,9 @@ def choose_reference(model: FittedModel, examples: Examples) -> Reference:
     weights = np.array([len(run) for run in runs])
     sets = examples.sets.take(rows)
     if model.encoding.sizes(sets).sum() > _PREDICTED_ELEMENTS:
-        return Reference.choose(sets, y[rows], weights)
+        return Reference.choose(sets, y[rows], weights, examples.sets)
     outputs = model.outputs(sets, model.device, "float32")
-    return Reference.choose(sets, model.objective.response(outputs).numpy(), weights)
+    return Reference.choose(sets, model.objective.response(outputs).numpy(), weights, examples.sets)
 
 
 def sample_responses(model: FittedModel, sets: Store) -> tuple[np.ndarray, np.ndarray]:

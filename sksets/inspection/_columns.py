@@ -83,7 +83,7 @@ def _shares(table: Table, schema: Schema, levels: dict[str, list[str]]) -> pd.Da
     seen = schema.summaries.get(table.name)
     categories, n_values = table.fields_of("category"), sample.values.shape[1]
     shares = np.full((n_values + len(categories), len(_SHARES)), np.nan)
-    is_missing = np.hstack([np.isnan(sample.values), sample.codes < 0])
+    is_missing = sample.is_missing
     with np.errstate(invalid="ignore"):  # a share of no values is NaN
         shares[:, 0] = is_missing.sum(0) / len(is_missing)
         for j, (field, codes) in enumerate(zip(categories, sample.codes.T, strict=True)):

@@ -1,5 +1,6 @@
 """One value per column."""
 
+import warnings
 from numbers import Integral
 from typing import Any
 
@@ -9,6 +10,7 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import check_scalar
 
 from sksets._data import (
+    DataWarning,
     Store,
     as_set_array,
     check_target_alignment,
@@ -76,11 +78,12 @@ def feature_importance(
         return scorer(estimator, as_set_array(store), y)
 
     intact = score(sets)
-    falls = np.array(
-        [
-            [intact - score(permute_column(sets, j, rng)) for _ in range(n_repeats)]
-            for j in range(len(sets.names))
-        ]
-    )
+    with warnings.catch_warnings(action="ignore", category=DataWarning):  # we broke these ourselves
+        falls = np.array(
+            [
+                [intact - score(permute_column(sets, j, rng)) for _ in range(n_repeats)]
+                for j in range(len(sets.names))
+            ]
+        )
     table = pd.DataFrame({"importance": falls.mean(1), "std": falls.std(1)}, index=list(sets.names))
     return table.sort_values("importance", ascending=False, kind="stable")

@@ -39,7 +39,9 @@ def element_labels(table: Table, weights: np.ndarray, one: Store, given: Store) 
         for head, age in zip(heads, ages.tolist(), strict=True):
             when = f"{show_seconds(age)} ago" if clock.has_dates else f"age {age:g}"
             head += ["latest", when] if age == ages[-1] else [when]
-    strongest = np.argsort(-weights, axis=1, kind="stable")[:, :_MAX_VALUES]
+    # A vector's numbers mean nothing to a person, so its row goes by the other columns.
+    readable = np.flatnonzero([field.kind != "vector" for field in table.fields])
+    strongest = readable[np.argsort(-weights[:, readable], axis=1, kind="stable")[:, :_MAX_VALUES]]
     top = np.take_along_axis(weights, strongest, 1)
     is_named = top >= _MIN_SHARE * top[:, :1]
     values = {j: named_values(table, table.fields[j], given) for j in set(strongest[is_named])}
@@ -50,7 +52,7 @@ def element_labels(table: Table, weights: np.ndarray, one: Store, given: Store) 
         if named and table.time is not None and 0 < top[row, 0] < _NEGLIGIBLE:
             labels.append(f"{where} ({named})")
         else:
-            labels.append(": ".join(filter(None, (where, named))) or "an element")
+            labels.append(": ".join(filter(None, (where, named))) or f"element {row}")
     return labels
 
 
@@ -58,10 +60,12 @@ def named_values(table: Table, field: Field, given: Store) -> list[str]:
     """Such as "amount = 17.49", for each of the table's rows."""
     if given.named and field.name in given.names:
         table, field = given.columns[given.names.index(field.name)]
+    name = field.name.removeprefix(f"{table.name}.")
+    if field.kind == "vector":
+        return [name] * table.sizes[0]
     values: Any = to_pandas(field, table.positions())
     if field.source == "boolean":
         values = [value if value != value else bool(value) for value in values]
-    name = field.name.removeprefix(f"{table.name}.")
     missing = field.is_missing(table.positions())
     digits = _digits(field.read(table.positions())[~missing]) if field.kind == "number" else _DIGITS
     return [
@@ -78,9 +82,9 @@ def _digits(values: np.ndarray) -> int:
     return int(np.clip(needed, _DIGITS, max(_DIGITS, np.finfo(values.dtype).precision + 1)))
 
 
-def size_label(table: str, size: int, usual: np.ndarray) -> str:
+def size_label(table: str, size: int, typical: float) -> str:
     name = "elements" if table == ELEMENTS else f"rows in {table}"
-    return f"number of {name} = {size:,} (typically {np.median(usual):,.0f})"
+    return f"number of {name} = {size:,} (typically {typical:,.0f})"
 
 
 def column_weights(walker: Walker, shares: Shares) -> list[np.ndarray]:

@@ -5,6 +5,7 @@ elements and features in a random order. Each step's change goes to what it put 
 the walks estimates Shapley values, and the changes of any walk add up to the whole gap.
 
 The elements of a large set enter in *clusters* of similar ones. In a small set, each is a cluster.
+Very many set-level features enter in clusters too.
 """
 
 import math
@@ -15,13 +16,12 @@ import numpy as np
 
 from sksets._data import Mix
 from sksets.inspection._removal import MAX_REMOVALS, Search
+from sksets.inspection._starts import Starts, Walk
 from sksets.inspection._walker import Walker
 
-_TWO_ORDERS = 16  # elements, up to which each reference set is walked in both directions
 # A larger set gets fewer walks, so that its cost is bounded.
-_MAX_STEPS = 600  # over all walks
+_MAX_STEPS = 700  # over all walks
 _MAX_WALKED_ELEMENTS = 2**13  # the walks times the set's size
-_MIN_WALKS = 4  # whatever they cost
 _EXITS = 4  # steps of a walk at which stand-ins leave a table with no time
 
 
@@ -35,135 +35,117 @@ class Entry(NamedTuple):
 
 
 class Shares(NamedTuple):
-    """The base and the effects, which add up to the prediction."""
+    """The effects, which add up to the prediction less the base."""
 
-    base: float
     elements: np.ndarray
     sizes: dict[int, float]  # by table, where a reference set has another size
     features: np.ndarray
     entries: Callable[[int], Entry]  # by element
-    # What the steps failed to account for, and was spread over the effects. It should be rounding.
-    remainder: float
-
-
-class _Walk(NamedTuple):
-    reference: int
-    weight: float
-    order: np.ndarray  # of the clusters, and of the features, which are numbered after them
 
 
 class _Step(NamedTuple):
     mix: Mix  # the set after the step
-    credited: np.ndarray  # the elements that share its change, or a feature, numbered after them
+    credited: np.ndarray  # the elements that share its change, or features, numbered after them
     cluster: int | None  # the one that entered
 
 
-def share_out(walker: Walker, prediction: float, positions: Callable[[], np.ndarray]) -> Shares:
+def share_out(
+    walker: Walker, starts: Starts, prediction: float, positions: Callable[[], np.ndarray]
+) -> Shares:
     """`positions` gives a point per element, by which those of a large set are clustered."""
-    n_elements = len(walker.rows)
-    base, sizes, starts = _resize(walker)
-    contents = walker.contents()
+    n_elements, contents = len(walker.rows), walker.contents()
+    k = int(np.abs(starts.values - prediction).argmax())  # the one that is least like this set
     if n_elements <= MAX_REMOVALS:  # in an order that the order of the user's rows does not change
         clusters = list(contents.argsort(kind="stable")[:, None])
     else:
-        clusters = _clusters(walker, prediction, starts, positions)
-    walks = _plan(walker.reference.weights, n_elements, len(clusters), walker.n_features)
-    effects, entries = _take_walks(walker, walks, clusters, starts)
-
-    # A large set is walked from only some reference sets, whose mean is not quite that of them all.
-    mean_start = sum(walk.weight * starts[walk.reference] for walk in walks)
-    sampling_error = mean_start - walker.reference.weights @ starts
-    unexplained = prediction - base - sum(sizes.values()) - effects.sum()
-
-    elements, features = effects[:n_elements], effects[n_elements:]
-    if n_elements:
-        elements = _mean_among_equals(elements, contents) + unexplained / n_elements
-    elif len(features):
-        features += unexplained / len(features)
-    elif sizes:
-        sizes[min(sizes)] += unexplained
+        clusters = _clusters(walker, k, prediction, 0, Search(n_elements, positions))
+    of_features = Search(walker.n_features, lambda: np.arange(walker.n_features)[:, None])
+    if walker.n_features <= MAX_REMOVALS:
+        clusters += [n_elements + own for own in of_features.pending]
     else:
-        base = prediction
+        clusters += _clusters(walker, k, prediction, n_elements, of_features)
 
-    cluster_of = np.empty(n_elements, int)
+    affordable = min(
+        _MAX_STEPS // max(len(clusters), 1), _MAX_WALKED_ELEMENTS // max(n_elements, 1)
+    )
+    walks = starts.walks(affordable, len(clusters))
+    sizes, resized = _resize(walker, walks, starts, None if clusters else prediction)
+    effects, entries = _take_walks(walker, walks, clusters, resized, prediction)
+
+    cluster_of = np.empty(len(effects), int)
     for number, cluster in enumerate(clusters):
         cluster_of[cluster] = number
 
     def entry_of(element: int) -> Entry:
         return entries[cluster_of[element]]
 
-    return Shares(base, elements, sizes, features, entry_of, unexplained - sampling_error)
+    elements = _mean_among_equals(effects[:n_elements], contents)
+    return Shares(elements, sizes, effects[n_elements:], entry_of)
 
 
-def _resize(walker: Walker) -> tuple[float, dict[int, float], np.ndarray]:
-    """The base, the effect of each table's size, and each reference's prediction at those sizes."""
-    n_references = len(walker.stand_ins)
+def _resize(
+    walker: Walker, walks: list[Walk], starts: Starts, end: float | None
+) -> tuple[dict[int, float], np.ndarray]:
+    """The effect of each table's size, and each walk's prediction at the set's sizes.
+
+    The first step also moves a reference set to this set's cutoff. `end` is the prediction of a set
+    that has nothing but its sizes.
+    """
     differing = np.flatnonzero((walker.reference.sizes != walker.sizes[:, None]).any(1))
-    mixes = []
-    for k in range(n_references):
-        # Every second reference set takes the tables in reverse, so that none is always first.
-        order = differing[::-1] if k % 2 else differing
-        mixes += [walker.resized(k, order[:count]) for count in range(len(order) + 1)]
-    values = walker.predict(mixes).reshape(n_references, -1)
-    changes = np.diff(values)
-    changes[1::2] = changes[1::2, ::-1].copy()  # back into the order of the tables
-    weights = walker.reference.weights
-    effects = dict(zip(differing.tolist(), (weights @ changes).tolist(), strict=True))
-    return float(weights @ values[:, 0]), effects, values[:, -1]
+    if end is not None and not len(differing):
+        differing = np.zeros(1, int)
+    # Every second walk takes the tables in reverse, so that none is always first.
+    orders = [differing[::-1] if turn % 2 else differing for turn in range(len(walks))]
+    mixes = [
+        walker.resized(walk.reference, order[: count + 1])
+        for walk, order in zip(walks, orders, strict=True)
+        for count in range(len(order))
+    ]
+    first = starts.values[[walk.reference for walk in walks]]
+    values = np.column_stack([first, walker.predict(mixes).reshape(len(walks), len(differing))])
+    if end is not None:
+        values[:, -1] = end
+    effects = dict.fromkeys(differing.tolist(), 0.0)
+    for walk, order, changes in zip(walks, orders, np.diff(values), strict=True):
+        for j, change in zip(order.tolist(), changes.tolist(), strict=True):
+            effects[j] += walk.weight * change
+    return effects, values[:, -1]
 
 
 def _clusters(
-    walker: Walker, prediction: float, starts: np.ndarray, positions: Callable[[], np.ndarray]
+    walker: Walker, k: int, prediction: float, first: int, search: Search
 ) -> list[np.ndarray]:
-    """Clusters of similar elements, which are smallest where the elements matter most.
+    """Clusters of the elements or the features, numbered from `first`, smallest where they matter.
 
     An element that others can replace changes nothing by leaving, so entering counts too.
     """
     n_elements = len(walker.rows)
-    k = int(np.abs(starts - prediction).argmax())  # the reference set that is least like this one
-    search = Search(n_elements, positions)
-    features = np.ones(walker.n_features, bool)
+
+    def mix(is_own: np.ndarray) -> Mix:
+        return walker.mix(k, is_own[:n_elements], ~is_own[:n_elements], is_own[n_elements:])
+
+    parts = np.arange(n_elements + walker.n_features)
+    (start,) = walker.predict([mix(parts < 0)])
     while search.pending:
-        masks = [np.isin(np.arange(n_elements), cluster) for cluster in search.pending]
-        without = walker.predict(walker.mix(k, ~mask, mask, features) for mask in masks)
-        alone = walker.predict(walker.mix(k, mask, ~mask, ~features) for mask in masks)
-        search.record(list(np.abs(without - prediction) + np.abs(alone - starts[k])))
-    return [cluster for cluster, _ in search.measured]
-
-
-def _plan(weights: np.ndarray, n_elements: int, n_clusters: int, n_features: int) -> list[_Walk]:
-    affordable = min(_MAX_STEPS // max(n_clusters, 1), _MAX_WALKED_ELEMENTS // max(n_elements, 1))
-    n_walks = max(_MIN_WALKS, affordable // 2 * 2)  # they come in pairs
-    references = np.arange(len(weights))
-    if n_walks < len(weights):  # take some, evenly spaced by weight, which then count alike
-        references = weights.cumsum().searchsorted((np.arange(n_walks) + 0.5) / n_walks)
-        weights = np.ones(len(weights))
-    if n_elements <= _TWO_ORDERS:
-        references = references.repeat(2)
-    shares = weights / weights[references].sum()
-
-    rng = np.random.default_rng(0)
-    walks: list[_Walk] = []
-    for k in references.tolist():
-        # Each order is followed by its reverse, so either of two elements is first equally often.
-        is_second = len(walks) % 2 == 1
-        order = walks[-1].order[::-1] if is_second else rng.permutation(n_clusters + n_features)
-        walks.append(_Walk(k, shares[k], order))
-    return walks
+        masks = [np.isin(parts, first + cluster) for cluster in search.pending]
+        without = walker.predict(mix(~mask) for mask in masks)
+        alone = walker.predict(mix(mask) for mask in masks)
+        search.record(list(np.abs(without - prediction) + np.abs(alone - start)))
+    return [first + cluster for cluster, _ in search.measured]
 
 
 def _take_walks(
-    walker: Walker, walks: list[_Walk], clusters: list[np.ndarray], starts: np.ndarray
+    walker: Walker, walks: list[Walk], clusters: list[np.ndarray], resized: np.ndarray, end: float
 ) -> tuple[np.ndarray, dict[int, Entry]]:
     """The effects of the elements and then of the features, and each cluster's entry."""
     steps_by_walk = [list(_steps(walker, walk, clusters)) for walk in walks]
-    values = iter(walker.predict(step.mix for steps in steps_by_walk for step in steps))
+    values = iter(walker.predict(step.mix for steps in steps_by_walk for step in steps[:-1]))
     effects = np.zeros(len(walker.rows) + walker.n_features)
     entries: dict[int, Entry] = {}
-    for walk, steps in zip(walks, steps_by_walk, strict=True):
-        before = starts[walk.reference]
+    for walk, steps, start in zip(walks, steps_by_walk, resized, strict=True):
+        before = start
         for step in steps:
-            value = next(values)
+            value = end if step is steps[-1] else next(values)  # the last is the set itself
             effects[step.credited] += walk.weight * (value - before) / len(step.credited)
             if step.cluster is not None:
                 entry = Entry(step.mix, value, abs(value - before), walk.reference)
@@ -173,7 +155,7 @@ def _take_walks(
     return effects, entries
 
 
-def _steps(walker: Walker, walk: _Walk, clusters: list[np.ndarray]) -> Iterator[_Step]:
+def _steps(walker: Walker, walk: Walk, clusters: list[np.ndarray]) -> Iterator[_Step]:
     """The steps from a resized reference set to the set itself.
 
     In a table with times, an element takes the place of its stand-in. In a table with none, that
@@ -190,12 +172,11 @@ def _steps(walker: Walker, walk: _Walk, clusters: list[np.ndarray]) -> Iterator[
         return _Step(walker.mix(walk.reference, own, theirs, features), credited, cluster)
 
     for entering in walk.order.tolist():
-        if entering >= len(clusters):
-            feature = entering - len(clusters)
-            features[feature] = True
-            yield step(np.array([n_elements + feature]))
-            continue
         cluster = clusters[entering]
+        if cluster[0] >= n_elements:
+            features[cluster - n_elements] = True
+            yield step(cluster)
+            continue
         own[cluster] = True
         j = walker.tables[cluster[0]]
         if walker.pool.tables[j].time is not None or n_elements > MAX_REMOVALS:

@@ -1,7 +1,4 @@
-"""A set far larger than any in training is explained through a sample of its elements.
-
-With full attention, hundreds of predictions of the whole set would take minutes.
-"""
+"""The elements through which a set is explained, where those are not all of them."""
 
 from typing import NamedTuple
 
@@ -18,11 +15,29 @@ _UNUSUAL = 8  # elements per table that are always in the sample, since one may 
 
 class Thinned(NamedTuple):
     sample: Store
-    nearest: list[np.ndarray]  # for each table, the row of the sample that speaks for each element
+    # For each table, the row of the sample that speaks for each element, or -1 if it is never read.
+    nearest: list[np.ndarray]
+
+
+def read_rows(sets: Store, model: Probe) -> Store:
+    """The sets without the rows that the model never reads."""
+    if model.encoding.n_statistics or not sets.is_history:
+        return sets
+    tables, read = [], zip(model.encoding.places(sets), model.encoding.sizes(sets), strict=True)
+    for table, (places, sizes) in zip(sets.tables, read, strict=True):
+        tables.append(table.gather(np.sort(table.starts.repeat(sizes) + places), sizes))
+    return sets.with_tables([*tables, sets.features])
 
 
 def thin(one: Store, model: Probe) -> Thinned:
+    """A set far larger than any in training is sampled, or full attention would take minutes."""
     sizes = [int(table.sizes[0]) for table in one.tables]
+    read = read_rows(one, model)
+    if read is not one:
+        rows = [np.full(size, -1) for size in sizes]
+        for own, places in zip(rows, model.encoding.places(one), strict=True):
+            own[np.sort(places)] = np.arange(len(places))
+        return Thinned(read, rows)
     limit = max(_MIN_SAMPLE, _TIMES_LARGEST * (model.size_range or [0, 0])[1])
     # A sample of a history would have other gaps and rates.
     if one.is_history or sum(sizes) <= limit:

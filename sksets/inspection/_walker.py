@@ -8,7 +8,6 @@ from sksets._data import Mix, Reference, Store, hash_rows, hash_values, mixed, p
 
 _BATCH_CELLS = 2**22  # of the sets that are predicted at once
 _LENDERS = 4  # reference sets that give rows to one. With more, it would lose its character
-_MAX_REFERENCE_SIZE = 2**14  # a reference set is predicted at no larger size than this
 
 
 class Walker:
@@ -44,7 +43,7 @@ class Walker:
 
     def resized(self, k: int, tables: Iterable[int]) -> Mix:
         """Reference set `k`, with the set's size in some tables."""
-        sizes = np.minimum(self.reference.sizes[:, k], _MAX_REFERENCE_SIZE)
+        sizes = self.reference.predicted_sizes[:, k]
         rows = [np.resize(self._rows_of(k, j), size) for j, size in enumerate(sizes)]
         for j in tables:
             rows[j] = self.stand_ins[k][self.tables == j]

@@ -32,13 +32,25 @@ def signed_bars(ax: Any, labels: Sequence[str], values: np.ndarray, errors: Any 
 
 def name_bars(ax: Any, labels: Sequence[str]) -> None:
     """Label horizontal bars, the first on top."""
-    lines = (textwrap.wrap(label, _LINE) for label in labels)
-    short = ("\n".join(own[:2]) + "…" * (len(own) > 2) for own in lines)
-    ax.set_yticks(range(len(labels)), [literal(label) for label in short])
+    ax.set_yticks(range(len(labels)), [literal(label, _LINE) for label in labels])
     ax.set_ylim(max(len(labels), 1) - 0.5, -0.5)
 
 
-def literal(text: Any) -> str:
-    """All of the users' text goes through this, or matplotlib reads "$" as mathematics."""
+def quantity(explanation: Any) -> str:
+    """What an explanation explains."""
+    output = explanation.output
+    if explanation.is_probability:
+        return f"Probability of {output if isinstance(output, str) else f'class {output}'}"
+    return f"Predicted value of target {output}" if output else "Predicted value"
+
+
+def literal(text: Any, width: int | None = None) -> str:
+    """All of the users' text goes through this, or matplotlib reads "$" as mathematics.
+
+    With a `width`, it takes at most two lines of so many characters.
+    """
+    if width is not None:
+        lines = textwrap.wrap(text, width)
+        text = "\n".join(lines[:2]) + "…" * (len(lines) > 2)
     printable = (letter if letter.isprintable() or letter == "\n" else " " for letter in str(text))
     return "".join(printable).replace("$", r"\$")

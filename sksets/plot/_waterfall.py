@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_scalar
 
-from sksets.plot._axes import LOWERS, RAISES, axes_or_new, literal, name_bars
+from sksets.plot._axes import LOWERS, RAISES, axes_or_new, literal, name_bars, quantity
 
 _MARGIN = 0.18  # of the range, for the numbers beside the bars
 
@@ -19,7 +19,7 @@ def waterfall(explanation: Any, *, n: int = 10, ax: Any = None) -> Any:
     Parameters
     ----------
     explanation : Explanation
-        One of those that :func:`sksets.inspection.explain` returns.
+        One of those that :func:`sksets.inspection.explain` returns, by element or by column.
     n : int, default=10
         Number of effects to show. The others share one bar.
     ax : matplotlib Axes, default=None
@@ -69,7 +69,7 @@ def waterfall(explanation: Any, *, n: int = 10, ax: Any = None) -> Any:
     for label in ax.get_yticklabels()[:: len(levels)]:
         label.set_weight("bold")
     low, high = ax.set_xlim(levels.min() - 0.05 * span, levels.max() + _MARGIN * span)
-    ax.set_xlabel(literal(_quantity(explanation)))
+    ax.set_xlabel(literal(quantity(explanation)))
     ax.locator_params("x", nbins=5, steps=[1, 2, 5, 10])  # few, since long labels leave little room
     ticks = [t for t in ax.get_xticks() if _is_shown(t, low, high, is_probability)]
     ax.set_xticks(ticks, [format(tick, _style(decimals, is_probability)) for tick in ticks])
@@ -100,13 +100,6 @@ def _largest(contributions: Any, n: int) -> tuple[list[str], np.ndarray]:
         return labels, effects[order]
     rest = f"{len(order) - n:,} smaller effects"
     return [*labels[:n], rest], np.append(effects[order[:n]], effects[order[n:]].sum())
-
-
-def _quantity(explanation: Any) -> str:
-    output = explanation.output
-    if explanation.is_probability:
-        return f"Probability of {output if isinstance(output, str) else f'class {output}'}"
-    return f"Predicted value of target {output}" if output else "Predicted value"
 
 
 def _write_beside(ax: Any, text: str, x: float, row: int, **style: Any) -> None:

@@ -174,5 +174,5 @@ def test_plain_sets_whose_rows_were_doubled_or_thinned_are_named():
     _, schema = fit(sets[:100])
     with pytest.warns(DataWarning, match="50% of a set's rows repeated"):
         read_for_predict([np.tile(one, (2, 1)) for one in sets[100:]], schema)
-    with pytest.warns(DataWarning, match="has sizes under 12 in 100% of the sets"):
+    with pytest.warns(DataWarning, match="The size of X is under 12 in 100% of the sets"):
         read_for_predict([one[:6] for one in sets[100:]], schema)

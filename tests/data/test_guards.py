@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sksets import DataWarning, SetArray, group_sets
+from sksets import DataWarning, SetArray, SetTransformerRegressor, group_sets
 from tests.data.contents import check_target_alignment, fit
 
 AMOUNTS = np.random.default_rng(0).lognormal(4, 1, 200)
@@ -169,8 +169,8 @@ def test_a_long_table_is_recognised():
 def test_a_target_left_among_the_columns_is_named():
     groups = pd.DataFrame({"k": [1, 1, 2, 2], "v": [1, 2, 3, 4], "y": [0, 0, 1, 1]}).groupby("k")
     with pytest.warns(DataWarning, match="'y' of X is the target"):
-        check_target_alignment(SetArray(groups), groups["y"].first())
-    check_target_alignment(SetArray(groups), groups["v"].max())
+        SetTransformerRegressor(max_epochs=1).fit(groups, groups["y"].first())
+    SetTransformerRegressor(max_epochs=1).fit(groups, groups["v"].max())
 
 
 @pytest.mark.parametrize(

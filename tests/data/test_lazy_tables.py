@@ -40,7 +40,7 @@ def test_columns_that_are_not_in_use_are_never_computed():
     lazy = pl.from_pandas(SALES).lazy().with_columns(broken=pl.col("channel").cast(pl.Int64))
     assert len(labels(lazy, column="paid", agg="sum")) == len(labels(SALES))
     assert group_sets(lazy, "buyer", drop="broken").columns == ["at", "paid", "channel"]
-    with pytest.raises(pl.exceptions.InvalidOperationError):
+    with pytest.raises(Exception, match="conversion from `str`"):
         group_sets(lazy, "buyer")
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from sksets import SetArray
-from sksets._data import Schema
+from sksets._data import Schema, pack, unpack
 from tests.data.contents import (
     contents,
     elements,
@@ -23,7 +23,9 @@ def one(**columns):
 
 def test_a_schema_survives_json():
     _, schema = fit(every_type().group()[0], categorical_features=["int64", "set_date"])
-    assert Schema.from_state(json.loads(json.dumps(schema.state()))) == schema
+    arrays = {}
+    text = json.dumps(pack(schema.state(), arrays))
+    assert Schema.from_state(unpack(json.loads(text), arrays)) == schema
 
 
 def test_columns_in_another_order_are_aligned_by_name():

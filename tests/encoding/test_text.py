@@ -58,7 +58,8 @@ def test_case_punctuation_and_misspellings_do_not_matter(tmp_path):
     misspelt = test.assign(
         memo=test["memo"].str.replace(r"([A-Z]{3})[A-Z]([A-Z]{3})", r"\1\2", regex=True)
     )
-    assert auc(model, misspelt, y_test) > 0.9
+    with pytest.warns(sksets.DataWarning, match="100% new words"):
+        assert auc(model, misspelt, y_test) > 0.9
 
 
 def test_text_is_read_among_the_features_and_in_histories():

@@ -118,6 +118,6 @@ def test_a_hundred_thousand_levels_fit_in_a_small_table():
 
 @pytest.mark.networks_learn
 def test_sets_with_only_set_level_features_fit():
-    sets = pd.DataFrame({"key": range(40), "flag": [0.0, 1.0] * 20})
+    sets = pd.DataFrame({"key": range(40), "flag": [3.0, 5.0] * 20})
     X = group_sets(pd.DataFrame({"key": [0, 0, 1]}), "key", sets=sets)
     assert classifier(max_epochs=20).fit(X, [0, 1] * 20).score(X, [0, 1] * 20) == 1

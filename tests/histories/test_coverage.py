@@ -39,7 +39,7 @@ def test_a_period_that_the_table_does_not_cover_is_told(table, among):
 @pytest.mark.parametrize("horizon", ["1D", "7D", "60D"])
 def test_nights_weekends_growth_and_rare_events_are_no_holes(seed, horizon):
     table, cutoffs = sales(seed, rate=0.2), pd.date_range("2023-02", "2024-10", freq="5D")
-    is_open = (table["at"].dt.weekday < 5) & table["at"].dt.hour.between(9, 17)
+    is_open = (table["at"].dt.day_of_week < 5) & table["at"].dt.hour.between(9, 17)
     age = (table["at"] - table["at"].min()).dt.days / 730
     growing = table[np.random.default_rng(seed).random(len(table)) < np.exp(2 * (age - 1))]
     dated = table.assign(at=table["at"].dt.normalize())
@@ -57,7 +57,9 @@ def test_a_last_day_that_has_only_begun_is_told(dated):
     table = BUSY[BUSY["at"] < "2024-06-10 06:00"]
     table = table.assign(at=table["at"].dt.normalize()) if dated else table
     assert len(labels(table, "2024-06-03", "7D"))
-    with pytest.warns(DataWarning, match="far fewer rows than usual from 2024-06-10"):
+    with pytest.warns(
+        DataWarning, match="(few rows or none|far fewer rows than usual) from 2024-06-10"
+    ):
         labels(table, "2024-06-04", "7D")
 
 

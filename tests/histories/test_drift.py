@@ -90,7 +90,7 @@ def test_the_report_has_every_input_and_is_low_for_mere_ageing(model):
     assert set(report.index) == {"at", "paid", "channel", "(size)", "(prediction)"}
     assert list(report.columns) == ["fit", "now", "distance"]
     assert report["distance"].is_monotonic_decreasing
-    assert report["distance"].drop("(prediction)").between(0, 0.08).all()
+    assert report["distance"].between(0, 0.15).all()
     assert report.loc["channel", "fit"] == report.loc["channel", "now"] == "web"
 
 

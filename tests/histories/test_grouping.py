@@ -152,7 +152,7 @@ def changed(name, **columns):
         (shop(), {"window": 30}, "with its unit"),
         (shop(), {"window": "30"}, "with its unit"),
         (shop(), {"window": "P3M"}, "give them in days"),
-        (shop(), {"window": pd.DateOffset(months=1)}, "give them in days"),
+        (shop(), {"window": pd.offsets.MonthEnd()}, "give them in days"),
         (shop(), {"window": "1,000"}, "with its unit"),
         (shop(), {"window": "3M"}, "give them in days"),
         (shop(), {"window": "-3D"}, "positive"),

@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -128,6 +129,8 @@ def test_sets_and_whole_tables_may_be_empty(architecture, clock, with_cutoffs):
     for X in inputs[:2]:
         model = classifier(architecture=architecture).fit(X, sets["target"].to_numpy())
         with pytest.warns(DataWarning, match="has no rows for 100% of the sets"):
+            # With no cutoff, a lost table also changes the ages in the others.
+            warnings.filterwarnings("ignore", "Column 'tickets.opened' of X gives")
             assert all(np.isfinite(model.predict_proba(other)).all() for other in inputs)
 
 

@@ -44,7 +44,7 @@ def test_shared_rows_get_each_sets_own_ages_and_ranks():
 
 def test_a_weighted_sample_pools_like_the_rows_that_it_stands_for():
     rows = pd.DataFrame({"key": np.arange(20).repeat(60), "t": 0})
-    X = group_sets(rows.assign(x=1.0 * rows["key"]), "key", time="t")
+    X = group_sets(rows.assign(x=0.5 * rows["key"]), "key", time="t")
     model = regressor(max_epochs=0, max_set_size=4, block="isab").fit(X, np.arange(20.0))
     limits = Limits(10**9, 10**9, 10**9, None, 0, False)
     source = make_source(model._read(X), model._model.encoding, limits, torch.device("cpu"))

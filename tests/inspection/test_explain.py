@@ -15,8 +15,9 @@ from sklearn.preprocessing import StandardScaler
 import sksets
 from sksets import SetArray, group_sets
 from sksets._estimators import Probe
-from sksets.inspection import _explain, element_importance, explain
+from sksets.inspection import _shapley, element_importance, explain
 from sksets.preprocessing import ElementWise
+from tests.histories.sales import cut, labels, sales
 from tests.histories.tables import group, shop
 from tests.persistence.test_fixtures import FIXTURES
 from tests.small import classifier, encoder, regressor, sets_of_sizes, two_classes
@@ -25,16 +26,17 @@ pytestmark = pytest.mark.filterwarnings("ignore:The size of")
 
 
 @pytest.fixture(autouse=True)
-def _the_steps_explain_the_whole_gap(monkeypatch):
-    """Effects always add up, since a remainder is spread over them. So it must be tiny."""
-    share_out = _explain.share_out
+def _every_walk_ends_at_the_set(monkeypatch):
+    """The effects add up because a walk's last step is taken to be the set. So it must be."""
+    take_walks = _shapley._take_walks
 
-    def checked(walker, prediction, positions):
-        shares = share_out(walker, prediction, positions)
-        assert abs(shares.remainder) < 1e-5 * max(1, abs(prediction))
-        return shares
+    def checked(walker, walks, clusters, resized, end):
+        if clusters:
+            ends = [list(_shapley._steps(walker, walk, clusters))[-1].mix for walk in walks[:2]]
+            np.testing.assert_allclose(walker.predict(ends), end, rtol=1e-5, atol=1e-5)
+        return take_walks(walker, walks, clusters, resized, end)
 
-    monkeypatch.setattr(_explain, "share_out", checked)
+    monkeypatch.setattr(_shapley, "_take_walks", checked)
 
 
 def totals(explanations):
@@ -134,15 +136,25 @@ def test_the_result_repeats_in_any_company_and_after_saving(summing, tmp_path):
 def test_the_cost_of_a_set_is_bounded(monkeypatch):
     model, respond, seen = classifier(block="isab").fit(*two_classes()), Probe.respond, []
 
-    def counted(self, sets, *arguments):
+    def counted(self, sets, **options):
         seen.append(len(sets))
-        return respond(self, sets, *arguments)
+        return respond(self, sets, **options)
 
     monkeypatch.setattr(Probe, "respond", counted)
     for size in (16, 64, 5000):
         seen.clear()
         explain(model, sets_of_sizes([size]))
         assert 0 < sum(seen) < 1200
+
+    rows, sets, _, y = purchases(300, 0)
+    more = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 298))).add_prefix("f")
+    X = group_sets(rows, "key", sets=pd.concat([more[:], sets], axis=1))
+    model, _ = regressor().fit(X, y), seen.clear()
+    (why,) = explain(model, X[[sets["bonus"].argmax()]])
+    assert sum(seen) < 1200
+    assert (
+        why.contributions.dropna(subset="column").nlargest(1, "effect")["column"].item() == "bonus"
+    )
 
 
 def test_rows_of_a_history_are_named_by_table_and_age():
@@ -218,3 +230,42 @@ def test_an_encoder_is_refused():
     X, y = two_classes(20)
     with pytest.raises(TypeError, match="element_importance"):
         explain(encoder().fit(X, y), X)
+
+
+@pytest.mark.parametrize("size", [20, 200])
+def test_rows_that_the_model_never_reads_have_no_effect(size):
+    table = sales(rate=size / 400)
+    X, y = cut(table, labels(table, column="paid", agg="sum"), target="target")
+    model = regressor(architecture="paper", max_set_size=6, max_epochs=1).fit(X, y)
+    one = X[[np.abs(X.sizes - size).argmin()]]
+    (why,) = explain(model, one)
+    effects = why.contributions["effect"][: one.sizes[0]]
+    assert (effects[:-6] == 0).all() and (effects[-6:] != 0).all()
+    np.testing.assert_allclose(totals([why]), model.predict(one))
+
+
+def test_the_base_is_the_same_at_any_cutoff_and_size_and_nothing_is_left_over():
+    table = sales(rate=0.3)
+    noons = pd.date_range("2024-01-01 12:00", periods=9, freq="29D")
+    X, y = cut(table, labels(table, noons), target="target")
+    model, some = classifier(max_epochs=1).fit(X, y), X[X.sizes.argsort()[[0, 300, 700, -1]]]
+    found = explain(model, some) + explain(model, some, by="column")
+    assert len({why.base for why in found}) == 1
+    np.testing.assert_allclose(totals(found), [why.prediction for why in found], atol=1e-9)
+
+
+def test_the_typical_size_is_the_median_of_the_training_sets():
+    X = sets_of_sizes(np.random.default_rng(0).lognormal(2.3, 1, 301).clip(1, 45).astype(int))
+    model = regressor(max_epochs=1).fit(X, [one.mean() for one in X])
+    for by in ("element", "column"):
+        label = explain(model, X[:1], by=by)[0].contributions["label"].iloc[-1]
+        assert label.endswith(f"(typically {np.median([len(one) for one in X]):.0f})")
+
+
+def test_a_row_with_a_vector_is_named_by_its_other_columns():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"key": np.arange(120) // 3, "emb": list(rng.normal(size=(120, 4)))})
+    y = np.stack(rows["emb"])[:, 0].reshape(40, 3).sum(1)
+    for table, expected in ((rows, "element 0"), (rows.assign(page=[*"abc"] * 40), "page = a")):
+        X = group_sets(table, "key")
+        assert explain(regressor().fit(X, y), X[:1])[0].contributions["label"][0] == expected

@@ -15,6 +15,43 @@ from tests.small import classifier, two_classes
 ORDERS = pd.DataFrame({"item": ["$tea$", None, "jam"], "price": [1.5, np.nan, 3], "n": [1, 2, 3]})
 
 
+def by_column(name="amount", output=None):
+    """Three sets, in which a higher value of one column lowers the prediction."""
+    table = {"table": "orders", "column": [None, name], "typical": [4, 20]}
+    frames = (
+        pd.DataFrame(table | {"value": [size, value], "effect": [0.01, effect]})
+        for size, value, effect in [(3, 10, 0.2), (5, 30, -0.3), (0, np.nan, 0)]
+    )
+    names = ["number of orders", f"mean {name}"]
+    return [Explanation(0.5, 0.6, frame, output or name, True, names) for frame in frames]
+
+
+def test_effects_come_largest_first_and_coloured_by_value():
+    ax = plot.effects(by_column())
+    assert [label.get_text() for label in ax.get_yticklabels()] == [
+        "mean amount",
+        "number of orders",
+    ]
+    (dots,) = ax.collections
+    assert dots.get_offsets()[::2, 0].tolist() == [0.2, -0.3, 0]
+    assert dots.get_array()[::2].tolist() == [0.25, 0.75, None]
+
+
+def test_a_dependence_is_a_columns_effect_against_its_value():
+    ax = plot.dependence(by_column(), "amount")
+    assert ax.collections[0].get_offsets().tolist() == [[10, 0.2], [30, -0.3]]
+    assert plot.dependence(by_column(), "orders.(size)").get_xlabel() == "number of orders"
+
+
+def test_the_figures_by_column_refuse_other_explanations():
+    with pytest.raises(TypeError, match='by="column"'):
+        plot.effects([Explanation(0.2, 0.3, pd.DataFrame(), 1, True)])
+    with pytest.raises(ValueError, match="different outputs"):
+        plot.effects(by_column() + by_column(output="other"))
+    with pytest.raises(ValueError, match=r"among \['orders.\(size\)', 'amount'\]"):
+        plot.dependence(by_column(), "cost")
+
+
 def test_training_curves_show_the_history():
     model, ax = classifier().fit(*two_classes()), pyplot.subplot()
     assert plot.training_curves(model, ax=ax) is ax
@@ -52,6 +89,8 @@ def test_users_text_is_drawn_as_text_in_every_figure(text):
         plot.importance_map(table.iloc[:, ::-1], [1, -1]),
         plot.feature_importance(ranked),
         plot.waterfall(Explanation(0.2, 0.3, steps, str(text), True)),
+        plot.effects(by_column(str(text))),
+        plot.dependence(by_column(str(text)), str(text)),
     ):
         ax.figure.canvas.draw()  # which fails on bad mathematics, and warns if labels leave no room
         drawn = [own.get_text() for own in ax.figure.findobj(Text)]

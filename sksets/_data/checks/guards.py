@@ -68,6 +68,7 @@ def check_columns(store: Store, exempt: Collection[str]) -> set[str]:
             may_be_key = store.flat and field.source in ("text", "integer")
             if may_be_key and looks_like_key(field, _present(field, positions)):
                 problem = f"looks like the key of a long table. {long_table_advice()}"
+                naming.discard(field.name)
             if problem:
                 warn_of_data(f"Column {field.name!r} {problem}")
     return naming

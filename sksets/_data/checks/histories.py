@@ -69,8 +69,8 @@ def warn_of_unused_cutoff(store: Store) -> None:
         if name.lower() == "cutoff" or (may_cut and _CUTOFF_NAME.search(name)):
             warn_of_data(
                 f"Column {field.name!r} of {describe_table(table.name)} looks like a cutoff, but "
-                "it is read as a feature, and removes no later rows. Give it in `sets`, and pass "
-                f"cutoff={name!r} and `time`. Or rename it."
+                f"it is read as a feature, and no later rows are removed. Pass cutoff={name!r}, "
+                "with `time` and that column in `sets`, or rename it."
             )
 
 

@@ -23,7 +23,7 @@ from sksets._data.drift.samples import (
 from sksets._data.drift.summary import Compared, Summary
 from sksets._data.store.categories import plain_spellings
 from sksets._data.store.export import show_seconds, show_value
-from sksets._data.store.store import Store
+from sksets._data.store.store import ELEMENTS, Store
 from sksets._data.store.table import Table
 
 _MIN_FITTED_GROUPS = 10  # fewer say little about what is usual
@@ -121,7 +121,7 @@ def _changed_values(
     changes = band.gross_changes(now.shares, min_rise, min_fall)
     changed = np.flatnonzero(changes.any(0))
     fields = value_fields(table) if len(changed) else []
-    for j in changed:
+    for j in changed.tolist():
         shares, expected = now.shares.least[:, j], band.high[:, j]
         if changes[MISSING, j]:
             problem = f"is {shares[MISSING]:.0%} missing, against {expected[MISSING]:.0%} in fit."
@@ -159,7 +159,8 @@ def _changed_extents(table: Table, now: Compared, seen: Summary) -> Problems:
 
     whole = f"Table {table.name!r}"
     if changes[:OUTSIDE, SIZE].any():
-        yield whole, f"has sizes {shift(SIZE, show_value)}"
+        subject = "The size" if table.name == ELEMENTS else f"The size of table {table.name!r}"
+        yield subject, f"is {shift(SIZE, show_value)}"
     if changes[MISSING, SIZE]:
         shares = now.shares.least[MISSING, SIZE], band.high[MISSING, SIZE]
         yield whole, "has no rows for {:.0%} of the sets, against {:.0%} in fit.".format(*shares)
@@ -186,7 +187,8 @@ def _describe_shift(
         side, share, expected = "under", now.shares.least[edge, j], now.band.high[edge, j]
     else:
         side, share, expected = "over", 1 - now.shares.most[edge, j], 1 - now.band.low[edge, j]
-    return f"{side} {show(edges[edge, j])} in {share:.0%} of {{of}}, against {expected:.0%} in fit."
+    shown = show(edges[min(edge, len(edges) - 2), j])  # the last lies just over the one before
+    return f"{side} {shown} in {share:.0%} of {{of}}, against {expected:.0%} in fit."
 
 
 def _changed_levels(draws: Draws, seen: Levels, n_groups: int, is_flat: bool) -> str | None:

@@ -17,6 +17,7 @@ _QUANTILES = (0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 
 _TAIL = 0.01  # of the values at each end, which do not count towards a column's usual width
 _SMALL = 0.25  # of the upper quartile of a column's absolute values
 _MIN_DISTINCT = 50  # values, so that a year, a month or a flag may well be small in all later sets
+_COMPARISONS = 2**18  # held at once
 _MAX_KNOWN = 1000  # levels of a column
 _MAX_LISTED = 16  # the commonest of those, which are a region each
 
@@ -47,7 +48,7 @@ class Numbers(Stored):
         (upper_quartile,) = _quantiles(np.sort(np.abs(ordered), axis=1), (0.75,))
         small = np.where(is_varied, _SMALL * upper_quartile, 0)
 
-        numbers = cls(np.stack([least, most]), far, edges, median, small, Band.at(edges))
+        numbers = cls(np.stack([least, most]), far, edges, median, small, Band.at(np.zeros(0)))
         numbers.band = Band.at(numbers.shares(values, n_groups).least)
         numbers.band.high[OUTSIDE] = 2 / (n_groups + 1)  # how often one more group sets a record
         return numbers
@@ -73,10 +74,12 @@ class Numbers(Stored):
 
     def _counts(self, values: np.ndarray, n_present: np.ndarray) -> np.ndarray:
         by_measure = np.ascontiguousarray(values.T, np.float64)  # which is the faster to count
-        regions = [by_measure < edge[:, None] for edge in self.edges]
-        regions += [outside(by_measure, self.ranges[..., None])]
-        regions += [np.abs(by_measure) < self.small[:, None]]
-        return np.vstack([np.count_nonzero(regions, axis=2), len(values) - n_present])
+        step = max(1, _COMPARISONS // max(values.size, 1))  # edges at a time
+        parts = np.split(self.edges[..., None], range(step, len(self.edges), step))
+        counts = [(by_measure < edges).sum(2, dtype=np.int32) for edges in parts]
+        counts.append(outside(by_measure, self.ranges[..., None]).sum(1))
+        counts.append((np.abs(by_measure) < self.small[:, None]).sum(1))
+        return np.vstack([*counts, len(values) - n_present])
 
 
 class Draws(NamedTuple):
@@ -98,7 +101,7 @@ class Levels(Stored):
         """The draws from a text come with a `vocabulary`: all the words of its cells."""
         known = _recurring(draws if vocabulary is None else vocabulary)
         n_regions = min(len(known), _MAX_LISTED) + 2
-        levels = cls(known, vocabulary is not None, Band.at(np.empty((n_regions, 1))))
+        levels = cls(known, vocabulary is not None, Band.at(np.zeros((n_regions, 1))))
         levels.band = Band.at(levels.shares(draws).least)
         return levels
 

@@ -1,5 +1,6 @@
 """Reading the measures of one table from a sample: its rows' values, and its sets' extents."""
 
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from sksets._data.drift.measures import Draws
 from sksets._data.store.ages import Clock
 from sksets._data.store.cells import Cells
 from sksets._data.store.field import Field, object_array
-from sksets._data.store.hashing import hash_values
+from sksets._data.store.hashing import hash_rows, hash_values
 from sksets._data.store.store import Store
 from sksets._data.store.table import Table, expand, spaced
 from sksets._data.store.words import split_words
@@ -20,7 +21,7 @@ SIZE, REPEATS, LATEST, SPAN = range(4)
 
 _MIN_ROWS, _MAX_ROWS = 64, 100_000
 _READ_CHARACTERS = 100  # of a text
-_COMPARED_ROWS, _COMPARED_COLUMNS = 1024, 16  # of a set, to find repeats
+_COMPARED_CELLS, _COMPARED_COLUMNS = 2**13, 16  # of a set, to find repeats
 
 
 class Effort(NamedTuple):
@@ -33,8 +34,8 @@ class Effort(NamedTuple):
     sets_for_repeats: int
 
 
-QUICK = Effort(2**14, 1024, 48, 1024, 32)
-THOROUGH = Effort(2**18, _MAX_ROWS, 4096, 2**14, 256)
+QUICK = Effort(2**13, 512, 48, 512, 24)
+THOROUGH = Effort(2**18, _MAX_ROWS, 4096, 2**14, 128)
 
 
 class Sample(NamedTuple):
@@ -56,6 +57,11 @@ class Sample(NamedTuple):
     @property
     def n_groups(self) -> int:
         return len(set(self.groups.tolist()))
+
+    @property
+    def is_missing(self) -> np.ndarray:
+        """For the values, and then the codes."""
+        return np.hstack([np.isnan(self.values), self.codes < 0])
 
     def draws(self, category: int) -> Draws:
         return Draws(self.codes[:, category], self.levels[category], self.groups)
@@ -108,10 +114,13 @@ def extents(table: Table, clock: Clock, sets: np.ndarray, effort: Effort) -> np.
 
 
 def _repeated_shares(table: Table, sets: np.ndarray) -> np.ndarray:
-    counts = np.minimum(table.sizes[sets], _COMPARED_ROWS)
+    widths = np.cumsum([field.width for field in table.fields])
+    compared = replace(table, fields=table.fields[: 1 + widths.searchsorted(_COMPARED_COLUMNS)])
+    counts = np.minimum(table.sizes[sets], max(_MIN_ROWS, _COMPARED_CELLS // (1 + compared.width)))
     positions = expand(table.stops[sets] - counts, counts)
     owners = np.arange(len(sets)).repeat(counts)
-    columns = [field.read(positions) for field in table.columns[-_COMPARED_COLUMNS:]]
-    numbers = [(values[:, 0] if values.ndim > 1 else values).astype(float) for values in columns]
-    is_repeat = pd.Index(hash_values(owners.astype(float), *numbers)).duplicated()
+    hashes = hash_rows(compared.read(positions)) + owners.astype(np.uint64)
+    if table.time is not None:
+        hashes = hash_values(hashes, table.time.read(positions).astype(float))
+    is_repeat = pd.Index(hashes).duplicated()
     return np.bincount(owners, is_repeat, len(sets)) / counts

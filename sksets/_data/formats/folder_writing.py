@@ -167,7 +167,6 @@ def _align(piece: Store, saved: Store) -> Store:
             f"The appended sets have {n_keys[0]} key columns, but those in the folder have "
             f"{n_keys[1]}. Build every piece in the same way."
         )
-    piece = _with_keys_of(piece, saved)
     for what, (ours, theirs) in _settings(piece, saved).items():
         if ours != theirs:
             raise ValueError(
@@ -176,7 +175,8 @@ def _align(piece: Store, saved: Store) -> Store:
             )
     tables = {table.name: table for table in piece.tables}
     piece = replace(piece, tables=tuple(tables[name] for name in saved.table_names))
-    return piece.with_columns([by_name[key] for key in expected[: len(saved.names)]])
+    piece = piece.with_columns([by_name[key] for key in expected[: len(saved.names)]])
+    return _with_keys_of(piece, saved)
 
 
 def _with_keys_of(piece: Store, saved: Store) -> Store:

@@ -86,5 +86,6 @@ def _timedelta(value: Any, name: str) -> np.timedelta64:
             return pd.Timedelta(value).to_timedelta64().astype("timedelta64[us]")
     raise ValueError(
         f"`{name}` is {value!r}, but the times are timestamps. Pass a fixed length with its unit, "
-        "such as '90D' or '12h', or calendar months as pandas.DateOffset(months=3)."
+        "such as '90D' or '12h'. Months and years vary, so give them in days, or by the calendar "
+        "as pandas.DateOffset(months=3)."
     )

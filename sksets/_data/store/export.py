@@ -113,4 +113,4 @@ def show_seconds(seconds: float) -> str:
         if abs(seconds) >= length:
             count = round(seconds / length)
             return f"{count} {unit}{'s' * (abs(count) != 1)}"
-    return f"{seconds:.3g} second{'s' * (seconds != 1)}"
+    return f"{seconds:.3g} second{'' if seconds == 1 else 's'}"

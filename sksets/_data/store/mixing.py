@@ -53,7 +53,7 @@ def pool_with(one: Store, others: Store) -> Store:
         time = own.time and joined.pop()
         table = Table.from_sizes(own.name, pack(joined), np.append(own.sizes, theirs.sizes))
         tables.append(replace(table, time=time))
-    return _like(one, tables)
+    return at_first_cutoff(one, tables)
 
 
 def mixed(pool: Store, mixes: Sequence[Mix]) -> Store:
@@ -72,10 +72,10 @@ def mixed(pool: Store, mixes: Sequence[Mix]) -> Store:
     sources = np.array([mix.features for mix in mixes]).T
     for old, field, rows in zip(pool.features.fields, features.fields, sources, strict=True):
         _copy(old, rows, field, slice(None))
-    return _like(pool, [*tables, features])
+    return at_first_cutoff(pool, [*tables, features])
 
 
-def _like(store: Store, all_tables: list[Table]) -> Store:
+def at_first_cutoff(store: Store, all_tables: list[Table]) -> Store:
     """Other sets with the columns of `store`, all at the cutoff of its first."""
     *tables, features = all_tables
     first = np.zeros(len(features.starts), int)
