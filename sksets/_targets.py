@@ -80,3 +80,23 @@ class ClassTarget(Target):
         classes, owners = np.divmod(pairs, n_groups)
         n_owners = np.bincount(classes)
         return owners[n_owners[classes] == 1]
+
+
+class SurvivalTarget(Target):
+    """For each set, whether its event was seen, and its duration."""
+
+    @property
+    def n_outputs(self) -> int:
+        return 3  # a risk, and two ways in which it changes with time
+
+    @property
+    def strata(self) -> np.ndarray:
+        """The censored sets and then the others, each by duration."""
+        events, durations = self.values.T
+        return events + durations / (2 * durations.max() or 1)
+
+    def scores(self) -> np.ndarray:
+        """Those of the log-rank test: the event, less the hazard that the set went through."""
+        _, places, counts = np.unique(self.values[:, 1], return_inverse=True, return_counts=True)
+        hazards = np.bincount(places, self.values[:, 0]) / counts[::-1].cumsum()[::-1]
+        return self.values[:, :1] - hazards.cumsum()[places, None]

@@ -80,3 +80,21 @@ COLUMNS = [
     _value_within_its_category,
     _low_end_of_a_skewed_column,
 ]
+
+
+def lives(n_sets, seed=0, crossing=False):
+    """Sets, their events and durations with 70% censored, and a function for their true curves.
+
+    The mean of the first column raises the hazard. With `crossing`, it decides whether the hazard
+    is high early or late.
+    """
+    rng = np.random.default_rng(seed)
+    X = [rng.normal(size=(size, 3)) for size in rng.integers(2, 9, n_sets)]
+    signal = np.array([one[:, 0].mean() for one in X])[:, None]
+    rate, power = 0.42 * np.exp(1.8 * signal), 1.0
+    if crossing:
+        rate, power = np.where(signal > 0, 0.35, 0.85), np.where(signal > 0, 0.4, 3.0)
+    durations = ((rng.exponential(size=(n_sets, 1)) / rate) ** (1 / power))[:, 0]
+    followed = rng.uniform(0.2, 1.6, n_sets).clip(max=1)
+    y = np.column_stack([durations <= followed, np.minimum(durations, followed)])
+    return X, y, lambda times: np.exp(-rate * times**power)

@@ -6,12 +6,18 @@ import numpy as np
 import pytest
 import torch
 
-from sksets import SetTransformerClassifier, SetTransformerEncoder, SetTransformerRegressor
+from sksets import (
+    SetTransformerClassifier,
+    SetTransformerEncoder,
+    SetTransformerRegressor,
+    SetTransformerSurvival,
+)
 
 SMALL = {"dim_hidden": 16, "n_estimators": 2, "max_epochs": 3, "random_state": 0, "device": "cpu"}
 classifier = partial(SetTransformerClassifier, **SMALL)
 regressor = partial(SetTransformerRegressor, **SMALL)
 encoder = partial(SetTransformerEncoder, n_components=4, **SMALL)
+survival = partial(SetTransformerSurvival, **SMALL)
 MAKERS = {"classifier": classifier, "regressor": regressor, "encoder": encoder}
 
 EACH_NETWORK = pytest.mark.parametrize(

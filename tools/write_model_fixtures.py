@@ -118,6 +118,21 @@ def write_exported_histories(folder: Path) -> None:
     (folder / "model.json").write_text(json.dumps(model.predict(X).tolist()))
 
 
+def write_survival(folder: Path) -> None:
+    orders = sksets.datasets.make_shop(40, random_state=0)[0]
+    cutoffs = ["2024-03-01", "2024-11-01"]
+    sets = sksets.future_targets(
+        orders, "customer", time="at", cutoffs=cutoffs, agg="time_to_event"
+    )
+    options = {"target": ["event", "duration"], "time": "at", "cutoff": "cutoff"}
+    X, y = sksets.group_sets(orders, "customer", sets=sets, **options)
+    model = sksets.SetTransformerSurvival(n_estimators=2, **SMALL).fit(X, y)
+    X[::6].save(folder / "sets")
+    store_model(folder, "risks", model, X[::6])
+    curves = model.predict_survival(X[::6], [1, 10, 50])
+    (folder / "risks.curves").write_text(json.dumps(curves.tolist()))
+
+
 def write_tables(folder: Path) -> None:
     """Several tables with no times, and groups."""
     orders, tickets, customers = sksets.datasets.make_shop(60, random_state=0)
@@ -232,6 +247,7 @@ def main() -> None:
         "models": write_models,
         "histories": write_histories,
         "offers": write_offers,
+        "survival": write_survival,
         "tables": write_tables,
         "kinds": write_kinds,
         "limits": write_limits,

@@ -15,6 +15,7 @@ from sksets._data.formats.atomic import remove_partials, replacing
 from sksets._data.formats.values import NotStorable, pack, unpack
 from sksets._data.grouping import group_sets
 from sksets._data.labelling import future_targets
+from sksets._data.readers.durations import as_days, read_outcomes
 from sksets._data.readers.lengths import moved, read_length
 from sksets._data.readers.per_set import read_per_set
 from sksets._data.reading import read_for_fit, read_for_predict, read_sets
@@ -64,6 +65,7 @@ __all__ = [
     "Store",
     "Swap",
     "Table",
+    "as_days",
     "as_moments",
     "as_set_array",
     "check_sizes",
@@ -95,6 +97,7 @@ __all__ = [
     "read_for_fit",
     "read_for_predict",
     "read_length",
+    "read_outcomes",
     "read_per_set",
     "read_sets",
     "remove_partials",

@@ -17,6 +17,7 @@ from sksets._data.checks.histories import (
 from sksets._data.checks.limits import check_column_count
 from sksets._data.checks.spellings import warn_of_similar_keys
 from sksets._data.checks.values import check_values
+from sksets._data.readers.durations import as_days
 from sksets._data.readers.frames import (
     check_distinct,
     column_order,
@@ -123,7 +124,8 @@ def group_sets(
     X : SetArray
         The sets, with their keys, and any cutoffs, in ``X.ids``.
     y : ndarray of shape (n_sets,) or (n_sets, n_targets)
-        Only when ``target`` is given. It is 2-D when ``target`` is a list.
+        Only when ``target`` is given. It is 2-D when ``target`` is a list, and timedeltas are then
+        in days.
 
     Examples
     --------
@@ -177,7 +179,11 @@ def group_sets(
     if target is None:
         return as_set_array(store)
     y = [target_values(_per_set(label, "target", sources, set_source, join)) for label in targets]
-    return as_set_array(store), np.column_stack(y) if is_list(target) else y[0]
+    if not is_list(target):
+        return as_set_array(store), y[0]
+    # Beside a timedelta, NumPy would turn an event flag into one too.
+    y = [as_days(own, "The target") if own.dtype.kind == "m" else own for own in y]
+    return as_set_array(store), np.column_stack(y)
 
 
 def _check_times(

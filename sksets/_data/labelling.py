@@ -25,11 +25,21 @@ from sksets._data.readers.times import (
     read_moments,
     read_times,
 )
+from sksets._data.store.ages import span
 from sksets._data.store.field import Field
 from sksets._data.store.store import ELEMENTS
 from sksets._data.store.table import expand, offsets_of
 
-_AGGREGATES = ("any", "count", "sum", "mean", "max")
+_AGGREGATES = ("any", "count", "sum", "mean", "max", "time_to_event")
+_OF_ROWS = ("any", "count", "time_to_event")  # these need no numbers
+_DAY = 86_400  # seconds
+
+
+class _Periods(NamedTuple):
+    """For each label, its cutoff and the end of its period."""
+
+    starts: np.ndarray
+    stops: np.ndarray
 
 
 class _Timeline(NamedTuple):
@@ -74,7 +84,7 @@ def future_targets(
     *,
     time: Any,
     cutoffs: Any,
-    horizon: Any,
+    horizon: Any = None,
     column: Any = None,
     agg: str = "any",
     among: Any = None,
@@ -94,26 +104,30 @@ def future_targets(
     cutoffs : list of timestamps or numbers, or one of them
         The moments to predict from.
     horizon : str, timedelta, pandas.DateOffset or number
-        The target covers the rows from the cutoff up to, but not at, cutoff plus horizon.
+        The target covers the rows from the cutoff up to, but not at, cutoff plus horizon. Only
+        "time_to_event" may go without one.
     column : str, default=None
         The numbers to aggregate, which "sum", "mean" and "max" need. Missing ones are skipped.
-    agg : {"any", "count", "sum", "mean", "max"}, default="any"
+    agg : {"any", "count", "sum", "mean", "max", "time_to_event"}, default="any"
         "any" is 1 if there is a row, or with `column` a value other than zero, and else 0. Where a
-        mean or a maximum has no values, the result has no row.
+        mean or a maximum has no values, the result has no row. "time_to_event" is the time to the
+        first row that "any" would count, in days for timestamps. With none within the horizon, or
+        before the data ends, the key is censored there.
     among : table, default=None
         The table, with the key and `time`, in which a key must have been seen before a cutoff to
         get a row there. By default, `elements`.
     seen_within : str, timedelta, pandas.DateOffset or number, default=None
         Count a key as seen only if it has a row this recently before the cutoff.
     until : timestamp or number, default=None
-        When the data ends. No horizon may pass it. By default, the end of the day of the last row
-        in `elements`, or the last number plus one.
+        When the data ends. No horizon may pass it, except for "time_to_event". By default, the
+        end of the day of the last row in `elements`, or the last number plus one.
 
     Returns
     -------
     table
         The key, ``cutoff`` and ``target``, sorted by cutoff and key, in the library of the table
-        that the keys come from. Pass it to :func:`group_sets` as `sets`.
+        that the keys come from. "time_to_event" gives ``event`` and ``duration`` in place of
+        ``target``. Pass it to :func:`group_sets` as `sets`.
 
     Examples
     --------
@@ -128,16 +142,16 @@ def future_targets(
     3       bo      20       1
     """
     labels, time = listed_labels(by), one_label(time, "time")
-    if not labels or {"cutoff", "target"} & set(labels):
-        raise ValueError(
-            f"`by` is {by!r}. Name the key, and call it neither 'cutoff' nor 'target'."
-        )
+    is_survival = agg == "time_to_event"
+    results = ["cutoff", "event", "duration"] if is_survival else ["cutoff", "target"]
+    if not labels or set(results) & set(labels):
+        names = " nor ".join(map(repr, results))
+        raise ValueError(f"`by` is {by!r}. Name the key, and call it neither {names}.")
     column = one_label(column, "column")
-    events = seen = open_source(
-        elements, ELEMENTS, "`elements`", labels, {time, column}.__contains__
-    )
+    events = open_source(elements, ELEMENTS, "`elements`", labels, lambda n: n in (time, column))
+    seen = events
     if among is not None:
-        seen = open_source(among, ELEMENTS, "`among`", labels, {time}.__contains__)
+        seen = open_source(among, ELEMENTS, "`among`", labels, lambda name: name == time)
     event_times, seen_times = (
         read_times(find_column(s, time, "The time"), str(time), s.where) for s in (events, seen)
     )
@@ -146,58 +160,90 @@ def future_targets(
     if len(event_times.matrix):
         check_comparable(event_times, events.where, seen_times, seen.where)
     values = _read_values(events, column, agg)
-
-    moments = read_moments(cutoffs, "cutoffs", seen_times)
-    if not len(moments.matrix):
-        raise ValueError("`cutoffs` is empty. Pass at least one moment.")
-    check_same_zone(seen_times, seen.where, moments, "the call")
-    moments = moments.holding(np.unique(moments.read()))._replace(zone=seen_times.zone)
-    of_dates = moments.kind == "datetime"
     warn_of_calendar_codes(Times(seen_times, seen.where))
-    length = read_length(horizon, "horizon", of_dates)
-    stops = moved(moments.read(), length, moments.zone)
+
+    moments = _read_cutoffs(cutoffs, seen_times, seen.where)
+    covering = event_times if len(event_times.matrix) else seen_times
+    stops = _stops(moments, horizon, covering, until, may_censor=is_survival)
     since = None
     if seen_within is not None:
-        recently = read_length(seen_within, "seen_within", of_dates)
+        recently = read_length(seen_within, "seen_within", moments.kind == "datetime")
         since = moved(moments.read(), recently, moments.zone, back=True)
-    covering = event_times if len(event_times.matrix) else seen_times
-    end = end_of_data(covering, until, moments)
-    check_horizon(moments, length, covering, end)
 
+    past, future = _timelines(seen, seen_times, events, event_times)
+    codes, positions = past.seen(moments.read(), since)
+    used = np.flatnonzero(np.bincount(positions))
+    warn_of_holes(moments.holding(moments.read(used)), stops[used], event_times, until is not None)
+
+    periods = _Periods(moments.read()[positions], stops[positions])
+    runs = future.first_from(codes, periods.starts), future.first_from(codes, periods.stops)
+    if is_survival:
+        found = _first_events(values[future.order], future.times, *runs, periods)
+    else:
+        found = {"target": _aggregate(values[future.order], *runs, agg)}
+    # Small integers are sorted by counting, in linear time.
+    order = positions.astype(np.min_scalar_type(len(stops))).argsort(kind="stable")
+    order = order[~np.isnan(found[results[-1]][order])]
+    rows = past.order[past.offsets[codes[order]]]
+    found = {name: column[order] for name, column in found.items()}
+    return _as_table(seen, rows, moments.holding(periods.starts[order]), found)
+
+
+def _read_cutoffs(cutoffs: Any, times: Field, where: str) -> Field:
+    """Distinct and ascending."""
+    moments = read_moments(cutoffs, "cutoffs", times)
+    if not len(moments.matrix):
+        raise ValueError("`cutoffs` is empty. Pass at least one moment.")
+    check_same_zone(times, where, moments, "the call")
+    return moments.holding(np.unique(moments.read()))._replace(zone=times.zone)
+
+
+def _stops(cutoffs: Field, horizon: Any, time: Field, until: Any, may_censor: bool) -> np.ndarray:
+    """Where the period after each cutoff ends."""
+    end = end_of_data(time, until, cutoffs)
+    if horizon is None and not may_censor:
+        raise ValueError("`horizon` is missing. Say how long after a cutoff the target covers.")
+    stops = end.read().repeat(len(cutoffs.matrix))
+    if horizon is not None:
+        length = read_length(horizon, "horizon", cutoffs.kind == "datetime")
+        stops = moved(cutoffs.read(), length, cutoffs.zone)
+    if not may_censor:
+        check_horizon(cutoffs, length, time, end)
+        return stops
+    if cutoffs.read()[-1] > end.read()[0]:
+        raise ValueError(
+            f"The cutoff {as_index(cutoffs)[-1]} is past the end of the data: the time "
+            f"{time.name!r} of `elements` is known only until {as_index(end)[0]}. Use earlier "
+            "cutoffs, or pass `until` if the data is complete for longer."
+        )
+    return np.minimum(stops, end.read())
+
+
+def _timelines(
+    seen: Source, seen_times: Field, events: Source, event_times: Field
+) -> tuple[_Timeline, _Timeline]:
+    """Of the table that the keys come from, and of the events. Both have the keys in order."""
     keys = seen.read_keys()
     warn_of_similar_keys(keys.ids)
     ascending = keys.ids.argsort()
     keys = Keys(keys.ids[ascending], ascending.argsort()[keys.codes], keys.runs)
-    past = future = _Timeline.build(keys, seen_times)
-    if among is not None:
-        matched = match_keys(events.read_keys(), events.where, keys.ids, seen.where, strict=False)
-        if len(matched.codes) and (matched.codes < 0).all():
-            warn_of_data(
-                f"No key in {labels} of `elements` is in `among`, so no row counts towards any "
-                "target. Spell the keys alike in both."
-            )
-        future = _Timeline.build(matched, event_times)
-    codes, positions = past.seen(moments.read(), since)
-    used = np.flatnonzero(np.bincount(positions))
-    warn_of_holes(
-        moments.holding(moments.read(used)), stops[used], event_times, vouched=until is not None
-    )
-
-    first_rows = future.first_from(codes, moments.read()[positions])
-    last_rows = future.first_from(codes, stops[positions])
-    targets = _aggregate(values[future.order], first_rows, last_rows, agg)
-    # Small integers are sorted by counting, in linear time.
-    order = positions.astype(np.min_scalar_type(len(stops))).argsort(kind="stable")
-    order = order[~np.isnan(targets[order])]
-    rows = past.order[past.offsets[codes[order]]]
-    return _as_table(seen, rows, moments.holding(moments.read(positions[order])), targets[order])
+    past = _Timeline.build(keys, seen_times)
+    if events is seen:
+        return past, past
+    matched = match_keys(events.read_keys(), events.where, keys.ids, seen.where, strict=False)
+    if len(matched.codes) and (matched.codes < 0).all():
+        warn_of_data(
+            f"No key in {list(seen.keys)} of `elements` is in `among`, so no row counts towards "
+            "any target. Spell the keys alike in both."
+        )
+    return past, _Timeline.build(matched, event_times)
 
 
 def _read_values(source: Source, column: Hashable | None, agg: str) -> np.ndarray:
     if agg not in _AGGREGATES:
         raise ValueError(f"`agg` is {agg!r}. Choose one of {list(_AGGREGATES)}.")
     if column is None:
-        if agg not in ("any", "count"):
+        if agg not in _OF_ROWS:
             raise ValueError(f"agg={agg!r} needs `column`. Name the numbers to aggregate.")
         return np.ones(len(source.native))
     series = to_series(find_column(source, column, "`column`"))
@@ -206,7 +252,7 @@ def _read_values(source: Source, column: Hashable | None, agg: str) -> np.ndarra
     )
     if field.kind == "number":
         return field.read().astype(np.float64)
-    if agg in ("any", "count"):
+    if agg in _OF_ROWS:
         if field.kind == "category":
             _warn_of_text(field, source.where)
         return np.where(field.is_missing(), np.nan, 1.0)
@@ -248,20 +294,36 @@ def _aggregate(values: np.ndarray, starts: np.ndarray, stops: np.ndarray, agg: s
         return sums if agg == "sum" else sums / _aggregate(values, starts, stops, "count")
 
 
-def _as_table(source: Source, rows: np.ndarray, cutoffs: Field, targets: np.ndarray) -> Any:
+def _first_events(
+    values: np.ndarray, times: np.ndarray, starts: np.ndarray, stops: np.ndarray, periods: _Periods
+) -> dict[str, np.ndarray]:
+    """For each run of rows: whether any is true, and the time to the first or to the end."""
+    true_rows = np.append(np.flatnonzero(~np.isnan(values) & (values != 0)), len(values))
+    first = true_rows[true_rows.searchsorted(starts)]
+    is_event = first < stops
+    durations = span(periods.starts, periods.stops)
+    # A float32 time at its cutoff may lie just under it.
+    durations[is_event] = span(periods.starts[is_event], times[first[is_event]]).clip(min=0)
+    unit = _DAY if periods.starts.dtype.kind == "M" else 1
+    return {"event": is_event, "duration": durations / unit}
+
+
+def _as_table(
+    source: Source, rows: np.ndarray, cutoffs: Field, found: dict[str, np.ndarray]
+) -> Any:
     """The keys are taken from the user's own table, so that they keep their types for a join."""
     if isinstance(source.native, pd.DataFrame):
         columns = {label: column.iloc[rows].array for label, column in source.keys.items()}
-        return pd.DataFrame(columns | {"cutoff": as_index(cutoffs), "target": targets}, copy=False)
+        return pd.DataFrame(columns | {"cutoff": as_index(cutoffs)} | found, copy=False)
     native = source.native
     backend = nw.dependencies.get_pyarrow() if hasattr(native, "column_names") else None
     table = nw.from_native(backend.table(native) if backend else native, eager_only=True)
     table = table.select(*map(str, source.keys))[rows]
-    moments, labels = (
+    moments, *labels = (
         nw.new_series(name, values, backend=table.implementation)
-        for name, values in (("cutoff", cutoffs.read()), ("target", targets))
+        for name, values in ({"cutoff": cutoffs.read()} | found).items()
     )
     if cutoffs.zone:
         zone = cutoffs.zone.removeprefix("UTC") or "UTC"  # Arrow writes a fixed offset as +01:00
         moments = moments.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
-    return table.with_columns(moments, labels).to_native()
+    return table.with_columns(moments, *labels).to_native()

@@ -6,6 +6,7 @@ from sksets._estimators.exporting import export_onnx
 from sksets._estimators.probe import Probe
 from sksets._estimators.regressor import SetTransformerRegressor
 from sksets._estimators.saving import load, save
+from sksets._estimators.survival import SetTransformerSurvival
 from sksets._estimators.wrappers import unwrap
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "SetTransformerClassifier",
     "SetTransformerEncoder",
     "SetTransformerRegressor",
+    "SetTransformerSurvival",
     "export_onnx",
     "load",
     "save",

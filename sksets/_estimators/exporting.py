@@ -20,8 +20,8 @@ def export_onnx(estimator: BaseSetTransformer, path: str | os.PathLike[str]) -> 
 
     Parameters
     ----------
-    estimator : SetTransformerClassifier, SetTransformerRegressor or SetTransformerEncoder
-        The fitted estimator.
+    estimator : estimator
+        A fitted sksets estimator of whole sets.
     path : str or path
         The file to write.
 

@@ -40,6 +40,15 @@ class Probe:
         return getattr(self.estimator, "_label_dtype", None) is not None
 
     @property
+    def is_encoder(self) -> bool:
+        return self.estimator._embedding_width() is not None
+
+    @property
+    def last_followed(self) -> float | None:
+        """The longest duration that a survival model trained on."""
+        return getattr(self.estimator, "_last_followed", None)
+
+    @property
     def network_share(self) -> float:
         return self.estimator.path_weights_[NETWORKS]
 

@@ -14,13 +14,19 @@ from sksets._estimators.base import BaseSetTransformer
 from sksets._estimators.classifier import SetTransformerClassifier
 from sksets._estimators.encoder import SetTransformerEncoder
 from sksets._estimators.regressor import SetTransformerRegressor
+from sksets._estimators.survival import SetTransformerSurvival
 from sksets._persistence import read_container, write_container
 from sksets._runtime import ordinary_torch, resolve_device
 from sksets._version import __version__
 
 _ESTIMATORS = {
     cls.__name__: cls
-    for cls in (SetTransformerClassifier, SetTransformerEncoder, SetTransformerRegressor)
+    for cls in (
+        SetTransformerClassifier,
+        SetTransformerEncoder,
+        SetTransformerRegressor,
+        SetTransformerSurvival,
+    )
 }
 
 
@@ -32,8 +38,8 @@ def save(estimator: BaseSetTransformer, path: str | os.PathLike[str]) -> None:
 
     Parameters
     ----------
-    estimator : SetTransformerClassifier, SetTransformerRegressor or SetTransformerEncoder
-        The fitted estimator.
+    estimator : estimator
+        A fitted sksets estimator.
     path : str or path
         The file to write.
 

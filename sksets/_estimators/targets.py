@@ -11,6 +11,7 @@ from sksets._data import (
     SetArray,
     Store,
     check_target_alignment,
+    read_outcomes,
     read_per_set,
     read_sets,
     warn_of_leak,
@@ -34,8 +35,7 @@ def for_scoring(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any]:
 
 def read_target(y: Any, sets: Store, owner: str, name: str = "y") -> np.ndarray:
     """A dense array with one complete row per set."""
-    if y is None:
-        raise ValueError(f"{owner} requires {name} to be passed, but the target {name} is None.")
+    _refuse_none(y, owner, name)
     values = read_per_set(y, name)
     check_target_alignment(sets, y, name)
     if values.ndim not in (1, 2) or 0 in values.shape[1:]:
@@ -53,6 +53,33 @@ def read_target(y: Any, sets: Store, owner: str, name: str = "y") -> np.ndarray:
     if name == "y":
         warn_of_leak(sets, values, getattr(y, "name", None))
     return values
+
+
+def read_survival(
+    y: Any, sets: Store, owner: str, name: str, *, is_fitted_on: bool = True
+) -> np.ndarray:
+    """(n_sets, 2): the events and the durations."""
+    _refuse_none(y, owner, name)
+    outcomes = read_outcomes(y, name)
+    (check_target_alignment if is_fitted_on else warn_of_order)(sets, y, name)
+    _check_length(outcomes, sets, name)
+    events, durations = outcomes.T
+    fix = (
+        "Drop those sets. If the event was not seen, give the time for which the set was followed."
+    )
+    _refuse(np.isnan(events), sets, f"The event in {name} is missing (NaN)", "Drop those sets.")
+    problem = f"The duration in {name} is missing (NaN) or infinity (inf)"
+    _refuse(~np.isfinite(durations), sets, problem, fix)
+    fix = "Count it from the start or the cutoff, and drop the sets whose event came before."
+    _refuse(durations < 0, sets, f"The duration in {name} is negative", fix)
+    if is_fitted_on and name == "y":
+        warn_of_leak(sets, outcomes, None)
+    return outcomes
+
+
+def _refuse_none(y: Any, owner: str, name: str) -> None:
+    if y is None:
+        raise ValueError(f"{owner} requires {name} to be passed, but the target {name} is None.")
 
 
 def as_numbers(y: np.ndarray) -> np.ndarray:

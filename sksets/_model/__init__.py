@@ -5,11 +5,11 @@ from sksets._model.default_network import DefaultNetwork
 from sksets._model.embeddings import sum_of_rows
 from sksets._model.exporting import exportable
 from sksets._model.frozen.history_network import HistoryNetwork
+from sksets._model.hazards import HazardLoss
 from sksets._model.heap import keep_freed_memory
 from sksets._model.learning_rate import schedule
 from sksets._model.member_layers import HiddenLinear, MemberLinear
 from sksets._model.objectives import (
-    OBJECTIVES,
     LabelLogLoss,
     LogLoss,
     Objective,
@@ -22,10 +22,17 @@ from sksets._model.pooling import PoolingNetwork
 from sksets._model.spec import Constants, InputShape, NetworkSpec
 from sksets._model.workers import Workers, cpu_workers
 
+# By the name that stored models give.
+OBJECTIVES: dict[str, type[Objective]] = {
+    objective.kind: objective
+    for objective in (LogLoss, LabelLogLoss, SquaredError, PinballLoss, PoissonLoss, HazardLoss)
+}
+
 __all__ = [
     "OBJECTIVES",
     "Constants",
     "DefaultNetwork",
+    "HazardLoss",
     "HiddenLinear",
     "HistoryNetwork",
     "InputShape",

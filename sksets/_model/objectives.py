@@ -22,6 +22,8 @@ class Objective(nn.Module):
     kind: ClassVar[str]  # its name in stored models
     estimator_type: ClassVar[str] = "classifier"  # how scoring callbacks treat the net
     outputs_compete: ClassVar[bool] = False  # whether raising one output lowers the others
+    # The log-likelihood that a model must gain on sets that it never saw, or else give zeros.
+    min_gain: ClassVar[float | None] = None
     base: Tensor
 
     def __init__(self, base: np.ndarray, **arrays: np.ndarray):
@@ -256,12 +258,6 @@ class PoissonLoss(SquaredError):
 
     def expect_variation(self) -> None:
         pass  # the scale is the mean, not a spread
-
-
-OBJECTIVES: dict[str, type[Objective]] = {
-    objective.kind: objective
-    for objective in (LogLoss, LabelLogLoss, SquaredError, PinballLoss, PoissonLoss)
-}
 
 
 def _smoothed(rates: np.ndarray, n_sets: int) -> np.ndarray:

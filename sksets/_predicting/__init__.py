@@ -1,6 +1,7 @@
 """What the estimators share with serving: from outputs to predictions. Nothing here uses torch."""
 
 from sksets._predicting.classes import ClassPredictions
+from sksets._predicting.curves import SurvivalPredictions
 from sksets._predicting.exported import (
     input_names,
     read_document,
@@ -14,6 +15,7 @@ from sksets._predicting.values import ValuePredictions, held_at_zero
 __all__ = [
     "ClassPredictions",
     "Noise",
+    "SurvivalPredictions",
     "ValuePredictions",
     "held_at_zero",
     "input_names",

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from sksets._data import Store, fingerprints, warn_of_data
 from sksets._model import Objective
-from sksets._paths import N_FOLDS, NETWORKS, Stack, fit_blend
+from sksets._paths import N_FOLDS, NETWORKS, Blend, Stack, fit_blend
 from sksets._predicting import Noise
 from sksets._training.batches import SetDataset
 from sksets._training.examples import Examples
@@ -73,6 +73,21 @@ def calibrate(
         evenness=_HISTORY_EVENNESS if holds_out_keys else 0.0,
         n_independent=None if groups is None else len(np.unique(groups)),
     )
+    if objective.min_gain is not None:
+        rows = np.arange(stack.n_sets)
+        all_out_of_fold = stack.total(stack.out_of_fold, stack.n_sets)
+        gains = (
+            _gain(objective, blend.apply(parts), held_out.y, held_out.weights.max(0), groups),
+            _gain(
+                objective,
+                all_out_of_fold,
+                examples.target.values[rows],
+                examples.weights[rows],
+                None if all_groups is None else all_groups[rows],
+            ),
+        )
+        if max(gains) < objective.min_gain:
+            blend = Blend(0 * blend.weights, 0 * blend.shift)
     stack.rescale(blend)
 
     by_label = {NETWORKS: blend.weights[0] * networks}
@@ -87,6 +102,22 @@ def calibrate(
         is_constant=bool(blended.std(0).max() < _ROUNDING),
         held_out=(held_out.rows, objective.response(blended).numpy()),
     )
+
+
+def _gain(
+    objective: Objective,
+    outputs: Tensor,
+    y: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray | None,
+) -> float:
+    """In log-likelihood, over outputs of zero. The sets of a group count as one."""
+    shares = torch.tensor(weights / weights.sum()).double()
+    before, after = (
+        objective.negative_log_likelihood(objective.losses(own, torch.tensor(y)) @ shares)
+        for own in (0 * outputs, outputs)
+    )
+    return float(before - after) * (len(y) if groups is None else len(np.unique(groups)))
 
 
 def warn_if_constant(calibration: Calibration, examples: Examples) -> None:

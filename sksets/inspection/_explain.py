@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.base import is_classifier, is_regressor
 
 from sksets._data import Reference, Store, Table
 from sksets._encoding import describe_columns
@@ -44,7 +43,7 @@ class Explanation:
         By column, there is a row per column, then per table for its size, whose ``column`` is None.
         Each has its ``table``, the set's ``value`` and the ``typical`` one.
     output : object
-        The class or label whose probability this is, or the position of the target.
+        The class or label whose probability this is, the position of the target, or "risk".
     is_probability : bool
         Whether the numbers are probabilities, and not values of the target.
     value_names : list of str or None
@@ -81,7 +80,7 @@ def explain(
     Parameters
     ----------
     estimator : estimator
-        A fitted sksets classifier or regressor, or a pipeline, search, ``FrozenEstimator`` or
+        A fitted sksets predictor of whole sets, or a pipeline, search, ``FrozenEstimator`` or
         threshold classifier around one.
     X : collection of sets
         The sets to explain. For one set of a `SetArray`, pass ``X[[i]]``.
@@ -112,7 +111,7 @@ def explain(
     if by not in ("element", "column"):
         raise ValueError(f"by is {by!r}. Pass 'element' or 'column'.")
     model, sets, given = model_and_sets(estimator, X)
-    if not (is_classifier(model.estimator) or is_regressor(model.estimator)):
+    if model.is_encoder:
         raise TypeError("An encoder has no prediction to explain. Use element_importance.")
     predictions = model.respond(sets)
     outputs = _positions(model, predictions, output)
@@ -134,7 +133,8 @@ def explain(
         else:
             contributions = _by_column(column_effects(read_rows(one, model), *gap), columns, row)
             value_names = [described.value_name for *_, described in columns]
-        name = position if classes is None else classes[[position]].tolist()[0]
+        name = position if model.last_followed is None else "risk"
+        name = name if classes is None else classes[[position]].tolist()[0]
         explanations.append(
             Explanation(
                 starts.base, prediction, contributions, name, classes is not None, value_names

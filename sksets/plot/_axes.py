@@ -41,6 +41,8 @@ def quantity(explanation: Any) -> str:
     output = explanation.output
     if explanation.is_probability:
         return f"Probability of {output if isinstance(output, str) else f'class {output}'}"
+    if isinstance(output, str):
+        return f"Predicted {output}"
     return f"Predicted value of target {output}" if output else "Predicted value"
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sksets._data import Schema, Store, check_sizes, drift_table, read_for_predict
-from sksets._predicting import ClassPredictions, Noise, ValuePredictions
+from sksets._predicting import ClassPredictions, Noise, SurvivalPredictions, ValuePredictions
 from sksets.serving._graph import Graph, Outputs
 
 
@@ -33,7 +33,8 @@ def load(path: str | os.PathLike[str], n_jobs: int | None = None) -> Any:
     model
         An object that reads and checks its input as the estimator does. For a classifier it has
         ``predict``, ``predict_proba``, ``predict_log_proba``, ``decision_function`` and
-        ``classes_``; for a regressor ``predict`` and ``predict_interval``; and for an encoder
+        ``classes_``; for a regressor ``predict`` and ``predict_interval``; for a survival model
+        ``predict``, ``predict_survival`` and ``predict_duration``; and for an encoder
         ``transform``. Each has ``drift_report(X)``, as in :func:`sksets.inspection.drift_report`.
         Several threads may call it at once.
 
@@ -121,6 +122,11 @@ class _Regressor(_Served, ValuePredictions):
         return values, spreads * self._document["scale"]
 
 
+class _Survival(_Served, SurvivalPredictions):
+    def _risks_and_ratios(self, sets: Store) -> np.ndarray:
+        return self._results(sets)
+
+
 class _Encoder(_Served):
     def transform(self, X: Any) -> np.ndarray:
         """Embed the sets, as (n_sets, n_components)."""
@@ -132,4 +138,5 @@ _MODELS = {
     "SetTransformerClassifier": _Classifier,
     "SetTransformerEncoder": _Encoder,
     "SetTransformerRegressor": _Regressor,
+    "SetTransformerSurvival": _Survival,
 }

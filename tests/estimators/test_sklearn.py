@@ -26,6 +26,7 @@ from sksets import (
     SetTransformerClassifier,
     SetTransformerEncoder,
     SetTransformerRegressor,
+    SetTransformerSurvival,
 )
 from sksets.preprocessing import ElementWise
 from tests.small import MAKERS, classifier, encoder, two_classes
@@ -33,7 +34,8 @@ from tests.small import MAKERS, classifier, encoder, two_classes
 pytestmark = pytest.mark.slow
 
 DEFAULTS = [SetTransformerClassifier(), SetTransformerRegressor(), SetTransformerEncoder()]
-# `benchmarks/promises.py` checks and times all three with their defaults.
+DEFAULTS.append(SetTransformerSurvival())
+# `benchmarks/promises.py` checks and times them all with their defaults.
 CHECKED = [DEFAULTS[0], *(clone(model).set_params(n_estimators=1) for model in DEFAULTS[1:])]
 CONTAINERS = pytest.mark.parametrize("container", [list, SetArray])
 

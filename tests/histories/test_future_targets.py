@@ -1,10 +1,12 @@
 import narwhals as nw
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sksets import DataWarning, future_targets, group_sets
+from tests.histories import sales
 from tests.histories.tables import CLOCKS, LIBRARIES, length, shop, visible
 from tests.strategies import seeded
 
@@ -98,3 +100,34 @@ def test_cutoffs_and_horizons_may_span_a_change_of_the_clocks():
         labels = future_targets(table, "key", time="at", cutoffs=chosen, horizon="30D", agg="count")
         assert set(labels["target"]) == {30}
     assert len(future_targets(rows[:60], "key", time="at", cutoffs=cutoffs[0], horizon="31D")) == 1
+
+
+@pytest.mark.parametrize("horizon", [None, "45D"])
+@pytest.mark.parametrize("column", [None, "is_large"])
+def test_the_time_to_an_event_is_that_of_a_plain_filter(horizon, column):
+    table = sales.sales()[::4].assign(is_large=lambda t: t["paid"] > 40)
+    cutoffs, end = (
+        [table["at"].sort_values().iloc[400], pd.Timestamp("2024-12-01")],
+        pd.Timestamp("2024-12-20"),
+    )
+    options = {"column": column, "agg": "time_to_event", "until": end}
+    found = sales.labels(table, cutoffs, horizon, **options)
+    assert list(found) == ["buyer", "cutoff", "event", "duration"] and found["event"].dtype == bool
+    assert 0 < found["event"].mean() < 1 and found["cutoff"].nunique() == 2
+    events = table[table[column]] if column else table
+    for buyer, cutoff, event, duration in found.itertuples(index=False):
+        stop = min(end, cutoff + pd.Timedelta(horizon or "9999D"))
+        times = events.loc[events["buyer"] == buyer, "at"]
+        times = times[times.between(cutoff, stop, inclusive="left")]
+        assert event == (len(times) > 0)
+        assert duration == pytest.approx((min([stop, *times]) - cutoff) / pd.Timedelta("1D"))
+
+
+def test_a_time_to_an_event_needs_no_horizon_but_a_cutoff_within_the_data():
+    rows = pd.DataFrame({"k": [1, 1, 2], "day": [0, 7, 3]})
+    found = future_targets(pl.from_pandas(rows), "k", time="day", cutoffs=5, agg="time_to_event")
+    assert found.rows() == [(1, 5, True, 2.0), (2, 5, False, 3.0)]
+    with pytest.raises(ValueError, match="past the end of the data"):
+        future_targets(rows, "k", time="day", cutoffs=9, agg="time_to_event")
+    with pytest.raises(ValueError, match="`horizon` is missing"):
+        future_targets(rows, "k", time="day", cutoffs=5)

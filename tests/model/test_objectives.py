@@ -5,7 +5,15 @@ import pytest
 import torch
 from sklearn import metrics
 
-from sksets._model import OBJECTIVES, LabelLogLoss, LogLoss, PinballLoss, PoissonLoss, SquaredError
+from sksets._model import (
+    OBJECTIVES,
+    HazardLoss,
+    LabelLogLoss,
+    LogLoss,
+    PinballLoss,
+    PoissonLoss,
+    SquaredError,
+)
 
 RNG = np.random.default_rng(0)
 WEIGHTS, COUNTS = RNG.uniform(0.5, 2, 40), RNG.poisson([3, 50], (40, 2)).astype(float)
@@ -25,7 +33,23 @@ def poisson_loss(y, predicted, scale):
     return metrics.mean_poisson_deviance((y / scale).ravel(), (predicted / scale).ravel())
 
 
+OUTCOMES = np.column_stack([np.arange(40) % 4 > 0, COUNTS[:, 0]])
+
+
+def hazard_loss(objective, outputs):
+    """Minus the logarithm of the curve's step at an event, or of its height at a censoring."""
+    state = objective.state()
+    hazards = np.exp(outputs @ state["shapes"]) @ state["intervals"].T * state["hazards"]
+    durations = OUTCOMES[:, 1:]
+    before, after = (
+        np.exp(-(hazards * passed).sum(1))
+        for passed in (state["times"] < durations, state["times"] <= durations)
+    )
+    return -np.log(np.where(OUTCOMES[:, 0], before - after, after)).mean()
+
+
 CASES = {
+    "hazards": (HazardLoss.fit(OUTCOMES, WEIGHTS, 3), OUTCOMES, None),
     "classes": (LogLoss.fit(CLASSES, WEIGHTS, 3), CLASSES, lambda y, p, _: metrics.log_loss(y, p)),
     "labels": (LabelLogLoss.fit(LABELS, WEIGHTS, LABEL_WEIGHTS), LABELS, label_loss),
     "values": (
@@ -46,7 +70,10 @@ CASES = {
 def test_a_loss_equals_its_metric(kind):
     objective, y, metric = CASES[kind]
     outputs = torch.tensor(np.random.default_rng(1).normal(size=(40, len(objective.base))))
-    expected = metric(y, objective.response(outputs).numpy(), objective.state().get("scale"))
+    if metric is None:  # its response is only a summary of the curve
+        expected = hazard_loss(objective, outputs.numpy())
+    else:
+        expected = metric(y, objective.response(outputs).numpy(), objective.state().get("scale"))
     assert objective(outputs, torch.tensor(y)).item() == pytest.approx(expected)
 
 

@@ -30,6 +30,9 @@ def check_stored_model(path):
         for file in path.parent.glob(f"{path.stem}.intervals"):
             intervals = json.loads(file.read_text())
             np.testing.assert_allclose(model.predict_interval(X, 0.5), intervals, atol=1e-7)
+        for file in path.parent.glob(f"{path.stem}.curves"):
+            curves = json.loads(file.read_text())
+            np.testing.assert_allclose(model.predict_survival(X, [1, 10, 50]), curves, atol=1e-7)
         assert model.n_iter_ == len(model.history_) > 0
 
 

@@ -21,7 +21,7 @@ from tests.persistence.test_fixtures import FIXTURES
 from tests.small import classifier, needs_exporter, output, regressor, sets_of_sizes, two_classes
 
 METHODS = ["predict_proba", "predict_log_proba", "decision_function", "predict_interval"]
-METHODS += ["predict", "transform"]
+METHODS += ["predict", "transform", "predict_survival", "predict_duration"]
 STORED = FIXTURES / "exported_v1" / "classes.onnx"
 
 WITHOUT_TORCH = """
@@ -41,7 +41,7 @@ def check_export(model, X, path):
     served = serving.load(path)
     assert [hasattr(served, name) for name in METHODS] == [hasattr(model, n) for n in METHODS]
     for name in filter(lambda name: hasattr(model, name), METHODS):
-        arguments = (X, 0.5) if name == "predict_interval" else (X,)
+        arguments = X, *{"predict_interval": [0.5], "predict_survival": [[0, 1]]}.get(name, [])
         found, expected = getattr(served, name)(*arguments), getattr(model, name)(*arguments)
         assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
         if expected.dtype.kind == "f":
@@ -60,6 +60,7 @@ def check_export(model, X, path):
         *(f"histories_v4/{name}" for name in ("classes", "paper")),
         "histories_v5/classes",
         "kinds_v4/values",
+        "survival_v5/risks",
     ],
 )
 @pytest.mark.slow

@@ -57,7 +57,7 @@ def warn_of_holes(cutoffs: Field, stops: np.ndarray, time: Field, vouched: bool)
     starts, stops = on_one_scale(cutoffs.read()), on_one_scale(stops)
     for first, last in _holes(times, starts, stops, vouched):
         lost = np.minimum(stops, last) - np.maximum(starts, first)
-        is_hit = lost >= _MIN_PART * (stops - starts)
+        is_hit = (lost >= _MIN_PART * (stops - starts)) & (lost > 0)
         if is_hit.any():
             shown = (show_time(moment, time) for moment in (max(first, starts[0]), last))
             _warn(time, "has few rows or none from {} to {}".format(*shown), cutoffs, is_hit)
@@ -73,7 +73,7 @@ def _holes(
     times: np.ndarray, starts: np.ndarray, stops: np.ndarray, vouched: bool
 ) -> Iterator[tuple[float, float]]:
     """Stretches with no rows but strays, that are long against the periods and do not recur."""
-    shortest = _MIN_PART * (stops - starts).min()
+    shortest = _MIN_PART * np.median(stops - starts)
     around = times.searchsorted(times + shortest, "right") - times.searchsorted(times - shortest)
     times = times[around >= _STRAY * np.median(around)]
     distinct = np.unique(times)

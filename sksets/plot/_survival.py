@@ -1,0 +1,92 @@
+"""The figure of a survival model."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_scalar
+
+from sksets._data import read_outcomes
+from sksets._estimators import Probe, SetTransformerSurvival, unwrap
+from sksets.plot._axes import axes_or_new
+
+_TIMES = 200  # at which the predicted curves are drawn
+
+
+def survival_curves(
+    estimator: Any, X: Any, y: Any = None, *, n_groups: int = 3, ax: Any = None
+) -> Any:
+    """Plot the mean predicted curve of each group of risk, and with `y` what then happened.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted :class:`~sksets.SetTransformerSurvival`, or a pipeline or search that ends in one.
+    X : collection of sets
+        Held-out sets. They are cut into groups of equal size by their predicted risk.
+    y : array-like, default=None
+        Their events and durations, for a Kaplan-Meier curve beside each predicted one.
+    n_groups : int, default=3
+        The number of groups. Sets with equal risks stay together, which may leave fewer.
+    ax : matplotlib Axes, default=None
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> from sksets import SetTransformerSurvival, plot
+    >>> X, y = [["cough", "fever"], ["rash"], ["fever"]], [(True, 3), (False, 9), (True, 4)]
+    >>> model = SetTransformerSurvival(max_epochs=1).fit(X, y)
+    >>> plot.survival_curves(model, X, y).get_ylabel()
+    'Chance of lasting beyond'
+    """
+    check_scalar(n_groups, "n_groups", Integral, min_val=1)
+    steps, model = unwrap(estimator)
+    if not isinstance(model, SetTransformerSurvival):
+        raise TypeError(f"Got a {type(model).__name__}. Pass a fitted SetTransformerSurvival.")
+    for step in steps:
+        X = step.transform(X)
+    risks = model.predict(X)
+    outcomes = None if y is None else read_outcomes(y)
+    if outcomes is not None and len(outcomes) != len(risks):
+        raise ValueError(
+            f"There are {len(risks)} sets, but {len(outcomes)} in y. Pass one per set."
+        )
+    times = np.linspace(0, Probe(model).last_followed or 0, _TIMES)
+    curves = model.predict_survival(X, times)
+    edges = np.quantile(risks, np.arange(1, n_groups) / n_groups)
+    _, groups = np.unique(edges.searchsorted(risks), return_inverse=True)
+
+    ax = axes_or_new(ax, size=(7, 4.2))
+    from matplotlib import colormaps
+
+    for group in range(groups.max() + 1):
+        is_own, colour = groups == group, colormaps["plasma"](0.8 * group / max(groups.max(), 1))
+        label = f"{_name(group, groups.max() + 1)} ({is_own.sum():,} sets)"
+        ax.plot(times, curves[is_own].mean(0), color=colour, linewidth=2, label=label)
+        if outcomes is not None:
+            observed = _kaplan_meier(outcomes[is_own])
+            ax.step(*observed, where="post", color=colour, linewidth=1.2, linestyle=":")
+    if outcomes is not None:
+        ax.plot([], [], color="0.3", linestyle=":", label="Observed (Kaplan-Meier)")
+    ax.set(
+        xlabel="Time", ylabel="Chance of lasting beyond", xlim=(0, times[-1] or 1), ylim=(0, 1.02)
+    )
+    ax.legend(frameon=False)
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def _name(group: int, n_groups: int) -> str:
+    names = {1: ["All"], 2: ["Low risk", "High risk"], 3: ["Low risk", "Middle risk", "High risk"]}
+    return names[n_groups][group] if n_groups in names else f"Risk {group + 1} of {n_groups}"
+
+
+def _kaplan_meier(outcomes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    times, places, counts = np.unique(outcomes[:, 1], return_inverse=True, return_counts=True)
+    hazards = np.bincount(places, outcomes[:, 0]) / counts[::-1].cumsum()[::-1]
+    return np.append(0, times), np.append(1, (1 - hazards).cumprod())
