@@ -10,6 +10,8 @@ from sksets._version import __version__
 if TYPE_CHECKING:
     from sksets import datasets, inspection, model_selection, nn, plot, preprocessing, serving
     from sksets._estimators import (
+        ElementClassifier,
+        ElementRegressor,
         SetTransformerClassifier,
         SetTransformerEncoder,
         SetTransformerRegressor,
@@ -23,6 +25,8 @@ _PACKAGES = ("datasets", "inspection", "model_selection", "nn", "plot", "preproc
 
 __all__ = [
     "DataWarning",
+    "ElementClassifier",
+    "ElementRegressor",
     "SetArray",
     "SetTransformerClassifier",
     "SetTransformerEncoder",

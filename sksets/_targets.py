@@ -100,3 +100,58 @@ class SurvivalTarget(Target):
         _, places, counts = np.unique(self.values[:, 1], return_inverse=True, return_counts=True)
         hazards = np.bincount(places, self.values[:, 0]) / counts[::-1].cumsum()[::-1]
         return self.values[:, :1] - hazards.cumsum()[places, None]
+
+
+class ChoiceTarget(Target):
+    """For each element, whether it is the chosen one of its set, and whether it opens that set."""
+
+    @property
+    def n_outputs(self) -> int:
+        return 1
+
+    @property
+    def strata(self) -> np.ndarray:
+        return self.values[:, 0]
+
+
+@dataclass(frozen=True, eq=False)
+class ElementTarget(Target):
+    """A target for each element, set after set. `values` has a digest of those of each set."""
+
+    elements: Target
+    shares: np.ndarray  # each element's weight, over the mean in its set
+    sizes: np.ndarray
+
+    @classmethod
+    def gather(
+        cls, elements: Target, shares: np.ndarray, hashes: np.ndarray, sizes: np.ndarray
+    ) -> Self:
+        """`hashes` tell the elements apart, with their targets and shares."""
+        sums = np.zeros(len(sizes), np.uint64)
+        np.add.at(sums, np.arange(len(sizes)).repeat(sizes), hashes)
+        return cls((sums >> np.uint64(12)).astype(float)[:, None], elements, shares, sizes)
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        sizes, stops = self.sizes[rows], self.sizes.cumsum()[rows]
+        own = (stops - sizes.cumsum()).repeat(sizes) + np.arange(sizes.sum())
+        return type(self)(self.values[rows], self.elements.take(own), self.shares[own], sizes)
+
+    @property
+    def n_outputs(self) -> int:
+        return self.elements.n_outputs
+
+    @property
+    def is_choice(self) -> bool:
+        return isinstance(self.elements, ChoiceTarget)
+
+    @property
+    def strata(self) -> np.ndarray:
+        return self._means(self.elements.strata[:, None])[:, 0]
+
+    def scores(self) -> np.ndarray:
+        return self._means(self.elements.scores())
+
+    def _means(self, values: np.ndarray) -> np.ndarray:
+        """Over each set. A row of no weight may have any target."""
+        weighted = values * self.shares[:, None]
+        return np.add.reduceat(weighted, self.sizes.cumsum() - self.sizes) / self.sizes[:, None]

@@ -133,6 +133,27 @@ def write_survival(folder: Path) -> None:
     (folder / "risks.curves").write_text(json.dumps(curves.tolist()))
 
 
+def write_elements(folder: Path) -> None:
+    """Choices among points, one set of which is large enough for tiles, and values."""
+    rng = np.random.default_rng(0)
+    sizes = np.append(np.full(60, 4), 90)
+    table = pd.DataFrame(rng.normal(size=(sizes.sum(), 2)).round(2), columns=["x", "y"])
+    table = table.assign(key=np.arange(61).repeat(sizes), kind=rng.choice(["a", "b"], len(table)))
+    table.tail(110).to_csv(folder / "rows.csv", index=False)
+    y = np.sin(2 * table["x"]) + (table["kind"] == "a")
+    is_chosen = y.groupby(table["key"]).rank(method="first") == 1
+    options = {"n_estimators": 2, **SMALL}
+    choices = sksets.ElementClassifier("key", one_per_set=True, coordinates=["x", "y"], **options)
+    values = sksets.ElementRegressor("key", block="isab", **options)
+    for name, model in (
+        ("choices", choices.fit(table, is_chosen)),
+        ("values", values.fit(table, y)),
+    ):
+        sksets.save(model, folder / f"{name}.model")
+        found = getattr(model, "predict_proba", model.predict)(pd.read_csv(folder / "rows.csv"))
+        (folder / f"{name}.json").write_text(json.dumps(found.tolist()))
+
+
 def write_tables(folder: Path) -> None:
     """Several tables with no times, and groups."""
     orders, tickets, customers = sksets.datasets.make_shop(60, random_state=0)
@@ -248,6 +269,7 @@ def main() -> None:
         "histories": write_histories,
         "offers": write_offers,
         "survival": write_survival,
+        "elements": write_elements,
         "tables": write_tables,
         "kinds": write_kinds,
         "limits": write_limits,

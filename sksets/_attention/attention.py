@@ -61,6 +61,24 @@ def attend_quickly(
     return (weights @ v).transpose(1, 2).flatten(2)
 
 
+def attend_with_pairs(
+    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, pairs: Tensor, bias: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Self-attention on (M, B, N, D), whose scores take (B, N, N, F) pairs by a (M, H, F) bias.
+
+    It gives what each element reads, and for each head the mean of the pairs that it reads.
+    """
+    q, k, v = (
+        x.unflatten(-1, (bias.shape[1], -1)).transpose(2, 3) for x in (queries, keys, values)
+    )
+    scores = (q * q.shape[-1] ** -0.5) @ k.mT + torch.einsum("bijf,mhf->mbhij", pairs, bias)
+    if mask is not None:
+        scores = scores + _padding_bias(mask[:, None, None, :], scores.dtype)
+    weights = scores.softmax(-1)
+    of_pairs = torch.einsum("mbhij,bijf->mbihf", weights, pairs)
+    return (weights @ v).transpose(2, 3).flatten(3), of_pairs.flatten(3)
+
+
 def add_attention_by_column(
     queries: Tensor, keys: Tensor, values: Tensor, num_heads: int
 ) -> Tensor:

@@ -21,6 +21,7 @@ from sksets._data.readers.per_set import read_per_set
 from sksets._data.reading import read_for_fit, read_for_predict, read_sets
 from sksets._data.reference import N_REFERENCE_SETS, Reference, stretches
 from sksets._data.report import column_table, html_table
+from sksets._data.rows import GroupedRows, group_rows, with_likely_groups
 from sksets._data.set_array import SetArray, as_set_array
 from sksets._data.store.ages import Clock, as_moments, elapsed, span
 from sksets._data.store.categories import spell
@@ -28,7 +29,7 @@ from sksets._data.store.cells import Cells
 from sksets._data.store.derived import permute_column, subsets
 from sksets._data.store.export import show_seconds, show_value
 from sksets._data.store.field import Field, Positions, to_pandas
-from sksets._data.store.hashing import fingerprints, hash_rows, hash_values
+from sksets._data.store.hashing import fingerprints, hash_rows, hash_values, row_hashes
 from sksets._data.store.mixing import Mix, Swap, mixed, pool_with
 from sksets._data.store.splicing import Rows, Splice, resampled, spliced
 from sksets._data.store.store import ELEMENTS, FEATURES, Store
@@ -53,6 +54,7 @@ __all__ = [
     "Column",
     "DataWarning",
     "Field",
+    "GroupedRows",
     "Mix",
     "NotStorable",
     "Positions",
@@ -80,6 +82,7 @@ __all__ = [
     "figures_of",
     "fingerprints",
     "future_targets",
+    "group_rows",
     "group_sets",
     "hash_rows",
     "hash_values",
@@ -103,6 +106,7 @@ __all__ = [
     "remove_partials",
     "replacing",
     "resampled",
+    "row_hashes",
     "rows_to_transform",
     "show_seconds",
     "show_value",
@@ -125,4 +129,5 @@ __all__ = [
     "warn_of_wild_targets",
     "warn_of_wild_weights",
     "with_elements",
+    "with_likely_groups",
 ]

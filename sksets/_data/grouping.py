@@ -43,7 +43,7 @@ from sksets._data.readers.times import as_index
 from sksets._data.readers.vectors import read_any_column
 from sksets._data.set_array import SetArray, as_set_array
 from sksets._data.store.field import Field, pack
-from sksets._data.store.store import FEATURES, Store, feature_table
+from sksets._data.store.store import ELEMENTS, FEATURES, Store, feature_table
 
 
 @overload
@@ -184,6 +184,16 @@ def group_sets(
     # Beside a timedelta, NumPy would turn an event flag into one too.
     y = [as_days(own, "The target") if own.dtype.kind == "m" else own for own in y]
     return as_set_array(store), np.column_stack(y)
+
+
+def group_with_order(table: Any, keys: list[Hashable]) -> tuple[Store, np.ndarray | None]:
+    """The sets of one long table, and each element's position in it, unless they are in order."""
+    if not keys:
+        raise ValueError("`by` is empty. Name at least one column.")
+    sources = [open_source(table, ELEMENTS, "X", keys, lambda _: True)]
+    join = join_whole(sources, None)
+    warn_of_similar_keys(join.keys)
+    return _build(sources, None, join, set(keys), None), join.rows[0].order
 
 
 def _check_times(

@@ -73,7 +73,8 @@ class Reference(NamedTuple):
             "typical_sizes": np.median(state["sizes"], axis=1),
             "typical": {},
         }
-        return cls(**older | state | {"sets": sets})
+        older.update(state, sets=sets)
+        return cls(**older)
 
 
 def stretches(values: np.ndarray, count: int) -> list[np.ndarray]:

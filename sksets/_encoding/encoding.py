@@ -20,6 +20,13 @@ class Encoded(NamedTuple):
     sizes: np.ndarray  # of each set, as the model is to see it
     shared: list[SharedRows] | None = None  # if the tables instead hold each row once
 
+    @classmethod
+    def joined(cls, parts: Sequence["Encoded"]) -> "Encoded":
+        """Of consecutive sets that share no rows."""
+        tables, features, statistics, sizes, _ = zip(*parts, strict=True)
+        joined = [join_tables(same) for same in zip(*tables, strict=True)]
+        return cls(joined, join_tables(features), np.concatenate(statistics), np.concatenate(sizes))
+
 
 class Encoding(Stored):
     """What was learned about the columns."""

@@ -1,12 +1,15 @@
-"""Rebuilding an encoding of either kind from its state."""
+"""Rebuilding an encoding of any kind from its state."""
 
 from typing import Any
 
+from sksets._encoding.elements.encoding import ElementEncoding
 from sksets._encoding.encoding import Encoding
 from sksets._encoding.history.encoding import HistoryEncoding
 from sksets._encoding.sets import SetsEncoding
 
-_ENCODINGS: dict[str, type[Encoding]] = {own.kind: own for own in (SetsEncoding, HistoryEncoding)}
+_ENCODINGS: dict[str, type[Encoding]] = {
+    own.kind: own for own in (SetsEncoding, HistoryEncoding, ElementEncoding)
+}
 
 
 def encoding_from_state(state: dict[str, Any]) -> Encoding:

@@ -1,6 +1,8 @@
 """The scikit-learn estimators."""
 
 from sksets._estimators.classifier import SetTransformerClassifier
+from sksets._estimators.element_classifier import ElementClassifier
+from sksets._estimators.element_regressor import ElementRegressor
 from sksets._estimators.encoder import SetTransformerEncoder
 from sksets._estimators.exporting import export_onnx
 from sksets._estimators.probe import Probe
@@ -10,6 +12,8 @@ from sksets._estimators.survival import SetTransformerSurvival
 from sksets._estimators.wrappers import unwrap
 
 __all__ = [
+    "ElementClassifier",
+    "ElementRegressor",
     "Probe",
     "SetTransformerClassifier",
     "SetTransformerEncoder",

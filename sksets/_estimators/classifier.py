@@ -14,17 +14,15 @@ from sksets._constraints import (
 from sksets._data import Store, read_per_set
 from sksets._estimators import targets
 from sksets._estimators.base import BaseSetTransformer
-from sksets._estimators.class_weights import class_weights, label_weights
 from sksets._estimators.parameters import CONSTRAINTS, Auto, with_shared_docs
-from sksets._model import LabelLogLoss, LogLoss, Objective
+from sksets._estimators.target_rules import LearnsClasses
 from sksets._predicting import ClassPredictions
 from sksets._runtime import FittedModel
-from sksets._targets import ClassTarget, Target
 
 
 @with_shared_docs
 class SetTransformerClassifier(
-    ClassifierMixin, ClassPredictions, BaseSetTransformer, module="sksets"
+    ClassifierMixin, ClassPredictions, LearnsClasses, BaseSetTransformer, module="sksets"
 ):
     """Predict a class, or several labels, for each set.
 
@@ -190,24 +188,3 @@ class SetTransformerClassifier(
 
     def _to_raw(self, outputs: torch.Tensor) -> np.ndarray:
         return self._decisions(self._model.objective.scores(outputs).numpy())
-
-    def _read_target(self, y: Any, sets: Store, name: str, first: bool) -> Target:
-        labels = targets.as_labels(targets.read_target(y, sets, type(self).__name__, name))
-        if first:
-            announced = self.__dict__.pop("_announced_classes", None)
-            self._label_dtype = labels.dtype.name if labels.ndim == 2 else None
-            self.classes_ = targets.classes_of(labels, announced)
-        return targets.encode_labels(labels, self.classes_, self._label_dtype is not None)
-
-    def _weigh(self, target: Target | None, weights: np.ndarray) -> np.ndarray:
-        # With several labels, the objective weighs each one.
-        if self.class_weight is None or not isinstance(target, ClassTarget):
-            return weights
-        by_class = class_weights(self.class_weight, self.classes_, target.values, weights)
-        return weights * by_class[target.values]
-
-    def _make_objective(self, target: Target, weights: np.ndarray) -> Objective:
-        y = target.values
-        if isinstance(target, ClassTarget):
-            return LogLoss.fit(y, weights, target.n_classes)
-        return LabelLogLoss.fit(y, weights, label_weights(self.class_weight, y, weights))

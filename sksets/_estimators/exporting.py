@@ -7,6 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sksets._data import NotStorable, replacing
 from sksets._estimators.base import BaseSetTransformer
+from sksets._estimators.elements import BaseElementEstimator
 from sksets._predicting import with_document
 from sksets._runtime import to_onnx
 from sksets._version import __version__
@@ -35,6 +36,11 @@ def export_onnx(estimator: BaseSetTransformer, path: str | os.PathLike[str]) -> 
     ...     sksets.serving.load(f"{folder}/model.onnx").predict([["a"]]).shape
     (1,)
     """
+    if isinstance(estimator, BaseElementEstimator):
+        raise TypeError(
+            f"{type(estimator).__name__} cannot be exported: only models of whole sets can. Store "
+            "it with sksets.save, and predict where torch is installed."
+        )
     if not isinstance(estimator, BaseSetTransformer):
         raise TypeError(
             f"export_onnx takes a sksets estimator, not a {type(estimator).__name__}. Export a "

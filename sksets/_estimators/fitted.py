@@ -117,10 +117,13 @@ class FittedState(PickledByPublicName, BaseEstimator):
         if model.schema.named:
             self.feature_names_in_ = np.array(model.schema.feature_names(), dtype=object)
 
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():  # scikit-learn's own check is slow
+            check_is_fitted(self)
+
     def _read(self, X: Any) -> Store:
         """The sets to predict."""
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
+        self._check_fitted()
         sets = read_for_predict(X, self._model.schema, owner=type(self).__name__)
         check_sizes(sets, self._model.size_range)
         return sets

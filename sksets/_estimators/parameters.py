@@ -1,6 +1,8 @@
-"""The parameters that all three estimators share: their constraints and their documentation."""
+"""The parameters that the estimators share: their constraints and their documentation."""
 
+import inspect
 import os
+import re
 from numbers import Integral
 from typing import Any, Literal, TypeVar
 
@@ -156,6 +158,40 @@ _ATTRIBUTES = """net_ : skorch.NeuralNet
     feature_names_in_ : ndarray of str
         Their names, if they had names."""
 
+_OF_ELEMENTS = """by : str or list of str, default=None
+        The key columns of a long table, which say what set a row belongs to. They are no features.
+    coordinates : list of str or int, default=None
+        Columns between which distances matter, all in one unit. They remain features, and direction
+        may matter too. In a set of over 128 elements, attention keeps to near neighbours.
+    block : {"auto", "isab", "sab"}, default="auto"
+        Attention through inducing points, or between all pairs of elements. "auto" takes "sab" with
+        `coordinates`, or if no training set has more than 64 elements.
+    num_blocks : int or "auto", default="auto"
+        Number of attention blocks. "auto" is 2, or none if every set has one element.
+    dim_hidden : int or "auto", default="auto"
+        Width of the network. "auto" is 32, but 64 for many sets or classes, and with time to spare.
+    ln : bool or "auto", default="auto"
+        Whether to use layer normalisation. "auto" does.
+    dropout : float, default=0.0
+        Dropout on each element's last vector.
+    n_estimators : int or "auto", default="auto"
+        Number of networks trained together and averaged. "auto" takes 2 to 6, more on small data.
+    early_stopping : bool or "auto", default="auto"
+        Whether to hold out whole sets to keep the best epoch, to calibrate, and to weigh in the
+        other paths. "auto" does with 8 or more distinct sets, and 20 or more rows.
+    validation_fraction : float, default=0.125
+        Share of the sets that each network holds out.
+    max_set_size : int, "auto" or None, default="auto"
+        In training, a larger set with no `coordinates` is cut into pieces of this size, and a
+        larger choice is sampled. "auto" is 256. Prediction sees every element.
+    net_ : skorch.NeuralNet
+        The trained net. Its ``module_`` is the whole model.
+    path_weights_ : dict
+        The share of "networks", "linear" and "kernel" in how predictions vary between the held-out
+        rows. They sum to 1, or are all 0 for a constant model.
+    n_features_in_ : int
+        Number of columns, the key included."""
+
 
 def keep_structure(
     params: dict[str, Any], fitted: dict[str, Any], is_history: bool
@@ -174,9 +210,27 @@ def keep_structure(
 
 def with_shared_docs(cls: _Class) -> _Class:
     """Fill the two placeholders in a class's docstring."""
+    return _filled(cls, _PARAMETERS, _ATTRIBUTES)
+
+
+def with_element_docs(cls: _Class) -> _Class:
+    """Likewise, with only the parameters that the class has, and some in other words."""
+    entries = _entries(_OF_ELEMENTS)
+    parameters, attributes = (_entries(text) for text in (_PARAMETERS, _ATTRIBUTES))
+    names = [name for name in inspect.signature(cls).parameters if name in parameters | entries]
+    listed = [(parameters | entries)[name] for name in names]
+    of_attributes = [entries.get(name, entry) for name, entry in attributes.items()]
+    return _filled(cls, "\n    ".join(listed), "\n    ".join(of_attributes))
+
+
+def _entries(text: str) -> dict[str, str]:
+    return {entry.partition(" ")[0]: entry for entry in re.split(r"\n    (?=\S)", text)}
+
+
+def _filled(cls: _Class, parameters: str, attributes: str) -> _Class:
     if cls.__doc__:
         # Python 3.13 and later strip a docstring's indentation.
         indent = "\n    " if "\n    Parameters" in cls.__doc__ else "\n"
-        for placeholder, text in (("{parameters}", _PARAMETERS), ("{attributes}", _ATTRIBUTES)):
+        for placeholder, text in (("{parameters}", parameters), ("{attributes}", attributes)):
             cls.__doc__ = cls.__doc__.replace(placeholder, text.replace("\n    ", indent))
     return cls

@@ -6,26 +6,20 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from sklearn.base import RegressorMixin
-from sklearn.utils import Tags
 
-from sksets._constraints import (
-    FRACTION,
-    one_of,
-)
 from sksets._data import Store
 from sksets._estimators import targets
 from sksets._estimators.base import BaseSetTransformer
 from sksets._estimators.parameters import CONSTRAINTS, Auto, with_shared_docs
-from sksets._model import Objective, PinballLoss, PoissonLoss, SquaredError
+from sksets._estimators.target_rules import VALUE_CONSTRAINTS, LearnsValues
 from sksets._predicting import Noise, ValuePredictions
 from sksets._runtime import FittedModel
-from sksets._targets import Target, ValueTarget
 from sksets._training import SetNet
 
 
 @with_shared_docs
 class SetTransformerRegressor(
-    RegressorMixin, ValuePredictions, BaseSetTransformer, module="sksets"
+    RegressorMixin, ValuePredictions, LearnsValues, BaseSetTransformer, module="sksets"
 ):
     """Predict one or several numbers, of any scale, for each set.
 
@@ -53,11 +47,7 @@ class SetTransformerRegressor(
     [2.0]
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = CONSTRAINTS | {
-        "loss": [one_of("squared_error", "absolute_error", "poisson", "quantile")],
-        "quantile": [FRACTION],
-    }
-    _target_attributes = ("_target_shape", "_fitted_loss", "_is_non_negative")
+    _parameter_constraints: ClassVar[dict[str, Any]] = CONSTRAINTS | VALUE_CONSTRAINTS
 
     def __init__(
         self,
@@ -151,12 +141,6 @@ class SetTransformerRegressor(
         net.is_bounded_ = self._is_non_negative
         return net
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        tags.target_tags.positive_only = self.loss == "poisson"
-        return tags
-
     def _values(self, sets: Store) -> np.ndarray:
         return self._raw_predict(sets)
 
@@ -172,39 +156,3 @@ class SetTransformerRegressor(
 
     def _to_raw(self, outputs: torch.Tensor) -> np.ndarray:
         return self._watched(self._model.objective.response(outputs).numpy())
-
-    def _read_target(self, y: Any, sets: Store, name: str, first: bool) -> Target:
-        values = targets.read_target(y, sets, type(self).__name__, name)
-        loss = f"quantile {self.quantile}" if self.loss == "quantile" else self.loss
-        if first:
-            self._target_shape, self._fitted_loss = list(values.shape[1:]), loss
-        if loss != self._fitted_loss:
-            raise ValueError(
-                f"The loss is now {loss}, but the model was fitted with {self._fitted_loss}, so "
-                "training cannot continue from it. Call fit with warm_start=False."
-            )
-        values = targets.check_width(targets.as_numbers(values), int(np.prod(self._target_shape)))
-        if self.loss == "poisson" and (values < 0).any():
-            raise ValueError(
-                f"loss='poisson' needs non-negative targets, but {name} has {values.min():g} at "
-                f"position {values.min(1).argmin()}. Use another loss."
-            )
-        if name == "y" and (first or self._is_non_negative):
-            was_so = np.array(first or self._is_non_negative)
-            self._is_non_negative = (was_so & (values >= 0).all(0)).tolist()
-        return ValueTarget(values)
-
-    def _advice_on_wild_targets(self) -> str | None:
-        if self.loss in ("absolute_error", "quantile"):
-            return None
-        return "use loss='absolute_error', or fit the target's logarithm."
-
-    def _make_objective(self, target: Target, weights: np.ndarray) -> Objective:
-        y = target.values
-        if self.loss == "squared_error":
-            return SquaredError.fit(y, weights)
-        if self.loss != "poisson":
-            return PinballLoss.fit(y, weights, self.quantile if self.loss == "quantile" else 0.5)
-        if not y.any(0).all():
-            raise ValueError("loss='poisson' needs a positive target, but y is zero throughout.")
-        return PoissonLoss.fit(y, weights)

@@ -10,9 +10,11 @@ import torch
 from sklearn.utils.validation import check_is_fitted
 
 from sksets._data import NotStorable, pack, unpack
-from sksets._estimators.base import BaseSetTransformer
 from sksets._estimators.classifier import SetTransformerClassifier
+from sksets._estimators.element_classifier import ElementClassifier
+from sksets._estimators.element_regressor import ElementRegressor
 from sksets._estimators.encoder import SetTransformerEncoder
+from sksets._estimators.fitting import Fitting
 from sksets._estimators.regressor import SetTransformerRegressor
 from sksets._estimators.survival import SetTransformerSurvival
 from sksets._persistence import read_container, write_container
@@ -26,11 +28,13 @@ _ESTIMATORS = {
         SetTransformerEncoder,
         SetTransformerRegressor,
         SetTransformerSurvival,
+        ElementClassifier,
+        ElementRegressor,
     )
 }
 
 
-def save(estimator: BaseSetTransformer, path: str | os.PathLike[str]) -> None:
+def save(estimator: Fitting, path: str | os.PathLike[str]) -> None:
     """Write a fitted estimator to one file that loads without running any code.
 
     The write is atomic: a file already at `path` stays whole until the new one is complete.
@@ -71,6 +75,7 @@ def save(estimator: BaseSetTransformer, path: str | os.PathLike[str]) -> None:
             packed[key] = pack(value, tensors)
         except NotStorable as error:
             if key in estimator._target_attributes or key in (
+                "by",
                 "class_weight",
                 "categorical_features",
                 "text_features",
@@ -153,7 +158,7 @@ def load(path: str | os.PathLike[str], device: str | torch.device = "auto") -> A
     return estimator
 
 
-def _requests(estimator: BaseSetTransformer) -> dict[str, dict[str, Any]]:
+def _requests(estimator: Fitting) -> dict[str, dict[str, Any]]:
     """What the user asked metadata routing to pass."""
     routing = getattr(estimator, "_metadata_request", None)
     methods = () if routing is None else ("fit", "partial_fit", "score")

@@ -7,12 +7,13 @@ from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClas
 from sklearn.pipeline import Pipeline
 
 from sksets._estimators.base import BaseSetTransformer
+from sksets._estimators.fitting import Fitting
 
 
-def unwrap(estimator: Any) -> tuple[list[Any], BaseSetTransformer]:
+def unwrap(estimator: Any, *, of_elements_too: bool = False) -> tuple[list[Any], Any]:
     """The transformers that come first, and the final estimator."""
     steps = []
-    while not isinstance(estimator, BaseSetTransformer):
+    while not isinstance(estimator, Fitting):
         if isinstance(estimator, Pipeline):
             steps += [step for _, step in estimator.steps[:-1] if step not in (None, "passthrough")]
             estimator = estimator[-1]
@@ -25,6 +26,11 @@ def unwrap(estimator: Any) -> tuple[list[Any], BaseSetTransformer]:
             estimator = estimator.best_estimator_
         else:
             raise TypeError(f"Got a {type(estimator).__name__}. {_way_out(estimator, steps)}")
+    if not (of_elements_too or isinstance(estimator, BaseSetTransformer)):
+        raise TypeError(
+            f"{type(estimator).__name__} predicts for each element, and this takes only models of "
+            "whole sets. For its columns, use sklearn.inspection.permutation_importance."
+        )
     return steps, estimator
 
 

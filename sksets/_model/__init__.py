@@ -1,7 +1,9 @@
 """The estimators' networks, the batches that they read, and their objectives."""
 
 from sksets._model.batch import Inputs, Items, PaddedChunk, SetBatch, send
+from sksets._model.choices import ChoiceLoss
 from sksets._model.default_network import DefaultNetwork
+from sksets._model.element_network import ElementNetwork
 from sksets._model.embeddings import sum_of_rows
 from sksets._model.exporting import exportable
 from sksets._model.frozen.history_network import HistoryNetwork
@@ -25,13 +27,23 @@ from sksets._model.workers import Workers, cpu_workers
 # By the name that stored models give.
 OBJECTIVES: dict[str, type[Objective]] = {
     objective.kind: objective
-    for objective in (LogLoss, LabelLogLoss, SquaredError, PinballLoss, PoissonLoss, HazardLoss)
+    for objective in (
+        LogLoss,
+        LabelLogLoss,
+        SquaredError,
+        PinballLoss,
+        PoissonLoss,
+        HazardLoss,
+        ChoiceLoss,
+    )
 }
 
 __all__ = [
     "OBJECTIVES",
+    "ChoiceLoss",
     "Constants",
     "DefaultNetwork",
+    "ElementNetwork",
     "HazardLoss",
     "HiddenLinear",
     "HistoryNetwork",

@@ -6,7 +6,7 @@ padded chunk, unless it holds a set too large to process at once.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -42,6 +42,7 @@ class PaddedChunk(NamedTuple):
     # how many rows each stands for.
     mask: Tensor | None
     features: Inputs  # (B, columns)
+    own: Any = None  # in a model of elements: those that get an output, among the B * N
 
     @property
     def widths(self) -> list[int]:
@@ -55,7 +56,7 @@ class PaddedChunk(NamedTuple):
 
 @dataclass
 class SetBatch:
-    """Sets in the order of their buckets."""
+    """Sets in the order of their buckets. In a model of elements, B counts those instead."""
 
     buckets: list[list[PaddedChunk]]
     sizes: Tensor  # (B,): true sizes, even where only a sample of the elements is present
@@ -82,7 +83,8 @@ class SetBatch:
                 yield self._micro_batch(buckets, slice(start, stop))
                 buckets, start, held = [], stop, 0
             buckets.append(chunks)
-            stop, held = stop + chunks[0].shape[0], held + elements
+            stop += chunks[0].shape[0] if chunks[0].own is None else len(chunks[0].own)
+            held += elements
         if start == 0:  # the whole batch fits
             yield slice(None), self
         else:

@@ -47,10 +47,13 @@ class DefaultEncoder(ElementEncoder):
             self.set_numbers = MemberLinear(members, spec.features.n_numbers, 2 * dim, rng)
         self.set_categories = categories(spec.features)
         self.feed_forward = FeedForward(members, dim, spec.ln, rng)
-        self.blocks = make_blocks(spec, rng)
+        self.blocks = self.make_blocks(rng)
         self.add_head(rng)
         self.other_numbers = nn.ModuleList(map(numbers, other_tables))
         self.other_categories = nn.ModuleList(map(categories, other_tables))
+
+    def make_blocks(self, rng: torch.Generator) -> nn.ModuleList:
+        return make_blocks(self.spec, rng)
 
     def embed(self, chunk: PaddedChunk) -> Tensor:
         numbers: list[Any] = [self.numbers, *self.other_numbers]

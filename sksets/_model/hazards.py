@@ -34,6 +34,7 @@ class HazardLoss(Objective):
     )
     shapes: Tensor  # (n_outputs, n_intervals)
     event_rate: Tensor
+    max_log_ratio: Tensor
 
     @classmethod
     def fit(cls, y: np.ndarray, weights: np.ndarray, n_outputs: int) -> Self:
@@ -61,6 +62,7 @@ class HazardLoss(Objective):
             exposures=np.vstack([np.zeros(_INTERVALS), (intervals * hazards[:, None]).cumsum(0)]),
             shapes=polynomials * scales[:, None],
             event_rate=np.array([events.sum() / weights.sum()]),
+            max_log_ratio=np.array([_MAX_LOG_RATIO]),
         )
 
     def losses(self, outputs: Tensor, y: Tensor) -> Tensor:
@@ -72,7 +74,7 @@ class HazardLoss(Objective):
 
         log_ratios = outputs @ self.shapes.to(outputs)
         # Past the limit, the exponential goes on as a straight line.
-        limited = log_ratios.clamp(max=_MAX_LOG_RATIO)
+        limited = log_ratios.minimum(self.max_log_ratio.to(outputs))
         ratios = limited.exp() * (1 + log_ratios - limited)
         of_surviving = (ratios * self.exposures[n_survived].to(outputs)).sum(-1)
         log_hazards = (log_ratios * self.intervals[place].to(outputs)).sum(-1)
@@ -99,7 +101,7 @@ class HazardLoss(Objective):
         return float(self.event_rate)
 
     def _ratios(self, outputs: Tensor) -> Tensor:
-        return (outputs @ self.shapes.to(outputs)).clamp(max=_MAX_LOG_RATIO).exp()
+        return (outputs @ self.shapes.to(outputs)).minimum(self.max_log_ratio.to(outputs)).exp()
 
 
 def _log_chance(log_hazards: Tensor) -> Tensor:

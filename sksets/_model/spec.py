@@ -1,6 +1,6 @@
 """Everything needed to rebuild a network, as plain values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 # Sums grow linearly up to this many typical sizes and by logarithm beyond, so that one huge set
@@ -71,6 +71,9 @@ class NetworkSpec:
     row_width: int | None = None  # of the elements, in the frozen network of histories
     n_timing: int = 0  # the last numbers of a history's rows: when each happened, and its weight
     column_dropout: float = 0.0
+    per_element: bool = False  # whether the outputs are the elements'
+    n_coordinates: int = 0  # they follow the elements' numbers
+    distance_knots: list[float] = field(default_factory=list)
 
     @property
     def output_width(self) -> int:

@@ -2,7 +2,7 @@
 
 from sksets._paths.base import N_FOLDS, Path, PathData, PathFit, ReadBatches
 from sksets._paths.blending import Blend, fit_blend
-from sksets._paths.registry import NETWORKS, PATHS, path_weights
+from sksets._paths.registry import NETWORKS, PATHS, applicable, path_weights
 from sksets._paths.stack import Stack
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "PathFit",
     "ReadBatches",
     "Stack",
+    "applicable",
     "fit_blend",
     "path_weights",
 ]

@@ -35,13 +35,14 @@ class PathData:
     folds: np.ndarray  # from 0 to N_FOLDS - 1. They keep groups whole
     groups: np.ndarray | None
     statistics: Tensor  # (n_sets, n_statistics)
-    n_candidate_statistics: int  # the first few, which tell the candidates of one history apart
-    items: Callable[[], csr_matrix]  # counts them
-    batches: ReadBatches
     earlier_outputs: Callable[[], Tensor]  # out-of-fold, of the paths that came before
     device: torch.device  # of the batches
     seed: int
     max_seconds: float  # for one path
+    # A model of elements has none of these.
+    n_candidate_statistics: int = 0  # the first few, which tell the candidates of one history apart
+    items: Callable[[], csr_matrix] | Any = None  # counts them
+    batches: ReadBatches | Any = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -64,6 +65,9 @@ class Path(nn.Module):
     label: ClassVar[str]  # its key in `path_weights_`
     stores: ClassVar[dict[str, torch.dtype]]  # its buffers
     has_element_effects: ClassVar[bool] = False
+    # In a model of elements it takes each element for a set, and may read only the statistics.
+    serves_sets: ClassVar[bool] = True
+    serves_elements: ClassVar[bool] = False
 
     def __init__(self, spec: NetworkSpec):
         super().__init__()

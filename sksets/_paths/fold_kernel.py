@@ -21,6 +21,7 @@ class FoldKernelPath(Path):
     """Laplace kernels for each fold, which weigh each statistic by its relevance to the target."""
 
     label = "kernel"
+    serves_elements = True
     stores: ClassVar = {
         "anchors": torch.float32,
         "relevance": torch.float64,
@@ -36,7 +37,7 @@ class FoldKernelPath(Path):
 
     @classmethod
     def applies(cls, sets: Store, spec: NetworkSpec) -> bool:
-        return sets.groups is not None or sets.is_history
+        return sets.groups is not None or sets.is_history or spec.per_element
 
     @classmethod
     def max_sets(cls, spec: NetworkSpec) -> int:

@@ -136,7 +136,9 @@ def _regress(
     read = torch.nonzero(relevance)[:, 0]
     basis = _Basis.build(statistics.index_select(1, read) * relevance[read], _ANCHORS)
     features = torch.nn.functional.pad(basis.features, (0, 1), value=_INTERCEPT)
-    solutions = _solve(objective, features[~held_out], y[~held_out], weights[~held_out])
+    solutions = solve_at_every_penalty(
+        objective, features[~held_out], y[~held_out], weights[~held_out]
+    )
     return _Regression(
         relevance,
         basis.width,
@@ -179,7 +181,9 @@ def _normalised(relevance: Tensor) -> Tensor:
     return relevance / relevance.max().clamp(min=1e-30)
 
 
-def _solve(objective: Objective, features: Tensor, y: Tensor, weights: Tensor) -> Tensor:
+def solve_at_every_penalty(
+    objective: Objective, features: Tensor, y: Tensor, weights: Tensor
+) -> Tensor:
     """(n_penalties, n_features, n_outputs): the weights that minimise the penalised objective."""
     shares = (weights / weights.sum()).float()
     by_feature = features.T.contiguous()

@@ -138,6 +138,9 @@ def _from_4(state: State) -> State:
     spec = model["spec"] | {
         "n_network_statistics": model["spec"]["n_statistics"],
         "n_items": 0,
+        "per_element": False,
+        "n_coordinates": 0,
+        "distance_knots": [],
         "column_dropout": 0.0 if model["spec"]["row_width"] is None else 0.2,
     }
     changed = {

@@ -11,7 +11,7 @@ from sksets._data import Reference, Schema
 from sksets._encoding import encoding_from_state
 from sksets._model import OBJECTIVES, Constants, InputShape, NetworkSpec
 from sksets._predicting import Noise
-from sksets._runtime import FittedModel, SetModel, ordinary_torch
+from sksets._runtime import FittedModel, SetModel, model_type, ordinary_torch
 
 _SPEC_KEYS = (
     "architecture",
@@ -33,6 +33,9 @@ _SPEC_KEYS = (
     "row_width",
     "n_timing",
     "column_dropout",
+    "per_element",
+    "n_coordinates",
+    "distance_knots",
 )
 
 
@@ -70,7 +73,7 @@ def model_from_state(state: dict[str, Any], device: torch.device) -> FittedModel
         module = SetModel(spec, state["seed"])
         module.load_state_dict({name: torch.tensor(v) for name, v in state["weights"].items()})
         objective = OBJECTIVES[state["objective"]["kind"]](**state["objective"]["settings"])
-        return FittedModel(
+        return model_type(spec)(
             Schema.from_state(state["schema"]),
             encoding_from_state(state["encoding"]),
             module.to(device).eval(),

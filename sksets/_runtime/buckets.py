@@ -27,6 +27,7 @@ class Limits(NamedTuple):
     def choose(cls, spec: NetworkSpec, device: torch.device, bfloat16: bool) -> "Limits":
         n_numbers = max(shape.n_numbers for shape in spec.tables)
         width = spec.n_estimators * (spec.row_width or spec.dim_hidden) + n_numbers // 8
+        width *= 2 if spec.n_coordinates else 1  # for the pairs
         # A GPU has more memory and pays more for each separate operation.
         on_cpu = (2**16, 2**20, 2**22) if bfloat16 else (2**15, 2**19, 2**21)
         entries = (2**22, 2**24, 2**24) if device.type == "cuda" else on_cpu

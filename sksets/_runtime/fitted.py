@@ -124,12 +124,20 @@ class FittedModel:
                 is_wide = precision == "auto" and not sets.is_single_precision
                 values = np.empty((len(sets), found.shape[1]), float if is_wide else found.dtype)
             values[rows] = found
+        return self._finite(values, "set")
+
+    def _finite(self, values: np.ndarray, noun: str) -> Tensor:
         if not np.isfinite(values).all():
             raise ValueError(
-                f"The model's output for set {np.isfinite(values).all(1).argmin()} is not finite, "
-                "so its weights are too large or damaged. Fit it again with a lower lr."
+                f"The model's output for {noun} {np.isfinite(values).all(1).argmin()} is not "
+                "finite, so its weights are too large or damaged. Fit it again with a lower lr."
             )
         return torch.from_numpy(values)
+
+    def _takes_double(self, sets: Store, device: torch.device, precision: str) -> bool:
+        """Most GPUs are slow in float64, but scikit-learn's conventions for flat tables need it."""
+        is_double = not sets.is_single_precision
+        return precision == "auto" and is_double and (device.type == "cpu" or sets.flat)
 
     def _run(
         self, sets: Store, device: torch.device, precision: str, method: Callable[..., Any]
@@ -137,9 +145,7 @@ class FittedModel:
         """Yield the positions of some sets, and the method's result for them."""
         sizes = self.encoding.sizes(sets).sum(0)
         check_full_attention(self.module.spec.block, self.module.spec.num_blocks, sizes)
-        # Most GPUs are slow in float64, but scikit-learn's conventions for flat tables need it.
-        is_double = not sets.is_single_precision
-        double = precision == "auto" and is_double and (device.type == "cpu" or sets.flat)
+        double = self._takes_double(sets, device, precision)
         module = self._module_for(device, double)
         bfloat16 = precision == "bfloat16"
         limits = Limits.choose(module.spec, device, bfloat16)

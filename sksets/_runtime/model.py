@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from sksets._attention import full_precision
 from sksets._model import (
     DefaultNetwork,
+    ElementNetwork,
     HistoryNetwork,
     MemberLinear,
     NetworkSpec,
@@ -104,6 +105,8 @@ class SetModel(nn.Module):
 
 
 def _network_type(spec: NetworkSpec) -> type[nn.Module]:
+    if spec.per_element:
+        return ElementNetwork
     if spec.architecture == "paper":
         return PaperEnsemble
     return DefaultNetwork if spec.row_width is None else HistoryNetwork

@@ -10,7 +10,7 @@ from scipy.sparse import csr_matrix
 from torch import Tensor
 
 from sksets._data import Store
-from sksets._encoding import Encoded, EncodedTable, Encoding, join_tables
+from sksets._encoding import Encoded, EncodedTable, Encoding
 from sksets._model import Inputs, Items, PaddedChunk, SetBatch, send
 from sksets._runtime.buckets import Limits, cut_into_buckets
 from sksets._runtime.hardware import fits_on
@@ -78,7 +78,7 @@ def _encode_onto(
             tables[j].numbers[rows], tables[j].codes[rows] = map(torch.from_numpy, part)
             done[j] = rows.stop
         per_set.append(encoded._replace(tables=[]))
-    return _joined(per_set)._replace(tables=tables)
+    return Encoded.joined(per_set)._replace(tables=tables)
 
 
 class ResidentSource:
@@ -189,7 +189,7 @@ class StreamedSource:
             encoded, stored_cap = self.encoding.encode(sets, np.float32), None
         else:  # sampling the sets as they are read keeps whole large sets from piling up
             parts = [_sampled(encoded, sizes, cap, rng) for encoded, sizes in self._encode(rows)]
-            encoded, stored_cap = _joined(parts) if len(parts) > 1 else parts[0], cap
+            encoded, stored_cap = Encoded.joined(parts) if len(parts) > 1 else parts[0], cap
             rng = None
         count_items = item_counter(sets, self.encoding)
         source = ResidentSource(
@@ -235,12 +235,6 @@ def _sampled(
         kept = (places + (counts.cumsum() - counts)[:, None])[places < counts[:, None]]
         tables.append(EncodedTable(*(array[kept] for array in table)))
     return encoded._replace(tables=tables)
-
-
-def _joined(parts: list[Encoded]) -> Encoded:
-    tables, features, statistics, sizes, _ = zip(*parts, strict=True)
-    joined = [join_tables(same) for same in zip(*tables, strict=True)]
-    return Encoded(joined, join_tables(features), np.concatenate(statistics), np.concatenate(sizes))
 
 
 def _chunks(whole: PaddedChunk, limit: int | None) -> list[PaddedChunk]:

@@ -39,6 +39,10 @@ class SetDataset(skorch.dataset.Dataset):
     def subset(self, chosen: np.ndarray) -> "SetDataset":
         return SetDataset(self.source, self.rows[chosen], self.y[chosen], self.weights[:, chosen])
 
+    def output_rows(self, positions: np.ndarray) -> np.ndarray:
+        """Where the outputs for these sets lie, among those for all of them."""
+        return positions
+
     def read_whole(self, positions: np.ndarray) -> Iterator[tuple[np.ndarray, SetBatch]]:
         return read_whole(self.source, self.rows[positions])
 

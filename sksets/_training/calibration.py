@@ -56,51 +56,77 @@ def calibrate(
         by_path = {name: outputs[held_out.rows] for name, outputs in stack.out_of_fold.items()}
     else:
         by_path = stack.outputs(held_out.read_whole, len(held_out), net.model_.device)
-    # The other paths were weighed against each other on all the sets, so here they count as one.
-    parts = networks[None]
-    if by_path:
-        parts = torch.stack([networks, stack.total(by_path, len(held_out))])
 
     all_groups = usable_groups(examples.sets) if is_internal else None
     groups = None if all_groups is None else all_groups[held_out.rows]
     holds_out_keys = groups is not None and examples.sets.cutoffs is not None
+    # The other paths may have shown their worth already, on more sets than are held out.
+    min_gain = objective.min_gain
+    if min_gain is not None and _stack_gain(objective, stack, examples, all_groups) >= min_gain:
+        min_gain = None
+    found, blended = weigh(
+        objective,
+        stack,
+        networks,
+        by_path,
+        held_out.y,
+        held_out.weights.max(0),
+        groups,
+        evenness=_HISTORY_EVENNESS if holds_out_keys else 0.0,
+        min_gain=min_gain,
+    )
+    return found._replace(
+        noise=_fit_noise(objective, blended, held_out, groups),
+        held_out=(held_out.rows, objective.response(blended).numpy()),
+    )
+
+
+def weigh(
+    objective: Objective,
+    stack: Stack,
+    networks: Tensor,
+    by_path: dict[str, Tensor],
+    y: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray | None,
+    *,
+    evenness: float = 0.0,
+    min_gain: float | None = None,
+) -> tuple[Calibration, Tensor]:
+    """From the held-out outputs of the networks and of each other path. Also gives their blend."""
+    # The other paths were weighed against each other on all the sets, so here they count as one.
+    parts = networks[None]
+    if by_path:
+        parts = torch.stack([networks, stack.total(by_path, len(networks))])
     blend = fit_blend(
         objective,
         parts,
-        torch.tensor(held_out.y),
-        torch.tensor(held_out.weights.max(0)).double(),
+        torch.tensor(y),
+        torch.tensor(weights).double(),
         trust_last=True,
-        evenness=_HISTORY_EVENNESS if holds_out_keys else 0.0,
+        evenness=evenness,
         n_independent=None if groups is None else len(np.unique(groups)),
     )
-    if objective.min_gain is not None:
-        rows = np.arange(stack.n_sets)
-        all_out_of_fold = stack.total(stack.out_of_fold, stack.n_sets)
-        gains = (
-            _gain(objective, blend.apply(parts), held_out.y, held_out.weights.max(0), groups),
-            _gain(
-                objective,
-                all_out_of_fold,
-                examples.target.values[rows],
-                examples.weights[rows],
-                None if all_groups is None else all_groups[rows],
-            ),
-        )
-        if max(gains) < objective.min_gain:
-            blend = Blend(0 * blend.weights, 0 * blend.shift)
+    if min_gain is not None and _gain(objective, blend.apply(parts), y, weights, groups) < min_gain:
+        blend = Blend(0 * blend.weights, 0 * blend.shift)
     stack.rescale(blend)
 
     by_label = {NETWORKS: blend.weights[0] * networks}
     for name, path in stack.paths.items():
         by_label[path.label] = by_label.get(path.label, 0) + blend.weights[-1] * by_path[name]
     blended = blend.apply(parts)
-    return Calibration(
-        network_weight=float(blend.weights[0]),
-        stack=stack,
-        shares=_shares(by_label),
-        noise=_fit_noise(objective, blended, held_out, groups),
-        is_constant=bool(blended.std(0).max() < _ROUNDING),
-        held_out=(held_out.rows, objective.response(blended).numpy()),
+    is_constant = bool(blended.std(0, correction=0).max() < _ROUNDING)
+    found = Calibration(float(blend.weights[0]), stack, _shares(by_label), is_constant=is_constant)
+    return found, blended
+
+
+def _stack_gain(
+    objective: Objective, stack: Stack, examples: Examples, groups: np.ndarray | None
+) -> float:
+    rows = slice(stack.n_sets)
+    outputs, y = stack.total(stack.out_of_fold, stack.n_sets), examples.target.values[rows]
+    return _gain(
+        objective, outputs, y, examples.weights[rows], None if groups is None else groups[rows]
     )
 
 
@@ -121,12 +147,16 @@ def _gain(
 
 
 def warn_if_constant(calibration: Calibration, examples: Examples) -> None:
-    y = examples.target.values
+    y = getattr(examples.target, "elements", examples.target).values
     if (y == y[0]).all():
         return  # then a constant is the right answer
     if calibration.is_constant:
         reason = "nothing that it learned held up on the held-out sets"
-    elif _are_equal(examples.sets.take(slice(2))) and _are_equal(examples.sets):
+    elif (
+        len(y) == len(examples.sets)
+        and _are_equal(examples.sets.take(slice(2)))
+        and _are_equal(examples.sets)
+    ):
         reason = "all the sets are equal"  # for nearly all data, the first two settle it
     else:
         return

@@ -250,7 +250,7 @@ class SetNet(skorch.NeuralNet):
                 outputs = torch.cat([self.module_.predict(sets) for sets, _ in batches])
             else:  # a member must not be scored on held-out sets that it trained on
                 outputs = torch.cat([self.validation_step(batch)["y_pred"] for batch in batches])
-        yield outputs.to(device)[batches.order.argsort()]
+        yield outputs.to(device)[X.output_rows(batches.order).argsort()]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         outputs = torch.cat([part.cpu() for part in self.forward_iter(X)])

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from sksets._model import Objective
-from sksets._paths import N_FOLDS, PATHS, PathData, Stack
+from sksets._paths import N_FOLDS, PathData, Stack, applicable
 from sksets._runtime import FittedModel, Source
 from sksets._training import time_limit
 from sksets._training.batches import read_whole
@@ -20,7 +20,7 @@ def fit_paths(
 ) -> Stack:
     """`objective` is the model's, on the CPU."""
     spec, sets = model.module.spec, examples.sets
-    path_types = {name: path for name, path in PATHS.items() if path.applies(sets, spec)}
+    path_types = applicable(sets, spec)
     n_sets = min((path.max_sets(spec) for path in path_types.values()), default=len(sets))
     # The published architecture has no statistics, and no other path.
     if not path_types or spec.n_statistics == 0 or len(sets) < 2:

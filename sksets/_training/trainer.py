@@ -89,10 +89,8 @@ class Trainer:
         members = self.recipe.n_estimators
         rescale = not self.incremental
         source = self._source(examples.sets)
-        is_watched = any(map(_watches_validation, self.callbacks))
-        wants_validation = self.recipe.early_stopping or is_watched
         held_out = np.zeros((members, len(examples.sets)), dtype=bool)
-        if wants_validation and validation is None and not self.incremental:
+        if self.wants_validation and validation is None and not self.incremental:
             fraction = self.recipe.validation_fraction
             held_out = choose_held_out(examples, members, fraction, self.net.model_.seed)
 
@@ -108,12 +106,19 @@ class Trainer:
             training.validation = self._within_time(given.subset(order))
         elif held_out.any():
             training.validation = self._within_time(dataset_of(source, examples, held_out, rescale))
-        elif is_watched:
+        self.check_watched(training)
+        return training
+
+    @property
+    def wants_validation(self) -> bool:
+        return self.recipe.early_stopping or any(map(_watches_validation, self.callbacks))
+
+    def check_watched(self, training: SetDataset) -> None:
+        if training.validation is None and any(map(_watches_validation, self.callbacks)):
             raise ValueError(
                 "A callback monitors the validation loss, but no sets can be held out here. Use "
                 "fit with X_val, or let the callback monitor the training loss."
             )
-        return training
 
     def fit_paths(self, dataset: SetDataset, examples: Examples) -> Stack | None:
         """They come first, as they cannot be cut short. None if there is to be no calibration."""
@@ -161,8 +166,7 @@ class Trainer:
     ) -> Calibration:
         if stack is None:
             return UNCALIBRATED
-        found = calibrate(self.net, self._cpu_objective(), stack, dataset, examples)
-        found = self.processes.broadcast(found)
+        found = self.processes.broadcast(self._calibration(stack, dataset, examples))
         if found.stack is not None:
             self.net.module_.set_blend(found.network_weight, found.stack.paths, found.stack.shift)
         return found
@@ -172,6 +176,9 @@ class Trainer:
         if self.checkpoint is not None and self.processes.rank == 0:
             self.checkpoint.unlink(missing_ok=True)
             remove_partials(self.checkpoint)
+
+    def _calibration(self, stack: Stack, dataset: SetDataset, examples: Examples) -> Calibration:
+        return calibrate(self.net, self._cpu_objective(), stack, dataset, examples)
 
     def _source(self, sets: Store) -> Source:
         model, limits = self.net.model_, self.net.current_run().limits

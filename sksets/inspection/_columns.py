@@ -59,7 +59,7 @@ def column_report(estimator: Any, X: Any = None) -> pd.DataFrame:
     >>> column_report(model, [["egg", "rice"]])[["read_as", "unseen"]].to_dict("records")
     [{'read_as': 'category', 'unseen': 0.5}]
     """
-    steps, estimator = unwrap(estimator)
+    steps, estimator = unwrap(estimator, of_elements_too=X is None)
     check_is_fitted(estimator)
     model = Probe(estimator)
     report = describe_columns(model.schema, model.encoding)

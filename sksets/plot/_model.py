@@ -31,7 +31,7 @@ def training_curves(estimator: Any, *, ax: Any = None) -> Any:
     >>> plot.training_curves(model).get_xlabel()
     'Epoch'
     """
-    _, estimator = unwrap(estimator)
+    _, estimator = unwrap(estimator, of_elements_too=True)
     check_is_fitted(estimator)
     ax = axes_or_new(ax)
     for key, label in (("train_loss", "Training"), ("valid_loss", "Validation")):

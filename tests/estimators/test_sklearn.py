@@ -22,6 +22,8 @@ from sklearn.utils import estimator_checks, get_tags
 from skorch.callbacks import Callback
 
 from sksets import (
+    ElementClassifier,
+    ElementRegressor,
     SetArray,
     SetTransformerClassifier,
     SetTransformerEncoder,
@@ -34,7 +36,7 @@ from tests.small import MAKERS, classifier, encoder, two_classes
 pytestmark = pytest.mark.slow
 
 DEFAULTS = [SetTransformerClassifier(), SetTransformerRegressor(), SetTransformerEncoder()]
-DEFAULTS.append(SetTransformerSurvival())
+DEFAULTS += [SetTransformerSurvival(), ElementClassifier(), ElementRegressor()]
 # `benchmarks/promises.py` checks and times them all with their defaults.
 CHECKED = [DEFAULTS[0], *(clone(model).set_params(n_estimators=1) for model in DEFAULTS[1:])]
 CONTAINERS = pytest.mark.parametrize("container", [list, SetArray])

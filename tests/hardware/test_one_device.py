@@ -17,8 +17,16 @@ from skorch.callbacks import Callback
 import sksets
 from sksets.inspection import element_importance
 from tests.histories.tables import group, shop
-from tests.problems import KINDS, bags, baskets
-from tests.small import EACH_NETWORK, classifier, regressor, sets_of_sizes, two_classes
+from tests.problems import KINDS, bags, baskets, lives
+from tests.small import (
+    EACH_NETWORK,
+    SMALL,
+    classifier,
+    regressor,
+    sets_of_sizes,
+    survival,
+    two_classes,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -85,6 +93,29 @@ def test_items_and_sampled_histories_predict_as_on_the_cpu(block, device):
     model = classifier(device=device, block=block, max_set_size=4).fit(X, values > 0)
     assert model.path_weights_["items"] > 0
     check_equal_on_the_cpu(model, X)
+
+
+def test_survival_curves_are_learned_and_equal_those_on_the_cpu(device):
+    X, y, _ = lives(400)
+    model = survival(device=device).fit(X, y)
+    on_device = model.predict_survival(X, [0.2, 0.8])
+    assert model.score(X, y) > 0.65
+    on_cpu = model.set_params(device="cpu").predict_survival(X, [0.2, 0.8])
+    np.testing.assert_allclose(on_cpu, on_device, atol=1e-4)
+
+
+@pytest.mark.parametrize("precision", ["auto", "bfloat16"])
+@pytest.mark.parametrize(
+    "params", [{"block": "isab"}, {"coordinates": [0, 1], "one_per_set": True}]
+)
+def test_elements_are_learned_and_predicted_as_on_the_cpu(params, precision, device):
+    X = sets_of_sizes(np.arange(200) % 6 + 2)
+    y = [elements[:, 2] == elements[:, 2].max() for elements in X]
+    model = sksets.ElementClassifier(**SMALL | params | {"device": device, "precision": precision})
+    assert model.fit(X, y).score(X, y) > 0.9
+    on_device = np.concatenate(model.set_params(precision="auto").predict_proba(X))
+    on_cpu = np.concatenate(model.set_params(device="cpu").predict_proba(X))
+    np.testing.assert_allclose(on_cpu, on_device, atol=1e-4)
 
 
 @pytest.mark.cuda

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 import torch
+from scipy.special import softmax
 from sklearn import metrics
 
 from sksets._model import (
     OBJECTIVES,
+    ChoiceLoss,
     HazardLoss,
     LabelLogLoss,
     LogLoss,
@@ -36,6 +38,16 @@ def poisson_loss(y, predicted, scale):
 OUTCOMES = np.column_stack([np.arange(40) % 4 > 0, COUNTS[:, 0]])
 
 
+CHOICES = np.column_stack(
+    [np.isin(np.arange(40), [0, 5, 10, 15, 16, 21, 26, 31, 32, 37]), np.arange(40) % 4 == 0]
+).astype(float)
+
+
+def choice_loss(_, outputs):
+    chances = softmax(outputs.reshape(10, 4), axis=1)
+    return metrics.log_loss(CHOICES[:, 0].reshape(10, 4).argmax(1), chances)
+
+
 def hazard_loss(objective, outputs):
     """Minus the logarithm of the curve's step at an event, or of its height at a censoring."""
     state = objective.state()
@@ -49,7 +61,8 @@ def hazard_loss(objective, outputs):
 
 
 CASES = {
-    "hazards": (HazardLoss.fit(OUTCOMES, WEIGHTS, 3), OUTCOMES, None),
+    "hazards": (HazardLoss.fit(OUTCOMES, WEIGHTS, 3), OUTCOMES, hazard_loss),
+    "choices": (ChoiceLoss.fit(CHOICES), CHOICES, choice_loss),
     "classes": (LogLoss.fit(CLASSES, WEIGHTS, 3), CLASSES, lambda y, p, _: metrics.log_loss(y, p)),
     "labels": (LabelLogLoss.fit(LABELS, WEIGHTS, LABEL_WEIGHTS), LABELS, label_loss),
     "values": (
@@ -70,14 +83,16 @@ CASES = {
 def test_a_loss_equals_its_metric(kind):
     objective, y, metric = CASES[kind]
     outputs = torch.tensor(np.random.default_rng(1).normal(size=(40, len(objective.base))))
-    if metric is None:  # its response is only a summary of the curve
-        expected = hazard_loss(objective, outputs.numpy())
+    if metric in (hazard_loss, choice_loss):  # whose responses are not what the loss scores
+        expected = metric(objective, outputs.numpy())
     else:
         expected = metric(y, objective.response(outputs).numpy(), objective.state().get("scale"))
     assert objective(outputs, torch.tensor(y)).item() == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("kind", OBJECTIVES)
+@pytest.mark.parametrize(
+    "kind", [kind for kind in OBJECTIVES if kind != "choices"]
+)  # any is, there
 def test_an_output_of_zero_is_the_best_constant(kind):
     objective, y, _ = CASES[kind]
     steps = 0.01 * torch.eye(len(objective.base)).double()

@@ -110,3 +110,14 @@ def test_pipelines_and_views_pickled_by_every_release_open(folder, monkeypatch):
         pickle.loads(Path("view.pickle").read_bytes()).to_frame(),
         X[[7, 2, 7, 19], ["plan", "category", "amount"]].to_frame(),
     )
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("elements_v*/*.model")), ids=lambda p: p.stem)
+def test_stored_models_of_elements_predict_the_same_whatever_todays_constants(path, monkeypatch):
+    rows, expected = (
+        pd.read_csv(path.parent / "rows.csv"),
+        json.loads(path.with_suffix(".json").read_text()),
+    )
+    np.testing.assert_allclose(output(sksets.load(path), rows), expected, atol=1e-7)
+    halve_constants(monkeypatch)
+    np.testing.assert_allclose(output(sksets.load(path), rows), expected, atol=1e-7)

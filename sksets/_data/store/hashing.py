@@ -51,12 +51,23 @@ def hash_values(*columns: np.ndarray) -> np.ndarray:
     return rows
 
 
-def _sum_of_row_hashes(table: Table, clock: Clock) -> np.ndarray:
-    """A sum is blind to order and, unlike xor, counts repeats."""
-    level_hashes = [
+def row_hashes(table: Table) -> np.ndarray:
+    """Of the sets' rows. They go by value, so they compare between stores."""
+    level_hashes = _level_hashes(table)
+    parts = [hash_rows(table.read(rows), level_hashes) for rows in table.scan(table.width)]
+    return np.concatenate([np.empty(0, np.uint64), *parts])
+
+
+def _level_hashes(table: Table) -> list[np.ndarray]:
+    return [
         np.append(pd.util.hash_array(field.levels, categorize=False), _GOLDEN)
         for field in table.fields_of("category")
     ]
+
+
+def _sum_of_row_hashes(table: Table, clock: Clock) -> np.ndarray:
+    """A sum is blind to order and, unlike xor, counts repeats."""
+    level_hashes = _level_hashes(table)
     totals = np.zeros(len(table.starts), dtype=np.uint64)
     step = max(1, _CHUNK_CELLS // max(1, table.width))
     for chunk in table.chunks(step):

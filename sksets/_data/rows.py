@@ -1,0 +1,130 @@
+"""Input for a model with an output per element, and the way back to the user's order of rows."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sksets._data.grouping import group_with_order
+from sksets._data.readers.arrays import to_array
+from sksets._data.readers.frames import frame_labels, is_frame
+from sksets._data.readers.inputs import Reading, read_input
+from sksets._data.readers.lazy import collect
+from sksets._data.readers.per_set import read_per_set
+from sksets._data.readers.sources import listed_labels
+from sksets._data.set_array import SetArray, store_of
+from sksets._data.store.field import Field
+from sksets._data.store.hashing import hash_values, row_hashes
+from sksets._data.store.store import Store
+from sksets._data.store.table import Table
+
+_MIN_GROUPS, _MAX_GROUP_SHARE = 24, 0.125
+
+
+class GroupedRows(NamedTuple):
+    """Within a set, the elements are in an order that only their content decides."""
+
+    sets: Store
+    order: np.ndarray  # for each element of the sets, its place among the user's rows
+    is_table: bool  # whether the user gave rows, and not a collection of sets
+    labels: list[Hashable] | None  # of the table's columns with its key, if it has one
+
+    def as_rows(self) -> Store:
+        """A set of one element for each of the user's rows, in their order."""
+        table, places = self.sets.tables[0], self.order.argsort()
+        rows = Table.from_sizes(table.name, table.fields, np.ones(len(places), int)).take(places)
+        names = tuple(field.name for field in table.fields)
+        features = Table.from_sizes("", (), np.ones(len(places), int))
+        return Store((rows,), features, names, self.sets.named, flat=True)
+
+    def read(self, values: Any, name: str) -> np.ndarray:
+        """A target or weights, with an entry for each of the user's rows."""
+        if self._is_by_set(values):
+            parts = [read_per_set(own, name) for own in values]
+            for j, (part, size) in enumerate(zip(parts, self.sets.sizes, strict=True)):
+                if len(part) != size:
+                    raise ValueError(
+                        f"Set {self.sets.name_set(j)} has {size} elements, but {len(part)} in "
+                        f"{name}. Pass one value for each element."
+                    )
+            values = np.concatenate([part for part in parts if len(part)])
+        found = read_per_set(values, name)
+        if found.ndim and len(found) != len(self.order):
+            raise ValueError(
+                f"Found input variables with inconsistent numbers of samples: X has "
+                f"{len(self.order)} rows, but {name} has {len(found)}. Pass one value per row."
+            )
+        missing = pd.isna(found).reshape(len(self.order), -1).any(1) if found.ndim else [False]
+        if np.any(missing):
+            raise ValueError(
+                f"{name} contains NaN or another missing value, in row {np.argmax(missing)}. To "
+                "keep a row as context only, fill in any target and give it a sample_weight of "
+                "zero."
+            )
+        return found
+
+    def _is_by_set(self, values: Any) -> bool:
+        """Whether they come as an array for each set, and not as one for all the rows."""
+        if self.is_table or not hasattr(values, "__len__") or len(values) != len(self.sets):
+            return False
+        return bool(np.ndim(next(iter(values))))
+
+    def restore(self, values: np.ndarray) -> Any:
+        """From the order of the elements to the user's: an array, or one for each set."""
+        restored = np.empty_like(values)
+        restored[self.order] = values
+        return restored if self.is_table else np.split(restored, self.sets.sizes.cumsum()[:-1])
+
+
+def group_rows(X: Any, by: Any, reading: Reading) -> GroupedRows:
+    """With no `by`, X is sets already, or a table whose rows are a set each."""
+    X, _ = collect(X, lambda _: True)
+    labels = None
+    if by is not None:
+        if isinstance(X, SetArray) or not (is_frame(X) or getattr(X, "ndim", None) == 2):
+            raise TypeError(
+                f"`by` names the key of a long table, but X is a {type(X).__name__}. Pass a table "
+                "with a row per element, or by=None for a list of sets."
+            )
+        X = X if is_frame(X) else pd.DataFrame(to_array(X)).infer_objects()
+        (sets, order), labels = group_with_order(X, listed_labels(by)), frame_labels(X)
+    else:
+        sets, order = store_of(X) if isinstance(X, SetArray) else read_input(X, reading), None
+    if sets.is_history or len(sets.tables) > 1:
+        raise ValueError(
+            "X has times or several tables, which a model of elements does not take. Pass one long "
+            "table and its key as `by`. A date may be one of its columns."
+        )
+    table = sets.tables[0].compact()
+    by_content = np.lexsort((row_hashes(table), np.arange(len(sets)).repeat(table.sizes)))
+    if not sets.flat:
+        sets = replace(sets, folder=None)
+        table = table.gather(by_content, table.sizes)
+    sets = replace(sets, tables=(table,))
+    order = by_content if order is None else order[by_content]
+    return GroupedRows(sets, order, by is not None or sets.flat, labels)
+
+
+def with_likely_groups(sets: Store) -> Store:
+    """Sets that agree in all their set-level columns, such as one person's choices, are a group.
+
+    Held out apart, they would reward a model for remembering the person.
+    """
+    table = sets.tables[0]
+    if sets.groups is not None or sets.flat or not table.sizes.all():
+        return sets
+    firsts = table.starts.repeat(table.sizes)
+    constant = [f for f in table.fields if f.kind != "vector" and _are_equal(f, firsts, table)]
+    of_the_sets = replace(table, fields=tuple(constant), stops=table.starts + 1)
+    groups, _ = pd.factorize(hash_values(row_hashes(of_the_sets), row_hashes(sets.features)))
+    sizes = np.bincount(groups)
+    # A few common profiles are ordinary features, of which new sets will have the same.
+    if not _MIN_GROUPS <= len(sizes) < len(sets) or sizes.max() > _MAX_GROUP_SHARE * len(sets):
+        return sets
+    return replace(sets, groups=pd.Index(groups))
+
+
+def _are_equal(field: Field, positions: np.ndarray, table: Table) -> bool:
+    return np.array_equal(field.read(positions), field.read(table.positions()), equal_nan=True)

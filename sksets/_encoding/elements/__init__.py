@@ -1,0 +1,1 @@
+"""The encoding for models with an output per element."""

@@ -1,0 +1,247 @@
+"""A class for each element, given its set."""
+
+import os
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from scipy.special import log_softmax
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+
+from sksets._constraints import one_of
+from sksets._data import GroupedRows
+from sksets._estimators.elements import ELEMENT_CONSTRAINTS, INPUT_ATTRIBUTES, BaseElementEstimator
+from sksets._estimators.parameters import Auto, with_element_docs
+from sksets._estimators.target_rules import LearnsClasses
+from sksets._model import ChoiceLoss, Objective
+from sksets._targets import ChoiceTarget, Target
+
+
+@with_element_docs
+class ElementClassifier(ClassifierMixin, LearnsClasses, BaseElementEstimator, module="sksets"):
+    """Predict a class for each row, given the other rows of its set.
+
+    It is for labels where the elements bear on each other: the odd one out, the option that is
+    chosen, a point's part. Targets and predictions have a value per row, in the table's order.
+
+    Parameters
+    ----------
+    one_per_set : bool, default=False
+        Whether exactly one row of each set is positive. The probabilities of ``classes_[1]`` then
+        sum to 1 in each set, and `predict` marks the highest.
+    class_weight : dict or "balanced", default=None
+        The weight of each class. It does not go with `one_per_set`.
+    {parameters}
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The classes.
+    {attributes}
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from sksets import ElementClassifier
+    >>> prices = np.random.default_rng(0).random(300)
+    >>> bids = pd.DataFrame({"lot": np.arange(300) // 3, "price": prices})
+    >>> won = bids["price"] == bids.groupby("lot")["price"].transform("max")
+    >>> model = ElementClassifier("lot", one_per_set=True, max_epochs=2).fit(bids, won)
+    >>> model.predict(pd.DataFrame({"lot": 7, "price": [0.1, 0.3, 0.2]})).tolist()
+    [False, True, False]
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = ELEMENT_CONSTRAINTS | {
+        "one_per_set": ["boolean"],
+        "class_weight": [dict, one_of("balanced"), None],
+    }
+    _target_attributes = (*INPUT_ATTRIBUTES, "classes_", "_label_dtype")
+
+    def __init__(
+        self,
+        by: Any = None,
+        *,
+        one_per_set: bool = False,
+        coordinates: Any = None,
+        class_weight: Any = None,
+        block: str = "auto",
+        dim_hidden: int | Auto = "auto",
+        num_heads: int = 4,
+        num_blocks: int | Auto = "auto",
+        num_inds: int = 8,
+        ln: bool | Auto = "auto",
+        dropout: float = 0.0,
+        n_estimators: int | Auto = "auto",
+        lr: float | Auto = "auto",
+        max_epochs: int | Auto = "auto",
+        max_time: float | None = None,
+        batch_size: int | Auto = "auto",
+        weight_decay: float | Auto = "auto",
+        early_stopping: bool | Auto = "auto",
+        validation_fraction: float = 0.125,
+        warm_start: bool = False,
+        callbacks: list[Any] | None = None,
+        checkpoint_dir: str | os.PathLike[str] | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: int = 0,
+        categorical_features: Any = None,
+        text_features: Any = "auto",
+        max_set_size: int | Auto | None = "auto",
+        device: str | torch.device = "auto",
+        precision: str = "auto",
+        n_jobs: int | None = None,
+    ):
+        self.by = by
+        self.one_per_set = one_per_set
+        self.coordinates = coordinates
+        self.class_weight = class_weight
+        self.block = block
+        self.dim_hidden = dim_hidden
+        self.num_heads = num_heads
+        self.num_blocks = num_blocks
+        self.num_inds = num_inds
+        self.ln = ln
+        self.dropout = dropout
+        self.n_estimators = n_estimators
+        self.lr = lr
+        self.max_epochs = max_epochs
+        self.max_time = max_time
+        self.batch_size = batch_size
+        self.weight_decay = weight_decay
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.warm_start = warm_start
+        self.callbacks = callbacks
+        self.checkpoint_dir = checkpoint_dir
+        self.random_state = random_state
+        self.verbose = verbose
+        self.categorical_features = categorical_features
+        self.text_features = text_features
+        self.max_set_size = max_set_size
+        self.device = device
+        self.precision = precision
+        self.n_jobs = n_jobs
+
+    def predict_proba(self, X: Any) -> Any:
+        """Compute probabilities.
+
+        Parameters
+        ----------
+        X : table, or list of sets
+            As for `fit`, with whole sets.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The probability of each class. For a list of sets, a list with an array for each.
+        """
+        rows, logarithms = self._log_probabilities(X)
+        return rows.restore(np.exp(logarithms))
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """Compute log probabilities.
+
+        Parameters
+        ----------
+        X : table, or list of sets
+            As for `fit`, with whole sets.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The logarithm of `predict_proba`. For a list of sets, a list with an array for each.
+        """
+        rows, logarithms = self._log_probabilities(X)
+        return rows.restore(logarithms)
+
+    def predict(self, X: Any) -> Any:
+        """Predict the most probable class, or with `one_per_set` mark each set's likeliest row.
+
+        Parameters
+        ----------
+        X : table, or list of sets
+            As for `fit`, with whole sets.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The classes. For a list of sets, a list with an array for each.
+        """
+        rows, logarithms = self._log_probabilities(X)
+        indices = logarithms.argmax(1)
+        if isinstance(self._model.objective, ChoiceLoss):
+            sizes = rows.sets.sizes[rows.sets.sizes > 0]
+            ranked = np.lexsort((-logarithms[:, 1], np.arange(len(sizes)).repeat(sizes)))
+            indices = np.zeros_like(indices)
+            indices[ranked[sizes.cumsum() - sizes]] = 1
+        return rows.restore(self.classes_[indices])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Compute the accuracy over the rows.
+
+        Parameters
+        ----------
+        X : table, or list of sets
+            As for `fit`, with whole sets.
+        y : array-like of shape (n_rows,), or list of arrays
+            The true target of each row.
+        sample_weight : array-like of shape (n_rows,), or list of arrays, default=None
+            The weight of each row.
+
+        Returns
+        -------
+        float
+            The score, which is 1 at best.
+        """
+        return self._score(accuracy_score, X, y, sample_weight)
+
+    def _log_probabilities(self, X: Any) -> tuple[GroupedRows, np.ndarray]:
+        rows, outputs = self._outputs(X)
+        objective = self._model.objective
+        if not isinstance(objective, ChoiceLoss):
+            return rows, log_softmax(objective.scores(outputs).numpy(), axis=1)
+        sizes, scores = rows.sets.sizes[rows.sets.sizes > 0], outputs.numpy()[:, 0]
+        chosen = scores - np.logaddexp.reduceat(scores, sizes.cumsum() - sizes).repeat(sizes)
+        with np.errstate(divide="ignore"):  # the only row of a set is surely chosen
+            return rows, np.column_stack([np.log(-np.expm1(chosen)), chosen])
+
+    def _read_row_target(self, y: Any, rows: GroupedRows, first: bool) -> Target:
+        target = super()._read_row_target(y, rows, first)
+        if self._label_dtype is not None:
+            raise ValueError(
+                "y has several columns. Pass one class per row, or fit a model for each."
+            )
+        if not first and self.one_per_set != isinstance(self._model.objective, ChoiceLoss):
+            raise ValueError("one_per_set has changed since fit. Call fit with warm_start=False.")
+        return self._as_choice(target, rows) if self.one_per_set else target
+
+    def _as_choice(self, target: Target, rows: GroupedRows) -> ChoiceTarget:
+        sets = rows.sets
+        if self.class_weight is not None:
+            raise ValueError("class_weight does not go with one_per_set. Leave it at None.")
+        if sets.flat or len(self.classes_) != 2:
+            problem = "X has no sets" if sets.flat else f"y has {len(self.classes_)} classes"
+            raise ValueError(
+                f"one_per_set picks one row of each set, but {problem}. Name the key in `by`, and "
+                "let y be true for the chosen row and false for the others."
+            )
+        counts = np.bincount(np.arange(len(sets)).repeat(sets.sizes), target.values, len(sets))
+        wrong = np.flatnonzero((counts != 1) & (sets.sizes > 0))
+        if len(wrong):
+            raise ValueError(
+                "With one_per_set, each set needs exactly one row of class "
+                f"{self.classes_.tolist()[1]!r}, but set {sets.name_set(wrong[0])} has "
+                f"{counts[wrong[0]]:.0f}, and {len(wrong):,} sets are wrong in all. Drop those "
+                "sets, or leave one_per_set off. If a split cut them apart, split by the key with "
+                "GroupKFold."
+            )
+        opens = np.zeros(len(target))
+        opens[(sets.sizes.cumsum() - sets.sizes)[sets.sizes > 0]] = 1
+        return ChoiceTarget(np.column_stack([target.values, opens]))
+
+    def _make_objective(self, target: Target, weights: np.ndarray) -> Objective:
+        if isinstance(target, ChoiceTarget):
+            return ChoiceLoss.fit(target.values)
+        return super()._make_objective(target, weights)

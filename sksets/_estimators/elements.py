@@ -1,0 +1,238 @@
+"""The fit and the input that the two estimators of elements share."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+
+from sksets._data import (
+    GroupedRows,
+    Store,
+    as_set_array,
+    group_rows,
+    hash_values,
+    row_hashes,
+    warn_of_data,
+    warn_of_wild_targets,
+    with_likely_groups,
+)
+from sksets._encoding import ElementEncoding, Encoding, keys_of
+from sksets._estimators import targets
+from sksets._estimators.fitting import Fitting, Input
+from sksets._estimators.job import Job
+from sksets._estimators.parameters import CONSTRAINTS, keep_structure
+from sksets._model import NetworkSpec
+from sksets._runtime import ElementModel, FittedModel
+from sksets._targets import ElementTarget, Target
+from sksets._training import ElementTrainer, Hardware, Recipe, resolve_element_recipe
+
+# Parameters of the estimators of sets that do not apply, at the values that stand in for them.
+_FIXED = {"architecture": "auto", "num_seeds": 1, "compile": False}
+_REMEMBERED_KEYS = 2048
+_MIN_CUT_SETS = 5
+_CUT_SHARE = 0.7  # of its size in fit, under which a set with a known key looks cut
+
+INPUT_ATTRIBUTES = ("_input_labels", "_key_sizes")  # which a saved model must hold
+ELEMENT_CONSTRAINTS = {name: own for name, own in CONSTRAINTS.items() if name not in _FIXED} | {
+    "by": "no_validation",
+    "coordinates": ["array-like", str, None],
+}
+
+
+class _RowTargets(NamedTuple):
+    """What `Fitting` is given as y. The values are in the user's order."""
+
+    rows: GroupedRows
+    y: Any
+    weights: Any
+
+
+class BaseElementEstimator(Fitting):
+    _trainer_type = ElementTrainer
+    architecture = "auto"
+    by: Any
+    coordinates: Any
+    _input_labels: list[Any] | None  # of a long table, with its key
+    _key_sizes: np.ndarray  # the hashes of some training keys, and their sets' sizes
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. If it fails, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : table, or list of sets
+            A long table in any order, with the key that `by` names. Without `by`, a list of sets,
+            or a table whose rows are a set each.
+        y : array-like of shape (n_rows,), or list of arrays
+            The target of each row. For a list of sets, an array for each.
+        sample_weight : array-like of shape (n_rows,), or list of arrays, default=None
+            The weight of each row. A row of weight zero is still context for the others.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        with self._fitting():
+            first = not (self.warm_start and self.__sklearn_is_fitted__())
+            rows = group_rows(X, self.by, "warn" if first else self._reading())
+            if first:
+                self._input_labels, self._key_sizes = rows.labels, _key_sizes(rows.sets)
+            given = _RowTargets(rows, y, sample_weight)
+            sets = as_set_array(with_likely_groups(rows.sets))
+            self._fit(sets, given, None, first=first, incremental=False)
+        return self
+
+    def _read_row_target(self, y: Any, rows: GroupedRows, first: bool) -> Target:
+        """In the order of the sets' elements."""
+        return self._read_target(y, rows.as_rows(), "y", first).take(rows.order)  # type: ignore[union-attr]
+
+    def _with_target(self, sets: Store, y: Any, weights: Any, name: str, first: bool) -> Input:
+        rows, values, weights = y
+        self._coordinate_names(sets)
+        values = None if values is None else rows.read(values, "y")
+        weights = None if weights is None else rows.read(weights, "sample_weight")
+        weights = targets.read_weights(weights, rows.as_rows())
+        elements = self._read_row_target(values, rows, first)
+        advice = self._advice_on_wild_targets()
+        if advice:
+            in_order = elements.values[rows.order.argsort()]
+            warn_of_wild_targets(in_order, weights, rows.as_rows(), "y", advice)
+        weights = self._weigh(elements, weights[rows.order])
+
+        owners = np.arange(len(sets)).repeat(sets.sizes)
+        of_sets = np.bincount(owners, weights, len(sets)) / np.maximum(sets.sizes, 1)
+        shares = weights / np.where(of_sets > 0, of_sets, 1)[owners]
+        hashes = hash_values(row_hashes(rows.sets.tables[0]), *elements.numbers.T, shares)
+        return Input(sets, ElementTarget.gather(elements, shares, hashes, sets.sizes), of_sets)
+
+    def _objective_for(self, target: Target, weights: np.ndarray) -> Any:
+        assert isinstance(target, ElementTarget)
+        return self._make_objective(target.elements, weights.repeat(target.sizes) * target.shares)
+
+    def _fit_encoding(self, training: Input, recipe: Recipe, incremental: bool) -> Encoding:
+        return ElementEncoding.fit(
+            training.sets, training.target, self._coordinate_names(training.sets)
+        )
+
+    def _network_spec(
+        self, recipe: Recipe, encoding: Encoding, sets: Store, target: Target
+    ) -> NetworkSpec:
+        assert isinstance(encoding, ElementEncoding)
+        spec = replace(super()._network_spec(recipe, encoding, sets, target), per_element=True)
+        if encoding.geometry is None:
+            return spec
+        geometry = encoding.geometry
+        return replace(spec, n_coordinates=len(geometry.columns), distance_knots=geometry.knots)
+
+    def _parameters(self) -> dict[str, Any]:
+        return super()._parameters() | _FIXED
+
+    def _recipe(
+        self, training: Input, validated: bool, job: Job, first: bool, incremental: bool
+    ) -> Recipe:
+        params, has_coordinates = self._parameters(), bool(self._coordinate_names(training.sets))
+        if has_coordinates and params["block"] == "isab":
+            raise ValueError(
+                "Distances need attention between pairs, so `coordinates` does not go with "
+                "block='isab'. Leave block at 'auto': large sets are read in tiles."
+            )
+        if not first:
+            params = keep_structure(params, self._model.recipe, False)
+        assert training.target is not None
+        hardware = Hardware(job.device, torch.get_num_threads() * job.processes.size)
+        facts = training.sets, training.target.n_outputs, has_coordinates, hardware
+        return job.processes.broadcast(resolve_element_recipe(params, *facts))
+
+    def _check_attention(self, recipe: Recipe, training: Store, checked: Store) -> None:
+        """Training cuts large sets up."""
+
+    def _coordinate_names(self, sets: Store) -> list[str]:
+        """Checked against these sets."""
+        given = [self.coordinates] if isinstance(self.coordinates, str) else self.coordinates
+        table = sets.tables[0]
+        fields, names = {field.name: field for field in table.fields}, []
+        for label in [] if given is None else given:
+            name = next((n for n in (str(label), f"x{label}") if n in fields), None)
+            if name is None or fields[name].kind != "number":
+                raise ValueError(
+                    f"coordinates names {label!r}, which is no column of numbers. Choose among "
+                    f"{[field.name for field in table.fields_of('number')][:20]}."
+                )
+            names.append(name)
+        _refuse_missing_points(sets, names)
+        return names
+
+    def _publish(self, model: FittedModel, net: Any) -> None:
+        super()._publish(model, net)
+        if self._input_labels is not None:  # as in scikit-learn, all the columns of X count
+            self.n_features_in_ = len(self._input_labels)
+            self.__dict__.pop("feature_names_in_", None)
+            if all(isinstance(label, str) for label in self._input_labels):
+                self.feature_names_in_ = np.array(self._input_labels, dtype=object)
+
+    def _reading(self) -> Any:
+        return "flat" if self._model.schema.flat else "sets"
+
+    def _outputs(self, X: Any) -> tuple[GroupedRows, torch.Tensor]:
+        """In the order of the sets' elements."""
+        self._check_fitted()
+        rows = group_rows(X, self.by, self._reading())
+        self._warn_of_cut_sets(rows.sets)
+        sets = self._read(as_set_array(rows.sets))
+        encoding = self._model.encoding
+        assert isinstance(encoding, ElementEncoding)
+        if encoding.geometry is not None:
+            _refuse_missing_points(
+                sets, [sets.tables[0].fields[j].name for j in encoding.geometry.columns]
+            )
+        return rows, self._infer(ElementModel.outputs, sets)
+
+    def _warn_of_cut_sets(self, sets: Store) -> None:
+        (known, in_fit), (keys, now) = self._key_sizes, _key_sizes(sets)
+        _, ours, theirs = np.intersect1d(known, keys, return_indices=True)
+        # Both hold the smallest hashes, so keys compare only up to where both reach.
+        n_comparable = (
+            np.count_nonzero(keys <= known[-1]) if len(known) == _REMEMBERED_KEYS else len(keys)
+        )
+        n_cut = np.count_nonzero(now[theirs] < _CUT_SHARE * in_fit[ours])
+        if n_cut >= max(_MIN_CUT_SETS, n_comparable / 2):
+            warn_of_data(
+                f"Most sets of X have a key that fit saw, but fewer rows: {now[theirs].mean():.1f} "
+                f"on average, against {in_fit[ours].mean():.1f}. So the sets were probably cut "
+                "apart, as KFold and train_test_split do, and each row lacks its context. Split by "
+                "the key, with GroupKFold or GroupShuffleSplit."
+            )
+
+    def _score(self, metric: Any, X: Any, y: Any, sample_weight: Any) -> float:
+        predicted = self.predict(X)
+        if isinstance(predicted, list):
+            predicted, rows = np.concatenate(predicted), group_rows(X, None, self._reading())
+            y = rows.read(y, "y")
+            sample_weight = (
+                None if sample_weight is None else rows.read(sample_weight, "sample_weight")
+            )
+        y, sample_weight = targets.for_scoring(None, y, sample_weight)
+        return float(metric(y, predicted, sample_weight=sample_weight))
+
+
+def _key_sizes(sets: Store) -> np.ndarray:
+    """(2, n): the smallest hashes of the keys in order, and the sizes of their sets."""
+    if not sets.has_ids:
+        return np.empty((2, 0), np.int64)
+    keys = keys_of(map(str, sets.ids.tolist()))
+    order = keys.argsort()[:_REMEMBERED_KEYS]
+    return np.stack([keys[order], sets.sizes[order]])
+
+
+def _refuse_missing_points(sets: Store, names: list[str]) -> None:
+    table = sets.tables[0]
+    for field in (field for field in table.fields if field.name in names):
+        is_missing = field.is_missing(table.positions())
+        if is_missing.any():
+            owner = table.sizes.cumsum().searchsorted(is_missing.argmax(), "right")
+            raise ValueError(
+                f"The coordinate {field.name!r} is missing in set {sets.name_set(owner)}, so that "
+                "row has no distances. Fill it in, or drop the row."
+            )
