@@ -21,7 +21,13 @@ from sksets._data.readers.per_set import read_per_set
 from sksets._data.reading import read_for_fit, read_for_predict, read_sets
 from sksets._data.reference import N_REFERENCE_SETS, Reference, stretches
 from sksets._data.report import column_table, html_table
-from sksets._data.rows import GroupedRows, group_rows, with_likely_groups
+from sksets._data.rows import (
+    GroupedRows,
+    group_rows,
+    in_content_order,
+    with_likely_groups,
+    without_key,
+)
 from sksets._data.set_array import SetArray, as_set_array
 from sksets._data.store.ages import Clock, as_moments, elapsed, span
 from sksets._data.store.categories import spell
@@ -87,6 +93,7 @@ __all__ = [
     "hash_rows",
     "hash_values",
     "html_table",
+    "in_content_order",
     "is_read_as_age",
     "level_shares",
     "mean_vectors",
@@ -130,4 +137,5 @@ __all__ = [
     "warn_of_wild_weights",
     "with_elements",
     "with_likely_groups",
+    "without_key",
 ]

@@ -28,14 +28,15 @@ def figures_of(store: Store, table: Table, field: Field) -> dict[str, np.ndarray
 
     if field is table.time:
         return {"latest": per_set("min"), "mean": per_set("mean"), "earliest": per_set("max")}
+    missing = {"missing": per_set("mean", 1.0 * np.isnan(values))}
     if table is store.features or store.flat:
-        return {"value": per_set("first")}
+        return {"value": per_set("first")} | missing
     figures = {"mean": per_set("mean")}
     if table.time is not None:
         figures["last"] = per_set("last")
     if field.source != "boolean":
         figures |= {"highest": per_set("max"), "lowest": per_set("min"), "spread": per_set("std")}
-    return figures | {"missing": per_set("mean", 1.0 * np.isnan(values))}
+    return figures | missing
 
 
 def is_read_as_age(store: Store, field: Field) -> bool:

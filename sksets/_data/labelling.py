@@ -1,81 +1,40 @@
 """Labels from what happened after each cutoff."""
 
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import Any
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 
 from sksets._data.checks.clocks import Times, warn_of_calendar_codes
-from sksets._data.checks.coverage import check_horizon, end_of_data, warn_of_holes
+from sksets._data.checks.coverage import (
+    check_horizon,
+    end_of_data,
+    warn_of_blanks,
+    warn_of_holes,
+    warn_of_no_keys,
+)
 from sksets._data.checks.spellings import warn_of_similar_keys
 from sksets._data.checks.warning import warn_of_data
+from sksets._data.periods import KeyTimes, Periods, aggregate, first_events
 from sksets._data.readers.columns import read_column
 from sksets._data.readers.frames import to_series
-from sksets._data.readers.keys import Keys, arrange_in_time, match_keys
+from sksets._data.readers.keys import Keys, match_keys
 from sksets._data.readers.lengths import moved, read_length
 from sksets._data.readers.sources import Source, find_column, listed_labels, one_label, open_source
 from sksets._data.readers.times import (
-    as_compared,
     as_index,
     check_comparable,
     check_same_zone,
-    first_from,
     read_moments,
     read_times,
 )
-from sksets._data.store.ages import span
 from sksets._data.store.field import Field
 from sksets._data.store.store import ELEMENTS
-from sksets._data.store.table import expand, offsets_of
 
 _AGGREGATES = ("any", "count", "sum", "mean", "max", "time_to_event")
 _OF_ROWS = ("any", "count", "time_to_event")  # these need no numbers
-_DAY = 86_400  # seconds
-
-
-class _Periods(NamedTuple):
-    """For each label, its cutoff and the end of its period."""
-
-    starts: np.ndarray
-    stops: np.ndarray
-
-
-class _Timeline(NamedTuple):
-    """A table's rows, key after key and ascending in time."""
-
-    order: np.ndarray
-    offsets: np.ndarray
-    times: np.ndarray
-
-    @classmethod
-    def build(cls, keys: Keys, time: Field) -> "_Timeline":
-        sizes, order = arrange_in_time(keys, time.read())
-        return cls(order, offsets_of(sizes), time.read(order))
-
-    def first_from(self, keys: np.ndarray, moments: np.ndarray) -> np.ndarray:
-        return first_from(self.times, self.offsets[keys], self.offsets[keys + 1], moments)
-
-    def seen(self, moments: np.ndarray, since: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-        """Key after key, each with the positions of the moments before which it has a row.
-
-        With `since`, that row must be no older than the moment's own. Each row serves the moments
-        up to the key's next row, so the work grows with the rows and the result, not their product.
-        """
-        times, moments = as_compared(self.times, moments)
-        firsts = moments.searchsorted(times, "right")
-        stops = np.append(firsts[1:], 0)
-        stops[self.offsets[1:] - 1] = len(moments)
-        if since is not None:
-            _, since = as_compared(self.times, since)
-            lowest = np.minimum.accumulate(since[::-1])[::-1]  # months' ends may break their order
-            stops = np.minimum(stops, lowest.searchsorted(times, "right"))
-        counts = np.maximum(stops - firsts, 0)
-        rows, positions = np.arange(len(times)).repeat(counts), expand(firsts, counts)
-        is_recent = slice(None) if since is None else times[rows] >= since[positions]
-        keys = np.arange(len(self.offsets) - 1).repeat(np.diff(self.offsets))
-        return keys[rows[is_recent]], positions[is_recent]
 
 
 def future_targets(
@@ -173,14 +132,17 @@ def future_targets(
     past, future = _timelines(seen, seen_times, events, event_times)
     codes, positions = past.seen(moments.read(), since)
     used = np.flatnonzero(np.bincount(positions))
-    warn_of_holes(moments.holding(moments.read(used)), stops[used], event_times, until is not None)
+    warn_of_no_keys(moments, used, seen_times, seen.where)
+    covered = moments.holding(moments.read(used)), stops[used], event_times
+    if not warn_of_holes(*covered, until is not None) and agg not in _OF_ROWS:
+        warn_of_blanks(*covered, values, column)
 
-    periods = _Periods(moments.read()[positions], stops[positions])
+    periods = Periods(moments.read()[positions], stops[positions])
     runs = future.first_from(codes, periods.starts), future.first_from(codes, periods.stops)
     if is_survival:
-        found = _first_events(values[future.order], future.times, *runs, periods)
+        found = first_events(values[future.order], future.times, *runs, periods)
     else:
-        found = {"target": _aggregate(values[future.order], *runs, agg)}
+        found = {"target": aggregate(values[future.order], *runs, agg)}
     # Small integers are sorted by counting, in linear time.
     order = positions.astype(np.min_scalar_type(len(stops))).argsort(kind="stable")
     order = order[~np.isnan(found[results[-1]][order])]
@@ -221,13 +183,13 @@ def _stops(cutoffs: Field, horizon: Any, time: Field, until: Any, may_censor: bo
 
 def _timelines(
     seen: Source, seen_times: Field, events: Source, event_times: Field
-) -> tuple[_Timeline, _Timeline]:
+) -> tuple[KeyTimes, KeyTimes]:
     """Of the table that the keys come from, and of the events. Both have the keys in order."""
     keys = seen.read_keys()
     warn_of_similar_keys(keys.ids)
     ascending = keys.ids.argsort()
     keys = Keys(keys.ids[ascending], ascending.argsort()[keys.codes], keys.runs)
-    past = _Timeline.build(keys, seen_times)
+    past = KeyTimes.build(keys, seen_times)
     if events is seen:
         return past, past
     matched = match_keys(events.read_keys(), events.where, keys.ids, seen.where, strict=False)
@@ -236,7 +198,7 @@ def _timelines(
             f"No key in {list(seen.keys)} of `elements` is in `among`, so no row counts towards "
             "any target. Spell the keys alike in both."
         )
-    return past, _Timeline.build(matched, event_times)
+    return past, KeyTimes.build(matched, event_times)
 
 
 def _read_values(source: Source, column: Hashable | None, agg: str) -> np.ndarray:
@@ -266,46 +228,13 @@ def _warn_of_text(field: Field, where: str) -> None:
     """Only one word beside gaps plainly marks the events."""
     codes = np.unique(field.read())
     levels = field.levels[codes[codes >= 0]].tolist()
-    if len(levels) > 1 or len(levels) == len(codes) > 0:
+    denies = any(level.lower() in ("no", "n", "false", "0") for level in levels)
+    if len(levels) > 1 or len(levels) == len(codes) > 0 or denies:
         warn_of_data(
             f"Column {field.name!r} of {where} holds text, such as {levels[:3]}, and every row "
             "that has any counts as an event, even 'no'. Make it a boolean, for example with "
             f".eq({levels[-1]!r}) or .notna()."
         )
-
-
-def _aggregate(values: np.ndarray, starts: np.ndarray, stops: np.ndarray, agg: str) -> np.ndarray:
-    """One target for each run of values, or NaN. It is quick if the runs ascend."""
-
-    def reduce(function: np.ufunc, values: np.ndarray, if_empty: float) -> np.ndarray:
-        edges = np.column_stack([starts, stops]).ravel()
-        found = function.reduceat(np.append(values, if_empty), edges)[::2]
-        return np.where(stops > starts, found, if_empty)
-
-    is_present = ~np.isnan(values)
-    if agg in ("any", "count"):
-        so_far = offsets_of(is_present & (values != 0) if agg == "any" else is_present)
-        counts = so_far[stops] - so_far[starts]
-        return np.minimum(counts, 1) if agg == "any" else counts
-    if agg == "max":
-        return reduce(np.fmax, values, np.nan)
-    sums = reduce(np.add, np.where(is_present, values, 0), 0)
-    with np.errstate(invalid="ignore"):
-        return sums if agg == "sum" else sums / _aggregate(values, starts, stops, "count")
-
-
-def _first_events(
-    values: np.ndarray, times: np.ndarray, starts: np.ndarray, stops: np.ndarray, periods: _Periods
-) -> dict[str, np.ndarray]:
-    """For each run of rows: whether any is true, and the time to the first or to the end."""
-    true_rows = np.append(np.flatnonzero(~np.isnan(values) & (values != 0)), len(values))
-    first = true_rows[true_rows.searchsorted(starts)]
-    is_event = first < stops
-    durations = span(periods.starts, periods.stops)
-    # A float32 time at its cutoff may lie just under it.
-    durations[is_event] = span(periods.starts[is_event], times[first[is_event]]).clip(min=0)
-    unit = _DAY if periods.starts.dtype.kind == "M" else 1
-    return {"event": is_event, "duration": durations / unit}
 
 
 def _as_table(

@@ -39,8 +39,11 @@ class GroupedRows(NamedTuple):
         features = Table.from_sizes("", (), np.ones(len(places), int))
         return Store((rows,), features, names, self.sets.named, flat=True)
 
-    def read(self, values: Any, name: str) -> np.ndarray:
-        """A target or weights, with an entry for each of the user's rows."""
+    def read(self, values: Any, name: str, is_unused: np.ndarray | None = None) -> np.ndarray:
+        """A target or weights, with an entry for each of the user's rows.
+
+        An unused row gets a used one's value, so that its filler is no class and no extreme.
+        """
         if self._is_by_set(values):
             parts = [read_per_set(own, name) for own in values]
             for j, (part, size) in enumerate(zip(parts, self.sets.sizes, strict=True)):
@@ -56,12 +59,14 @@ class GroupedRows(NamedTuple):
                 f"Found input variables with inconsistent numbers of samples: X has "
                 f"{len(self.order)} rows, but {name} has {len(found)}. Pass one value per row."
             )
+        if found.ndim and is_unused is not None and is_unused.any():
+            found = found.copy()
+            found[is_unused] = found[self.order[is_unused[self.order].argmin()]]
         missing = pd.isna(found).reshape(len(self.order), -1).any(1) if found.ndim else [False]
         if np.any(missing):
             raise ValueError(
                 f"{name} contains NaN or another missing value, in row {np.argmax(missing)}. To "
-                "keep a row as context only, fill in any target and give it a sample_weight of "
-                "zero."
+                "keep a row as context only, give it a sample_weight of zero."
             )
         return found
 
@@ -97,14 +102,35 @@ def group_rows(X: Any, by: Any, reading: Reading) -> GroupedRows:
             "X has times or several tables, which a model of elements does not take. Pass one long "
             "table and its key as `by`. A date may be one of its columns."
         )
-    table = sets.tables[0].compact()
-    by_content = np.lexsort((row_hashes(table), np.arange(len(sets)).repeat(table.sizes)))
-    if not sets.flat:
-        sets = replace(sets, folder=None)
-        table = table.gather(by_content, table.sizes)
-    sets = replace(sets, tables=(table,))
+    sets, by_content, _ = in_content_order(sets)
     order = by_content if order is None else order[by_content]
     return GroupedRows(sets, order, by is not None or sets.flat, labels)
+
+
+def in_content_order(sets: Store) -> tuple[Store, np.ndarray, np.ndarray]:
+    """Also each element's former place, and a number that only its copies in its set share."""
+    table = sets.tables[0].compact()
+    hashes, owners = row_hashes(table), np.arange(len(sets)).repeat(table.sizes)
+    order = np.lexsort((hashes, owners))
+    if not sets.flat:
+        sets = replace(sets, folder=None)
+        table = table.gather(order, table.sizes)
+    is_first = np.ones(len(order), bool)
+    is_first[1:] = (np.diff(hashes[order]) != 0) | (np.diff(owners) != 0)
+    return replace(sets, tables=(table,)), order, is_first.cumsum() - 1
+
+
+def without_key(chosen: Any, labels: list[Hashable] | None, by: Any) -> Any:
+    """Positions, or a mask, count the key among the `labels`, but the sets do not hold it."""
+    if labels is None or isinstance(chosen, str) or not np.iterable(chosen):
+        return chosen
+    chosen, n_columns = list(chosen), len(labels)
+    kept = [j for j, label in enumerate(labels) if label not in listed_labels(by)]
+    if all(isinstance(item, bool | np.bool_) for item in chosen):
+        return [chosen[j] for j in kept] if len(chosen) == n_columns else chosen
+    places = {j - back: place for place, j in enumerate(kept) for back in (0, n_columns)}
+    keys = [j - back for j in range(n_columns) if j not in kept for back in (0, n_columns)]
+    return [places.get(item, item) for item in chosen if item not in keys]
 
 
 def with_likely_groups(sets: Store) -> Store:

@@ -95,6 +95,8 @@ def fit_items(store: Store, n_counted: list[list[int]]) -> list[ItemColumn]:
 
 def count_items(columns: list[ItemColumn], store: Store) -> csr_matrix:
     """(n_sets, N_VIEWS * n_items), view after view."""
+    if not columns:
+        return csr_matrix((len(store), 0), dtype=np.float32)
     # Sets that share rows come together, so that each row is looked up once.
     order = np.lexsort([table.starts for table in store.tables])
     parts = []

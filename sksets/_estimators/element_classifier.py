@@ -207,6 +207,10 @@ class ElementClassifier(ClassifierMixin, LearnsClasses, BaseElementEstimator, mo
         with np.errstate(divide="ignore"):  # the only row of a set is surely chosen
             return rows, np.column_stack([np.log(-np.expm1(chosen)), chosen])
 
+    def _context_only(self, weights: np.ndarray) -> np.ndarray | None:
+        """In a choice, every row's target counts: it was chosen, or it was not."""
+        return None if self.one_per_set else super()._context_only(weights)
+
     def _read_row_target(self, y: Any, rows: GroupedRows, first: bool) -> Target:
         target = super()._read_row_target(y, rows, first)
         if self._label_dtype is not None:
@@ -233,9 +237,9 @@ class ElementClassifier(ClassifierMixin, LearnsClasses, BaseElementEstimator, mo
             raise ValueError(
                 "With one_per_set, each set needs exactly one row of class "
                 f"{self.classes_.tolist()[1]!r}, but set {sets.name_set(wrong[0])} has "
-                f"{counts[wrong[0]]:.0f}, and {len(wrong):,} sets are wrong in all. Drop those "
-                "sets, or leave one_per_set off. If a split cut them apart, split by the key with "
-                "GroupKFold."
+                f"{counts[wrong[0]]:.0f}, and {len(wrong):,} sets are wrong in all. Let y be "
+                "true for the chosen row. Drop sets with no such row or several, or leave "
+                "one_per_set off. If a split cut them apart, split by the key with GroupKFold."
             )
         opens = np.zeros(len(target))
         opens[(sets.sizes.cumsum() - sets.sizes)[sets.sizes > 0]] = 1

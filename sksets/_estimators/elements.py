@@ -12,10 +12,12 @@ from sksets._data import (
     as_set_array,
     group_rows,
     hash_values,
+    in_content_order,
     row_hashes,
     warn_of_data,
     warn_of_wild_targets,
     with_likely_groups,
+    without_key,
 )
 from sksets._encoding import ElementEncoding, Encoding, keys_of
 from sksets._estimators import targets
@@ -84,6 +86,13 @@ class BaseElementEstimator(Fitting):
             self._fit(sets, given, None, first=first, incremental=False)
         return self
 
+    def _among_features(self, chosen: Any) -> Any:
+        return without_key(chosen, self._input_labels, self.by)
+
+    def _context_only(self, weights: np.ndarray) -> np.ndarray | None:
+        """Which rows have a target that is never read."""
+        return weights == 0
+
     def _read_row_target(self, y: Any, rows: GroupedRows, first: bool) -> Target:
         """In the order of the sets' elements."""
         return self._read_target(y, rows.as_rows(), "y", first).take(rows.order)  # type: ignore[union-attr]
@@ -91,9 +100,9 @@ class BaseElementEstimator(Fitting):
     def _with_target(self, sets: Store, y: Any, weights: Any, name: str, first: bool) -> Input:
         rows, values, weights = y
         self._coordinate_names(sets)
-        values = None if values is None else rows.read(values, "y")
         weights = None if weights is None else rows.read(weights, "sample_weight")
         weights = targets.read_weights(weights, rows.as_rows())
+        values = None if values is None else rows.read(values, "y", self._context_only(weights))
         elements = self._read_row_target(values, rows, first)
         advice = self._advice_on_wild_targets()
         if advice:
@@ -183,11 +192,18 @@ class BaseElementEstimator(Fitting):
         sets = self._read(as_set_array(rows.sets))
         encoding = self._model.encoding
         assert isinstance(encoding, ElementEncoding)
-        if encoding.geometry is not None:
-            _refuse_missing_points(
-                sets, [sets.tables[0].fields[j].name for j in encoding.geometry.columns]
-            )
-        return rows, self._infer(ElementModel.outputs, sets)
+        if encoding.geometry is None:
+            return rows, self._infer(ElementModel.outputs, sets)
+        fields = sets.tables[0].fields
+        _refuse_missing_points(sets, [fields[j].name for j in encoding.geometry.columns])
+
+        # Places break the ties between equally near neighbours. So order the rows by the columns
+        # as fit had them, and give identical rows their mean.
+        ordered, order, copies = in_content_order(sets)
+        outputs = self._infer(ElementModel.outputs, ordered)
+        sums = torch.zeros_like(outputs).index_add_(0, torch.from_numpy(copies), outputs)
+        own = copies[order.argsort()]
+        return rows, sums[own] / torch.from_numpy(np.bincount(copies)[own, None])
 
     def _warn_of_cut_sets(self, sets: Store) -> None:
         (known, in_fit), (keys, now) = self._key_sizes, _key_sizes(sets)

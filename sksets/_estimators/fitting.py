@@ -218,8 +218,8 @@ class Fitting(FittedState):
         if first:
             sets, schema = read_for_fit(
                 X,
-                categorical_features=self.categorical_features,
-                text_features=self.text_features,
+                categorical_features=self._among_features(self.categorical_features),
+                text_features=self._among_features(self.text_features),
                 owner=owner,
                 ids_as_categories=True,
             )
@@ -252,6 +252,10 @@ class Fitting(FittedState):
             return None
         sets = read_for_predict(X_val, schema, owner=type(self).__name__, name="X_val")
         return self._with_target(sets, y_val, None, "y_val", False)
+
+    def _among_features(self, chosen: Any) -> Any:
+        """A choice among the columns of X, as one among the columns that the model reads."""
+        return chosen
 
     def _with_target(self, sets: Store, y: Any, weights: Any, name: str, first: bool) -> Input:
         target = self._read_target(y, sets, name, first)

@@ -4,7 +4,6 @@ Each fold of the groups is held out of one regression, and the regressions are a
 other sets train it, through their similarities to a few anchors (Nyström's method).
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +11,11 @@ import torch
 from torch import Tensor
 
 from sksets._model import Objective
+from sksets._paths import ridge
 from sksets._paths.blending import fit_blend
 from sksets._paths.kernel_fit import tamed_target
 
 _ANCHORS = 512  # a fit is quadratic in these
-_PENALTIES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5)  # on the mean loss, in units of its curvature
-_ITERATIONS = 6  # of L-BFGS, from the solution of the penalty before
 _RELATIVE_WIDTH = 2.0  # times the mean distance between anchors
 _JITTER = 1e-3  # keeps the anchors' Gram matrix invertible where some are equal
 _INTERCEPT = 3.0  # a constant feature this large is hardly penalised
@@ -101,7 +99,7 @@ def fit_fold_kernels(
     kernels = list(zip(*by_fold, strict=True))
     penalties, parts = [], []
     for regressions in kernels:
-        outputs = torch.zeros(len(_PENALTIES), *target.shape, dtype=torch.float64)
+        outputs = torch.zeros(len(ridge.PENALTIES), *target.shape, dtype=torch.float64)
         for held_out, regression in zip(masks, regressions, strict=True):
             outputs[:, held_out] = regression.held_out
         penalties.append(int((objective.losses(outputs, y) @ weights).argmin()))
@@ -136,7 +134,7 @@ def _regress(
     read = torch.nonzero(relevance)[:, 0]
     basis = _Basis.build(statistics.index_select(1, read) * relevance[read], _ANCHORS)
     features = torch.nn.functional.pad(basis.features, (0, 1), value=_INTERCEPT)
-    solutions = solve_at_every_penalty(
+    solutions = ridge.solve_at_every_penalty(
         objective, features[~held_out], y[~held_out], weights[~held_out]
     )
     return _Regression(
@@ -179,34 +177,3 @@ def _slopes(basis: _Basis, points: Tensor, coefficients: Tensor) -> Tensor:
 
 def _normalised(relevance: Tensor) -> Tensor:
     return relevance / relevance.max().clamp(min=1e-30)
-
-
-def solve_at_every_penalty(
-    objective: Objective, features: Tensor, y: Tensor, weights: Tensor
-) -> Tensor:
-    """(n_penalties, n_features, n_outputs): the weights that minimise the penalised objective."""
-    shares = (weights / weights.sum()).float()
-    by_feature = features.T.contiguous()
-    values, vectors = torch.linalg.eigh((by_feature * shares) @ features)
-
-    def cost(point: Tensor, stretch: Tensor, penalty: float) -> Tensor:
-        # By hand, as these thin products are many times as fast in this layout as in autograd's.
-        rotated = point.detach() / stretch
-        outputs = ((vectors @ rotated).T @ by_feature).T.requires_grad_()
-        loss = objective.losses(outputs, y) @ shares / objective.curvature()
-        (of_outputs,) = torch.autograd.grad(loss, outputs)
-        of_weights = (of_outputs.T.contiguous() @ features).T
-        point.grad = ((vectors.T @ of_weights + penalty * rotated) / stretch).contiguous()
-        return loss.detach() + penalty / 2 * rotated.square().sum()
-
-    rotated = features.new_zeros(features.shape[1], objective.n_outputs)
-    solutions = []
-    for penalty in _PENALTIES:
-        # In these coordinates the problem is nearly round, so a few steps solve it.
-        stretch = (values.clamp(min=0) + penalty).sqrt()[:, None]
-        point = (stretch * rotated).requires_grad_()
-        optimizer = torch.optim.LBFGS([point], max_iter=_ITERATIONS, line_search_fn="strong_wolfe")
-        optimizer.step(partial(cost, point, stretch, penalty))
-        rotated = point.detach() / stretch
-        solutions.append(vectors @ rotated)
-    return torch.stack(solutions)

@@ -9,7 +9,7 @@ from torch import Tensor
 from sksets._data import Store
 from sksets._model import NetworkSpec, SetBatch
 from sksets._paths.base import Judge, Path, PathData, PathFit
-from sksets._paths.fold_kernel_fit import solve_at_every_penalty
+from sksets._paths.ridge import solve_at_every_penalty
 
 _MAX_CELLS = 2**24  # of the statistics, which are held at once
 _SECONDS_PER_CELL = 4e-7

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,11 @@ from sksets.inspection._summaries import Summary
 
 _DAY = 86_400  # seconds
 _UNITS = (("day", _DAY), ("hour", 3600), ("minute", 60), ("second", 1))
+_PLURALS = (
+    ("(?<=[cglnrt])ies", "y"),
+    ("(?<=ss|sh)es|(?<=[^a]ch)es", ""),
+    ("(?<![siu])(?<!ose)s", ""),
+)
 _DIGITS = 3  # significant ones, unless more are needed to tell a value from the typical
 
 
@@ -24,68 +30,86 @@ class Described(NamedTuple):
     value_name: str  # what the values are, for an axis
 
 
-def describe_size(table: Table, typical: float, is_history: bool) -> Described:
-    rows = _noun(table, is_history)
-    labels = [f"number of {rows} {size:,} (typically {typical:,.0f})" for size in table.sizes]
+def describe_size(sets: Store, table: Table, typical: float) -> Described:
+    rows = _noun(table, sets.is_history)
+    # A time that is not among the columns is still read, and its effect is counted here.
+    more = ", and their times" * (table.time is not None and table.time.name not in sets.names)
+    labels = [f"number of {rows} {size:,} (typically {typical:,.0f}){more}" for size in table.sizes]
     return Described(labels, table.sizes.astype(float), typical, f"number of {rows}")
+
+
+class _Wording(NamedTuple):
+    value_name: str
+    label: Callable[[float, float], str]  # from a set's value and the typical one
 
 
 def describe_column(
     sets: Store, table: Table, field: Field, summary: Summary, reference: Reference
 ) -> Described:
     values, typical = summary.values(sets, table, field), _typical(field, summary, reference)
-    name, is_single = _short_name(sets, table, field), sets.flat or table is sets.features
-    is_time = field.kind in ("datetime", "duration") and summary.name != "missing"
-    label: Callable[[int], str]
-
+    name = _short_name(sets, table, field)
+    is_share = summary.name in ("level", "word", "missing")
+    is_share |= field.source == "boolean" and summary.name == "mean"
     if field is table.time:
-        subject = _time_subject(table, summary.name)
-        value_name = f"days since the {subject}" if is_time else f"age of the {subject}"
-        pattern = f"{subject} {{}} ago" if is_time else f"age of the {subject} {{}}"
-
-        def label(row: int) -> str:
-            return _comparison(pattern, values[row], typical, is_time)
-
-    elif summary.name in ("level", "word"):
-        what = repr(summary.level) if summary.name == "word" else show_value(summary.level)
-        value_name = f"{name} is {what}" if is_single else f"{name}: share of {what}"
-        if summary.name == "word":
-            value_name, what = f"{name}: share with {what}", f"with {what}"
-
-        def label(row: int) -> str:
-            if is_single and summary.name == "level":
-                return _level_label(name, table, field, row, reference)
-            return f"{name}: {_percent(values[row])} {what} (typically {_percent(typical)})"
-
-    elif summary.name == "missing" or (field.source == "boolean" and summary.name == "mean"):
-        what = "missing" if summary.name == "missing" else "true"
-        value_name = f"{name}: share {what}"
-
-        def label(row: int) -> str:
-            return f"{name}: {_percent(values[row])} {what} (typically {_percent(typical)})"
-
+        wording = _of_times(table, field, summary.name, sets.cutoffs is not None)
+    elif is_share:
+        wording = _of_shares(name, summary)
     else:
-        value_name = {
-            "value": name,
-            "spread": f"spread of {name}",
-            "score": f"score of {name}",
-        }.get(summary.name, f"{summary.name} {name}")
-        subject, after = value_name, ""
-        if is_read_as_age(sets, field) and summary.name != "spread":
-            after = " ago" if table.time is None else " after its row"
-        value_name += f", in days{after}" * is_time
-
-        def label(row: int) -> str:
-            if field.kind == "datetime" and not after and summary.name != "spread":
-                return _compared(subject, *(_date(own, field) for own in (values[row], typical)))
-            if field.source == "boolean":
-                return _compared(subject, *(_truth(own) for own in (values[row], typical)))
-            return _comparison(_escaped(subject) + " {}" + after, values[row], typical, is_time)
+        wording = _of_values(name, table, field, summary.name, is_read_as_age(sets, field))
 
     no_rows = f"{name}: no {_noun(table, sets.is_history)}"
-    labels = [label(row) if size else no_rows for row, size in enumerate(table.sizes)]
-    unit = _DAY if is_time else 1
+    labels = [
+        wording.label(value, typical) if size else no_rows
+        for value, size in zip(values, table.sizes, strict=True)
+    ]
+    value_name = wording.value_name
+    if summary.name == "level" and (sets.flat or table is sets.features):
+        labels = _level_labels(name, table, field, reference)
+        value_name = f"{name} is {show_value(summary.level)}"
+    unit = _DAY if field.kind in ("datetime", "duration") and not is_share else 1
     return Described(labels, values / unit, typical / unit, value_name)
+
+
+def _of_times(table: Table, field: Field, figure: str, has_cutoffs: bool) -> _Wording:
+    row = "row" if table.name == ELEMENTS else _singular(table.name) or f"row in {table.name}"
+    subject = {"latest": "last", "earliest": "first", "mean": "average"}[figure] + f" {row}"
+    if field.kind == "datetime":
+        after = " ago" if has_cutoffs else " before the set's end"
+        return _Wording(f"days since the {subject}", partial(_lengths, subject, after))
+    return _Wording(f"age of the {subject}", partial(_numbers, f"age of the {subject}"))
+
+
+def _of_shares(name: str, summary: Summary) -> _Wording:
+    what = {
+        "level": show_value(summary.level),
+        "word": f"with {summary.level!r}",
+        "missing": "missing",
+        "mean": "true",
+    }[summary.name]
+
+    def label(value: float, typical: float) -> str:
+        return _compared(f"{name}:", f"{_percent(value)} {what}", _percent(typical))
+
+    return _Wording(f"{name}: share {'of ' * (summary.name == 'level')}{what}", label)
+
+
+def _of_values(name: str, table: Table, field: Field, figure: str, is_age: bool) -> _Wording:
+    subject = {"value": name, "spread": f"spread of {name}", "score": f"score of {name}"}.get(
+        figure, f"{figure} {name}"
+    )
+    if field.source == "boolean":
+        return _Wording(subject, lambda *pair: _compared(f"{subject}:", *map(_truth, pair)))
+    if field.kind not in ("datetime", "duration"):
+        return _Wording(subject, partial(_numbers, subject))
+    if field.kind == "duration" or figure == "spread":
+        return _Wording(f"{subject}, in days", partial(_lengths, subject, ""))
+    if is_age:
+        after = " ago" if table.time is None else " after its row"
+        return _Wording(f"{subject}, in days{after}", partial(_lengths, subject, after))
+    show = partial(_date, field)
+    return _Wording(
+        f"{subject}, in days since 1970", lambda *pair: _compared(subject, *map(show, pair))
+    )
 
 
 def _typical(field: Field, summary: Summary, reference: Reference) -> float:
@@ -120,58 +144,45 @@ def _noun(table: Table, is_history: bool) -> str:
 
 def _singular(name: str) -> str | None:
     """Of a plainly English plural, such as "orders" or "deliveries"."""
-    for ending, replacement in (("ies", "y"), ("(?<=ss|ch|sh)es", ""), ("(?<![siu])(?<!ose)s", "")):
-        singular, found = re.subn(f"{ending}$", replacement, name)
+    for ending, replacement in _PLURALS:
+        singular, found = re.subn(f"(?:{ending})$", replacement, name)
         if found:
             return singular
     return None
 
 
-def _time_subject(table: Table, figure: str) -> str:
-    row = "row" if table.name == ELEMENTS else _singular(table.name) or f"row in {table.name}"
-    return _escaped({"latest": "last", "earliest": "first", "mean": "average"}[figure] + f" {row}")
-
-
-def _level_label(name: str, table: Table, field: Field, row: int, reference: Reference) -> str:
+def _level_labels(name: str, table: Table, field: Field, reference: Reference) -> list[str]:
     """A column with one value per set shows that value, whichever level its summary follows."""
-    code = field.read(table.starts[[row]])[0]
     shares = reference.typical.get(field.name)
     if not shares:
         theirs, own = reference.sets.columns[reference.sets.names.index(field.name)]
-        counts = theirs.level_counts(own)
-        shares = dict(zip(own.levels, counts, strict=True))
-    commonest = max(shares, key=shares.__getitem__, default=None)
-    shown = show_value(field.levels[code] if code >= 0 else None)
-    return _compared(f"{name}:", shown, show_value(commonest))
+        shares = dict(zip(own.levels, theirs.level_counts(own), strict=True))
+    commonest = show_value(max(shares, key=shares.__getitem__, default=None))
+    levels = (field.levels[code] if code >= 0 else None for code in field.read(table.positions()))
+    return [_compared(f"{name}:", show_value(level), commonest) for level in levels]
 
 
-def _comparison(pattern: str, value: float, typical: float, is_time: bool) -> str:
-    """`pattern` has a place for the value. The typical one is in the same unit."""
-    unit = ""
-    if is_time:
-        longest = np.fmax(abs(value), abs(typical))
-        unit, length = next((own for own in _UNITS if longest >= 2 * own[1]), _UNITS[-1])
-        value, typical = value / length, typical / length
-    shown, usual = _numbers(value, typical, 2 if is_time else _DIGITS)
+def _lengths(subject: str, after: str, value: float, typical: float) -> str:
+    """From seconds. The typical length is in the unit of the set's own."""
+    longest = np.fmax(abs(value), abs(typical))
+    unit, length = next((own for own in _UNITS if longest >= 2 * own[1]), _UNITS[-1])
+    shown, usual = show_value(value / length, 2), show_value(typical / length, 2)
+    unit += "s" * (shown != "1")
     if np.isnan(value):
-        return f"{pattern.partition(' {}')[0].format()} missing (typically {usual})"
-    shown += f" {unit}{'s' * (shown != '1')}" if unit else ""
-    return f"{pattern.format(shown)} (typically {usual})"
+        return _compared(subject, shown, f"{usual} {unit}{after}")
+    return _compared(subject, f"{shown} {unit}{after}", usual)
 
 
-def _numbers(value: float, typical: float, digits: int) -> tuple[str, str]:
+def _numbers(subject: str, value: float, typical: float) -> str:
     """With more digits where the two are close, such as one town's latitudes."""
+    digits = _DIGITS
     if 0 < abs(value - typical) < abs(value) / 10**digits:
         digits = min(8, 1 + int(np.ceil(np.log10(abs(value / (value - typical))))))
-    return show_value(float(value), digits), show_value(float(typical), digits)
+    return _compared(subject, show_value(float(value), digits), show_value(float(typical), digits))
 
 
 def _compared(subject: str, value: str, typical: str) -> str:
     return f"{subject} {value} (typically {typical})"
-
-
-def _escaped(text: str) -> str:
-    return text.replace("{", "{{").replace("}", "}}")
 
 
 def _percent(share: float) -> str:
@@ -182,7 +193,7 @@ def _truth(value: float) -> str:
     return "missing" if np.isnan(value) else str(bool(value >= 0.5))
 
 
-def _date(seconds: float, field: Field) -> str:
+def _date(field: Field, seconds: float) -> str:
     if np.isnan(seconds):
         return "missing"
     return str(pd.Timestamp(int(seconds), unit="s", tz="UTC").tz_convert(field.zone).date())

@@ -171,7 +171,8 @@ def _positions(model: Probe, predictions: np.ndarray, output: Any) -> np.ndarray
         is_binary = n_outputs == 2 and not model.has_labels
         return np.ones(n_sets, int) if is_binary else predictions.argmax(1)
     known = list(range(n_outputs)) if classes is None else classes.tolist()
-    output = 0 if output is None else np.asarray(output).tolist()
+    is_risk = model.last_followed is not None and isinstance(output, str) and output == "risk"
+    output = 0 if output is None or is_risk else np.asarray(output).tolist()
     if output in known:
         return np.full(n_sets, known.index(output))
     if output in range(n_outputs) and isinstance(known[0], str):
@@ -202,8 +203,10 @@ def _describe_columns(
     for table, field in sets.columns:
         described = describe_column(sets, table, field, summaries[field.name], reference)
         columns.append((field.name, table.name or None, field.name, described))
+    if sets.flat and (reference.sets.sizes == 1).all():
+        return columns
     for j, table in enumerate(sets.tables):
-        described = describe_size(table, reference.typical_sizes[j], sets.is_history)
+        described = describe_size(sets, table, reference.typical_sizes[j])
         columns.append((j, table.name, None, described))
     return columns
 

@@ -18,6 +18,7 @@ from sksets._data import (
     read_per_set,
     read_sets,
 )
+from sksets._estimators import unwrap
 
 
 def feature_importance(
@@ -67,9 +68,10 @@ def feature_importance(
     ['x1', 'x0']
     """
     check_scalar(n_repeats, "n_repeats", Integral, min_val=1)
+    is_survival = hasattr(_model_of_sets(estimator), "predict_survival")
     scorer, sets = check_scoring(estimator, scoring), read_sets(X)
     check_target_alignment(sets, y)
-    y = None if y is None else read_per_set(y, "y")
+    y = y if y is None or is_survival else read_per_set(y, "y")  # whose columns have names
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31)
     rng = np.random.default_rng(random_state)
@@ -87,3 +89,12 @@ def feature_importance(
         )
     table = pd.DataFrame({"importance": falls.mean(1), "std": falls.std(1)}, index=list(sets.names))
     return table.sort_values("importance", ascending=False, kind="stable")
+
+
+def _model_of_sets(estimator: Any) -> Any:
+    """The final sksets estimator, if there is one. A model of elements is refused."""
+    try:
+        unwrap(estimator, of_elements_too=True)
+    except TypeError:
+        return None
+    return unwrap(estimator)[1]

@@ -61,7 +61,8 @@ def choose_summaries(
     for j, table in enumerate(splicer.pool.all_tables):
         is_single = is_flat or table is splicer.pool.features
         for column, field in enumerate(table.columns):
-            if is_single and field.kind not in ("category", "vector"):
+            has_one_figure = is_single and field.kind not in ("category", "vector")
+            if has_one_figure and not field.is_missing(table.positions()).any():
                 summaries[field.name] = Summary("value")
             elif field.name in reference.sets.names:
                 count = min(n_probes, _HOSTS * len(reference.sets)) if is_single else n_probes

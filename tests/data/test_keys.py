@@ -99,6 +99,8 @@ def baskets(name, dtype=int):
         ("product_id", int, "category"),
         ("StoreID", float, "category"),
         ("StockCode", int, "category"),
+        ("PRODUCTID", int, "category"),
+        ("store_nbr", int, "category"),
         ("sku", int, "category"),
         ("paid", int, "number"),
         ("visit_number", int, "number"),

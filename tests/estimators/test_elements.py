@@ -334,3 +334,38 @@ def test_times_export_and_explanations_are_refused(model, tmp_path):
     for function in (inspection.explain, inspection.element_importance, inspection.drift_report):
         with pytest.raises(TypeError, match="only models of whole sets"):
             function(model, table)
+
+
+@pytest.mark.parametrize("chosen", [[2], [-2], [False, False, True, False], [0, 2], ["code"]])
+def test_positions_of_categories_count_the_key(chosen):
+    table = points(30)
+    table = table.assign(code=np.arange(len(table)) % 3)[["key", "x", "code", "y"]]
+    model = regressor(categorical_features=chosen, max_epochs=1).fit(table, table["x"] + 1)
+    kinds = inspection.column_report(model)["read_as"]
+    assert kinds.index[kinds == "category"].tolist() == ["code"]
+
+
+def test_coincident_points_do_not_tie_predictions_to_an_order():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(12, size=(1200, 2)) * 1.0, columns=XY)
+    table = table.assign(key=np.arange(1200) // 200, value=rng.integers(2, size=1200))
+    y = table["value"] + table["x"] / 3
+    model = regressor(coordinates=XY, max_epochs=2).fit(table, y)
+    predicted, order = model.predict(table), rng.permutation(len(table))
+    shuffled = table.iloc[order, ::-1]
+    np.testing.assert_allclose(model.predict(shuffled), predicted[order], atol=1e-5)
+    assert np.corrcoef(predicted, y)[0, 1] > 0.9
+
+
+def test_the_targets_of_rows_without_weight_are_not_read():
+    table = points(40)
+    is_known, y = table["y"].to_numpy() > 1, table["x"].to_numpy()
+    first, second = (
+        regressor(loss="poisson", max_epochs=1).fit(table, np.where(is_known, y, filler), is_known)
+        for filler in (-1, np.nan)
+    )
+    np.testing.assert_array_equal(first.predict(table), second.predict(table))
+    labels = np.where(is_known, table["kind"], "?")
+    assert classifier(max_epochs=1).fit(table, labels, is_known).classes_.tolist() == [*"abc"]
+    with pytest.raises(TypeError, match="permutation_importance"):
+        inspection.feature_importance(first, table, y)

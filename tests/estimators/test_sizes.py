@@ -21,13 +21,15 @@ def fitted(target, sizes=SIZES, **params):
 def test_a_mean_holds_at_other_sizes_with_a_warning(sizes, size):
     model, X = pickle.loads(pickle.dumps(fitted(np.mean, sizes))), sets_of_sizes([size] * 100, 1)
     message = f"100 of the 100 sets is far outside the {sizes.min()} to {sizes.max()}.* has {size}"
-    with pytest.warns(DataWarning, match=message):
+    of_the_batch = pytest.warns(DataWarning, match=r"The size of X is \w+ \d+ in 100% of the sets")
+    with of_the_batch, pytest.warns(DataWarning, match=message):
         assert model.score(X, [s[:, 0].mean() for s in X]) > 0.9
 
 
 def test_a_sum_still_grows_beyond_the_sizes_seen():
     X = sets_of_sizes([12] * 100, 1)
-    assert fitted(np.sum).score(X, [s[:, 0].sum() for s in X]) > 0.98
+    with pytest.warns(DataWarning, match="The size of X is over 6 in 100%"):
+        assert fitted(np.sum).score(X, [s[:, 0].sum() for s in X]) > 0.98
 
 
 @pytest.mark.slow

@@ -204,3 +204,19 @@ def test_the_figure_has_a_predicted_and_an_observed_curve_for_each_group(model):
     expected = kaplan_meier_estimator(y[is_high, 0] > 0, y[is_high, 1])[1]
     np.testing.assert_allclose(lines[5].get_ydata()[1:], expected)
     assert len(plot.survival_curves(model, X, n_groups=2).lines) == 2
+
+
+def test_events_alone_are_no_durations():
+    X = [np.ones((2, 1)) * j for j in range(20)]
+    with pytest.raises(ValueError, match="events, but no durations"):
+        SetTransformerSurvival().fit(X, np.arange(20) % 2 == 0)
+
+
+def test_inspection_takes_the_frame_that_fit_took_and_the_name_that_explain_gave():
+    rng = np.random.default_rng(0)
+    X = [rng.random((3, 2)) for _ in range(100)]
+    days = pd.to_timedelta([100 * elements[:, 1].sum() for elements in X], "D")
+    y = pd.DataFrame({"duration": days, "event": rng.random(100) < 0.8})
+    model = SetTransformerSurvival(n_estimators=1, max_epochs=2, random_state=0).fit(X, y)
+    assert inspection.feature_importance(model, X, y, n_repeats=1).index[0] == "x1"
+    assert inspection.explain(model, X[:1], output="risk")[0].output == "risk"

@@ -117,6 +117,7 @@ def test_a_cutoff_that_is_read_as_a_feature_is_told(call):
         (classifier, lambda y: y.astype(bool)),
         (classifier, lambda y: y.astype(str)),
         (regressor, lambda y: y.astype("float32")),
+        (regressor, lambda y: np.append(np.nan, y[1:])),
     ],
 )
 def test_a_feature_that_equals_the_target_is_told_whatever_its_name(make, copy):
@@ -167,3 +168,18 @@ def test_a_local_time_zone_is_read_or_told(monkeypatch):
                 assert hour(tz.tzlocal()) == 10
     finally:
         time.tzset()
+
+
+def test_dates_in_seconds_and_dates_with_a_stray_time_are_coarse():
+    days, later = SALES["at"].dt.normalize(), SETS["cutoff"] + pd.Timedelta("9h")
+    with pytest.warns(DataWarning, match="only to the multiple of 86,400"):
+        cut(SALES.assign(at=epoch(days, "s")), SETS.assign(cutoff=epoch(later, "s")))
+    with pytest.warns(DataWarning, match="only to the day"):
+        cut(SALES.assign(at=days.where(SALES.index > 9, SALES["at"])), SETS.assign(cutoff=later))
+
+
+@pytest.mark.parametrize("sentinel", [0, 99991231])
+def test_a_sentinel_does_not_hide_calendar_codes(sentinel):
+    codes = SALES["at"].dt.strftime("%Y%m%d").astype("int64").where(SALES.index > 9, sentinel)
+    with pytest.warns(DataWarning, match="Column 'at' holds calendar codes"):
+        fit(group_sets(SALES.assign(at=codes), "buyer"))

@@ -107,3 +107,26 @@ def test_a_window_in_months_must_be_the_same_at_predict():
 def test_an_offset_that_is_no_length_is_refused(horizon):
     with pytest.raises(ValueError, match="`horizon` is"):
         labels(SALES, MONTHS, horizon)
+
+
+def test_short_gaps_nearby_do_not_excuse_a_lost_month():
+    table = without(BUSY, "2024-03-01", "2024-04-01")
+    for start in pd.to_datetime(["2023-02-05", "2023-04-05", "2023-06-05", "2024-08-05"]):
+        table = without(table, start, start + pd.Timedelta("9D"))
+    with pytest.warns(DataWarning, match="few rows or none from 2024-0[23]"):
+        labels(table, ["2024-03-01"], "30D")
+
+
+def test_a_column_that_goes_blank_and_a_stale_among_are_told():
+    is_early = SALES["at"] < "2024-04-01"
+    with pytest.warns(DataWarning, match="few values of 'paid' or none from 2024-0[34]"):
+        labels(SALES.assign(paid=SALES["paid"].where(is_early)), column="paid", agg="sum")
+    with pytest.warns(DataWarning, match="No key of `among`.*from 2024-07-01"):
+        labels(SALES, among=SALES[is_early], seen_within="60D")
+
+
+def test_a_flag_that_only_denies_and_month_starts_are_not_misread():
+    with pytest.warns(DataWarning, match="even 'no'"):
+        labels(SALES.assign(late=pd.Series("no", SALES.index[::2])), column="late")
+    with pytest.raises(ValueError, match="DateOffset"):
+        labels(SALES, horizon="3MS")

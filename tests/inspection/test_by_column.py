@@ -99,9 +99,9 @@ def test_a_flat_table_gets_an_effect_per_column():
     model = regressor().fit(table, 3 * table["{a}"] + 2 * (table["kind"] == "z"))
     new = pd.DataFrame({"{a}": [1.0], "b": [1.0], "kind": ["z"]})
     (why,) = explain(model, new, by="column")
-    np.testing.assert_allclose(why.contributions["effect"], [3, 0, 1.6, 0], atol=0.6)
+    np.testing.assert_allclose(why.contributions["effect"], [3, 0, 1.6], atol=0.6)
     assert why.contributions["label"][2] == "kind: z (typically x)"
-    assert why.value_names[:3] == ["{a}", "b", "kind is z"]
+    assert why.value_names == ["{a}", "b", "kind is z"]
 
 
 def test_a_word_a_vector_and_an_extreme_are_found_as_summaries():
@@ -155,3 +155,32 @@ def test_models_of_earlier_releases_are_explained(name):
     np.testing.assert_allclose(totals(found), [why.prediction for why in found], atol=1e-9)
     assert len(found[0].contributions) == len(X.columns) + len(X.tables)
     assert found[0].contributions["effect"].abs().max() > 0
+
+
+def test_a_flat_table_says_when_a_gap_decides_and_lists_no_size():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": np.where(rng.random(200) < 0.4, np.nan, rng.random(200))})
+    X["b"] = rng.random(200)
+    model = SetTransformerRegressor(n_estimators=1, max_epochs=3, random_state=0)
+    model.fit(X, 1.0 * X["a"].isna())
+    found = explain(model, X[X["a"].isna()][:1], by="column")[0].contributions
+    assert found["column"].tolist() == ["a", "b"]
+    assert found["label"].iloc[0].startswith("a: 100% missing")
+
+
+@pytest.mark.parametrize(
+    ("name", "row"), [("movies", "movie"), ("caches", "cache"), ("entries", "entry")]
+)
+def test_times_without_a_cutoff_or_a_column_are_named_for_what_they_are(name, row):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"key": np.arange(120) // 3, "amount": rng.random(120)})
+    rows["at"] = pd.Timestamp("2024") + pd.to_timedelta(rng.integers(300, size=120), "D")
+    X = group_sets({name: rows}, "key", time="at")
+    model = SetTransformerRegressor(n_estimators=1, max_epochs=1, random_state=0)
+
+    def labels(X):
+        model.fit(X, np.arange(40.0))
+        return "; ".join(explain(model, X[:1], by="column")[0].contributions["label"])
+
+    assert re.search(f" {row} [^;]* before the set's end", labels(X))
+    assert "(typically 3), and their times" in labels(X[:, [f"{name}.amount"]])

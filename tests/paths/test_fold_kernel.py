@@ -6,7 +6,7 @@ import torch
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from sksets._model import LabelLogLoss, SetBatch, SquaredError
-from sksets._paths import Blend, fold_kernel_fit
+from sksets._paths import Blend, fold_kernel_fit, ridge
 from sksets._paths.fold_kernel import FoldKernelPath
 
 
@@ -21,13 +21,13 @@ def test_the_kernel_regression_is_ridge_or_logistic(is_binary):
     else:
         objective = SquaredError(np.zeros(1), scale=np.ones(1))
         twin = Ridge(0.01 * float(weights.sum()), fit_intercept=False)
-    found = fold_kernel_fit._solve(objective, X, y, weights)[fold_kernel_fit._PENALTIES.index(0.01)]
+    found = ridge.solve_at_every_penalty(objective, X, y, weights)[ridge.PENALTIES.index(0.01)]
     twin.fit(X.numpy(), y[:, 0].numpy(), weights.numpy())
     np.testing.assert_allclose(found[:, 0], twin.coef_.ravel(), atol=2e-3)
 
 
 def test_a_fold_is_predicted_without_its_targets_and_the_path_averages_the_folds(monkeypatch):
-    monkeypatch.setattr(fold_kernel_fit, "_PENALTIES", [1e-3])
+    monkeypatch.setattr(ridge, "PENALTIES", [1e-3])
     even = Blend(torch.full((2,), 0.5).double(), torch.zeros(1).double())
     monkeypatch.setattr(fold_kernel_fit, "fit_blend", lambda *_, **__: even)
     torch.manual_seed(0)

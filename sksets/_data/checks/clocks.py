@@ -19,6 +19,7 @@ _MIN_ROWS, _MIN_SETS = 20, 20  # fewer may lie close together, or on a grid, by 
 _STRAYS = 0.005  # of the rows at each end, which are left out of their range
 _FAR = 3  # times the stretch that all the times and cutoffs take up, but for the gap
 _MIN_STEPS = 3  # distinct times, to tell that they are rounded
+_ROUNDED = 0.9  # of the times, since a few may have come from another source
 _MIN_SHARED_STEPS = 5  # sets that have a row in their cutoff's own day, or other step
 # The steps to which dates are rounded, the coarsest first. A week may start on any day.
 _STEPS = {
@@ -134,13 +135,17 @@ def _warn_of_coarse_times(times: Times, latest: Field, cutoffs: Field) -> None:
 
 
 def _step_and_ends(rows: np.ndarray, starts: np.ndarray) -> tuple[str, np.ndarray]:
-    """The step to which all the `rows` are rounded, and the end of the one at each start."""
+    """The step to which the `rows` are rounded, and the end of the one at each start."""
     if rows.dtype.kind != "M":
-        return ("whole number", starts + 1) if (rows % 1 == 0).all() else ("", starts)
+        whole = np.unique(rows[(rows % 1 == 0) & (np.abs(rows) < 2**63)]).astype(np.int64)
+        if np.mean(rows % 1 == 0) < _ROUNDED:
+            return "", starts
+        size = int(np.gcd.reduce(whole)) if len(whole) >= _MIN_ROWS else 1  # such as 86,400 seconds
+        return "whole number" if size == 1 else f"multiple of {size:,}", starts + size
     for unit, step in _STEPS.items():
         dtype = f"datetime64[{unit}]"
         offset = rows[0].astype("datetime64[D]") - np.datetime64(0, "D") if unit == "W" else 0
-        is_rounded = (rows - offset == (rows - offset).astype(dtype)).all()
+        is_rounded = (rows - offset == (rows - offset).astype(dtype)).mean() >= _ROUNDED
         # A few dates may all be the first of a month, or one weekday, by chance.
         if is_rounded and len(np.unique(rows)) >= _MIN_STEPS:
             return step, (starts - offset).astype(dtype) + 1 + offset
@@ -179,10 +184,14 @@ def warn_of_calendar_codes(times: Times) -> None:
 
 def calendar_codes(values: np.ndarray) -> str | None:
     """The rest of a sentence, if these numbers are dates such as 20231215. None may be missing."""
-    n_digits = len(str(int(values[0]))) if len(values) else 0
-    if n_digits not in _CODES or (values % 1).any():
-        return None
     distinct = np.unique(values)
+    if len(distinct) >= _MIN_ROWS:  # either end may stand for "none", as 0 and 99991231 do
+        is_real = np.ones(len(distinct), bool)
+        is_real[[0, -1]] = distinct[0] > distinct[1] / 2, distinct[-1] / 2 < distinct[-2]
+        distinct = distinct[is_real]
+    n_digits = len(str(int(distinct[0]))) if len(distinct) else 0
+    if n_digits not in _CODES or (distinct % 1).any():
+        return None
     rest, chance = distinct.astype(np.int64), 1.0
     for least, most in reversed(_CODES[n_digits]):
         rest, part = np.divmod(rest, 100)

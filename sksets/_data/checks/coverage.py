@@ -9,7 +9,7 @@ import pandas as pd
 from sksets._data.checks.clocks import show_time
 from sksets._data.checks.warning import warn_of_data
 from sksets._data.readers.lengths import moved
-from sksets._data.readers.times import as_index, check_comparable, read_moments
+from sksets._data.readers.times import as_compared, as_index, check_comparable, read_moments
 from sksets._data.store.ages import on_one_scale
 from sksets._data.store.export import show_value
 from sksets._data.store.field import Field
@@ -19,7 +19,7 @@ _STRAY = 0.05  # of the usual number of rows nearby, under which a row does not 
 _MIN_LOST_ROWS = 15  # that a hole would have held at the table's usual rate
 # A gap is ordinary, like a night or a weekend, if it recurs: this many others, at least a part as
 # long, lie within some multiple of its length.
-_RECURRENCES, _AS_LONG, _NEARBY = 4, 0.25, 20
+_RECURRENCES, _AS_LONG, _NEARBY = 4, 0.5, 20
 _COMPARED_DAYS = 14  # before the last one
 _BEGUN = 0.6  # of the fewest rows on those days, under which the last day has only begun
 
@@ -49,10 +49,51 @@ def check_horizon(cutoffs: Field, horizon: Any, time: Field, end: Field) -> None
         )
 
 
-def warn_of_holes(cutoffs: Field, stops: np.ndarray, time: Field, vouched: bool) -> None:
-    """A label covers from its cutoff to its stop. `vouched` says that the user gave `until`."""
-    if len(time.matrix) < 2 * _MIN_LOST_ROWS or not len(stops):
+def warn_of_holes(cutoffs: Field, stops: np.ndarray, time: Field, vouched: bool) -> bool:
+    """A label covers from its cutoff to its stop. `vouched` says that the user gave `until`.
+
+    Return whether there is a hole.
+    """
+    found = _first_hole(cutoffs, stops, time, vouched)
+    if found:
+        _warn(time, f"has few rows or none {found[0]}", cutoffs, found[1])
+    elif not vouched and len(time.matrix) >= 2 * _MIN_LOST_ROWS and len(stops):
+        day, ends = _begun_day(time), on_one_scale(stops)
+        if day is not None and ends[-1] > day:
+            problem = f"has far fewer rows than usual from {show_time(day, time)}, as if cut short"
+            _warn(time, problem, cutoffs, ends > day)
+    return bool(found)
+
+
+def warn_of_blanks(
+    cutoffs: Field, stops: np.ndarray, time: Field, values: np.ndarray, column: Any
+) -> None:
+    """The `column` to aggregate may have a hole while the rows go on."""
+    is_blank = np.isnan(values)
+    if not is_blank.any():
         return
+    ends = np.minimum(*as_compared(stops, time.read().max(keepdims=True)))
+    found = _first_hole(cutoffs, ends, time.holding(time.read()[~is_blank]), vouched=False)
+    if found:
+        _warn(time, f"has few values of {column!r} or none {found[0]}", cutoffs, found[1])
+
+
+def warn_of_no_keys(cutoffs: Field, used: np.ndarray, time: Field, where: str) -> None:
+    """`used` are the positions of the cutoffs at which some key counts."""
+    if len(time.matrix) >= 2 * _MIN_LOST_ROWS and len(used) and used[-1] + 1 < len(cutoffs.matrix):
+        warn_of_data(
+            f"No key of {where} was seen lately at the cutoffs from "
+            f"{show_value(as_index(cutoffs)[used[-1] + 1])} on, so they get no labels. Check that "
+            "the table is not stale, or raise `seen_within`."
+        )
+
+
+def _first_hole(
+    cutoffs: Field, stops: np.ndarray, time: Field, vouched: bool
+) -> tuple[str, np.ndarray] | None:
+    """Its extent in words, and which periods it hits."""
+    if len(time.matrix) < 2 * _MIN_LOST_ROWS or not len(stops):
+        return None
     times = np.sort(on_one_scale(time.read()))
     starts, stops = on_one_scale(cutoffs.read()), on_one_scale(stops)
     for first, last in _holes(times, starts, stops, vouched):
@@ -60,13 +101,8 @@ def warn_of_holes(cutoffs: Field, stops: np.ndarray, time: Field, vouched: bool)
         is_hit = (lost >= _MIN_PART * (stops - starts)) & (lost > 0)
         if is_hit.any():
             shown = (show_time(moment, time) for moment in (max(first, starts[0]), last))
-            _warn(time, "has few rows or none from {} to {}".format(*shown), cutoffs, is_hit)
-            return
-    if not vouched:
-        day = _begun_day(time)
-        if day is not None and stops[-1] > day:
-            problem = f"has far fewer rows than usual from {show_time(day, time)}, as if cut short"
-            _warn(time, problem, cutoffs, stops > day)
+            return "from {} to {}".format(*shown), is_hit
+    return None
 
 
 def _holes(

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sksets._data.checks.guards import long_table_advice, looks_like_key
+from sksets._data.checks.guards import long_table_advice
+from sksets._data.checks.identifiers import looks_like_key
 from sksets._data.checks.order import check_order
 from sksets._data.checks.warning import warn_of_data
 from sksets._data.readers.arrays import native
@@ -102,10 +103,13 @@ def warn_of_leak(store: Store, y: np.ndarray, name: Any) -> None:
 def _is_copy(
     field: Field, positions: Positions, owners: np.ndarray, y: np.ndarray, name: Any
 ) -> bool:
-    values, expected = field.read(positions), y[owners]
+    is_present = ~field.is_missing(positions)
+    if 2 * is_present.sum() <= len(is_present):
+        return False
+    values, expected = field.read(positions)[is_present], y[owners][is_present]
     if field.name == name:
         return np.array_equal(pd.factorize(values)[0], pd.factorize(expected)[0])
     if field.kind == "category":
         pairs = zip(values.tolist(), expected.tolist(), strict=True)
-        return all(code >= 0 and field.levels[code] == spell(own) for code, own in pairs)
+        return all(field.levels[code] == spell(own) for code, own in pairs)
     return expected.dtype.kind in "biuf" and bool(np.equal(*as_compared(values, expected)).all())

@@ -21,7 +21,7 @@ SIZE, REPEATS, LATEST, SPAN = range(4)
 
 _MIN_ROWS, _MAX_ROWS = 64, 100_000
 _READ_CHARACTERS = 100  # of a text
-_COMPARED_CELLS, _COMPARED_COLUMNS = 2**13, 16  # of a set, to find repeats
+_COMPARED_CELLS, _COMPARED_COLUMNS = 2**12, 16  # of a set, to find repeats
 
 
 class Effort(NamedTuple):

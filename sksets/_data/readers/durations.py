@@ -21,6 +21,8 @@ def read_outcomes(y: Any, name: str = "y") -> np.ndarray:
     """(n_sets, 2) floats: whether the event was seen, and the duration. NaN is missing."""
     columns = _columns(y, name)
     if len(columns) == 1:
+        if columns[0].dtype == bool:
+            raise ValueError(f"{name} holds events, but no durations. {_FORMS}")
         columns.insert(0, np.ones(len(columns[0])))
     if len(columns) != 2:
         raise ValueError(f"{name} has {len(columns)} columns. {_FORMS}")
@@ -31,7 +33,7 @@ def read_outcomes(y: Any, name: str = "y") -> np.ndarray:
                 f"{name} has its columns in the other order: the second holds only 0 and 1. Put "
                 "the event first and the duration second, or name them 'event' and 'duration'."
             )
-        odd = next(value for value in events.tolist() if not _is_flag(np.array([value])))
+        odd = next((v for v in events.tolist() if not _is_flag(np.array([v]))), events[0])
         raise ValueError(
             f"The event in {name} must be a boolean, or 0 and 1, but it holds {odd!r}. Make it "
             "true where the event was seen and false where the set was censored. Of several kinds "

@@ -77,9 +77,12 @@ def _timedelta(value: Any, name: str) -> np.timedelta64:
     if isinstance(value, pd.offsets.BaseOffset):
         lengths = {start + value - start for start in _UNLIKE_DAYS}
         value = lengths.pop() if len(lengths) == 1 else value
-    # pandas would read a number with no unit as nanoseconds, and the ISO months "P3M" as minutes.
+    # pandas would read a number with no unit as nanoseconds, the ISO months "P3M" as minutes,
+    # and the month starts "3MS" as milliseconds.
     has_unit = (
-        isinstance(value, str) and re.search("[a-zA-Z:]", value) and not re.match("P[^T]*M", value)
+        isinstance(value, str)
+        and re.search("[a-zA-Z:]", value)
+        and not re.match("P[^T]*M|.*MS$", value)
     )
     if has_unit or isinstance(value, dt.timedelta | np.timedelta64):
         with suppress(ValueError):

@@ -75,6 +75,10 @@ class Field(NamedTuple):
             return np.isnan(values).all(1)
         return values < 0 if self.kind == "category" else np.isnan(values)
 
+    def present(self, positions: Positions) -> np.ndarray:
+        """The values that are not missing."""
+        return self.read(positions)[~self.is_missing(positions)]
+
     def describe(self) -> str:
         if self.kind == "datetime":
             return f"datetimes {'with' if self.zone else 'without'} a time zone"

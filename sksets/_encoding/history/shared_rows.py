@@ -9,7 +9,6 @@ from sksets._data import span
 from sksets._encoding.table import EncodedTable
 
 TIMELESS = np.array([0.0, 0.0, 0.0, 1.0])  # what a row with no time has for its Recency
-_STRIDE_POWER = 2  # the sample of the older rows thins out by this power of their rank
 
 
 class Recency(NamedTuple):
@@ -58,7 +57,8 @@ def sample_rows(
     n_skipped = counts[is_long] - width
     # Counting back from the latest row, stretch j runs from edges[j] to edges[j + 1].
     into_the_sample = np.maximum(np.arange(width + 1) - (width - n_sampled), 0) / max(n_sampled, 1)
-    edges = np.arange(width + 1) + (n_skipped * into_the_sample**_STRIDE_POWER).astype(np.int64)
+    # The older the rows, the longer the stretch. Saved models depend on this curve.
+    edges = np.arange(width + 1) + (n_skipped * np.square(into_the_sample)).astype(np.int64)
     lengths = np.diff(edges)
     draws = 0.5 if rng is None else rng.random(lengths.shape)
     back = edges[:, :-1] + (draws * lengths).astype(np.int64)
