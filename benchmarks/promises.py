@@ -18,6 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 from tasks import Task
 
+import sksets
 from sksets import SetTransformerClassifier as Classifier
 from sksets import SetTransformerEncoder, datasets, group_sets
 from sksets import SetTransformerRegressor as Regressor
@@ -211,7 +212,8 @@ def removal(data: Path, rng: np.random.Generator) -> Findings:
 
 
 def conformance(data: Path, rng: np.random.Generator) -> Findings:
-    for estimator in (Classifier(), Regressor(), SetTransformerEncoder()):
+    of_sets = Classifier(), Regressor(), SetTransformerEncoder(), sksets.SetTransformerSurvival()
+    for estimator in (*of_sets, sksets.ElementClassifier(), sksets.ElementRegressor()):
         with warnings.catch_warnings(action="ignore"):
             results = check_estimator(estimator, on_fail=None)
         failed = sum(result["status"] == "failed" for result in results)

@@ -76,7 +76,7 @@ def survival_curves(
     ax.set(
         xlabel="Time", ylabel="Chance of lasting beyond", xlim=(0, times[-1] or 1), ylim=(0, 1.02)
     )
-    ax.legend(frameon=False)
+    ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)  # off the curves
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
