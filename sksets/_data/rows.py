@@ -59,7 +59,7 @@ class GroupedRows(NamedTuple):
                 f"Found input variables with inconsistent numbers of samples: X has "
                 f"{len(self.order)} rows, but {name} has {len(found)}. Pass one value per row."
             )
-        if found.ndim and is_unused is not None and is_unused.any():
+        if found.ndim and is_unused is not None and 0 < is_unused.sum() < len(found):
             found = found.copy()
             found[is_unused] = found[self.order[is_unused[self.order].argmin()]]
         missing = pd.isna(found).reshape(len(self.order), -1).any(1) if found.ndim else [False]
