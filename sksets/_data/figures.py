@@ -17,7 +17,7 @@ _MAX_LEVELS = 200  # likewise
 
 def figures_of(store: Store, table: Table, field: Field) -> dict[str, np.ndarray]:
     """By name, the plainest first: a number per set, or NaN. Times and dates are in seconds."""
-    owners = np.arange(len(store)).repeat(table.sizes)
+    owners = table.owners()
     values = _numbers(store, table, field, owners)
 
     def per_set(how: str, values: np.ndarray = values) -> np.ndarray:
@@ -55,7 +55,7 @@ def _numbers(store: Store, table: Table, field: Field, owners: np.ndarray) -> np
 
 def level_shares(table: Table, field: Field, of_words: bool) -> tuple[list[str], csr_matrix]:
     """The levels, or the words, in order. And for each set, the share of its rows that has each."""
-    owners = np.arange(len(table.sizes)).repeat(table.sizes)
+    owners = table.owners()
     codes = field.read(table.positions())
     owners, codes = owners[codes >= 0], codes[codes >= 0]
     used, cells = np.unique(codes, return_inverse=True)
@@ -71,7 +71,7 @@ def level_shares(table: Table, field: Field, of_words: bool) -> tuple[list[str],
 
 def mean_vectors(table: Table, field: Field) -> np.ndarray:
     """(n_sets, width), where a missing component counts as zero."""
-    owners = np.arange(len(table.sizes)).repeat(table.sizes)
+    owners = table.owners()
     rows = np.arange(len(owners))
     means = csr_matrix((1 / table.sizes[owners], (owners, rows)), (len(table.sizes), len(rows)))
     return means @ np.nan_to_num(field.read(table.positions()).astype(np.float32, copy=False))

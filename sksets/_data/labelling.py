@@ -170,7 +170,7 @@ def _stops(cutoffs: Field, horizon: Any, time: Field, until: Any, may_censor: bo
         length = read_length(horizon, "horizon", cutoffs.kind == "datetime")
         stops = moved(cutoffs.read(), length, cutoffs.zone)
     if not may_censor:
-        check_horizon(cutoffs, length, time, end)
+        check_horizon(cutoffs, cutoffs.holding(stops), length, time, end)
         return stops
     if cutoffs.read()[-1] > end.read()[0]:
         raise ValueError(

@@ -110,7 +110,7 @@ def group_rows(X: Any, by: Any, reading: Reading) -> GroupedRows:
 def in_content_order(sets: Store) -> tuple[Store, np.ndarray, np.ndarray]:
     """Also each element's former place, and a number that only its copies in its set share."""
     table = sets.tables[0].compact()
-    hashes, owners = row_hashes(table), np.arange(len(sets)).repeat(table.sizes)
+    hashes, owners = row_hashes(table), table.owners()
     order = np.lexsort((hashes, owners))
     if not sets.flat:
         sets = replace(sets, folder=None)

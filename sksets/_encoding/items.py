@@ -138,5 +138,5 @@ def _fading_age(store: Store, position: int) -> float | None:
 
 
 def _ages(store: Store, table: Table) -> np.ndarray:
-    owners = np.arange(len(store)).repeat(table.sizes)
+    owners = table.owners()
     return Clock(store).ages(table, table.positions(), owners)

@@ -107,7 +107,7 @@ def read_rows(table: Table, store: Store) -> Rows:
     cells = table.read(positions)
     if not store.is_history:
         return Rows(cells, table.sizes, cells if table is store.features else store.features.read())
-    clock, owners = Clock(store), np.arange(len(store)).repeat(table.sizes)
+    clock, owners = Clock(store), table.owners()
     dates = clock.dates(table, positions, owners) if clock.has_dates else None
     return Rows(cells, table.sizes, None, dates)
 

@@ -101,13 +101,14 @@ class BaseElementEstimator(Fitting):
         rows, values, weights = y
         self._coordinate_names(sets)
         weights = None if weights is None else rows.read(weights, "sample_weight")
-        weights = targets.read_weights(weights, rows.as_rows())
+        one_per_row = rows.as_rows()
+        weights = targets.read_weights(weights, one_per_row)
         values = None if values is None else rows.read(values, "y", self._context_only(weights))
         elements = self._read_row_target(values, rows, first)
         advice = self._advice_on_wild_targets()
         if advice:
             in_order = elements.values[rows.order.argsort()]
-            warn_of_wild_targets(in_order, weights, rows.as_rows(), "y", advice)
+            warn_of_wild_targets(in_order, weights, one_per_row, "y", advice)
         weights = self._weigh(elements, weights[rows.order])
 
         owners = np.arange(len(sets)).repeat(sets.sizes)

@@ -18,7 +18,6 @@ from sksets._paths.kernel_fit import tamed_target
 _ANCHORS = 512  # a fit is quadratic in these
 _RELATIVE_WIDTH = 2.0  # times the mean distance between anchors
 _JITTER = 1e-3  # keeps the anchors' Gram matrix invertible where some are equal
-_INTERCEPT = 3.0  # a constant feature this large is hardly penalised
 # The relevance of the statistics is found by smaller fits, each on the relevance of the last.
 _RELEVANCE_ROUNDS = 2
 _RELEVANCE_SETS = 6000
@@ -133,7 +132,7 @@ def _regress(
     relevance = relevance * (relevance > _MIN_RELEVANCE)
     read = torch.nonzero(relevance)[:, 0]
     basis = _Basis.build(statistics.index_select(1, read) * relevance[read], _ANCHORS)
-    features = torch.nn.functional.pad(basis.features, (0, 1), value=_INTERCEPT)
+    features = torch.nn.functional.pad(basis.features, (0, 1), value=ridge.INTERCEPT)
     solutions = ridge.solve_at_every_penalty(
         objective, features[~held_out], y[~held_out], weights[~held_out]
     )
@@ -141,7 +140,7 @@ def _regress(
         relevance,
         basis.width,
         basis.coefficients(solutions[:, :-1]).double(),
-        (solutions[:, -1] * _INTERCEPT).double(),
+        (solutions[:, -1] * ridge.INTERCEPT).double(),
         (features[held_out] @ solutions).double(),
     )
 

@@ -9,11 +9,10 @@ from torch import Tensor
 from sksets._data import Store
 from sksets._model import NetworkSpec, SetBatch
 from sksets._paths.base import Judge, Path, PathData, PathFit
-from sksets._paths.ridge import solve_at_every_penalty
+from sksets._paths.ridge import INTERCEPT, solve_at_every_penalty
 
 _MAX_CELLS = 2**24  # of the statistics, which are held at once
 _SECONDS_PER_CELL = 4e-7
-_INTERCEPT = 3.0  # a constant feature this large is hardly penalised
 
 
 class LinearPath(Path):
@@ -39,7 +38,7 @@ class LinearPath(Path):
     def fit(cls, data: PathData, helps: Judge) -> PathFit:
         """One regression without each fold, at the penalty that suits the folds best."""
         unit = data.statistics.shape[1] ** -0.5
-        features = torch.nn.functional.pad(unit * data.statistics, (0, 1), value=_INTERCEPT)
+        features = torch.nn.functional.pad(unit * data.statistics, (0, 1), value=INTERCEPT)
         masks = [torch.from_numpy(data.folds == fold) for fold in np.unique(data.folds)]
         by_fold = torch.stack(
             [
@@ -52,7 +51,7 @@ class LinearPath(Path):
             outputs[:, held_out] = features[held_out].double() @ solutions
         best = int((data.objective.losses(outputs, data.y) @ data.weights).argmin())
         weights, path = by_fold[:, best].mean(0), cls(data.spec)
-        path.load_state_dict({"slopes": unit * weights[:-1], "offset": _INTERCEPT * weights[-1]})
+        path.load_state_dict({"slopes": unit * weights[:-1], "offset": INTERCEPT * weights[-1]})
         return PathFit(path, outputs[best][None], is_calibrated=True)
 
     def forward(self, batch: SetBatch) -> Tensor:

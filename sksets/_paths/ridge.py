@@ -8,6 +8,7 @@ from torch import Tensor
 from sksets._model import Objective
 
 PENALTIES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5)  # on the mean loss, in units of its curvature
+INTERCEPT = 3.0  # a constant feature this large is hardly penalised
 _ITERATIONS = 6  # of L-BFGS, from the solution of the penalty before
 
 

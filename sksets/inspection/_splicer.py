@@ -43,7 +43,7 @@ class Splicer:
 
     def _order(self, j: int) -> np.ndarray:
         table = self.pool.all_tables[j]
-        owners = np.arange(len(table.sizes)).repeat(table.sizes)
+        owners = table.owners()
         times = [] if table.time is None else [table.time.read()]
         return np.lexsort([hash_rows(table.read()), *times, owners])
 

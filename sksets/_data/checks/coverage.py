@@ -8,7 +8,7 @@ import pandas as pd
 
 from sksets._data.checks.clocks import show_time
 from sksets._data.checks.warning import warn_of_data
-from sksets._data.readers.lengths import moved
+from sksets._data.readers.lengths import from_wall_clock
 from sksets._data.readers.times import as_compared, as_index, check_comparable, read_moments
 from sksets._data.store.ages import on_one_scale
 from sksets._data.store.export import show_value
@@ -34,8 +34,7 @@ def end_of_data(time: Field, until: Any, cutoffs: Field) -> Field:
     return last.holding(_days(last, later=1) if time.kind == "datetime" else last.read() + 1)
 
 
-def check_horizon(cutoffs: Field, horizon: Any, time: Field, end: Field) -> None:
-    stops = cutoffs.holding(moved(cutoffs.read(), horizon, cutoffs.zone))
+def check_horizon(cutoffs: Field, stops: Field, horizon: Any, time: Field, end: Field) -> None:
     last, stop, known = as_index(cutoffs)[-1], as_index(stops)[-1], as_index(end)[0]
     overshoots = stop > known
     if overshoots and cutoffs.zone:  # the hour that a change of the clocks adds does not count
@@ -148,10 +147,7 @@ def _days(time: Field, later: int = 0) -> np.ndarray:
     """The midnight that starts each time's day, or a later one."""
     times = as_index(time)
     days = times.tz_localize(None).normalize() + pd.Timedelta(days=later)
-    if time.zone:
-        is_summer = np.ones(len(days), bool)
-        days = days.tz_localize(times.tz, is_summer, "shift_forward").tz_convert(None)
-    return days.to_numpy().astype(time.dtype)
+    return from_wall_clock(days, times.tz).astype(time.dtype)
 
 
 def _warn(time: Field, problem: str, cutoffs: Field, is_hit: np.ndarray) -> None:

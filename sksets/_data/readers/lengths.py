@@ -59,10 +59,15 @@ def moved(moments: np.ndarray, length: Any, zone: str | None, *, back: bool = Fa
     if zone:
         times = times.tz_localize("UTC").tz_convert(zone).tz_localize(None)
     times = times - length if back else times + length
+    return from_wall_clock(times, zone).astype(DATETIME)
+
+
+def from_wall_clock(times: pd.DatetimeIndex, zone: Any) -> np.ndarray:
+    """To UTC, if there is a zone."""
     if zone:
         is_summer = np.ones(len(times), bool)  # of an hour that comes twice, the first
         times = times.tz_localize(zone, is_summer, "shift_forward").tz_convert(None)
-    return times.to_numpy().astype(DATETIME)
+    return times.to_numpy()
 
 
 def _counts_months(value: Any) -> bool:

@@ -27,7 +27,7 @@ def permute_column(store: Store, position: int, rng: np.random.Generator) -> Sto
 def _permute_ages(store: Store, table: Table, rng: np.random.Generator) -> Store:
     """Shuffled times could pass a cutoff, so each set gets its own rows, with shuffled ages."""
     assert table.time is not None
-    owners = np.arange(len(store)).repeat(table.sizes)
+    owners = table.owners()
     now, positions = Clock(store).now[owners], np.arange(table.n_rows)[table.positions()]
     times = now - rng.permutation(now - table.time.read(positions))
     order = np.lexsort((times, owners))

@@ -30,7 +30,7 @@ def long_frame(store: Store) -> pd.DataFrame:
 
     Named tables are stacked within each set, and a column ``table`` says which a row is from.
     """
-    owners = np.concatenate([np.arange(len(store)).repeat(table.sizes) for table in store.tables])
+    owners = np.concatenate([table.owners() for table in store.tables])
     lengths = [int(table.sizes.sum()) for table in store.tables]
     first_rows = dict(zip(store.table_names, offsets_of(lengths).tolist(), strict=False))
     columns = {}

@@ -93,6 +93,10 @@ class Table:
     def take(self, sets: np.ndarray | slice) -> "Table":
         return replace(self, starts=self.starts[sets], stops=self.stops[sets])
 
+    def owners(self) -> np.ndarray:
+        """For each row of the sets, the position of its set."""
+        return np.arange(len(self.sizes)).repeat(self.sizes)
+
     def positions(self) -> Positions:
         """Where the sets' rows are stored, set after set."""
         if self.is_consecutive:
@@ -130,7 +134,7 @@ class Table:
         ends = np.cumsum(self.sizes)
         total = int(ends[-1]) if len(ends) else 0
         if total <= count:
-            return self.positions(), np.arange(len(ends)).repeat(self.sizes)
+            return self.positions(), self.owners()
         # One from each of equal stretches, at a place that varies so that no period can hide.
         edges = np.arange(count + 1) * total // count
         places = edges[:-1] + (np.arange(count) * _GOLDEN % 1 * np.diff(edges)).astype(np.int64)
