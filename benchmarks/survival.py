@@ -53,6 +53,11 @@ def brier(curves: np.ndarray, y: np.ndarray, times: np.ndarray) -> float:
     return float(np.mean(errors + has_lasted * (1 - curves) ** 2 / followed(times).clip(min=1e-9)))
 
 
+def folds_of(folder: Path) -> list[int]:
+    folds = pd.read_parquet(folder / "sets.parquet")["fold"]
+    return np.unique(folds).tolist() if len(folds) < FEW_SETS else [0]
+
+
 def measure(folder: Path, lenders: Path | None, fold: int, models: list[str], seed: int) -> list:
     task = HistoryTask.read(folder, None if (folder / "tables").exists() else lenders)
     y, test = task.sets[["event", "duration"]].to_numpy(float), task.sets["fold"].to_numpy() == fold
@@ -95,8 +100,7 @@ def main() -> None:
     args = parser.parse_args()
     jobs = []
     for folder in history_folders(args.data, args.task):
-        folds = pd.read_parquet(folder / "sets.parquet")["fold"]
-        for fold in np.unique(folds) if len(folds) < FEW_SETS else [0]:
+        for fold in folds_of(folder):
             jobs.append(
                 delayed(measure)(folder, args.tables_of, fold, args.model or models, args.seed)
             )
