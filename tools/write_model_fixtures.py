@@ -1,17 +1,22 @@
 """Store models and sets in the current formats, for every later version to open in its tests.
 
-Run it in the environment of `make test-oldest`: numpy reads older pickles, but not newer ones.
-Only the exported kinds need a later torch. Their version is the export format's.
+Write the kinds that hold pickles in the environment of `make test-oldest`: numpy reads older
+pickles, but not newer ones. Exports need a later torch. The kinds of `fixture_models.py` hold
+exports and no pickles. The version of the "exported" kinds is the export format's.
+
+To add fixtures of an older format, put that release's code first on PYTHONPATH.
 """
 
 import argparse
 import json
 import pickle
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from fixture_models import PROBLEMS, store_predictions, write_problem
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -23,13 +28,9 @@ SMALL = {"dim_hidden": 4, "num_heads": 2, "max_epochs": 8, "lr": 0.03, "random_s
 
 def store_model(folder: Path, name: str, model: Any, X: sksets.SetArray) -> None:
     """The saved file, the pickle, and what the model predicts for `X`."""
-    method = next(m for m in ("predict_proba", "transform", "predict") if hasattr(model, m))
     sksets.save(model, folder / f"{name}.sksets")
     store_pickle(folder / f"{name}.pickle", model)
-    (folder / f"{name}.json").write_text(json.dumps(getattr(model, method)(X).tolist()))
-    if hasattr(model, "predict_interval"):
-        intervals = model.predict_interval(X, 0.5).tolist()
-        (folder / f"{name}.intervals").write_text(json.dumps(intervals))
+    store_predictions(folder, name, model, X)
 
 
 def store_pickle(path: Path, value: Any) -> None:
@@ -129,8 +130,6 @@ def write_survival(folder: Path) -> None:
     model = sksets.SetTransformerSurvival(n_estimators=2, **SMALL).fit(X, y)
     X[::6].save(folder / "sets")
     store_model(folder, "risks", model, X[::6])
-    curves = model.predict_survival(X[::6], [1, 10, 50])
-    (folder / "risks.curves").write_text(json.dumps(curves.tolist()))
 
 
 def write_elements(folder: Path) -> None:
@@ -279,8 +278,11 @@ def main() -> None:
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("version", type=int, help="the format version, for the folders' names")
-    parser.add_argument("kinds", nargs="+", choices=list(writers))
+    parser.add_argument("kinds", nargs="+", choices=[*writers, *PROBLEMS])
+    parser.add_argument("--only", nargs="+", help="which models of a kind in fixture_models.py")
     args = parser.parse_args()
+    for kind, problem in PROBLEMS.items():
+        writers[kind] = partial(write_problem, problem, args.only)
     for kind in args.kinds:
         folder = Path(__file__).parents[1] / "tests" / "fixtures" / f"{kind}_v{args.version}"
         folder.mkdir()  # fails if it exists, since old fixtures must never change
