@@ -8,37 +8,163 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import is_classifier
 
 import sksets
+from sksets import serving
+from sksets.inspection import element_importance, explain
 from tests.small import output
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 CONSTANTS_IN = ("sksets._encoding.", "sksets._model.", "sksets._paths.")
-EACH_MODEL = pytest.mark.parametrize(
-    "path", sorted(FIXTURES.glob("*/*.sksets")), ids=lambda p: f"{p.parent.name}-{p.stem}"
-)
+# These gave their networks no weight, and have no other path.
+CONSTANT_MODELS = {"models_v1-labels", "models_v2-labels", "models_v3-labels"}
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+# Some of their sets are larger than any in training, to pass the limit on sizes or to need tiles.
+WITH_LARGE_SETS = ("visits", "clinics", "points")
+
+
+def name_of(path):
+    return f"{path.parent.name}-{path.stem}"
+
+
+def each_file(*patterns):
+    paths = sorted(path for pattern in patterns for path in FIXTURES.glob(pattern))
+    assert paths
+    large = pytest.mark.filterwarnings("ignore:The size of")
+    cases = [
+        pytest.param(path, marks=large if name_of(path).startswith(WITH_LARGE_SETS) else ())
+        for path in paths
+    ]
+    return pytest.mark.parametrize("path", cases, ids=name_of)
+
+
+EACH_MODEL = each_file("*/*.sksets")
+EACH_MODEL_OF_ELEMENTS = each_file("*/*.model")
+
+
+def input_for(path):
+    folder = path.parent
+    if (folder / "sets").exists():
+        return sksets.SetArray.load(folder / "sets")
+    if (folder / "rows.csv").exists():
+        return pd.read_csv(folder / "rows.csv")
+    orders = pd.read_csv(folder / "orders.csv", parse_dates=["ordered_at"])
+    return sksets.group_sets(orders, "customer", sets=pd.read_csv(folder / "customers.csv"))
+
+
+def stored(path, suffix):
+    return np.array(json.loads(path.with_suffix(suffix).read_text()))
+
+
+def joined_output(model, X):
+    """A model of elements gives an array for each set of a SetArray."""
+    found = output(model, X)
+    return np.concatenate(found) if isinstance(found, list) else found
+
+
+def check_predictions(model, X, path, atol=1e-7):
+    np.testing.assert_allclose(joined_output(model, X), stored(path, ".json"), atol=atol)
+    if path.with_suffix(".intervals").exists():
+        intervals = model.predict_interval(X, 0.5)
+        np.testing.assert_allclose(intervals, stored(path, ".intervals"), atol=atol)
+    if path.with_suffix(".curves").exists():
+        curves = model.predict_survival(X, [1, 10, 50])
+        np.testing.assert_allclose(curves, stored(path, ".curves"), atol=atol)
 
 
 def check_stored_model(path):
     X = sksets.SetArray.load(path.parent / "sets")
-    expected = json.loads(path.with_suffix(".json").read_text())
     pickles = path.parent.glob(f"{path.stem}.pickle")
     for model in (sksets.load(path), *(pickle.loads(file.read_bytes()) for file in pickles)):
-        np.testing.assert_allclose(output(model, X), expected, atol=1e-7)
-        for file in path.parent.glob(f"{path.stem}.intervals"):
-            intervals = json.loads(file.read_text())
-            np.testing.assert_allclose(model.predict_interval(X, 0.5), intervals, atol=1e-7)
-        for file in path.parent.glob(f"{path.stem}.curves"):
-            curves = json.loads(file.read_text())
-            np.testing.assert_allclose(model.predict_survival(X, [1, 10, 50]), curves, atol=1e-7)
+        check_predictions(model, X, path)
         assert model.n_iter_ == len(model.history_) > 0
 
 
 @EACH_MODEL
 def test_models_stored_by_every_release_predict_the_same(path):
     check_stored_model(path)
+
+
+@each_file("*/*.onnx")
+def test_exports_of_every_release_predict_the_same(path):
+    check_predictions(serving.load(path), input_for(path), path, atol=1e-6)
+
+
+@each_file("*/*.sksets", "*/*.model", "exported*/*.onnx")
+def test_stored_predictions_differ_from_set_to_set(path):
+    """A constant would still match if its model read the sets wrongly."""
+    is_constant = stored(path, ".json").std(axis=0).max() < 1e-3
+    assert is_constant == (name_of(path) in CONSTANT_MODELS)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:An older sksets", "ignore::sksets.DataWarning")
+@EACH_MODEL
+def test_stored_models_are_explained(path):
+    X, model = input_for(path), sksets.load(path)
+    if isinstance(model, sksets.SetTransformerEncoder):
+        (effects,) = element_importance(model, X[[2]])
+        assert effects.shape == (X.sizes[2], model.n_components)
+        assert np.isfinite(effects).all() and effects.any()
+        return
+    # A model of formats 1 to 3 kept no reference sets, and compares the given ones with each other.
+    rows = [2, 3] if path.parent.name.endswith(("v1", "v2", "v3")) else [2]
+    predictions = np.atleast_1d(stored(path, ".json")[2])
+    for by in ("element", "column"):
+        why = explain(model, X[rows], by=by)[0]
+        effects = why.contributions["effect"]
+        assert why.base + effects.sum() == pytest.approx(why.prediction, abs=1e-6)
+        assert np.isclose(why.prediction, predictions, atol=1e-6).any()
+        assert (effects.abs().max() < 1e-6) == (name_of(path) in CONSTANT_MODELS)
+
+
+def new_target(model, path):
+    """One of the kind that the model learned, made from the order of its stored predictions."""
+    predictions = stored(path, ".json")
+    ranks = predictions.argsort(axis=0).argsort(axis=0)
+    first_ranks = ranks if ranks.ndim == 1 else ranks[:, 0]
+    if isinstance(model, sksets.SetTransformerEncoder):
+        return None if model.target_type_ == "none" else first_ranks / len(ranks)
+    if isinstance(model, sksets.SetTransformerSurvival):
+        return np.column_stack([first_ranks % 4 > 0, len(ranks) - first_ranks])
+    if path.stem == "labels":
+        return ranks >= len(ranks) / 2
+    if is_classifier(model):
+        return model.classes_[first_ranks * len(model.classes_) // len(ranks)]
+    return predictions * (1 + ranks / len(ranks))
+
+
+def check_warm_start(model, X, y):
+    n_epochs, before = model.n_iter_, joined_output(model, X)
+    model.set_params(warm_start=True, max_epochs=1).fit(X, y)
+    after = joined_output(model, X)
+    assert len(model.history_) == n_epochs + 1
+    assert after.shape == before.shape and np.isfinite(after).all()
+    assert not np.array_equal(after, before)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::sksets.DataWarning")
+@EACH_MODEL
+def test_stored_models_go_on_learning(path):
+    model = sksets.load(path)
+    check_warm_start(model, input_for(path), new_target(model, path))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::sksets.DataWarning")
+@EACH_MODEL_OF_ELEMENTS
+def test_stored_models_of_elements_go_on_learning(path):
+    X, model = input_for(path), sksets.load(path)
+    if getattr(model, "one_per_set", False):
+        y = X.groupby("key")["x"].rank(method="first") == 1
+    else:
+        y = new_target(model, path)
+    if isinstance(X, sksets.SetArray):
+        y = np.split(y, X.sizes.cumsum()[:-1])
+    check_warm_start(model, X, y)
 
 
 def halve_constants(monkeypatch):
@@ -112,12 +238,8 @@ def test_pipelines_and_views_pickled_by_every_release_open(folder, monkeypatch):
     )
 
 
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("elements_v*/*.model")), ids=lambda p: p.stem)
+@EACH_MODEL_OF_ELEMENTS
 def test_stored_models_of_elements_predict_the_same_whatever_todays_constants(path, monkeypatch):
-    rows, expected = (
-        pd.read_csv(path.parent / "rows.csv"),
-        json.loads(path.with_suffix(".json").read_text()),
-    )
-    np.testing.assert_allclose(output(sksets.load(path), rows), expected, atol=1e-7)
+    check_predictions(sksets.load(path), input_for(path), path)
     halve_constants(monkeypatch)
-    np.testing.assert_allclose(output(sksets.load(path), rows), expected, atol=1e-7)
+    check_predictions(sksets.load(path), input_for(path), path)
