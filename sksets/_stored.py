@@ -1,8 +1,9 @@
 """Dataclasses as plain values, which is how models store their parts."""
 
 from dataclasses import fields
+from functools import cache
 from types import UnionType
-from typing import Any, Self, get_args, get_origin, get_type_hints
+from typing import Any, ClassVar, Self, get_args, get_origin, get_type_hints
 
 
 class Stored:
@@ -21,6 +22,21 @@ class Stored:
         return cls(**{name: _rebuilt(state[name], types[name]) for name in types})
 
 
+class Variant(Stored):
+    """A base for several stored classes, whose states say which `kind` they are."""
+
+    kind: ClassVar[str]
+
+    def state(self) -> dict[str, Any]:
+        return {"kind": self.kind} | super().state()
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        own = {own.kind: own for own in (*cls.__subclasses__(), cls) if hasattr(own, "kind")}
+        return super(Variant, own[state["kind"]]).from_state(state)
+
+
+@cache
 def _field_types(cls: Any) -> dict[str, Any]:
     hints = get_type_hints(cls)
     return {field.name: hints[field.name] for field in fields(cls)}

@@ -10,7 +10,7 @@ def only_paths(monkeypatch, *names):
     """Fits try no other paths than these."""
     for name, path in PATHS.items():
         if name not in names:
-            monkeypatch.setattr(path, "applies", lambda sets, spec: False)
+            monkeypatch.setattr(path, "seconds", lambda problem: None)
 
 
 def path_alone(monkeypatch, name):

@@ -39,7 +39,7 @@ from sksets._data.store.hashing import fingerprints, hash_rows, hash_values, row
 from sksets._data.store.mixing import Mix, Swap, mixed, pool_with
 from sksets._data.store.splicing import Rows, Splice, resampled, spliced
 from sksets._data.store.store import ELEMENTS, FEATURES, Store
-from sksets._data.store.table import Table, expand
+from sksets._data.store.table import Table, expand, starts_of
 from sksets._data.store.words import split_words
 from sksets._data.transforming import (
     densify,
@@ -121,6 +121,7 @@ __all__ = [
     "spell",
     "spliced",
     "split_words",
+    "starts_of",
     "stretches",
     "subsets",
     "summarise_predictions",

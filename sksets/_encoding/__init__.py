@@ -1,38 +1,33 @@
 """From columns of any kind to the numbers and codes that networks read. Nothing here uses torch."""
 
-from sksets._encoding.elements.encoding import ElementEncoding, Pieces
-from sksets._encoding.encoding import Encoded, Encoding, counting, join_tables
-from sksets._encoding.history.encoding import HistoryEncoding
+from sksets._encoding.elements.pieces import Pieces
+from sksets._encoding.encoding import Encoded, Encoding, TableShape, n_new_rows
+from sksets._encoding.encoding_fit import Needs, fit_encoding, statistics_sample_size
 from sksets._encoding.items import N_VIEWS
 from sksets._encoding.level_keys import keys_of
 from sksets._encoding.moments import Moments
 from sksets._encoding.report import describe_columns, known_levels
+from sksets._encoding.row_index import RowIndex
 from sksets._encoding.scaling import Tails
-from sksets._encoding.sets import SetsEncoding
-from sksets._encoding.signature import signature_settings, signatures
-from sksets._encoding.statistics import statistics_sample_size
-from sksets._encoding.stored import encoding_from_state, upgrade_encoding_4
-from sksets._encoding.table import EncodedTable
+from sksets._encoding.signature import Signature
+from sksets._encoding.table import Columns
 
 __all__ = [
     "N_VIEWS",
-    "ElementEncoding",
+    "Columns",
     "Encoded",
-    "EncodedTable",
     "Encoding",
-    "HistoryEncoding",
     "Moments",
+    "Needs",
     "Pieces",
-    "SetsEncoding",
+    "RowIndex",
+    "Signature",
+    "TableShape",
     "Tails",
-    "counting",
     "describe_columns",
-    "encoding_from_state",
-    "join_tables",
+    "fit_encoding",
     "keys_of",
     "known_levels",
-    "signature_settings",
-    "signatures",
+    "n_new_rows",
     "statistics_sample_size",
-    "upgrade_encoding_4",
 ]

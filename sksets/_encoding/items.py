@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_matrix, hstack, vstack
 
-from sksets._data import Clock, Field, Store, Table
+from sksets._data import Clock, Field, Store, Table, expand
 from sksets._encoding.level_keys import keys_of, level_keys
 from sksets._stored import Stored
 
@@ -60,7 +60,7 @@ class ItemColumn(Stored):
             (np.ones(len(known)), (known, levels[known])), (len(keys), len(self.keys))
         )
         offsets = np.append(0, table.sizes.cumsum())
-        rows = np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(table.sizes)
+        rows = expand(starts, table.sizes)
 
         def total(weights: np.ndarray) -> csr_matrix:
             return csr_matrix((weights, rows, offsets), (len(store), len(keys))) @ has_level
@@ -138,5 +138,4 @@ def _fading_age(store: Store, position: int) -> float | None:
 
 
 def _ages(store: Store, table: Table) -> np.ndarray:
-    owners = table.owners()
-    return Clock(store).ages(table, table.positions(), owners)
+    return Clock(store).ages(table, table.positions(), table.owners())

@@ -4,13 +4,15 @@ The mean of a wave over the elements is one value of their characteristic functi
 values tell any two distributions apart.
 """
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from sksets._data import Store
 from sksets._encoding.encoding import Encoding
-from sksets._encoding.table import EncodedTable, TableEncoder
+from sksets._encoding.table import Columns, TableEncoder
+from sksets._stored import Stored
 
 _WAVES = 256
 _FREQUENCIES = (0.5, 4.0)  # radians per standard deviation, over all columns together
@@ -18,31 +20,37 @@ _WAVES_PER_SET_CATEGORY = 8
 _CHUNK_ROWS = 4096
 
 
-def signature_settings() -> dict[str, Any]:
-    """What `signatures` takes. A model stores it, so that training can continue on one target."""
-    return {"n_waves": _WAVES, "band": list(_FREQUENCIES), "n_set_waves": _WAVES_PER_SET_CATEGORY}
+@dataclass
+class Signature(Stored):
+    """A model stores these settings, so that training can continue on one target."""
 
+    n_waves: int
+    band: list[float]
+    n_set_waves: int
 
-def signatures(
-    store: Store, encoding: Encoding, seed: int, n_waves: int, band: list[float], n_set_waves: int
-) -> np.ndarray:
-    """Per set: for each table the mean of each wave and the log size, then the features."""
-    rng, frequencies = np.random.default_rng(seed), np.geomspace(band[0], band[1], n_waves)
-    waves = [
-        _Waves(table, width, frequencies, rng)
-        for table, (width, _) in zip(encoding.tables, encoding.shapes, strict=False)
-    ]
-    set_angles = rng.uniform(0, 2 * np.pi, (len(encoding.shapes[-1][1]), n_set_waves))
-    parts = []
-    for batch in store.batches(encoding.batch_size):
-        encoded = encoding.encode(batch, np.float32)
-        tables, features = encoding.read_rows(batch, encoded), encoded.features
-        columns = []
-        for j, counts in enumerate(np.maximum(encoding.sizes(batch), 1)):
-            columns += [waves[j].means(tables[j], counts), np.log1p(batch.tables[j].sizes)[:, None]]
-        set_waves = np.cos(features.codes[..., None] * set_angles).reshape(len(batch), -1)
-        parts.append(np.concatenate([*columns, features.numbers, set_waves], 1, dtype=np.float32))
-    return np.concatenate(parts)
+    @classmethod
+    def default(cls) -> Self:
+        return cls(_WAVES, list(_FREQUENCIES), _WAVES_PER_SET_CATEGORY)
+
+    def compute(self, store: Store, encoding: Encoding, seed: int) -> np.ndarray:
+        """Per set: for each table the mean of each wave and the log size, then the features."""
+        rng, frequencies = np.random.default_rng(seed), np.geomspace(*self.band, self.n_waves)
+        waves = [
+            _Waves(table, shape.n_numbers, frequencies, rng)
+            for table, shape in zip(encoding.tables, encoding.shapes, strict=False)
+        ]
+        set_angles = rng.uniform(0, 2 * np.pi, (len(encoding.features.n_levels), self.n_set_waves))
+        parts = []
+        for batch in store.batches(encoding.batch_size):
+            encoded, columns = encoding.encode(batch, np.float32), []
+            for own, table, index in zip(waves, encoded.tables, encoded.indexes, strict=True):
+                rows, sets = index.read_flat()
+                columns.append(own.means(index.gather(table, rows, sets), sets))
+                columns.append(np.log1p(index.sizes)[:, None])
+            numbers, codes = encoded.features
+            set_waves = np.cos(codes[..., None] * set_angles).reshape(len(batch), -1)
+            parts.append(np.concatenate([*columns, numbers, set_waves], 1, dtype=np.float32))
+        return np.concatenate(parts)
 
 
 class _Waves:
@@ -51,7 +59,7 @@ class _Waves:
     def __init__(
         self, table: TableEncoder, width: int, frequencies: np.ndarray, rng: np.random.Generator
     ):
-        # The scaled numbers, the text, and what a history adds after the table's own columns.
+        # The scaled numbers, the text, and what matches and times add after the table's own.
         scaled, text = table.slices["scaled by level"].stop, table.slices.get("text", slice(0, 0))
         self.columns = np.r_[:scaled, text, table.width : width]
         varying = max(1, np.isfinite(table.scaler.scale).sum() + len(self.columns) - scaled)
@@ -64,8 +72,8 @@ class _Waves:
         is_read = rng.integers(n_categories + 1, size=n_waves) == np.arange(n_categories)[:, None]
         self.angles = (rng.uniform(0, 2 * np.pi, is_read.shape) * is_read).astype(np.float32)
 
-    def means(self, rows: EncodedTable, counts: np.ndarray) -> np.ndarray:
-        owners = np.arange(len(counts)).repeat(counts)
+    def means(self, rows: Columns, owners: np.ndarray) -> np.ndarray:
+        counts = np.bincount(owners)
         totals = np.zeros((len(counts), len(self.phases)))
         for start in range(0, len(owners), _CHUNK_ROWS):
             chunk = slice(start, start + _CHUNK_ROWS)

@@ -1,4 +1,4 @@
-"""The encoder of one table: its kinds' encoders, side by side."""
+"""The encoder of one table: its kinds' encoders side by side, and what its time adds."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,18 +7,36 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from sksets._data import Clock, Store, Table, hash_rows
+from sksets._data import Clock, Store, Table
 from sksets._encoding.kinds import KINDS
-from sksets._encoding.kinds.base import KindEncoder, Parts, Rows
-from sksets._encoding.kinds.categories import count_repeats
+from sksets._encoding.kinds.base import KindEncoder, KindInput
 from sksets._encoding.level_scales import LevelScale
+from sksets._encoding.projections import Projection
 from sksets._encoding.scaling import NumberScaler
+from sksets._encoding.timing import TIMELESS, Timing
 from sksets._stored import Stored
 
 
-class EncodedTable(NamedTuple):
+class Columns(NamedTuple):
+    """What the networks read of some rows."""
+
     numbers: np.ndarray  # (n_rows, width)
     codes: np.ndarray  # (n_rows, len(n_levels))
+
+
+class Unscaled(NamedTuple):
+    """The `Parts` of all the kinds, side by side."""
+
+    raw: np.ndarray
+    ready: np.ndarray
+    codes: np.ndarray
+
+
+class Match(NamedTuple):
+    """A set-level feature, such as a candidate, and its namesake in a table."""
+
+    column: int  # among the table's fields
+    feature: int  # among the set-level fields
 
 
 @dataclass
@@ -26,8 +44,11 @@ class TableEncoder(Stored):
     kinds: dict[str, KindEncoder]
     scaler: NumberScaler
     level_scales: list[LevelScale]
-    counts_rows: bool  # whether to tell each row how many equal rows its set has
-    has_null: bool  # whether an empty set gets one flagged row, so that attention has a key
+    has_null: bool  # whether a flag marks the null row, which an empty set reads
+    projections: list[Projection]
+    # These two give columns that depend on the set, so they follow the table's own `width`.
+    matches: list[Match]
+    timing: Timing | None
 
     @cached_property
     def slices(self) -> dict[str, slice]:
@@ -37,7 +58,6 @@ class TableEncoder(Stored):
                 "scaled": self.scaler.width,
                 "scaled by level": len(self.level_scales),
                 **{name: kind.width.ready for name, kind in self.kinds.items()},
-                "repeats": self.counts_rows,
                 "null": self.has_null,
             }
         )
@@ -46,81 +66,55 @@ class TableEncoder(Stored):
     def width(self) -> int:
         return self.slices["null"].stop
 
+    @property
+    def n_time_columns(self) -> int:
+        return len(TIMELESS) if self.timing else 0
+
     @cached_property
     def n_levels(self) -> list[int]:
         return [n for kind in self.kinds.values() for n in kind.width.n_levels]
 
-    def transform(self, rows: Rows, out: EncodedTable) -> None:
-        """Fill `out`, which has a row for each of `rows` and for each null row."""
-        if len(out.numbers) == len(rows.cells.numbers):
-            self._fill(rows, out)
-            return
-        real = (rows.sizes > 0).repeat(np.maximum(rows.sizes, 1))
-        filled = self.empty(len(rows.cells.numbers), out.numbers.dtype)
-        self._fill(rows, filled)
-        out.numbers[real], out.codes[real] = filled
-        out.numbers[~real] = out.codes[~real] = 0
-        out.numbers[~real, self.slices["null"]] = 1
-
-    def unscaled(self, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The raw numbers, the codes and the ready numbers."""
-        parts = {name: kind.transform(rows) for name, kind in self.kinds.items()}
-        raw, codes = join_parts(parts, len(rows.cells.numbers))
-        ready = [part.ready for part in parts.values() if part.ready is not None]
-        return raw, codes, np.concatenate([raw[:, :0], *ready], axis=1)
-
-    def empty(self, n_rows: int, dtype: Any) -> EncodedTable:
-        return EncodedTable(
-            np.empty((n_rows, self.width), dtype), np.empty((n_rows, len(self.n_levels)), np.int32)
-        )
-
-    def null_row(self, dtype: Any) -> EncodedTable:
-        """The row of an empty set."""
-        numbers = np.zeros((1, self.width), dtype)
-        numbers[:, self.slices["null"]] = 1
-        return EncodedTable(numbers, np.zeros((1, len(self.n_levels)), np.int32))
+    def scaled(self, rows: Unscaled, dtype: Any) -> Columns:
+        """The columns of these rows, and last the null row, so that attention always has a key."""
+        slices = self.slices
+        numbers = np.zeros((len(rows.raw) + 1, self.width), dtype)
+        numbers[-1, slices["null"]] = 1
+        real = numbers[:-1]
+        self.scaler.transform(rows.raw, real[:, slices["scaled"]])
+        for column, scale in enumerate(self.level_scales, slices["scaled by level"].start):
+            real[:, column] = scale.transform(rows.raw, rows.codes, self.scaler.tails)
+        real[:, slices["scaled by level"].stop : slices["null"].start] = rows.ready
+        return Columns(numbers, with_null_row(rows.codes))
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         kinds = {name: KINDS[name].from_state(own) for name, own in state["kinds"].items()}
         return super().from_state(state | {"kinds": kinds})
 
-    def _fill(self, rows: Rows, out: EncodedTable) -> None:
-        slices, numbers = self.slices, out.numbers
-        parts = {name: kind.transform(rows) for name, kind in self.kinds.items()}
-        raw, out.codes[:] = join_parts(parts, len(numbers))
-        self.scaler.transform(raw, numbers[:, slices["scaled"]])
-        for column, scale in enumerate(self.level_scales, slices["scaled by level"].start):
-            numbers[:, column] = scale.transform(raw, out.codes, self.scaler.tails)
-        for name, part in parts.items():
-            if part.ready is not None:
-                numbers[:, slices[name]] = part.ready
-        if self.counts_rows:
-            repeats = count_repeats(hash_rows(rows.cells), rows.sizes)
-            numbers[:, slices["repeats"]] = 1 / repeats[:, None]
-        numbers[:, slices["null"]] = 0
 
-
-def read_rows(table: Table, store: Store) -> Rows:
+def read_unscaled(kinds: dict[str, KindEncoder], table: Table, store: Store) -> Unscaled:
     """All the rows that the sets hold in one of their tables."""
-    positions = table.positions()
+    clock, positions = Clock(store), table.positions()
     cells = table.read(positions)
-    if not store.is_history:
-        return Rows(cells, table.sizes, cells if table is store.features else store.features.read())
-    clock, owners = Clock(store), table.owners()
-    dates = clock.dates(table, positions, owners) if clock.has_dates else None
-    return Rows(cells, table.sizes, None, dates)
+    features = store.features.read() if table.time is None else None
+    dates = clock.dates(table, positions, table.owners()) if clock.has_dates else None
+    given = KindInput(cells, table.sizes, features, dates)
+    parts = [kind.transform(given) for kind in kinds.values()]
+
+    def joined(arrays: list[np.ndarray | None], dtype: Any) -> np.ndarray:
+        found = [array for array in arrays if array is not None]
+        if len(found) == 1:  # wide tables are all numbers, which need no copy
+            return found[0]
+        return np.hstack([np.empty((len(cells.numbers), 0), dtype), *found])
+
+    raw = joined([part.raw for part in parts], np.float32)
+    ready = joined([raw[:, :0], *(part.ready for part in parts)], raw.dtype)
+    return Unscaled(raw, ready, joined([part.codes for part in parts], np.int32))
 
 
-def join_parts(parts: dict[str, Parts], n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """The raw numbers and the codes of all kinds. A single part is not copied."""
-
-    def joined(arrays: list[np.ndarray | None], dtype: type) -> np.ndarray:
-        given = [array for array in arrays if array is not None] or [np.empty((n_rows, 0), dtype)]
-        return np.concatenate(given, axis=1) if len(given) > 1 else given[0]
-
-    raw, codes = [part.raw for part in parts.values()], [part.codes for part in parts.values()]
-    return joined(raw, np.float32), joined(codes, np.int32)
+def with_null_row(values: np.ndarray) -> np.ndarray:
+    """With a last row of zeros: the unknown level, the key of no level, or the mean of a score."""
+    return np.concatenate([values, np.zeros((1, *values.shape[1:]), values.dtype)])
 
 
 def own_columns(kinds: dict[str, KindEncoder]) -> dict[str, range]:

@@ -11,18 +11,16 @@ from sklearn.utils import Tags
 from sksets._constraints import (
     one_of,
 )
-from sksets._data import Store, read_per_set
-from sksets._estimators import targets
+from sksets._data import read_per_set
 from sksets._estimators.base import BaseSetTransformer
 from sksets._estimators.parameters import CONSTRAINTS, Auto, with_shared_docs
-from sksets._estimators.target_rules import LearnsClasses
 from sksets._predicting import ClassPredictions
-from sksets._runtime import FittedModel
+from sksets._tasks import ClassTask, for_scoring
 
 
 @with_shared_docs
 class SetTransformerClassifier(
-    ClassifierMixin, ClassPredictions, LearnsClasses, BaseSetTransformer, module="sksets"
+    ClassifierMixin, ClassPredictions, BaseSetTransformer, module="sksets"
 ):
     """Predict a class, or several labels, for each set.
 
@@ -56,7 +54,8 @@ class SetTransformerClassifier(
     _parameter_constraints: ClassVar[dict[str, Any]] = CONSTRAINTS | {
         "class_weight": [dict, list, one_of("balanced"), None]
     }
-    _target_attributes = ("classes_", "_label_dtype")
+    _task_type = ClassTask
+    classes_: np.ndarray
 
     def __init__(
         self,
@@ -92,36 +91,38 @@ class SetTransformerClassifier(
         compile: bool = False,
         n_jobs: int | None = None,
     ):
+        super().__init__(
+            architecture=architecture,
+            block=block,
+            dim_hidden=dim_hidden,
+            num_heads=num_heads,
+            num_blocks=num_blocks,
+            num_inds=num_inds,
+            num_seeds=num_seeds,
+            ln=ln,
+            dropout=dropout,
+            n_estimators=n_estimators,
+            lr=lr,
+            max_epochs=max_epochs,
+            max_time=max_time,
+            batch_size=batch_size,
+            weight_decay=weight_decay,
+            early_stopping=early_stopping,
+            validation_fraction=validation_fraction,
+            warm_start=warm_start,
+            callbacks=callbacks,
+            checkpoint_dir=checkpoint_dir,
+            random_state=random_state,
+            verbose=verbose,
+            categorical_features=categorical_features,
+            text_features=text_features,
+            max_set_size=max_set_size,
+            device=device,
+            precision=precision,
+            compile=compile,
+            n_jobs=n_jobs,
+        )
         self.class_weight = class_weight
-        self.architecture = architecture
-        self.block = block
-        self.dim_hidden = dim_hidden
-        self.num_heads = num_heads
-        self.num_blocks = num_blocks
-        self.num_inds = num_inds
-        self.num_seeds = num_seeds
-        self.ln = ln
-        self.dropout = dropout
-        self.n_estimators = n_estimators
-        self.lr = lr
-        self.max_epochs = max_epochs
-        self.max_time = max_time
-        self.batch_size = batch_size
-        self.weight_decay = weight_decay
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.warm_start = warm_start
-        self.callbacks = callbacks
-        self.checkpoint_dir = checkpoint_dir
-        self.random_state = random_state
-        self.verbose = verbose
-        self.categorical_features = categorical_features
-        self.text_features = text_features
-        self.max_set_size = max_set_size
-        self.device = device
-        self.precision = precision
-        self.compile = compile
-        self.n_jobs = n_jobs
 
     def partial_fit(  # type: ignore[override]
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
@@ -147,16 +148,15 @@ class SetTransformerClassifier(
             The fitted estimator.
         """
         with self._fitting():
-            first = not self.__sklearn_is_fitted__()
-            classes = None if classes is None else read_per_set(classes, "classes")
-            if classes is not None and first:
-                self._announced_classes = np.unique(classes)
-            elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
-                raise ValueError(
-                    f"`classes={classes!r}` is not the same as on the first call, "
-                    f"{self.classes_!r}. Classes cannot change: call fit to start afresh."
-                )
-            self._fit(X, y, sample_weight, first=first, incremental=True)
+            task = ClassTask()
+            if classes is not None:
+                task.classes = np.unique(read_per_set(classes, "classes"))
+                if self.__sklearn_is_fitted__() and not np.array_equal(task.classes, self.classes_):
+                    raise ValueError(
+                        f"`classes={task.classes!r}` is not the same as on the first call, "
+                        f"{self.classes_!r}. Classes cannot change: call fit to start afresh."
+                    )
+            self._fit(X, y, sample_weight, incremental=True, new_task=task)
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -176,15 +176,9 @@ class SetTransformerClassifier(
         float
             The score, which is 1 at best.
         """
-        return super().score(X, *targets.for_scoring(X, y, sample_weight))
+        return super().score(X, *for_scoring(X, y, sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
-
-    def _scores(self, sets: Store) -> np.ndarray:
-        return self._model.objective.scores(self._infer(FittedModel.outputs, sets)).numpy()
-
-    def _to_raw(self, outputs: torch.Tensor) -> np.ndarray:
-        return self._decisions(self._model.objective.scores(outputs).numpy())

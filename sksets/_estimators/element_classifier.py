@@ -5,21 +5,19 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
 from sksets._constraints import one_of
-from sksets._data import GroupedRows
-from sksets._estimators.elements import ELEMENT_CONSTRAINTS, INPUT_ATTRIBUTES, BaseElementEstimator
+from sksets._data import GroupedRows, Store, starts_of
+from sksets._estimators.elements import ELEMENT_CONSTRAINTS, BaseElementEstimator
 from sksets._estimators.parameters import Auto, with_element_docs
-from sksets._estimators.target_rules import LearnsClasses
-from sksets._model import ChoiceLoss, Objective
-from sksets._targets import ChoiceTarget, Target
+from sksets._model import ChoiceLoss
+from sksets._tasks import ChoiceTarget, ClassTask, Target
 
 
 @with_element_docs
-class ElementClassifier(ClassifierMixin, LearnsClasses, BaseElementEstimator, module="sksets"):
+class ElementClassifier(ClassifierMixin, BaseElementEstimator, module="sksets"):
     """Predict a class for each row, given the other rows of its set.
 
     It is for labels where the elements bear on each other: the odd one out, the option that is
@@ -57,7 +55,8 @@ class ElementClassifier(ClassifierMixin, LearnsClasses, BaseElementEstimator, mo
         "one_per_set": ["boolean"],
         "class_weight": [dict, one_of("balanced"), None],
     }
-    _target_attributes = (*INPUT_ATTRIBUTES, "classes_", "_label_dtype")
+    _task_type = ClassTask
+    classes_: np.ndarray
 
     def __init__(
         self,
@@ -93,36 +92,38 @@ class ElementClassifier(ClassifierMixin, LearnsClasses, BaseElementEstimator, mo
         precision: str = "auto",
         n_jobs: int | None = None,
     ):
+        super().__init__(
+            block=block,
+            dim_hidden=dim_hidden,
+            num_heads=num_heads,
+            num_blocks=num_blocks,
+            num_inds=num_inds,
+            ln=ln,
+            dropout=dropout,
+            n_estimators=n_estimators,
+            lr=lr,
+            max_epochs=max_epochs,
+            max_time=max_time,
+            batch_size=batch_size,
+            weight_decay=weight_decay,
+            early_stopping=early_stopping,
+            validation_fraction=validation_fraction,
+            warm_start=warm_start,
+            callbacks=callbacks,
+            checkpoint_dir=checkpoint_dir,
+            random_state=random_state,
+            verbose=verbose,
+            categorical_features=categorical_features,
+            text_features=text_features,
+            max_set_size=max_set_size,
+            device=device,
+            precision=precision,
+            n_jobs=n_jobs,
+        )
         self.by = by
         self.one_per_set = one_per_set
         self.coordinates = coordinates
         self.class_weight = class_weight
-        self.block = block
-        self.dim_hidden = dim_hidden
-        self.num_heads = num_heads
-        self.num_blocks = num_blocks
-        self.num_inds = num_inds
-        self.ln = ln
-        self.dropout = dropout
-        self.n_estimators = n_estimators
-        self.lr = lr
-        self.max_epochs = max_epochs
-        self.max_time = max_time
-        self.batch_size = batch_size
-        self.weight_decay = weight_decay
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.warm_start = warm_start
-        self.callbacks = callbacks
-        self.checkpoint_dir = checkpoint_dir
-        self.random_state = random_state
-        self.verbose = verbose
-        self.categorical_features = categorical_features
-        self.text_features = text_features
-        self.max_set_size = max_set_size
-        self.device = device
-        self.precision = precision
-        self.n_jobs = n_jobs
 
     def predict_proba(self, X: Any) -> Any:
         """Compute probabilities.
@@ -175,7 +176,7 @@ class ElementClassifier(ClassifierMixin, LearnsClasses, BaseElementEstimator, mo
             sizes = rows.sets.sizes[rows.sets.sizes > 0]
             ranked = np.lexsort((-logarithms[:, 1], np.arange(len(sizes)).repeat(sizes)))
             indices = np.zeros_like(indices)
-            indices[ranked[sizes.cumsum() - sizes]] = 1
+            indices[ranked[starts_of(sizes)]] = 1
         return rows.restore(self.classes_[indices])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -198,54 +199,46 @@ class ElementClassifier(ClassifierMixin, LearnsClasses, BaseElementEstimator, mo
         return self._score(accuracy_score, X, y, sample_weight)
 
     def _log_probabilities(self, X: Any) -> tuple[GroupedRows, np.ndarray]:
-        rows, outputs = self._outputs(X)
-        objective = self._model.objective
-        if not isinstance(objective, ChoiceLoss):
-            return rows, log_softmax(objective.scores(outputs).numpy(), axis=1)
-        sizes, scores = rows.sets.sizes[rows.sets.sizes > 0], outputs.numpy()[:, 0]
-        chosen = scores - np.logaddexp.reduceat(scores, sizes.cumsum() - sizes).repeat(sizes)
+        rows, results = self._rows_and_results(X)
+        if not isinstance(self._model.objective, ChoiceLoss):
+            return rows, self._task.log_probabilities(results)
+        sizes, scores = rows.sets.sizes[rows.sets.sizes > 0], results[:, 0]
+        chosen = scores - np.logaddexp.reduceat(scores, starts_of(sizes)).repeat(sizes)
         with np.errstate(divide="ignore"):  # the only row of a set is surely chosen
             return rows, np.column_stack([np.log(-np.expm1(chosen)), chosen])
 
-    def _context_only(self, weights: np.ndarray) -> np.ndarray | None:
+    def _is_context(self, weights: np.ndarray, rows: Store) -> np.ndarray | None:
         """In a choice, every row's target counts: it was chosen, or it was not."""
-        return None if self.one_per_set else super()._context_only(weights)
+        return None if self.one_per_set else super()._is_context(weights, rows)
 
-    def _read_row_target(self, y: Any, rows: GroupedRows, first: bool) -> Target:
-        target = super()._read_row_target(y, rows, first)
-        if self._label_dtype is not None:
+    def _target_of_elements(self, task: Any, target: Target, sets: Store, first: bool) -> Target:
+        if task.label_dtype is not None:
             raise ValueError(
                 "y has several columns. Pass one class per row, or fit a model for each."
             )
         if not first and self.one_per_set != isinstance(self._model.objective, ChoiceLoss):
             raise ValueError("one_per_set has changed since fit. Call fit with warm_start=False.")
-        return self._as_choice(target, rows) if self.one_per_set else target
+        return self._as_choice(target, task.classes, sets) if self.one_per_set else target
 
-    def _as_choice(self, target: Target, rows: GroupedRows) -> ChoiceTarget:
-        sets = rows.sets
+    def _as_choice(self, target: Target, classes: np.ndarray, sets: Store) -> ChoiceTarget:
         if self.class_weight is not None:
             raise ValueError("class_weight does not go with one_per_set. Leave it at None.")
-        if sets.flat or len(self.classes_) != 2:
-            problem = "X has no sets" if sets.flat else f"y has {len(self.classes_)} classes"
+        if sets.flat or len(classes) != 2:
+            problem = "X has no sets" if sets.flat else f"y has {len(classes)} classes"
             raise ValueError(
                 f"one_per_set picks one row of each set, but {problem}. Name the key in `by`, and "
                 "let y be true for the chosen row and false for the others."
             )
-        counts = np.bincount(np.arange(len(sets)).repeat(sets.sizes), target.values, len(sets))
+        counts = np.bincount(sets.tables[0].owners(), target.values, len(sets))
         wrong = np.flatnonzero((counts != 1) & (sets.sizes > 0))
         if len(wrong):
             raise ValueError(
                 "With one_per_set, each set needs exactly one row of class "
-                f"{self.classes_.tolist()[1]!r}, but set {sets.name_set(wrong[0])} has "
+                f"{classes.tolist()[1]!r}, but set {sets.name_set(wrong[0])} has "
                 f"{counts[wrong[0]]:.0f}, and {len(wrong):,} sets are wrong in all. Let y be "
                 "true for the chosen row. Drop sets with no such row or several, or leave "
                 "one_per_set off. If a split cut them apart, split by the key with GroupKFold."
             )
         opens = np.zeros(len(target))
-        opens[(sets.sizes.cumsum() - sets.sizes)[sets.sizes > 0]] = 1
+        opens[starts_of(sets.sizes)[sets.sizes > 0]] = 1
         return ChoiceTarget(np.column_stack([target.values, opens]))
-
-    def _make_objective(self, target: Target, weights: np.ndarray) -> Objective:
-        if isinstance(target, ChoiceTarget):
-            return ChoiceLoss.fit(target.values)
-        return super()._make_objective(target, weights)

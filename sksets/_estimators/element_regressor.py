@@ -5,17 +5,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
-from sksets._estimators.elements import ELEMENT_CONSTRAINTS, INPUT_ATTRIBUTES, BaseElementEstimator
-from sksets._estimators.parameters import Auto, with_element_docs
-from sksets._estimators.target_rules import VALUE_ATTRIBUTES, VALUE_CONSTRAINTS, LearnsValues
-from sksets._predicting import held_at_zero
+from sksets._estimators.elements import ELEMENT_CONSTRAINTS, BaseElementEstimator
+from sksets._estimators.parameters import VALUE_CONSTRAINTS, Auto, with_element_docs
+from sksets._estimators.regressor import LearnsValues
 
 
 @with_element_docs
-class ElementRegressor(RegressorMixin, LearnsValues, BaseElementEstimator, module="sksets"):
+class ElementRegressor(LearnsValues, BaseElementEstimator, module="sksets"):
     """Predict one or several numbers for each row, given the other rows of its set.
 
     It is for targets where the elements bear on each other, such as an atom's charge. Targets and
@@ -46,7 +44,6 @@ class ElementRegressor(RegressorMixin, LearnsValues, BaseElementEstimator, modul
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = ELEMENT_CONSTRAINTS | VALUE_CONSTRAINTS
-    _target_attributes = INPUT_ATTRIBUTES + VALUE_ATTRIBUTES
 
     def __init__(
         self,
@@ -82,36 +79,38 @@ class ElementRegressor(RegressorMixin, LearnsValues, BaseElementEstimator, modul
         precision: str = "auto",
         n_jobs: int | None = None,
     ):
+        super().__init__(
+            block=block,
+            dim_hidden=dim_hidden,
+            num_heads=num_heads,
+            num_blocks=num_blocks,
+            num_inds=num_inds,
+            ln=ln,
+            dropout=dropout,
+            n_estimators=n_estimators,
+            lr=lr,
+            max_epochs=max_epochs,
+            max_time=max_time,
+            batch_size=batch_size,
+            weight_decay=weight_decay,
+            early_stopping=early_stopping,
+            validation_fraction=validation_fraction,
+            warm_start=warm_start,
+            callbacks=callbacks,
+            checkpoint_dir=checkpoint_dir,
+            random_state=random_state,
+            verbose=verbose,
+            categorical_features=categorical_features,
+            text_features=text_features,
+            max_set_size=max_set_size,
+            device=device,
+            precision=precision,
+            n_jobs=n_jobs,
+        )
         self.by = by
         self.coordinates = coordinates
         self.loss = loss
         self.quantile = quantile
-        self.block = block
-        self.dim_hidden = dim_hidden
-        self.num_heads = num_heads
-        self.num_blocks = num_blocks
-        self.num_inds = num_inds
-        self.ln = ln
-        self.dropout = dropout
-        self.n_estimators = n_estimators
-        self.lr = lr
-        self.max_epochs = max_epochs
-        self.max_time = max_time
-        self.batch_size = batch_size
-        self.weight_decay = weight_decay
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.warm_start = warm_start
-        self.callbacks = callbacks
-        self.checkpoint_dir = checkpoint_dir
-        self.random_state = random_state
-        self.verbose = verbose
-        self.categorical_features = categorical_features
-        self.text_features = text_features
-        self.max_set_size = max_set_size
-        self.device = device
-        self.precision = precision
-        self.n_jobs = n_jobs
 
     def predict(self, X: Any) -> Any:
         """Predict the target.
@@ -126,11 +125,8 @@ class ElementRegressor(RegressorMixin, LearnsValues, BaseElementEstimator, modul
         ndarray of shape (n_rows,) or (n_rows, n_outputs)
             The predictions. For a list of sets, a list with an array for each.
         """
-        rows, outputs = self._outputs(X)
-        values = held_at_zero(
-            self._model.objective.response(outputs).numpy(), self._is_non_negative
-        )
-        return rows.restore(values.reshape(-1, *self._target_shape))
+        rows, results = self._rows_and_results(X)
+        return rows.restore(self._task.predictions(results))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Compute the coefficient of determination, R², over the rows.

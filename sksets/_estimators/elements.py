@@ -1,6 +1,5 @@
 """The fit and the input that the two estimators of elements share."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,23 +10,17 @@ from sksets._data import (
     Store,
     as_set_array,
     group_rows,
-    hash_values,
     in_content_order,
-    row_hashes,
     warn_of_data,
-    warn_of_wild_targets,
     with_likely_groups,
     without_key,
 )
-from sksets._encoding import ElementEncoding, Encoding, keys_of
-from sksets._estimators import targets
-from sksets._estimators.fitting import Fitting, Input
-from sksets._estimators.job import Job
-from sksets._estimators.parameters import CONSTRAINTS, keep_structure
-from sksets._model import NetworkSpec
-from sksets._runtime import ElementModel, FittedModel
-from sksets._targets import ElementTarget, Target
-from sksets._training import ElementTrainer, Hardware, Recipe, resolve_element_recipe
+from sksets._encoding import keys_of
+from sksets._estimators.fitting import Fitting
+from sksets._estimators.parameters import CONSTRAINTS
+from sksets._runtime import FittedModel
+from sksets._tasks import Target, Task, for_scoring, read_weights
+from sksets._training import Examples
 
 # Parameters of the estimators of sets that do not apply, at the values that stand in for them.
 _FIXED = {"architecture": "auto", "num_seeds": 1, "compile": False}
@@ -35,7 +28,6 @@ _REMEMBERED_KEYS = 2048
 _MIN_CUT_SETS = 5
 _CUT_SHARE = 0.7  # of its size in fit, under which a set with a known key looks cut
 
-INPUT_ATTRIBUTES = ("_input_labels", "_key_sizes")  # which a saved model must hold
 ELEMENT_CONSTRAINTS = {name: own for name, own in CONSTRAINTS.items() if name not in _FIXED} | {
     "by": "no_validation",
     "coordinates": ["array-like", str, None],
@@ -47,12 +39,9 @@ class _RowTargets(NamedTuple):
 
     rows: GroupedRows
     y: Any
-    weights: Any
 
 
 class BaseElementEstimator(Fitting):
-    _trainer_type = ElementTrainer
-    architecture = "auto"
     by: Any
     coordinates: Any
     _input_labels: list[Any] | None  # of a long table, with its key
@@ -77,89 +66,44 @@ class BaseElementEstimator(Fitting):
             The fitted estimator.
         """
         with self._fitting():
-            first = not (self.warm_start and self.__sklearn_is_fitted__())
+            first = self._starts_afresh()
             rows = group_rows(X, self.by, "warn" if first else self._reading())
             if first:
                 self._input_labels, self._key_sizes = rows.labels, _key_sizes(rows.sets)
-            given = _RowTargets(rows, y, sample_weight)
             sets = as_set_array(with_likely_groups(rows.sets))
-            self._fit(sets, given, None, first=first, incremental=False)
+            self._fit(sets, _RowTargets(rows, y), sample_weight)
         return self
 
-    def _among_features(self, chosen: Any) -> Any:
-        return without_key(chosen, self._input_labels, self.by)
-
-    def _context_only(self, weights: np.ndarray) -> np.ndarray | None:
-        """Which rows have a target that is never read."""
-        return weights == 0
-
-    def _read_row_target(self, y: Any, rows: GroupedRows, first: bool) -> Target:
-        """In the order of the sets' elements."""
-        return self._read_target(y, rows.as_rows(), "y", first).take(rows.order)  # type: ignore[union-attr]
-
-    def _with_target(self, sets: Store, y: Any, weights: Any, name: str, first: bool) -> Input:
-        rows, values, weights = y
-        self._coordinate_names(sets)
-        weights = None if weights is None else rows.read(weights, "sample_weight")
-        one_per_row = rows.as_rows()
-        weights = targets.read_weights(weights, one_per_row)
-        values = None if values is None else rows.read(values, "y", self._context_only(weights))
-        elements = self._read_row_target(values, rows, first)
-        advice = self._advice_on_wild_targets()
-        if advice:
-            in_order = elements.values[rows.order.argsort()]
-            warn_of_wild_targets(in_order, weights, one_per_row, "y", advice)
-        weights = self._weigh(elements, weights[rows.order])
-
-        owners = np.arange(len(sets)).repeat(sets.sizes)
-        of_sets = np.bincount(owners, weights, len(sets)) / np.maximum(sets.sizes, 1)
-        shares = weights / np.where(of_sets > 0, of_sets, 1)[owners]
-        hashes = hash_values(row_hashes(rows.sets.tables[0]), *elements.numbers.T, shares)
-        return Input(sets, ElementTarget.gather(elements, shares, hashes, sets.sizes), of_sets)
-
-    def _objective_for(self, target: Target, weights: np.ndarray) -> Any:
-        assert isinstance(target, ElementTarget)
-        return self._make_objective(target.elements, weights.repeat(target.sizes) * target.shares)
-
-    def _fit_encoding(self, training: Input, recipe: Recipe, incremental: bool) -> Encoding:
-        return ElementEncoding.fit(
-            training.sets, training.target, self._coordinate_names(training.sets)
-        )
-
-    def _network_spec(
-        self, recipe: Recipe, encoding: Encoding, sets: Store, target: Target
-    ) -> NetworkSpec:
-        assert isinstance(encoding, ElementEncoding)
-        spec = replace(super()._network_spec(recipe, encoding, sets, target), per_element=True)
-        if encoding.geometry is None:
-            return spec
-        geometry = encoding.geometry
-        return replace(spec, n_coordinates=len(geometry.columns), distance_knots=geometry.knots)
-
     def _parameters(self) -> dict[str, Any]:
-        return super()._parameters() | _FIXED
+        params = super()._parameters() | _FIXED
+        for name in ("categorical_features", "text_features"):
+            params[name] = without_key(params[name], self._input_labels, self.by)
+        return params
 
-    def _recipe(
-        self, training: Input, validated: bool, job: Job, first: bool, incremental: bool
-    ) -> Recipe:
-        params, has_coordinates = self._parameters(), bool(self._coordinate_names(training.sets))
-        if has_coordinates and params["block"] == "isab":
-            raise ValueError(
-                "Distances need attention between pairs, so `coordinates` does not go with "
-                "block='isab'. Leave block at 'auto': large sets are read in tiles."
-            )
-        if not first:
-            params = keep_structure(params, self._model.recipe, False)
-        assert training.target is not None
-        hardware = Hardware(job.device, torch.get_num_threads() * job.processes.size)
-        facts = training.sets, training.target.n_outputs, has_coordinates, hardware
-        return job.processes.broadcast(resolve_element_recipe(params, *facts))
+    def _read_examples(
+        self, task: Task, sets: Store, y: Any, weights: Any, name: str, first: bool
+    ) -> Examples:
+        """Each row is checked as a set of its own, so that messages name the user's rows."""
+        rows, values = y
+        one_per_row = rows.as_rows()
+        weights = None if weights is None else rows.read(weights, "sample_weight")
+        if values is not None:
+            is_context = None if weights is None else self._is_context(weights, one_per_row)
+            values = rows.read(values, "y", is_context)
+        target, weights = self._read_target(task, one_per_row, values, weights, name, first)
+        assert target is not None
+        target = self._target_of_elements(task, target.take(rows.order), rows.sets, first)
+        return Examples.of_elements(sets, target, weights[rows.order])
 
-    def _check_attention(self, recipe: Recipe, training: Store, checked: Store) -> None:
-        """Training cuts large sets up."""
+    def _is_context(self, weights: np.ndarray, rows: Store) -> np.ndarray | None:
+        """Which rows have a target that is never read."""
+        return read_weights(weights, rows) == 0
 
-    def _coordinate_names(self, sets: Store) -> list[str]:
-        """Checked against these sets."""
+    def _target_of_elements(self, task: Any, target: Target, sets: Store, first: bool) -> Target:
+        """Its rows are in the order of the sets' elements."""
+        return target
+
+    def _coordinates(self, sets: Store) -> list[str]:
         given = [self.coordinates] if isinstance(self.coordinates, str) else self.coordinates
         table = sets.tables[0]
         fields, names = {field.name: field for field in table.fields}, []
@@ -171,6 +115,11 @@ class BaseElementEstimator(Fitting):
                     f"{[field.name for field in table.fields_of('number')][:20]}."
                 )
             names.append(name)
+        if names and self.block == "isab":
+            raise ValueError(
+                "Distances need attention between pairs, so `coordinates` does not go with "
+                "block='isab'. Leave block at 'auto': large sets are read in tiles."
+            )
         _refuse_missing_points(sets, names)
         return names
 
@@ -185,26 +134,24 @@ class BaseElementEstimator(Fitting):
     def _reading(self) -> Any:
         return "flat" if self._model.schema.flat else "sets"
 
-    def _outputs(self, X: Any) -> tuple[GroupedRows, torch.Tensor]:
-        """In the order of the sets' elements."""
+    def _rows_and_results(self, X: Any) -> tuple[GroupedRows, np.ndarray]:
+        """The results are in the order of the sets' elements."""
         self._check_fitted()
         rows = group_rows(X, self.by, self._reading())
         self._warn_of_cut_sets(rows.sets)
-        sets = self._read(as_set_array(rows.sets))
-        encoding = self._model.encoding
-        assert isinstance(encoding, ElementEncoding)
-        if encoding.geometry is None:
-            return rows, self._infer(ElementModel.outputs, sets)
+        sets, context = self._read(as_set_array(rows.sets)), self._model.encoding.per_element
+        if context is None or context.geometry is None:
+            return rows, self._infer(FittedModel.results, sets)
         fields = sets.tables[0].fields
-        _refuse_missing_points(sets, [fields[j].name for j in encoding.geometry.columns])
-
+        _refuse_missing_points(sets, [fields[j].name for j in context.geometry.columns])
         # Places break the ties between equally near neighbours. So order the rows by the columns
         # as fit had them, and give identical rows their mean.
         ordered, order, copies = in_content_order(sets)
-        outputs = self._infer(ElementModel.outputs, ordered)
+        outputs = self._infer(FittedModel.outputs, ordered)
         sums = torch.zeros_like(outputs).index_add_(0, torch.from_numpy(copies), outputs)
         own = copies[order.argsort()]
-        return rows, sums[own] / torch.from_numpy(np.bincount(copies)[own, None])
+        means = sums[own] / torch.from_numpy(np.bincount(copies)[own, None])
+        return rows, self._model.results_of(means)
 
     def _warn_of_cut_sets(self, sets: Store) -> None:
         (known, in_fit), (keys, now) = self._key_sizes, _key_sizes(sets)
@@ -230,7 +177,7 @@ class BaseElementEstimator(Fitting):
             sample_weight = (
                 None if sample_weight is None else rows.read(sample_weight, "sample_weight")
             )
-        y, sample_weight = targets.for_scoring(None, y, sample_weight)
+        y, sample_weight = for_scoring(None, y, sample_weight)
         return float(metric(y, predicted, sample_weight=sample_weight))
 
 

@@ -54,12 +54,12 @@ def export_onnx(estimator: BaseSetTransformer, path: str | os.PathLike[str]) -> 
     document = {
         "estimator": public.__name__,
         "sksets": __version__,
-        "attributes": {name: getattr(estimator, name) for name in estimator._target_attributes},
+        "task": model.task.state(),
         "precision": estimator.precision,
         "schema": model.schema.state(),
         "encoding": model.encoding.state(),
         "size_range": model.size_range,
-        "anchor_cells": sum(path.exported_cells for path in model.module.paths),
+        "anchor_cells": sum(path.exported_cells for path in model.module.paths.values()),
         "noise": model.noise and model.noise.state(),
         "scale": None if scale is None else scale.cpu().numpy(),
     }

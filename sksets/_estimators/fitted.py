@@ -16,7 +16,8 @@ from sksets._data import (
     read_for_predict,
 )
 from sksets._encoding import describe_columns
-from sksets._persistence import FORMAT_VERSION, migrate, model_from_state, model_state
+from sksets._migrations import MODEL_VERSION, upgrade_estimator
+from sksets._persistence import model_from_state, model_state
 from sksets._public_names import PickledByPublicName
 from sksets._runtime import (
     FittedModel,
@@ -35,6 +36,8 @@ _DERIVED = (
     "_net",
     "_placed_for",
     "_is_placed",
+    "classes_",
+    "target_type_",
     "n_iter_",
     "path_weights_",
     "resolved_params_",
@@ -67,6 +70,11 @@ class FittedState(PickledByPublicName, BaseEstimator):
         check_is_fitted(self)
         return self._model.history
 
+    @property
+    def _task(self) -> Any:
+        self._check_fitted()
+        return self._model.task
+
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)
 
@@ -92,10 +100,10 @@ class FittedState(PickledByPublicName, BaseEstimator):
         """Parameters, and the model as plain values that do not depend on our classes."""
         own = {name: value for name, value in self.__dict__.items() if name not in _DERIVED}
         model = model_state(self._model) if self.__sklearn_is_fitted__() else None
-        return {"format": FORMAT_VERSION, "attributes": own, "model": model}
+        return {"format": MODEL_VERSION, "attributes": own, "model": model}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = migrate(state)
+        state = upgrade_estimator(state)
         # Parameters added since the pickle was written take their defaults.
         self.__dict__.update(vars(self._public_class()()) | state["attributes"])
         if state["model"] is not None:
@@ -109,6 +117,7 @@ class FittedState(PickledByPublicName, BaseEstimator):
             net.model_ = model
         self._model, self._net, self._placed_for = model, net, self.device
         self._is_placed = True
+        vars(self).update(model.task.attributes)
         self.n_iter_ = len(model.history)
         self.path_weights_ = dict(model.path_weights)
         self.resolved_params_ = dict(model.recipe)
@@ -141,10 +150,6 @@ class FittedState(PickledByPublicName, BaseEstimator):
                 return resolve_device(self.device)
         return self._model.device
 
-    def _raw_predict(self, sets: Store) -> np.ndarray:
-        """The (n_sets, n_outputs) values whose changes explain a prediction."""
-        return self._to_raw(self._infer(FittedModel.outputs, sets))
-
-    def _to_raw(self, outputs: torch.Tensor) -> np.ndarray:
-        """Those values, from the module's outputs."""
-        raise NotImplementedError
+    def _results(self, X: Any) -> np.ndarray:
+        """What the task makes its predictions from."""
+        return self._infer(FittedModel.results, self._read(X))

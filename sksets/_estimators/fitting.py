@@ -1,11 +1,14 @@
-"""The steps of a fit, which all the estimators share."""
+"""The one fit of all the estimators."""
 
+import copy
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from sklearn.base import is_regressor
 from sklearn.utils import Tags
 
@@ -18,119 +21,105 @@ from sksets._data import (
     read_for_predict,
     warn_of_wild_targets,
 )
-from sksets._encoding import Encoding
-from sksets._estimators import parameters, targets
+from sksets._encoding import Encoding, Needs, fit_encoding
 from sksets._estimators.fitted import FittedState
 from sksets._estimators.job import Job
-from sksets._model import NetworkSpec, Objective
+from sksets._estimators.parameters import CONSTRAINTS, Auto, check_combinations, keep_structure
+from sksets._model import OBJECTIVES
 from sksets._paths import path_weights
 from sksets._persistence import model_from_state, model_state
 from sksets._runtime import (
     FittedModel,
     SetModel,
-    model_type,
+    check_full_attention,
     ordinary_torch,
     resolve_device,
     threads,
 )
-from sksets._targets import Target
+from sksets._tasks import EmbeddingTask, Target, Task, read_weights
 from sksets._training import (
-    Calibration,
     Examples,
+    Facts,
+    Hardware,
     Recipe,
     SetNet,
     TimeLimit,
     Trainer,
     build_net,
     canonical_order,
+    choose_reference,
     network_spec,
+    resolve_recipe,
+    rows_read,
+    standardise_embeddings,
     warn_if_constant,
+    with_predictions_seen,
     with_sizes_seen,
 )
 
 
-class Input(NamedTuple):
-    """Checked sets. `target` is None where the estimator makes its own target."""
-
-    sets: Store
-    target: Target | None
-    weights: np.ndarray
-
-    def within(self, limit: TimeLimit) -> "Input":
-        """The first sets, if there is no time to encode them all."""
-        count = limit.sets_to_encode(self.sets.sizes, self.sets.width)
-        if count == len(self.sets):
-            return self
-        rows = slice(count)
-        target = None if self.target is None else self.target.take(rows)
-        weights = self.weights[rows]
-        return Input(self.sets.take(rows), target, weights / weights.mean())
-
-
-class _Prepared(NamedTuple):
-    schema: Schema
-    training: Input  # in canonical order
-    validation: Input | None
-    recipe: Recipe
-    job: Job
-    limit: TimeLimit
-
-
-class Finished(NamedTuple):
-    """A fit whose networks are trained and calibrated."""
-
-    training: Examples
-    validation: Examples | None
-    calibration: Calibration
-    job: Job
-    first: bool
-    incremental: bool
-    has_paths: bool
-
-
 class Fitting(FittedState):
-    """Subclasses supply the target, the loss and the outputs."""
+    """A subclass names its task. One with an output per element also says how it reads y."""
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = parameters.CONSTRAINTS
-    # The fitted attributes that describe the target, which are stored with the model.
-    _target_attributes: ClassVar[tuple[str, ...]] = ()
-    _trainer_type: ClassVar[type[Trainer]] = Trainer
+    _parameter_constraints: ClassVar[dict[str, Any]] = CONSTRAINTS
+    _task_type: ClassVar[type[Task]]
 
-    architecture: str
-    dim_hidden: int | str
-    num_heads: int
-    num_blocks: int | str
-    max_epochs: int | str
-    max_time: float | None
-    warm_start: bool
-    callbacks: list[Any] | None
-    verbose: int
-    categorical_features: Any
-    text_features: Any
-
-    def _read_target(self, y: Any, sets: Store, name: str, first: bool) -> Target | None:
-        """The checked target. If `first`, also learn its classes or shape."""
-        raise NotImplementedError
-
-    def _make_objective(self, target: Target, weights: np.ndarray) -> Objective:
-        raise NotImplementedError
-
-    def _weigh(self, target: Target | None, weights: np.ndarray) -> np.ndarray:
-        return weights
-
-    def _advice_on_wild_targets(self) -> str | None:
-        """What to do about a few extreme targets, or None if the loss withstands them."""
-        return None
-
-    def _own_target(self, sets: Store, encoding: Encoding, seed: int) -> Target:
-        """The target to learn when `_read_target` gives none."""
-        raise NotImplementedError
-
-    def _embedding_width(self) -> int | None:
-        return None
-
-    def _after_training(self, sets: Store) -> None:
-        pass
+    def __init__(
+        self,
+        *,
+        block: str,
+        dim_hidden: int | Auto,
+        num_heads: int,
+        num_blocks: int | Auto,
+        num_inds: int,
+        ln: bool | Auto,
+        dropout: float,
+        n_estimators: int | Auto,
+        lr: float | Auto,
+        max_epochs: int | Auto,
+        max_time: float | None,
+        batch_size: int | Auto,
+        weight_decay: float | Auto,
+        early_stopping: bool | Auto,
+        validation_fraction: float,
+        warm_start: bool,
+        callbacks: list[Any] | None,
+        checkpoint_dir: str | os.PathLike[str] | None,
+        random_state: int | np.random.RandomState | None,
+        verbose: int,
+        categorical_features: Any,
+        text_features: Any,
+        max_set_size: int | Auto | None,
+        device: str | torch.device,
+        precision: str,
+        n_jobs: int | None,
+    ):
+        self.block = block
+        self.dim_hidden = dim_hidden
+        self.num_heads = num_heads
+        self.num_blocks = num_blocks
+        self.num_inds = num_inds
+        self.ln = ln
+        self.dropout = dropout
+        self.n_estimators = n_estimators
+        self.lr = lr
+        self.max_epochs = max_epochs
+        self.max_time = max_time
+        self.batch_size = batch_size
+        self.weight_decay = weight_decay
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.warm_start = warm_start
+        self.callbacks = callbacks
+        self.checkpoint_dir = checkpoint_dir
+        self.random_state = random_state
+        self.verbose = verbose
+        self.categorical_features = categorical_features
+        self.text_features = text_features
+        self.max_set_size = max_set_size
+        self.device = device
+        self.precision = precision
+        self.n_jobs = n_jobs
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -141,7 +130,7 @@ class Fitting(FittedState):
     @contextmanager
     def _fitting(self) -> Iterator[None]:
         """A fit only rebinds attributes and alters no published object, so this undoes it whole."""
-        self._check_parameters()
+        validate_parameters(self)
         before = dict(vars(self))
         try:
             with threads(self.n_jobs), ordinary_torch():
@@ -151,16 +140,6 @@ class Fitting(FittedState):
             self.__dict__.update(before)
             raise
 
-    def _check_parameters(self) -> None:
-        validate_parameters(self)
-        if not isinstance(self.dim_hidden, str) and self.dim_hidden % self.num_heads:
-            raise ValueError(
-                f"num_heads={self.num_heads} does not divide dim_hidden={self.dim_hidden}. Make "
-                "dim_hidden a multiple of num_heads."
-            )
-        if self.architecture == "paper" and self.num_blocks == 0:
-            raise ValueError("architecture='paper' needs num_blocks of at least 1.")
-
     def _fit(
         self,
         X: Any,
@@ -169,169 +148,181 @@ class Fitting(FittedState):
         X_val: Any = None,
         y_val: Any = None,
         *,
-        first: bool,
-        incremental: bool,
+        incremental: bool = False,
+        new_task: Task | None = None,
     ) -> None:
-        data = self._prepare(X, y, sample_weight, X_val, y_val, first, incremental)
-        net, training = self._start(data, incremental) if first else self._resume(data)
-        validation = None
-        if data.validation is not None:
-            validation = self._examples(data.validation, net.model_.encoding, net.model_.seed)
-        trainer = self._trainer(net, data, incremental)
+        """With `incremental`, it is one epoch of partial_fit."""
+        first = self._starts_afresh(incremental)
+        limit = TimeLimit(None if incremental else self.max_time)
+        params = self._parameters()
+        check_combinations(params)
+        device = resolve_device(self.device)
+
+        # Read X and y.
+        sets, schema = self._read_sets(X, params, first)
+        task = (new_task or self._task_type()) if first else copy.deepcopy(self._task)
+        given = self._read_examples(task, sets, y, sample_weight, "y", first)
+        validation = self._read_validation(task, schema, X_val, y_val, given)
+        training, digest = canonical_order(given, rescale=not incremental)
+        training = limit.to_encode(training)
+        if validation is not None:
+            digest += canonical_order(validation, rescale=True)[1]
+        job = Job(type(self).__name__, params, digest, device, None if first else self._model.seed)
+
+        # Resolve each "auto", and refuse sets that the networks then cannot train on.
+        coordinates = self._coordinates(sets)
+        facts = Facts.of(training, validation is not None, coordinates)
+        recipe = self._recipe(params, facts, job, first, incremental and not sets.flat)
+        n_read = rows_read(recipe, facts)
+        for own in (own.sets for own in (given, validation) if own and not facts.per_element):
+            sizes = np.clip([table.sizes for table in own.tables], 0, n_read).sum(0)
+            check_full_attention(recipe.block, recipe.num_blocks, sizes)
+
+        # Fit the encoding and draw the first weights, or go on from a copy of the model.
+        if first:
+            is_alone = incremental or not recipe.early_stopping or "n_components" in params
+            needs = Needs(recipe.architecture == "auto", incremental, n_read, is_alone, coordinates)
+            net, training = _start(schema, task, training, params, recipe, needs, job)
+        else:
+            net = self._resume(recipe, device)
+            net.model_ = replace(net.model_, schema=schema, task=task, recipe=asdict(recipe))
+            training = _with_target(training, task, net.model_.encoding, net.model_.seed)
+        if validation is not None:
+            validation = _with_target(validation, task, net.model_.encoding, net.model_.seed)
+
+        # Split, fit the other paths, train the networks, and blend them.
+        trainer = Trainer(
+            net,
+            recipe,
+            job.processes,
+            list(self.callbacks or []),
+            int(self.verbose),
+            None if incremental else job.checkpoint(recipe, len(net.history)),
+            incremental,
+            limit,
+            has_auto_epochs=self.max_epochs == "auto",
+        )
         with trainer.running():
             dataset = trainer.split(training, validation)
             stack = trainer.fit_paths(dataset, training)
             trainer.train(dataset)
-            calibration = trainer.calibrate(stack, dataset, training)
+            calibration = trainer.calibrate(stack, dataset)
+
+        # Note what the model keeps of its training sets, and publish it.
+        shares = path_weights(calibration.shares, net.module_.spec)
         model = replace(
-            net.model_,
-            schema=data.schema,
-            recipe=asdict(data.recipe),
-            history=net.history,
-            path_weights=path_weights(calibration.shares, net.module_.spec),
-            noise=calibration.noise,
+            net.model_, history=net.history, path_weights=shares, noise=calibration.noise
         )
-        run = Finished(
-            training, validation, calibration, data.job, first, incremental, stack is not None
-        )
-        model = self._complete(model, run)
-        if self._embedding_width() is None and not incremental:
+        model = with_sizes_seen(model, training.sets, may_limit=first and stack is not None)
+        model.encoding.size_range = job.processes.broadcast(model.encoding.size_range)
+        is_encoder = isinstance(task, EmbeddingTask)
+        if not (is_encoder or facts.per_element):
+            model = with_predictions_seen(model, calibration, training, validation)
+            if first or not incremental:
+                model.reference = choose_reference(model, training)
+        if is_encoder and not incremental:
+            standardise_embeddings(model, training, self.precision)
+        elif not incremental:
             warn_if_constant(calibration, training)
         self._publish(model, net)
-        if not incremental:
-            self._after_training(training.sets)
         trainer.discard_checkpoint()
 
-    def _prepare(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        X_val: Any,
-        y_val: Any,
-        first: bool,
-        incremental: bool,
-    ) -> _Prepared:
-        """Check all the input, order it, and resolve the parameters."""
-        owner, device = type(self).__name__, resolve_device(self.device)
-        limit = TimeLimit(None if incremental else self.max_time)
-        if first:
-            sets, schema = read_for_fit(
-                X,
-                categorical_features=self._among_features(self.categorical_features),
-                text_features=self._among_features(self.text_features),
-                owner=owner,
-                ids_as_categories=True,
-            )
-        else:
-            sets = read_for_predict(X, self._model.schema, owner=owner)
-            schema = self._model.schema.having_seen(sets)
-        _, target, weights = self._with_target(sets, y, sample_weight, "y", first)
-        validation = self._read_validation(X_val, y_val, schema)
-        if validation is not None and is_regressor(self):
-            assert target is not None and validation.target is not None
-            check_validation_target(target.values, validation.target.values)
-
-        order = canonical_order(sets, target, weights, rescale=not incremental)
-        ordered = None if target is None else target.take(order.rows)
-        training = Input(order.sets, ordered, order.weights).within(limit)
-        digest = order.digest
-        if validation is not None:
-            digest += canonical_order(*validation, rescale=True).digest
-        seed = None if first else self._model.seed
-        job = Job(owner, self._parameters(), digest, device, seed)
-        recipe = self._recipe(training, validation is not None, job, first, incremental)
-        for checked in [sets] if validation is None else [sets, validation.sets]:
-            self._check_attention(recipe, sets, checked)
-        return _Prepared(schema, training, validation, recipe, job, limit)
-
-    def _read_validation(self, X_val: Any, y_val: Any, schema: Schema) -> Input | None:
-        if X_val is None:
-            if y_val is not None:
-                raise ValueError("y_val was passed without X_val. Pass both, or neither.")
-            return None
-        sets = read_for_predict(X_val, schema, owner=type(self).__name__, name="X_val")
-        return self._with_target(sets, y_val, None, "y_val", False)
-
-    def _among_features(self, chosen: Any) -> Any:
-        """A choice among the columns of X, as one among the columns that the model reads."""
-        return chosen
-
-    def _with_target(self, sets: Store, y: Any, weights: Any, name: str, first: bool) -> Input:
-        target = self._read_target(y, sets, name, first)
-        weights = targets.read_weights(weights, sets)
-        advice = self._advice_on_wild_targets()
-        if advice and target is not None:
-            warn_of_wild_targets(target.values, weights, sets, name, advice)
-        return Input(sets, target, self._weigh(target, weights))
-
-    def _start(self, data: _Prepared, incremental: bool) -> tuple[SetNet, Examples]:
-        """Learn the encoding and the target's scale, and draw the first weights."""
-        sets, recipe = data.training.sets, data.recipe
-        seed = data.job.draw_seed()
-        encoding = self._fit_encoding(data.training, recipe, incremental)
-        training = self._examples(data.training, encoding, seed)
-        objective = self._objective_for(training.target, training.weights)
-        if incremental:
-            objective.expect_variation()
-        spec = self._network_spec(recipe, encoding, sets, training.target)
-        module = SetModel(spec, seed).to(data.job.device)
-        model = model_type(spec)(data.schema, encoding, module, objective, asdict(recipe), seed, [])
-        return build_net(model), training
-
-    def _fit_encoding(self, training: Input, recipe: Recipe, incremental: bool) -> Encoding:
-        raise NotImplementedError
-
-    def _objective_for(self, target: Target, weights: np.ndarray) -> Objective:
-        return self._make_objective(target, weights)
-
-    def _network_spec(
-        self, recipe: Recipe, encoding: Encoding, sets: Store, target: Target
-    ) -> NetworkSpec:
-        return network_spec(recipe, encoding, sets, target.n_outputs, self._embedding_width())
-
-    def _resume(self, data: _Prepared) -> tuple[SetNet, Examples]:
-        """A copy of our net, which stays as it is until the fit has succeeded."""
-        model, device, dropout = self._model, data.job.device, data.recipe.dropout
-        training = self._examples(data.training, model.encoding, model.seed)
-        if device == model.device and dropout == model.module.spec.dropout:
-            return self.net_.copy(), training
-        state = model_state(model)  # it is built anew, and its optimizer starts afresh
-        state["spec"]["dropout"] = dropout
-        return build_net(model_from_state(state, device)), training
-
-    def _examples(self, given: Input, encoding: Encoding, seed: int) -> Examples:
-        sets, target, weights = given
-        if target is None:
-            target = self._own_target(sets, encoding, seed)
-        return Examples(sets, target, weights)
-
-    def _trainer(self, net: SetNet, data: _Prepared, incremental: bool) -> Trainer:
-        return self._trainer_type(
-            net,
-            data.recipe,
-            data.job.processes,
-            list(self.callbacks or []),
-            int(self.verbose),
-            None if incremental else data.job.checkpoint(data.recipe, len(net.history)),
-            incremental,
-            data.limit,
-            has_auto_epochs=self.max_epochs == "auto",
-        )
+    def _starts_afresh(self, incremental: bool = False) -> bool:
+        return not ((incremental or self.warm_start) and self.__sklearn_is_fitted__())
 
     def _parameters(self) -> dict[str, Any]:
         # get_params would miss those that a subclass leaves out of its signature.
         return {name: getattr(self, name) for name in self._parameter_constraints}
 
+    def _coordinates(self, sets: Store) -> list[str] | None:
+        """The columns between which distances matter, in a model with an output per element."""
+        return None
+
+    def _read_sets(self, X: Any, params: dict[str, Any], first: bool) -> tuple[Store, Schema]:
+        owner = type(self).__name__
+        if first:
+            kinds = {name: params[name] for name in ("categorical_features", "text_features")}
+            return read_for_fit(X, **kinds, owner=owner, ids_as_categories=True)
+        sets = read_for_predict(X, self._model.schema, owner=owner)
+        return sets, self._model.schema.having_seen(sets)
+
+    def _read_examples(
+        self, task: Task, sets: Store, y: Any, weights: Any, name: str, first: bool
+    ) -> Examples:
+        return Examples.of_sets(sets, *self._read_target(task, sets, y, weights, name, first))
+
+    def _read_target(
+        self, task: Task, sets: Store, y: Any, weights: Any, name: str, first: bool
+    ) -> tuple[Target | None, np.ndarray]:
+        """With a row for each of these sets, and their weights."""
+        params = self._parameters()
+        target, weights = task.read(y, sets, name, params, first), read_weights(weights, sets)
+        advice = task.advice_on_wild_targets()
+        if advice and target is not None:
+            warn_of_wild_targets(target.values, weights, sets, name, advice)
+        return target, task.weigh(target, weights, params)
+
+    def _read_validation(
+        self, task: Task, schema: Schema, X_val: Any, y_val: Any, training: Examples
+    ) -> Examples | None:
+        if X_val is None:
+            if y_val is not None:
+                raise ValueError("y_val was passed without X_val. Pass both, or neither.")
+            return None
+        sets = read_for_predict(X_val, schema, owner=type(self).__name__, name="X_val")
+        validation = self._read_examples(task, sets, y_val, None, "y_val", False)
+        if is_regressor(self):
+            check_validation_target(training.target.values, validation.target.values)
+        return validation
+
     def _recipe(
-        self, training: Input, validated: bool, job: Job, first: bool, incremental: bool
+        self, params: dict[str, Any], facts: Facts, job: Job, first: bool, may_grow: bool
     ) -> Recipe:
-        raise NotImplementedError
+        """`may_grow` says that later calls may bring larger sets, which would need attention."""
+        if not first:
+            params = keep_structure(params, self._model)
+        elif may_grow and params["architecture"] == params["num_blocks"] == "auto":
+            params = params | {"num_blocks": 1}
+        hardware = Hardware(job.device, torch.get_num_threads() * job.processes.size)
+        return job.processes.broadcast(resolve_recipe(params, facts, hardware))
 
-    def _check_attention(self, recipe: Recipe, training: Store, checked: Store) -> None:
-        """Refuse sets that are too large for the networks to train on."""
-        raise NotImplementedError
+    def _resume(self, recipe: Recipe, device: torch.device) -> SetNet:
+        """A copy of our net, which stays as it is until the fit has succeeded."""
+        if device == self._model.device and recipe.dropout == self._model.module.spec.dropout:
+            return self.net_.copy()
+        state = model_state(self._model)  # it is built anew, and its optimizer starts afresh
+        state["spec"]["dropout"] = recipe.dropout
+        return build_net(model_from_state(state, device))
 
-    def _complete(self, model: FittedModel, run: Finished) -> FittedModel:
-        """Add what the model keeps of its training sets."""
-        return with_sizes_seen(model, run.training.sets, may_limit=False)
+
+def _start(
+    schema: Schema,
+    task: Task,
+    training: Examples,
+    params: dict[str, Any],
+    recipe: Recipe,
+    needs: Needs,
+    job: Job,
+) -> tuple[SetNet, Examples]:
+    """Learn the encoding and the target's scale, and draw the first weights."""
+    sets, seed = training.sets, job.draw_seed()
+    scores = training.set_means(training.target.scores()) if training.target.values.size else None
+    encoding = fit_encoding(sets, scores, needs)
+    training = _with_target(training, task, encoding, seed)
+    weights = training.weights[training.owners] * training.shares
+    objective = task.fit_loss(training.target, weights, params, OBJECTIVES)
+    if needs.keep_constant:
+        objective.expect_variation()
+    n_outputs, n_components = training.target.n_outputs, params.get("n_components")
+    module = SetModel(network_spec(recipe, encoding, sets, n_outputs, n_components), seed)
+    model = FittedModel(
+        schema, task, encoding, module.to(job.device), objective, asdict(recipe), seed, []
+    )
+    return build_net(model), training
+
+
+def _with_target(examples: Examples, task: Task, encoding: Encoding, seed: int) -> Examples:
+    """An encoder that was given no target learns each set's signature."""
+    if not isinstance(task, EmbeddingTask) or task.trained_on is not None:
+        return examples
+    return examples._replace(target=Target(task.signature.compute(examples.sets, encoding, seed)))

@@ -17,6 +17,7 @@ from sksets._constraints import (
     RATE,
     one_of,
 )
+from sksets._runtime import FittedModel
 
 Auto = Literal["auto"]
 _Class = TypeVar("_Class", bound=type)
@@ -55,6 +56,11 @@ CONSTRAINTS: dict[str, Any] = {
     "n_jobs": [Integral, None],
 }
 
+VALUE_CONSTRAINTS = {
+    "loss": [one_of("squared_error", "absolute_error", "poisson", "quantile")],
+    "quantile": [FRACTION],
+}
+
 # These fix the shapes of the weights, so they cannot change when training continues.
 _STRUCTURAL = (
     "architecture",
@@ -66,6 +72,7 @@ _STRUCTURAL = (
     "num_seeds",
     "ln",
     "n_estimators",
+    "n_components",
 )
 
 _PARAMETERS = """architecture : {"auto", "paper"}, default="auto"
@@ -193,19 +200,31 @@ _OF_ELEMENTS = """by : str or list of str, default=None
         Number of columns, the key included."""
 
 
-def keep_structure(
-    params: dict[str, Any], fitted: dict[str, Any], is_history: bool
-) -> dict[str, Any]:
-    """The parameters to continue training with, given those that the fitted model resolved."""
-    # How many of its rows a history shows is part of its encoding.
-    fixed = (*_STRUCTURAL, "max_set_size") if is_history else _STRUCTURAL
-    for name in fixed:
-        if params[name] != fitted[name] and (params[name] != "auto" or name == "architecture"):
+def check_combinations(params: dict[str, Any]) -> None:
+    """Of parameters that are each valid alone."""
+    width, heads = params["dim_hidden"], params["num_heads"]
+    if width != "auto" and width % heads:
+        raise ValueError(
+            f"num_heads={heads} does not divide dim_hidden={width}. Make dim_hidden a multiple of "
+            "num_heads."
+        )
+    if params["architecture"] == "paper" and params["num_blocks"] == 0:
+        raise ValueError("architecture='paper' needs num_blocks of at least 1.")
+
+
+def keep_structure(params: dict[str, Any], model: FittedModel) -> dict[str, Any]:
+    """The parameters with which to continue training this model."""
+    # A limit on the rows that a prediction reads is part of the encoding.
+    fixed = [*_STRUCTURAL, *(["max_set_size"] if model.encoding.n_read else [])]
+    fitted = model.recipe | {"n_components": model.module.spec.n_components}
+    kept = {name: fitted[name] for name in fixed if name in params}
+    for name, value in kept.items():
+        if params[name] != value and (params[name] != "auto" or name == "architecture"):
             raise ValueError(
-                f"{name} is {params[name]!r}, but the fitted model has {fitted[name]!r}, so "
-                "training cannot continue from it. Call fit with warm_start=False."
+                f"{name} is {params[name]!r}, but the fitted model has {value!r}, so training "
+                "cannot continue from it. Call fit with warm_start=False."
             )
-    return params | {name: fitted[name] for name in fixed}
+    return params | kept
 
 
 def with_shared_docs(cls: _Class) -> _Class:

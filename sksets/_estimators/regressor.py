@@ -6,21 +6,31 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
 
-from sksets._data import Store
-from sksets._estimators import targets
 from sksets._estimators.base import BaseSetTransformer
-from sksets._estimators.parameters import CONSTRAINTS, Auto, with_shared_docs
-from sksets._estimators.target_rules import VALUE_CONSTRAINTS, LearnsValues
+from sksets._estimators.fitting import Fitting
+from sksets._estimators.parameters import CONSTRAINTS, VALUE_CONSTRAINTS, Auto, with_shared_docs
 from sksets._predicting import Noise, ValuePredictions
 from sksets._runtime import FittedModel
-from sksets._training import SetNet
+from sksets._tasks import ValueTask, for_scoring
+
+
+class LearnsValues(RegressorMixin, Fitting):
+    """What the regressors of sets and of elements share."""
+
+    _task_type = ValueTask
+    loss: str
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        tags.target_tags.positive_only = self.loss == "poisson"
+        return tags
 
 
 @with_shared_docs
-class SetTransformerRegressor(
-    RegressorMixin, ValuePredictions, LearnsValues, BaseSetTransformer, module="sksets"
-):
+class SetTransformerRegressor(ValuePredictions, LearnsValues, BaseSetTransformer, module="sksets"):
     """Predict one or several numbers, of any scale, for each set.
 
     Parameters
@@ -84,37 +94,39 @@ class SetTransformerRegressor(
         compile: bool = False,
         n_jobs: int | None = None,
     ):
+        super().__init__(
+            architecture=architecture,
+            block=block,
+            dim_hidden=dim_hidden,
+            num_heads=num_heads,
+            num_blocks=num_blocks,
+            num_inds=num_inds,
+            num_seeds=num_seeds,
+            ln=ln,
+            dropout=dropout,
+            n_estimators=n_estimators,
+            lr=lr,
+            max_epochs=max_epochs,
+            max_time=max_time,
+            batch_size=batch_size,
+            weight_decay=weight_decay,
+            early_stopping=early_stopping,
+            validation_fraction=validation_fraction,
+            warm_start=warm_start,
+            callbacks=callbacks,
+            checkpoint_dir=checkpoint_dir,
+            random_state=random_state,
+            verbose=verbose,
+            categorical_features=categorical_features,
+            text_features=text_features,
+            max_set_size=max_set_size,
+            device=device,
+            precision=precision,
+            compile=compile,
+            n_jobs=n_jobs,
+        )
         self.loss = loss
         self.quantile = quantile
-        self.architecture = architecture
-        self.block = block
-        self.dim_hidden = dim_hidden
-        self.num_heads = num_heads
-        self.num_blocks = num_blocks
-        self.num_inds = num_inds
-        self.num_seeds = num_seeds
-        self.ln = ln
-        self.dropout = dropout
-        self.n_estimators = n_estimators
-        self.lr = lr
-        self.max_epochs = max_epochs
-        self.max_time = max_time
-        self.batch_size = batch_size
-        self.weight_decay = weight_decay
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.warm_start = warm_start
-        self.callbacks = callbacks
-        self.checkpoint_dir = checkpoint_dir
-        self.random_state = random_state
-        self.verbose = verbose
-        self.categorical_features = categorical_features
-        self.text_features = text_features
-        self.max_set_size = max_set_size
-        self.device = device
-        self.precision = precision
-        self.compile = compile
-        self.n_jobs = n_jobs
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Compute the coefficient of determination, R².
@@ -133,26 +145,12 @@ class SetTransformerRegressor(
         float
             The score, which is 1 at best.
         """
-        return super().score(X, *targets.for_scoring(X, y, sample_weight))
+        return super().score(X, *for_scoring(X, y, sample_weight))
 
     @property
-    def net_(self) -> SetNet:
-        net = super().net_
-        net.is_bounded_ = self._is_non_negative
-        return net
-
-    def _values(self, sets: Store) -> np.ndarray:
-        return self._raw_predict(sets)
-
-    def _noise(self) -> Noise | None:
+    def _noise(self) -> Noise | None:  # type: ignore[override]
+        self._check_fitted()
         return self._model.noise
 
-    def _values_and_spreads(self, sets: Store) -> tuple[np.ndarray, np.ndarray]:
-        scale = self._model.objective.error_scale
-        assert scale is not None
-        outputs, spreads = self._infer(FittedModel.outputs_and_spreads, sets)
-        values = self._model.objective.response(outputs).numpy()
-        return values, (spreads * scale.cpu()).numpy()
-
-    def _to_raw(self, outputs: torch.Tensor) -> np.ndarray:
-        return self._watched(self._model.objective.response(outputs).numpy())
+    def _results_and_spreads(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        return self._infer(FittedModel.results_and_spreads, self._read(X))

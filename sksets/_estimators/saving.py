@@ -32,6 +32,11 @@ _ESTIMATORS = {
         ElementRegressor,
     )
 }
+# Without these, a loaded estimator would read or learn something else.
+_NEEDED = ("by", "_input_labels", "class_weight", "categorical_features", "text_features")
+_ONLY_PICKLE = (
+    "{} holds a {}, which only pickle can store. Use numbers or text, or save with joblib.dump."
+)
 
 
 def save(estimator: Fitting, path: str | os.PathLike[str]) -> None:
@@ -74,25 +79,21 @@ def save(estimator: Fitting, path: str | os.PathLike[str]) -> None:
         try:
             packed[key] = pack(value, tensors)
         except NotStorable as error:
-            if key in estimator._target_attributes or key in (
-                "by",
-                "class_weight",
-                "categorical_features",
-                "text_features",
-            ):
-                raise TypeError(
-                    f"{key} holds a {error}, which only pickle can store. Use numbers or text, or "
-                    "save with joblib.dump."
-                ) from None
+            if key in _NEEDED:
+                raise TypeError(_ONLY_PICKLE.format(key, error)) from None
             left_out.append(_describe(key, value))
     model = state["model"]
     model["history"] = [_storable(epoch, left_out) for epoch in model["history"]]
+    try:
+        model = pack(model, tensors)
+    except NotStorable as error:  # nothing else in a model is the user's own
+        raise TypeError(_ONLY_PICKLE.format("classes_", error)) from None
     document = {
         "estimator": name,
         "sksets": __version__,
         "attributes": packed,
         "requests": _requests(estimator),
-        "model": pack(model, tensors),
+        "model": model,
     }
     if left_out:
         warnings.warn(

@@ -6,7 +6,6 @@ from sksets._model.default_network import DefaultNetwork
 from sksets._model.element_network import ElementNetwork
 from sksets._model.embeddings import sum_of_rows
 from sksets._model.exporting import exportable
-from sksets._model.frozen.history_network import HistoryNetwork
 from sksets._model.hazards import HazardLoss
 from sksets._model.heap import keep_freed_memory
 from sksets._model.learning_rate import schedule
@@ -21,7 +20,7 @@ from sksets._model.objectives import (
 )
 from sksets._model.paper_network import PaperEnsemble
 from sksets._model.pooling import PoolingNetwork
-from sksets._model.spec import Constants, InputShape, NetworkSpec
+from sksets._model.spec import InputSpec, NetworkSpec, plan_embeddings
 from sksets._model.workers import Workers, cpu_workers
 
 # By the name that stored models give.
@@ -41,13 +40,11 @@ OBJECTIVES: dict[str, type[Objective]] = {
 __all__ = [
     "OBJECTIVES",
     "ChoiceLoss",
-    "Constants",
     "DefaultNetwork",
     "ElementNetwork",
     "HazardLoss",
     "HiddenLinear",
-    "HistoryNetwork",
-    "InputShape",
+    "InputSpec",
     "Inputs",
     "Items",
     "LabelLogLoss",
@@ -66,6 +63,7 @@ __all__ = [
     "cpu_workers",
     "exportable",
     "keep_freed_memory",
+    "plan_embeddings",
     "schedule",
     "send",
     "sum_of_rows",

@@ -30,10 +30,6 @@ class Items(NamedTuple):
     offsets: Tensor | None  # where each set starts
 
 
-def _no_items() -> Items:
-    raise ValueError("This batch has no counts of items.")
-
-
 class PaddedChunk(NamedTuple):
     """Padded elements. Padding repeats a real element, so it is finite and wins no maximum."""
 
@@ -56,12 +52,12 @@ class PaddedChunk(NamedTuple):
 
 @dataclass
 class SetBatch:
-    """Sets in the order of their buckets. In a model of elements, B counts those instead."""
+    """Sets in the order of their buckets. B counts the outputs: the sets, or their own elements."""
 
     buckets: list[list[PaddedChunk]]
-    sizes: Tensor  # (B,): true sizes, even where only a sample of the elements is present
+    sizes: Tensor  # (B,): of the whole sets, even where only some of the elements are present
     statistics: Tensor  # (B, K)
-    read_items: Callable[[], Items] = _no_items  # on demand, as training needs none
+    read_items: Callable[[], Items]  # on demand, as training needs none
     weights: Tensor | None = None  # (members, B): each set's part in each member's loss
     generator: torch.Generator | None = None  # the source of dropout
     member: int | None = None  # the only one whose outputs are wanted

@@ -9,41 +9,37 @@ import torch
 from torch import Tensor
 
 from sksets._model.batch import Inputs, PaddedChunk, SetBatch
+from sksets._model.spec import NetworkSpec
 
 
-def with_hidden_columns(batch: SetBatch, rate: float, n_timing: int) -> SetBatch:
-    if not batch.training or rate == 0:
+def with_hidden_columns(batch: SetBatch, spec: NetworkSpec) -> SetBatch:
+    if not batch.training or spec.column_dropout == 0:
         return batch
-    buckets = [_hide_columns(chunks, batch, rate, n_timing) for chunks in batch.buckets]
-    return replace(batch, buckets=buckets)
+    return replace(batch, buckets=[_hide_columns(chunks, batch, spec) for chunks in batch.buckets])
 
 
 def _hide_columns(
-    chunks: list[PaddedChunk], batch: SetBatch, rate: float, n_timing: int
+    chunks: list[PaddedChunk], batch: SetBatch, spec: NetworkSpec
 ) -> list[PaddedChunk]:
     """A set loses the same columns in all its rows, or its other rows would give them away."""
-    *kept_of_tables, kept_of_features = _draw_kept_columns(chunks[0], batch, rate, n_timing)
+    *kept_of_tables, kept_of_features = _draw_kept_columns(chunks[0], batch, spec)
     numbers, codes = _masked(chunks[0].features, kept_of_features)
-    features = Inputs(numbers / (1 - rate) if numbers.numel() else numbers, codes)
-    hidden = []
-    for chunk in chunks:
-        pairs = zip(chunk.tables, kept_of_tables, strict=True)
-        tables = [_masked(rows, kept) for rows, kept in pairs]
-        hidden.append(PaddedChunk(tables, chunk.mask, features))
-    return hidden
+    features = Inputs(numbers / (1 - spec.column_dropout) if numbers.numel() else numbers, codes)
+    return [
+        PaddedChunk(list(map(_masked, chunk.tables, kept_of_tables)), chunk.mask, features)
+        for chunk in chunks
+    ]
 
 
-def _draw_kept_columns(
-    chunk: PaddedChunk, batch: SetBatch, rate: float, n_timing: int
-) -> list[Inputs]:
+def _draw_kept_columns(chunk: PaddedChunk, batch: SetBatch, spec: NetworkSpec) -> list[Inputs]:
     """(B, columns) masks, for each table and then the features, from one draw."""
-    inputs = [*chunk.tables, chunk.features]
-    widths = [own.numbers.shape[-1] for own in inputs] + [own.codes.shape[-1] for own in inputs]
+    inputs = [*spec.tables, spec.features]
+    widths = [own.n_numbers for own in inputs] + [len(own.n_levels) for own in inputs]
     draws = batch.uniform((chunk.shape[0], sum(widths)), chunk.features.numbers)
-    # The timing always stays, and so does the flag before it, which marks a match or a null row.
-    of_tables = draws.split(widths, 1)[: len(chunk.tables)]
-    torch._foreach_zero_([own[:, -1 - n_timing :] for own in of_tables])
-    kept = (draws < 1 - rate).split(widths, 1)
+    # The time columns always stay, and so does the flag before them: a match or the null row.
+    of_tables = zip(draws.split(widths, 1), spec.tables, strict=False)
+    torch._foreach_zero_([own[:, -1 - table.n_time_columns :] for own, table in of_tables])
+    kept = (draws < 1 - spec.column_dropout).split(widths, 1)
     return [Inputs(kept[j], kept[len(inputs) + j]) for j in range(len(inputs))]
 
 

@@ -11,11 +11,11 @@ from sksets._model.batch import Inputs, PaddedChunk, SetBatch
 from sksets._model.column_dropout import with_hidden_columns
 from sksets._model.element_encoder import ElementEncoder, side_by_side
 from sksets._model.embeddings import CategoryEmbeddings
-from sksets._model.member_blocks import Pool, make_blocks
+from sksets._model.member_blocks import make_blocks
 from sksets._model.member_layers import FeedForward, HiddenLinear, MemberLinear
+from sksets._model.member_pool import Pool
 from sksets._model.pooling import PoolingNetwork
-from sksets._model.spec import InputShape, NetworkSpec
-from sksets._model.timed_pool import TimedPool
+from sksets._model.spec import InputSpec, NetworkSpec
 
 # Statistics identify a training set, so without dropout the network memorises them.
 _STATISTICS_DROPOUT = 0.5
@@ -29,14 +29,14 @@ class DefaultEncoder(ElementEncoder):
         self.spec = spec
         members, dim = spec.n_estimators, spec.dim_hidden
 
-        def numbers(shape: InputShape) -> MemberLinear:
+        def numbers(shape: InputSpec) -> MemberLinear:
             layer = MemberLinear(members, shape.n_numbers, dim, rng, gain=2.0)
-            if spec.n_timing:
-                _start_without_timing(layer, spec.n_timing)
+            if shape.n_time_columns:
+                _start_without_times(layer, shape.n_time_columns)
             return layer
 
-        def categories(shape: InputShape) -> CategoryEmbeddings:
-            return CategoryEmbeddings(spec, shape.n_levels, 2 * dim, rng)
+        def categories(shape: InputSpec) -> CategoryEmbeddings:
+            return CategoryEmbeddings(members, shape, spec.category_width, rng)
 
         # The layers of the first table have the names that stored models know them by.
         first_table, *other_tables = spec.tables
@@ -63,7 +63,7 @@ class DefaultEncoder(ElementEncoder):
             of_the_set = self._set_terms(chunk.features)
             n_set_terms = self.set_categories.n_columns + (self.set_numbers is not None)
             # A history has many small tables, so its features act once on them all.
-            at_once = self.spec.n_timing > 0
+            at_once = self.spec.is_history
             parts = []
             for j, rows in enumerate(chunk.tables):
                 terms = [categories[j](rows.codes)] if categories[j] else []
@@ -90,39 +90,48 @@ class DefaultNetwork(DefaultEncoder, PoolingNetwork):
 
     def add_head(self, rng: torch.Generator) -> None:
         spec = self.spec
-        members, dim = spec.n_estimators, spec.dim_hidden
-        self.pool = TimedPool(spec, rng) if spec.n_timing else Pool(spec, rng)
-        # The seeds, the maximum, a history's recent means, the mean and the sum. Then the size.
-        n_vectors = (len(spec.tables) if spec.n_timing else 0) + spec.num_seeds + 3
-        self.mix = HiddenLinear(members, n_vectors * dim + 1, dim, rng)
-        self.statistics = MemberLinear(members, spec.n_network_statistics, dim, rng)
-        self.head = FeedForward(members, dim, spec.ln, rng)
-        self.output = MemberLinear(members, dim, spec.output_width, rng, gain=0.1)
-        self.statistics_scale = 1.0
-        unscaled = spec.constants.unscaled_statistics
-        if unscaled is not None and spec.n_network_statistics > unscaled:
-            self.statistics_scale = (unscaled / spec.n_network_statistics) ** 0.5
-
-    def read_pool(self, h: Tensor, chunk: PaddedChunk, partial: bool) -> Any:
-        return self.pool.read(h, chunk if self.spec.n_timing else chunk.mask, partial)
+        members, width = spec.n_estimators, spec.head_width
+        self.pool = Pool(spec, rng)
+        # The pooled vectors and their sum. Then the size.
+        self.mix = HiddenLinear(
+            members, (self.pool.n_vectors + 1) * spec.dim_hidden + 1, width, rng
+        )
+        self.statistics = MemberLinear(members, spec.n_network_statistics, width, rng)
+        self.head = FeedForward(members, width, spec.ln, rng)
+        self.output = MemberLinear(members, width, spec.output_width, rng, gain=0.1)
+        if spec.head_features:
+            self.head_numbers = MemberLinear(members, spec.features.n_numbers, width, rng)
+            self.head_categories = CategoryEmbeddings(members, spec.head_features, width, rng)
 
     def forward(self, batch: SetBatch) -> Tensor:
         """Each member's outputs, (M, B, output_width)."""
         spec = self.spec
-        pooled = self.pool_batch(with_hidden_columns(batch, spec.column_dropout, spec.n_timing))
+        batch = with_hidden_columns(batch, spec)
+        pooled = self.pool_batch(batch)
         n_members = len(pooled)
         with full_precision(pooled.device):
             relative_size = batch.sizes[:, None] / spec.typical_size
-            linear_part = relative_size.clamp(max=spec.constants.linear_sizes)
+            linear_part = relative_size.clamp(max=spec.linear_sizes)
             means = pooled[..., -spec.dim_hidden :]
             sums = means * (linear_part + (relative_size - linear_part).log1p())
             log_sizes = batch.sizes[:, None].log1p() - math.log1p(spec.typical_size)
             pooled = torch.cat([pooled, sums, log_sizes.expand(n_members, -1, -1)], -1)
-            statistics = batch.statistics[:, : spec.n_network_statistics] * self.statistics_scale
+            statistics = batch.statistics[:, : spec.n_network_statistics] * spec.statistics_scale
             statistics = statistics.expand(n_members, -1, -1)
             h = self.mix(batch.dropout(pooled, spec.dropout))
             h = h + self.statistics(batch.dropout(statistics, _STATISTICS_DROPOUT))
+            if spec.head_features:
+                h = h + self._read_features(batch)
             return self.output(self.head(h))
+
+    def _read_features(self, batch: SetBatch) -> Tensor:
+        by_bucket = (chunks[0].features for chunks in batch.buckets)
+        numbers, codes = (torch.cat(parts) for parts in zip(*by_bucket, strict=True))
+        h = self.head_numbers(numbers[None])
+        if self.head_categories:
+            # Together, the categories count for half as much as one embedding.
+            h = h + self.head_categories(codes) * (4 * self.head_categories.n_columns) ** -0.5
+        return h
 
 
 def _modulated(h: Tensor, terms: list[Tensor], n_terms: int) -> Tensor:
@@ -134,8 +143,8 @@ def _modulated(h: Tensor, terms: list[Tensor], n_terms: int) -> Tensor:
 
 
 @torch.no_grad()
-def _start_without_timing(layer: MemberLinear, n_timing: int) -> None:
+def _start_without_times(layer: MemberLinear, n_times: int) -> None:
     """Start from the row's own columns alone, so that times which say nothing cost little."""
     n_columns = layer.weight.shape[1]
-    layer.weight.mul_((n_columns / (n_columns - n_timing)) ** 0.5)
-    layer.weight[:, -n_timing:] = 0
+    layer.weight.mul_((n_columns / (n_columns - n_times)) ** 0.5)
+    layer.weight[:, -n_times:] = 0

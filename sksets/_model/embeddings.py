@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from sksets._model.exporting import TakesShortcuts
 from sksets._model.member_layers import MemberLinear
-from sksets._model.spec import Constants, NetworkSpec
+from sksets._model.spec import InputSpec
 
 
 class MemberEmbedding(TakesShortcuts, nn.Module):
@@ -17,16 +17,9 @@ class MemberEmbedding(TakesShortcuts, nn.Module):
     firsts: Tensor
 
     def __init__(
-        self,
-        members: int,
-        n_levels: list[int],
-        dim: int,
-        constants: Constants,
-        rng: torch.Generator,
+        self, members: int, n_levels: list[int], stored: int, dim: int, rng: torch.Generator
     ):
         super().__init__()
-        affordable = constants.max_table_entries // (members * sum(n_levels))
-        stored = min(dim, max(constants.min_table_width, affordable))
         firsts = torch.tensor([0, *accumulate(n_levels[:-1])], dtype=torch.int32)
         table = 0.3 * torch.randn(sum(n_levels), members, stored, generator=rng)
         table[firsts] = 0
@@ -45,29 +38,19 @@ class MemberEmbedding(TakesShortcuts, nn.Module):
 
 
 class CategoryEmbeddings(nn.ModuleList):
-    """All the category columns of one table, in at most two embedding tables.
-
-    The columns with the fewest levels share one of full width, and the rest a narrow one.
-    """
+    """All the category columns of one table."""
 
     order: Tensor | None
 
-    def __init__(self, spec: NetworkSpec, n_levels: list[int], dim: int, rng: torch.Generator):
-        members, constants = spec.n_estimators, spec.constants
-        columns = range(len(n_levels))
-        groups = [[column] for column in columns]  # as in models of formats 1 and 2
-        if constants.shares_tables:
-            ordered = sorted(columns, key=n_levels.__getitem__)
-            totals = accumulate(n_levels[column] * members * dim for column in ordered)
-            n_wide = sum(total <= constants.max_table_entries for total in totals)
-            groups = [sorted(group) for group in (ordered[:n_wide], ordered[n_wide:]) if group]
+    def __init__(self, members: int, spec: InputSpec, dim: int, rng: torch.Generator):
         super().__init__(
-            MemberEmbedding(members, [n_levels[column] for column in group], dim, constants, rng)
-            for group in groups
+            MemberEmbedding(members, [spec.n_levels[j] for j in columns], stored, dim, rng)
+            for columns, stored in spec.embeddings
         )
-        self.n_columns, self.widths = len(n_levels), [len(group) for group in groups]
-        order = [column for group in groups for column in group]
-        moved = None if order == list(columns) else torch.tensor(order)
+        self.n_columns = len(spec.n_levels)
+        self.widths = [len(table.columns) for table in spec.embeddings]
+        order = [column for table in spec.embeddings for column in table.columns]
+        moved = None if order == sorted(order) else torch.tensor(order)
         self.register_buffer("order", moved, persistent=False)
 
     def forward(self, codes: Tensor) -> Tensor:

@@ -17,6 +17,7 @@ from sksets._attention import (
     read_by_head,
     read_elements,
 )
+from sksets._model.batch import PaddedChunk
 from sksets._model.exporting import TakesShortcuts
 from sksets.nn import ISAB, MAB, PMA, SAB
 
@@ -92,8 +93,8 @@ class FoldedPMA(_Folded, PMA):
     def scores(self, X: Tensor) -> Tensor:
         return self.learned_scores(self.mab, self.S, X)
 
-    def read(self, X: Tensor, mask: Tensor | None, partial: bool) -> Attended:
-        return read_elements(self.scores(X), X, mask, partial)
+    def read(self, X: Tensor, chunk: PaddedChunk, partial: bool) -> Attended:
+        return read_elements(self.scores(X), X, chunk.mask, partial)
 
     def finish(self, attended: Attended) -> Tensor:
         return _from_averages(self.mab, self.S, attended.values).flatten(1)

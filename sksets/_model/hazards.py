@@ -86,7 +86,7 @@ class HazardLoss(Objective):
         cumulative = (self._ratios(outputs) * self.exposures[-1].to(outputs)).cumsum(-1)
         return 1 - (-cumulative).exp().mean(-1, keepdim=True)
 
-    def exported_results(self, outputs: Tensor) -> Tensor:
+    def results(self, outputs: Tensor) -> Tensor:
         """The risk, and then the hazard ratio in each interval."""
         return torch.cat([self.response(outputs), self._ratios(outputs)], -1)
 

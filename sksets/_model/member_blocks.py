@@ -1,6 +1,4 @@
-"""Pre-norm attention blocks and pooling for the default network, on (M, B, N, D) tensors."""
-
-from typing import NamedTuple
+"""Pre-norm attention blocks for the default network, on (M, B, N, D) tensors."""
 
 import torch
 from torch import Tensor, nn
@@ -103,45 +101,3 @@ class InducedBlock(nn.Module):
     def _write(self, h: Tensor, x: Tensor, summary: tuple[Tensor, Tensor]) -> Tensor:
         keys, values = summary
         return self.feed_forward(h + inducing_weights(keys @ x.mT, self.num_heads).mT @ values)
-
-
-class _PoolPart(NamedTuple):
-    attended: Attended
-    mean: Tensor
-    maximum: Tensor
-    size: int
-
-    def merged(self, other: "_PoolPart") -> "_PoolPart":
-        size = self.size + other.size
-        mean = self.mean.lerp(other.mean, other.size / size)
-        maximum = self.maximum.maximum(other.maximum)
-        return _PoolPart(self.attended.merged(other.attended), mean, maximum, size)
-
-
-class AttentionPool(nn.Module):
-    """The seeds that read a set. A subclass adds its own summaries beside them."""
-
-    def __init__(self, spec: NetworkSpec, rng: torch.Generator):
-        super().__init__()
-        self.ln = spec.ln
-        self.reader = LearnedQueries(spec, spec.num_seeds, rng)
-
-    def scores(self, h: Tensor) -> Tensor:
-        return self.reader.scores(normalised(h, self.ln))
-
-
-class Pool(AttentionPool):
-    """Attention pooling beside the mean and the maximum: (M, B, (num_seeds + 2) * D)."""
-
-    def read(self, h: Tensor, mask: Tensor | None, partial: bool) -> _PoolPart:
-        if mask is None:
-            mean = h.mean(2)
-        else:
-            mean = (h * mask[..., None]).sum(2) / mask.sum(1, keepdim=True)
-        attended = self.reader.read(normalised(h, self.ln), mask, partial)
-        return _PoolPart(attended, mean, h.amax(2), h.shape[2])
-
-    def finish(self, part: _PoolPart) -> Tensor:
-        _, mean, maximum, _ = part
-        attended = self.reader.project(part.attended.values)
-        return torch.cat([attended.flatten(2).to(mean.dtype), maximum, mean], -1)

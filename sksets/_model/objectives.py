@@ -55,8 +55,8 @@ class Objective(nn.Module):
         """What the net's `predict` makes of the response."""
         return response
 
-    def exported_results(self, outputs: Tensor) -> Tensor:
-        """What a served model makes its predictions from."""
+    def results(self, outputs: Tensor) -> Tensor:
+        """What a task makes its predictions from, in an estimator and in a served model."""
         return self.scores(outputs)
 
     def regression_target(self, y: Tensor) -> Tensor:
@@ -180,7 +180,7 @@ class SquaredError(Objective):
     def response(self, outputs: Tensor) -> Tensor:
         return self.base.to(outputs.device) + outputs * self.scale.to(outputs.device)
 
-    def exported_results(self, outputs: Tensor) -> Tensor:
+    def results(self, outputs: Tensor) -> Tensor:
         return self.response(outputs)
 
     def regression_target(self, y: Tensor) -> Tensor:

@@ -22,13 +22,9 @@ class PaperNetwork(PoolingNetwork):
     def __init__(self, spec: NetworkSpec, rng: torch.Generator):
         super().__init__()
         dim, heads, ln = spec.dim_hidden, spec.num_heads, spec.ln
-        self.spec, category_width = spec, spec.constants.paper_category_width
-        n_levels = [n for shape in (*spec.tables, spec.features) for n in shape.n_levels]
-        dim_input = (
-            sum(shape.n_numbers for shape in (*spec.tables, spec.features))
-            + _n_flags(spec)
-            + category_width * len(n_levels)
-        )
+        self.spec, inputs = spec, (*spec.tables, spec.features)
+        widths = (own.n_numbers + spec.category_width * len(own.n_levels) for own in inputs)
+        dim_input = sum(widths) + _n_flags(spec)
         # On the meta device, torch's own initialisation draws nothing from the global generator.
         with torch.device("meta"):
             self.blocks = nn.ModuleList(
@@ -46,7 +42,9 @@ class PaperNetwork(PoolingNetwork):
         for module in self.modules():
             _initialise(module, rng)
         self.categories = nn.ModuleList(
-            MemberEmbedding(1, [n], category_width, spec.constants, rng) for n in n_levels
+            MemberEmbedding(1, [n_levels], table.width, spec.category_width, rng)
+            for own in inputs
+            for n_levels, table in zip(own.n_levels, own.embeddings, strict=True)
         )
 
     def embed(self, chunk: PaddedChunk) -> Tensor:
@@ -73,12 +71,12 @@ class PaperNetwork(PoolingNetwork):
         stacked = []
         for position, rows in enumerate(chunk.tables):
             shape = rows.numbers.shape[:2]
-            columns = []
-            for owner, part in parts:
-                if owner is None or owner == position:
-                    columns.append(part.expand(*shape, -1))
-                else:
-                    columns.append(part.new_zeros(*shape, part.shape[-1]))
+            columns = [
+                part.expand(*shape, -1)
+                if owner in (None, position)
+                else part.new_zeros(*shape, part.shape[-1])
+                for owner, part in parts
+            ]
             stacked.append(torch.cat(columns, -1))
         return side_by_side(stacked)
 

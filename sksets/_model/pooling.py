@@ -20,12 +20,12 @@ class PoolingNetwork(ElementEncoder):
     def pool_batch(self, batch: SetBatch) -> Tensor:
         """Pooled vectors, (..., B, width), in the precision of the batch."""
         pool_whole = batch.compiled_pooling or PoolingNetwork.pool_whole
-        calls = []
-        for chunks in batch.buckets:
-            if len(chunks) == 1:
-                calls.append(partial(pool_whole, self, chunks[0]))
-            else:
-                calls.append(partial(self._pool_chunks, chunks))
+        calls = [
+            partial(pool_whole, self, chunks[0])
+            if len(chunks) == 1
+            else partial(self._pool_chunks, chunks)
+            for chunks in batch.buckets
+        ]
         if batch.workers is None:
             pooled = [call() for call in calls]
         else:  # the largest sets come last, and should start first
@@ -35,10 +35,7 @@ class PoolingNetwork(ElementEncoder):
         return joined.to(batch.sizes.dtype)
 
     def pool_whole(self, chunk: PaddedChunk) -> Tensor:
-        return self.pool.finish(self.read_pool(self.encode(chunk), chunk, partial=False))
-
-    def read_pool(self, h: Tensor, chunk: PaddedChunk, partial: bool) -> Any:
-        return self.pool.read(h, chunk.mask, partial)
+        return self.pool.finish(self.pool.read(self.encode(chunk), chunk, partial=False))
 
     def pooling_weights(self, chunks: Sequence[PaddedChunk]) -> Tensor:
         """Each element's weight in the attention pool, (B, N), averaged over heads and members."""
@@ -55,4 +52,4 @@ class PoolingNetwork(ElementEncoder):
         return weights.reshape(-1, *weights.shape[-2:]).mean(0)
 
     def _pool_chunks(self, chunks: Sequence[PaddedChunk]) -> Tensor:
-        return self.pool.finish(self.read_chunks(partial(self.read_pool, partial=True), chunks))
+        return self.pool.finish(self.read_chunks(partial(self.pool.read, partial=True), chunks))

@@ -1,53 +1,34 @@
 """Everything needed to rebuild a network, as plain values."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple
 
-# Sums grow linearly up to this many typical sizes and by logarithm beyond, so that one huge set
-# cannot swamp a batch.
-_LINEAR_SIZES = 8.0
+from sksets._stored import Stored
+
 # A larger embedding table would dominate the optimizer's time, so it is stored narrower.
 _MAX_TABLE_ENTRIES = 2**20
 _MIN_TABLE_WIDTH = 8
-_PAPER_CATEGORY_WIDTH = 16  # the published model reads each category as this many columns
-# More statistics than this are scaled down, or the networks would learn them before the elements.
-_UNSCALED_STATISTICS = 64
 
 
-class InputShape(NamedTuple):
+class EmbeddingTable(NamedTuple):
+    columns: list[int]  # the categories that share it
+    width: int  # as stored. A linear map widens it if need be
+
+
+@dataclass(frozen=True)
+class InputSpec(Stored):
     """The encoded columns of one table, or of the set-level features."""
 
     n_numbers: int
     n_levels: list[int]
-
-
-class Constants(NamedTuple):
-    """Numbers that shape the networks but are no parameters. Each model stores its own."""
-
-    linear_sizes: float
-    max_table_entries: int
-    min_table_width: int
-    paper_category_width: int
-    unscaled_statistics: int | None
-    shares_tables: bool  # whether category columns share embedding tables
-    manhattan_by_minimum: bool  # the faster way, which rounds differently
-
-    @classmethod
-    def default(cls) -> "Constants":
-        return cls(
-            _LINEAR_SIZES,
-            _MAX_TABLE_ENTRIES,
-            _MIN_TABLE_WIDTH,
-            _PAPER_CATEGORY_WIDTH,
-            _UNSCALED_STATISTICS,
-            shares_tables=True,
-            manhattan_by_minimum=True,
-        )
+    n_time_columns: int  # the last of the numbers: when a row happened, and its weight
+    embeddings: list[EmbeddingTable]
 
 
 @dataclass(frozen=True)
-class NetworkSpec:
-    # Choices
+class NetworkSpec(Stored):
+    # The estimator's parameters
     architecture: str
     block: str
     dim_hidden: int
@@ -58,24 +39,49 @@ class NetworkSpec:
     ln: bool
     dropout: float
     n_estimators: int
-    constants: Constants
-    # Shapes of the data
-    tables: list[InputShape]
-    features: InputShape
+    n_components: int | None  # the width of an embedding before the outputs
+    # The shapes of the data
+    tables: list[InputSpec]
+    features: InputSpec
     n_statistics: int
     n_network_statistics: int  # the first few, which the networks read
     n_items: int
     n_outputs: int
+    per_element: bool  # whether the outputs are the elements'
+    n_coordinates: int  # they follow the elements' numbers
+    distance_knots: list[float]
+    # What the fit chose
+    category_width: int  # of a level's vector
+    head_width: int
+    head_features: InputSpec | None  # the set-level features, if they also bypass the elements
     typical_size: float
-    n_components: int | None = None  # the width of an embedding before the outputs
-    row_width: int | None = None  # of the elements, in the frozen network of histories
-    n_timing: int = 0  # the last numbers of a history's rows: when each happened, and its weight
-    column_dropout: float = 0.0
-    per_element: bool = False  # whether the outputs are the elements'
-    n_coordinates: int = 0  # they follow the elements' numbers
-    distance_knots: list[float] = field(default_factory=list)
+    linear_sizes: float  # a sum grows linearly up to so many typical sizes, then by logarithm
+    statistics_scale: float
+    column_dropout: float
 
     @property
     def output_width(self) -> int:
         """Of the networks: the outputs themselves, or an embedding that they are read from."""
         return self.n_components or self.n_outputs
+
+    @property
+    def is_history(self) -> bool:
+        """Whether the tables have time columns, which they all do if any has a time."""
+        return self.tables[0].n_time_columns > 0
+
+
+def plan_embeddings(
+    n_levels: list[int], members: int, width: int, share_tables: bool
+) -> list[EmbeddingTable]:
+    """Shared tables take few operations: one of full width for the small columns, and one more."""
+    groups = [[column] for column in range(len(n_levels))]
+    if share_tables:
+        ordered = sorted(range(len(n_levels)), key=n_levels.__getitem__)
+        totals = accumulate(n_levels[column] * members * width for column in ordered)
+        n_wide = sum(total <= _MAX_TABLE_ENTRIES for total in totals)
+        groups = [sorted(group) for group in (ordered[:n_wide], ordered[n_wide:]) if group]
+    tables = []
+    for group in groups:
+        affordable = _MAX_TABLE_ENTRIES // (members * sum(n_levels[column] for column in group))
+        tables.append(EmbeddingTable(group, min(width, max(_MIN_TABLE_WIDTH, affordable))))
+    return tables

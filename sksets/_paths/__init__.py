@@ -1,8 +1,8 @@
 """The paths that predict beside the networks, their registry, and the stack that weighs them."""
 
-from sksets._paths.base import N_FOLDS, Path, PathData, PathFit, ReadBatches
-from sksets._paths.blending import Blend, fit_blend
-from sksets._paths.registry import NETWORKS, PATHS, applicable, path_weights
+from sksets._paths.base import N_FOLDS, Path, PathData, PathFit, Problem
+from sksets._paths.blending import Blend, fit_blend, likelihood_gain
+from sksets._paths.registry import NETWORKS, PATHS, path_weights, paths_for
 from sksets._paths.stack import Stack
 
 __all__ = [
@@ -13,9 +13,10 @@ __all__ = [
     "Path",
     "PathData",
     "PathFit",
-    "ReadBatches",
+    "Problem",
     "Stack",
-    "applicable",
     "fit_blend",
+    "likelihood_gain",
     "path_weights",
+    "paths_for",
 ]

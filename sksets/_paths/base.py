@@ -1,16 +1,14 @@
 """What a path is fitted on, and what it must offer."""
 
-import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
 from scipy.sparse import csr_matrix
 from torch import Tensor, nn
 
-from sksets._data import Store
 from sksets._model import NetworkSpec, Objective, PaddedChunk, SetBatch
 
 N_FOLDS = 4
@@ -22,30 +20,41 @@ ReadBatches = Callable[[np.ndarray], Iterator[tuple[np.ndarray, SetBatch]]]
 Judge = Callable[[Tensor, np.ndarray], Tensor]
 
 
+class Problem(NamedTuple):
+    """What decides whether a path is tried. A path takes each output row for a set."""
+
+    spec: NetworkSpec
+    sizes: np.ndarray  # of those sets, which is 1 for an element
+    is_independent: bool  # whether a set can be left out alone, as it has no kin among the others
+    reads_all_rows: bool  # whether a prediction does, and not just a sample of a long history
+
+
 @dataclass(frozen=True)
 class PathData:
     """The training sets that the paths are fitted on. All but the batches is on the CPU."""
 
-    spec: NetworkSpec
+    problem: Problem
     objective: Objective
     y: Tensor
     weights: Tensor
     recency_weights: Tensor  # the weights, raised for later cutoffs
-    sizes: np.ndarray
     folds: np.ndarray  # from 0 to N_FOLDS - 1. They keep groups whole
     groups: np.ndarray | None
     statistics: Tensor  # (n_sets, n_statistics)
+    n_candidate_statistics: int  # the first few, which tell the candidates of one history apart
+    items: Callable[[], csr_matrix]  # counts them
+    batches: ReadBatches
     earlier_outputs: Callable[[], Tensor]  # out-of-fold, of the paths that came before
     device: torch.device  # of the batches
     seed: int
     max_seconds: float  # for one path
-    # A model of elements has none of these.
-    n_candidate_statistics: int = 0  # the first few, which tell the candidates of one history apart
-    items: Callable[[], csr_matrix] | Any = None  # counts them
-    batches: ReadBatches | Any = None
 
     def __len__(self) -> int:
         return len(self.y)
+
+    @property
+    def fold_masks(self) -> list[Tensor]:
+        return [torch.from_numpy(self.folds == fold) for fold in np.unique(self.folds)]
 
 
 class PathFit(NamedTuple):
@@ -57,36 +66,23 @@ class PathFit(NamedTuple):
 
 
 class Path(nn.Module):
-    """One way from a set to the outputs, beside the networks.
-
-    Its state is its buffers. They start empty, and loading gives them the stored shapes.
-    """
+    """One way from a set to the outputs, beside the networks. Its buffers are all its state."""
 
     label: ClassVar[str]  # its key in `path_weights_`
-    stores: ClassVar[dict[str, torch.dtype]]  # its buffers
+    serves: ClassVar[tuple[str, ...]] = ("sets",)  # or "elements", as the model's outputs go
     has_element_effects: ClassVar[bool] = False
-    # In a model of elements it takes each element for a set, and may read only the statistics.
-    serves_sets: ClassVar[bool] = True
-    serves_elements: ClassVar[bool] = False
 
-    def __init__(self, spec: NetworkSpec):
+    def __init__(self, **buffers: Tensor):
         super().__init__()
-        for name, dtype in self.stores.items():
-            self.register_buffer(name, torch.zeros(0, dtype=dtype))
+        for name, tensor in buffers.items():
+            self.register_buffer(name, tensor)
 
     @classmethod
-    def applies(cls, sets: Store, spec: NetworkSpec) -> bool:
-        """Whether to try the path on these training sets."""
-        raise NotImplementedError
+    def seconds(cls, problem: Problem) -> np.ndarray | None:
+        """About how long its shortest fit takes for each set, on one core. None if it is no use.
 
-    @classmethod
-    def max_sets(cls, spec: NetworkSpec) -> int:
-        """The most sets that it can fit. All paths get the same sets, so the least limit holds."""
-        return sys.maxsize
-
-    @classmethod
-    def seconds(cls, sizes: np.ndarray, spec: NetworkSpec) -> np.ndarray:
-        """About how long its shortest fit takes for each set, on one core."""
+        A shorter array says that it can fit only so many of the first sets.
+        """
         raise NotImplementedError
 
     @classmethod
@@ -114,16 +110,3 @@ class Path(nn.Module):
     def exported_cells(self) -> int:
         """How many numbers its export holds for each set, which limits a served batch."""
         return 0
-
-    @property
-    def is_idle(self) -> bool:
-        """Whether it was never fitted, and so plays no part."""
-        return not any(getattr(self, name).numel() for name in self.stores)
-
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
-        if not any(key.startswith(prefix) for key in state_dict):
-            return  # the model is older than the path, which stays idle
-        for name, buffer in list(self.named_buffers()):
-            stored = state_dict.get(prefix + name, buffer)
-            setattr(self, name, buffer.new_zeros(stored.shape))
-        super()._load_from_state_dict(state_dict, prefix, *args)

@@ -21,6 +21,27 @@ class Blend(NamedTuple):
         return torch.tensordot(self.weights, parts, 1) + self.shift
 
 
+def likelihood_gain(
+    objective: Objective,
+    before: Tensor,
+    after: Tensor,
+    y: Tensor,
+    weights: Tensor,
+    groups: np.ndarray | None,
+) -> float:
+    """In log-likelihood, of some outputs over others. The sets of a group count as one."""
+    shares = weights / weights.sum()
+    worse, better = (
+        objective.negative_log_likelihood(objective.losses(own, y) @ shares)
+        for own in (before, after)
+    )
+    return float(worse - better) * _n_independent(y, groups)
+
+
+def _n_independent(y: Tensor, groups: np.ndarray | None) -> int:
+    return len(y) if groups is None else len(np.unique(groups))
+
+
 def fit_blend(
     objective: Objective,
     parts: Tensor,
@@ -29,16 +50,16 @@ def fit_blend(
     trust_last: bool = False,
     *,
     evenness: float = 0.0,
-    n_independent: int | None = None,
+    groups: np.ndarray | None = None,
 ) -> Blend:
     """Non-negative weights for (n_parts, n_sets, n_outputs) outputs, and a shift.
 
     Each has a normal prior, so with few sets the blend stays near the constant prediction, or with
-    `trust_last` near the last part. Sets in groups count as only `n_independent` sets.
+    `trust_last` near the last part. The sets of a group count as one.
     `evenness` draws the weights towards each other.
     """
-    n_parts, n_sets, n_outputs = parts.shape
-    n_independent = n_independent or n_sets
+    n_parts, _, n_outputs = parts.shape
+    n_sets = _n_independent(y, groups)
     shares = weights / weights.sum()
     # The search runs on parts of unit size, so that one prior suits them all.
     spreads = parts.square().mean((1, 2)).sqrt().clamp(min=_MIN_SPREAD)
@@ -52,7 +73,7 @@ def fit_blend(
             point = torch.tensor(values, requires_grad=True)
             outputs = Blend(point[:n_parts], point[n_parts:]).apply(standard)
             total = objective.negative_log_likelihood(objective.losses(outputs, y) @ shares)
-            total = total + (point - prior_mean).square().sum() / (2 * n_independent)
+            total = total + (point - prior_mean).square().sum() / (2 * n_sets)
             if evenness:
                 total = total + evenness * n_parts * (point[:n_parts] / spreads).var(correction=0)
             (gradient,) = torch.autograd.grad(total, point)

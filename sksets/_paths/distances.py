@@ -8,27 +8,32 @@ from torch import Tensor
 
 _CACHE_CELLS = 2**17  # numbers that stay in a core's cache
 
-
-class Focus(NamedTuple):
-    """A few statistics, each with a weight."""
-
-    columns: Tensor
-    weights: Tensor
-
-    def select(self, statistics: Tensor) -> Tensor:
-        return statistics.index_select(1, self.columns) * self.weights
-
-    def distances(self, statistics: Tensor, anchors: Tensor) -> Tensor:
-        return manhattan(self.select(statistics), self.select(anchors))
+MANHATTAN, EUCLIDEAN, SQUARED_EUCLIDEAN = range(3)  # as stored models name them
 
 
-def manhattan(statistics: Tensor, anchors: Tensor) -> Tensor:
-    return torch.cdist(statistics, anchors, p=1).double()
+class Kernel(NamedTuple):
+    """One term of the kernel path."""
+
+    metric: int
+    relevance: Tensor  # a weight for each statistic
+    width: Tensor
+    coefficients: Tensor  # (n_anchors, n_outputs), for as many of the first anchors as it uses
 
 
-def manhattan_by_minimum(statistics: Tensor, anchors: Tensor) -> Tensor:
-    """|a - b| = a + b - 2 min(a, b). torch vectorises this on the CPU, and not `manhattan`."""
-    side = max(1, math.isqrt(_CACHE_CELLS // statistics.shape[1]))
+def weighted(statistics: Tensor, relevance: Tensor) -> Tensor:
+    """Just the statistics that have a relevance, each multiplied by it."""
+    read = relevance.nonzero()[:, 0]
+    return statistics.index_select(1, read) * relevance[read].to(statistics)
+
+
+def distances(metric: int, statistics: Tensor, anchors: Tensor) -> Tensor:
+    if metric != MANHATTAN:
+        found = torch.cdist(statistics.double(), anchors.double())
+        return found if metric == EUCLIDEAN else found.square_()
+    if not statistics.is_cpu:
+        return torch.cdist(statistics, anchors, p=1).double()
+    # |a - b| = a + b - 2 min(a, b). On the CPU, torch vectorises this and not its own `cdist`.
+    side = max(1, math.isqrt(_CACHE_CELLS // max(statistics.shape[1], 1)))
     minima = statistics.new_empty(len(statistics), len(anchors))
     for rows, results in zip(statistics[:, None].split(side), minima.split(side), strict=True):
         step = side * side // len(rows)
@@ -38,5 +43,10 @@ def manhattan_by_minimum(statistics: Tensor, anchors: Tensor) -> Tensor:
     return sums.sub_(minima, alpha=2)
 
 
-def squared_euclidean(statistics: Tensor, anchors: Tensor) -> Tensor:
-    return torch.cdist(statistics.double(), anchors.double()).square_()
+def plain_distances(metric: int, statistics: Tensor, anchors: Tensor) -> Tensor:
+    """The same, written out, as ONNX has no operator for distances."""
+    if metric == MANHATTAN:
+        return (statistics[:, None] - anchors).abs().sum(2)
+    products = (anchors @ statistics.T).T
+    squares = statistics.square().sum(1, keepdim=True) + anchors.square().sum(1) - 2 * products
+    return squares.relu().sqrt() if metric == EUCLIDEAN else squares

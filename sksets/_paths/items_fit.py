@@ -1,10 +1,12 @@
 """A penalised linear model on sparse counts, fitted by folds to what the earlier paths left."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.sparse import csr_matrix
+from scipy.sparse import csr_matrix, diags
+from scipy.sparse.linalg import LinearOperator, cg
 from torch import Tensor
 
 from sksets._paths.base import N_FOLDS, PathData
@@ -31,20 +33,13 @@ def fit_linear(counts: csr_matrix, data: PathData) -> LinearFit:
     # The folds and the outputs are solved side by side, as the columns of one matrix.
     trains_on = data.folds[:, None] != np.arange(N_FOLDS)
     weights = (trains_on[:, :, None] * curvatures[:, None]).reshape(n_sets, -1)
-    ridge = _Ridge(counts, weights, np.tile(steps, N_FOLDS))
 
-    best = LinearFit(
-        torch.zeros(counts.shape[1], n_outputs, dtype=torch.float32),
-        torch.zeros(n_outputs, dtype=torch.float64),
-        torch.zeros(n_sets, n_outputs, dtype=torch.float64),
-    )
-    least_error = np.inf
-    for penalty in _PENALTIES:
-        slopes, offsets = ridge.solve(penalty)
+    best, least_error = None, np.inf
+    for slopes, offsets in _ridge_path(counts, weights, np.tile(steps, N_FOLDS)):
         by_fold = (counts @ slopes + offsets).reshape(n_sets, N_FOLDS, n_outputs)
         out_of_fold = by_fold[np.arange(n_sets), data.folds]
         error = (curvatures * (steps - out_of_fold) ** 2).sum()
-        if not error < least_error:
+        if best is not None and not error < least_error:
             break
         least_error = error
         best = LinearFit(
@@ -52,6 +47,7 @@ def fit_linear(counts: csr_matrix, data: PathData) -> LinearFit:
             torch.from_numpy(offsets.reshape(N_FOLDS, n_outputs).mean(0)).double(),
             torch.from_numpy(out_of_fold).double(),
         )
+    assert best is not None
     return best
 
 
@@ -67,41 +63,27 @@ def _newton_steps(data: PathData) -> tuple[np.ndarray, np.ndarray]:
     return steps.float().numpy(), (firmness / firmness.mean(0)).float().numpy()
 
 
-class _Ridge:
-    """Many weighted ridge regressions on one sparse matrix, each with a free intercept."""
+def _ridge_path(
+    counts: csr_matrix, weights: np.ndarray, targets: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """At each penalty, the slopes and the free intercepts of a weighted regression per column."""
+    shares = weights / np.maximum(weights.sum(0), 1e-30)
 
-    def __init__(self, counts: csr_matrix, weights: np.ndarray, targets: np.ndarray):
-        self.counts, self.weights, self.targets = counts, weights, targets
-        self.shares = weights / np.maximum(weights.sum(0), 1e-30)
-        self.right_side = self._gather(targets)
-        self.diagonal = counts.power(2).T @ weights
-        self.slopes = np.zeros_like(self.right_side)
+    def gather(per_set: np.ndarray) -> np.ndarray:
+        """From a value per set, less the mean that an intercept takes, to one per level."""
+        return (counts.T @ (weights * (per_set - (shares * per_set).sum(0)))).ravel()
 
-    def solve(self, penalty: float) -> tuple[np.ndarray, np.ndarray]:
-        """The slopes and the intercepts, by preconditioned conjugate gradients."""
+    right_side, diagonal = gather(targets), (counts.power(2).T @ weights).ravel()
+    shape, solution = (len(right_side),) * 2, np.zeros_like(right_side)
+    for penalty in _PENALTIES:
 
-        def apply(slopes: np.ndarray) -> np.ndarray:
-            return self._gather(self.counts @ slopes) + penalty * slopes
+        def product(flat: np.ndarray, penalty: float = penalty) -> np.ndarray:
+            return gather(counts @ flat.reshape(counts.shape[1], -1)) + penalty * flat
 
-        residual = self.right_side - apply(self.slopes)
-        direction, alignment = np.zeros_like(residual), np.ones(1, np.float32)
-        for _ in range(_ITERATIONS):
-            preconditioned = residual / (self.diagonal + penalty)
-            previous, alignment = alignment, (residual * preconditioned).sum(0)
-            direction = preconditioned + _ratio(alignment, previous) * direction
-            applied = apply(direction)
-            length = _ratio(alignment, (direction * applied).sum(0))
-            self.slopes = self.slopes + length * direction
-            residual = residual - length * applied
-        intercepts = (self.shares * (self.targets - self.counts @ self.slopes)).sum(0)
-        return self.slopes, intercepts
-
-    def _gather(self, per_set: np.ndarray) -> np.ndarray:
-        """From a value per set, less the mean that an intercept takes, to one per column."""
-        centred = per_set - (self.shares * per_set).sum(0)
-        return self.counts.T @ (self.weights * centred)
-
-
-def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-    """Zero for a regression that is already solved."""
-    return above / np.where(below > 1e-30, below, np.inf).astype(above.dtype)
+        system = LinearOperator(shape, product, dtype=np.float32)
+        preconditioner = diags(1 / (diagonal + penalty))
+        solution, _ = cg(
+            system, right_side, solution, maxiter=_ITERATIONS, M=preconditioner, atol=0
+        )
+        slopes = solution.reshape(counts.shape[1], -1)
+        yield slopes, (shares * (targets - counts @ slopes)).sum(0)

@@ -1,139 +1,138 @@
-"""The kernel path of independent sets: from a set's statistics straight to the outputs."""
+"""The kernel path: from a set's statistics straight to the outputs."""
 
-from typing import ClassVar
+from collections.abc import Iterator
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
-from sksets._data import Store
 from sksets._encoding import statistics_sample_size
-from sksets._model import NetworkSpec, SetBatch
-from sksets._paths.base import Judge, Path, PathData, PathFit
-from sksets._paths.distances import Focus, manhattan, manhattan_by_minimum, squared_euclidean
-from sksets._paths.kernel_fit import fit_kernels, kernel_seconds
+from sksets._model import SetBatch
+from sksets._paths import kernel_by_folds, kernel_leaving_one_out, ridge
+from sksets._paths.base import Judge, Path, PathData, PathFit, Problem
+from sksets._paths.distances import MANHATTAN, Kernel, distances, plain_distances
+
+# A fit by folds is linear in the sets, so it takes more of them than an exact solution can.
+_MAX_SETS = 30_000
+_MAX_CELLS = 2**25  # of their statistics, which are held at once
+# Where each element has an output, the paths matter only on small data.
+_MAX_ELEMENTS, _MAX_ELEMENT_CELLS = 20_000, 2**24
+
+# For each set, on one core of a recent server.
+_SECONDS_PER_SET = 3e-4
+_SECONDS_PER_STATISTIC = 1e-6
+_LINEAR_SECONDS_PER_STATISTIC = 4e-7
 
 
 class KernelPath(Path):
-    """A linear map, plus similarities to anchor sets under three kernels.
+    """offset + S·linear + Σ exp(-d(S·relevance, anchors·relevance) / width)·coefficients
 
-    They are Laplace and Gaussian kernels on all the statistics, and a Laplace kernel on those most
-    related to the target. Each is cheap, and some tasks lean on each. It starts with no anchors and
-    zero weights, and so adds only its offset.
+    S are a set's statistics, the anchors those of some training sets, and the sum is over kernels.
+    Coefficients can be large and cancel, so all but the anchors is in float64.
     """
 
     label = "kernel"
-    # Coefficients can be large and cancel, so they are summed in float64.
-    stores: ClassVar = {
-        "anchors": torch.float32,
-        "focus_columns": torch.int64,
-        "focus_weights": torch.float32,
-        "widths": torch.float64,
-        "coefficients": torch.float64,
-        "linear": torch.float64,
-        "offset": torch.float64,
-    }
-    anchors: Tensor  # (n_anchors, n_statistics)
-    focus_columns: Tensor
-    focus_weights: Tensor
-    widths: Tensor  # (3,)
-    coefficients: Tensor  # (3, n_anchors, n_outputs)
-    linear: Tensor  # (n_statistics, n_outputs)
+    serves: ClassVar[tuple[str, ...]] = ("sets", "elements")
     offset: Tensor  # (n_outputs,)
+    linear: Tensor  # (n_statistics, n_outputs)
+    anchors: Tensor  # (n_anchors, n_statistics)
+    # For each kernel
+    metrics: Tensor
+    relevance: Tensor  # (n_kernels, n_statistics)
+    widths: Tensor
+    coefficients: Tensor  # (n_kernels, n_anchors, n_outputs)
 
-    def __init__(self, spec: NetworkSpec):
-        super().__init__(spec)
-        self.by_minimum = spec.constants.manhattan_by_minimum
-        self.anchors = self.anchors.new_zeros(0, spec.n_statistics)
-        self.widths = self.widths.new_ones(3)
-        self.coefficients = self.coefficients.new_zeros(3, 0, spec.n_outputs)
-        self.linear = self.linear.new_zeros(spec.n_statistics, spec.n_outputs)
-        self.offset = self.offset.new_zeros(spec.n_outputs)
-
-    @classmethod
-    def applies(cls, sets: Store, spec: NetworkSpec) -> bool:
-        # Leaving one set out rewards a fit that remembers the set's group.
-        return sets.groups is None and not sets.is_history
+    _traced: list[tuple[int, Tensor | None, int]] | None = None  # the `_layout`, in an export
 
     @classmethod
-    def max_sets(cls, spec: NetworkSpec) -> int:
-        return statistics_sample_size(spec.n_statistics)
+    def of(cls, offset: Tensor, linear: Tensor, statistics: Tensor, kernels: list[Kernel]) -> Self:
+        """The anchors are the first of the `statistics`. Kernels of no weight are left out."""
+        kernels = [kernel for kernel in kernels if kernel.coefficients.any()]
+        relevance, coefficients = linear.T[:0], linear.new_zeros(0, 0, len(offset))
+        if kernels:
+            relevance = torch.stack([kernel.relevance.double() for kernel in kernels])
+            coefficients = pad_sequence([own.coefficients for own in kernels], batch_first=True)
+        return cls(
+            offset=offset,
+            linear=linear,
+            anchors=statistics[: coefficients.shape[1]].clone(),
+            metrics=torch.tensor([kernel.metric for kernel in kernels], dtype=torch.int64),
+            relevance=relevance,
+            widths=linear.new_tensor([float(kernel.width) for kernel in kernels]),
+            coefficients=coefficients,
+        )
 
     @classmethod
-    def seconds(cls, sizes: np.ndarray, spec: NetworkSpec) -> np.ndarray:
-        return kernel_seconds(len(sizes), spec.n_statistics)
+    def seconds(cls, problem: Problem) -> np.ndarray | None:
+        n_statistics = problem.spec.n_statistics
+        limit = statistics_sample_size(n_statistics)
+        if not problem.is_independent:
+            limit = max(limit, min(_MAX_SETS, _MAX_CELLS // n_statistics))
+        return np.full(limit, _SECONDS_PER_SET + _SECONDS_PER_STATISTIC * n_statistics)
 
     @classmethod
     def fit(cls, data: PathData, helps: Judge) -> PathFit:
-        weights, out_of_fold = fit_kernels(data.objective, data.statistics, data.y, data.weights)
-        path = cls(data.spec)
-        path.load_state_dict(weights)
-        if not path.coefficients.any():  # the linear map predicts alone
-            path.anchors = path.anchors[:0].clone()
-            path.coefficients = path.coefficients[:, :0].clone()
+        """Leaving one set out wastes no data, but would reward remembering the set's kin."""
+        method = kernel_leaving_one_out if data.problem.is_independent else kernel_by_folds
+        offset, linear, kernels, out_of_fold = method.fit_kernels(data)
+        path = cls.of(offset, linear, data.statistics, kernels)
         return PathFit(path, out_of_fold[None], is_calibrated=True)
 
     @property
-    def focus(self) -> Focus:
-        return Focus(self.focus_columns, self.focus_weights)
-
-    @property
     def exported_cells(self) -> int:
-        return self.anchors.numel()
+        return self.anchors.numel() if MANHATTAN in self.metrics else 0
 
     def forward(self, batch: SetBatch) -> Tensor:
-        statistics = batch.statistics
-        outputs = statistics.double() @ self.linear + self.offset
-        laplace = manhattan_by_minimum if self.by_minimum and statistics.is_cpu else manhattan
-        metrics = (laplace, squared_euclidean, self.focus.distances)
-        for metric, width, coefficients in zip(
-            metrics, self.widths, self.coefficients, strict=True
-        ):
-            # A kernel may use only the first anchors, or none.
-            n_used = len(np.trim_zeros(coefficients.any(1).cpu().numpy(), "b"))
-            if n_used:
-                similarities = metric(statistics, self.anchors[:n_used]).div_(-width).exp_()
-                outputs += similarities @ coefficients[:n_used]
+        outputs = batch.statistics.double() @ self.linear + self.offset
+        measure = distances if self._traced is None else plain_distances
+        layout = self._layout() if self._traced is None else self._traced
+        for j, (metric, read, n_anchors) in enumerate(layout):
+            points = [batch.statistics, self.anchors[:n_anchors]]
+            if read is not None:
+                weights = self.relevance[j].index_select(0, read).to(batch.statistics)
+                points = [own.index_select(1, read) * weights for own in points]
+            similarities = measure(metric, *points).div_(-self.widths[j]).exp_()
+            outputs = outputs + similarities @ self.coefficients[j, :n_anchors]
         return outputs
 
     def rescale(self, weights: Tensor) -> None:
+        self.offset *= weights
         self.linear *= weights
         self.coefficients *= weights
-        self.offset *= weights
 
-    def for_export(self) -> nn.Module:
-        return _Exported(self)
+    def for_export(self) -> Self:
+        self._traced = list(self._layout())
+        return self
+
+    def _layout(self) -> Iterator[tuple[int, Tensor | None, int]]:
+        """For each kernel: its metric, the statistics that it weighs, and its number of anchors."""
+        for j, metric in enumerate(self.metrics.tolist()):
+            read = None if (self.relevance[j] == 1).all() else self.relevance[j].nonzero()[:, 0]
+            is_used = self.coefficients[j].any(1).cpu().numpy()
+            yield metric, read, max(1, len(np.trim_zeros(is_used, "b")))
 
 
-class _Exported(nn.Module):
-    """ONNX has no operator for distances, so they are written out."""
+class LinearPath(KernelPath):
+    """The same with no kernel, for each element and its context. For a choice, a conditional logit.
 
-    def __init__(self, path: KernelPath):
-        super().__init__()
-        self.path = path
-        self.is_used = path.coefficients.flatten(1).any(1).tolist()
-        self.focused_anchors = nn.Buffer(path.focus.select(path.anchors))
-        self.anchor_squares = nn.Buffer(path.anchors.square().sum(1))
+    It comes first, so a kernel has a share only for what no linear model can say.
+    """
 
-    def forward(self, batch: SetBatch) -> Tensor:
-        path, statistics = self.path, batch.statistics
-        if statistics.shape[1] == 0:
-            return path.offset.expand(statistics.shape[0], -1)
-        outputs = statistics @ path.linear + path.offset
-        metrics = (self._manhattan, self._squared_euclidean, self._focused)
-        for j, metric in enumerate(metrics):
-            if self.is_used[j]:
-                similarities = (metric(statistics) / -path.widths[j]).exp()
-                outputs = outputs + similarities @ path.coefficients[j]
-        return outputs
+    label = "linear"
+    serves = ("elements",)
 
-    def _manhattan(self, statistics: Tensor) -> Tensor:
-        return (statistics[:, None] - self.path.anchors).abs().sum(2)
+    @classmethod
+    def seconds(cls, problem: Problem) -> np.ndarray:
+        n_statistics = problem.spec.n_statistics
+        limit = min(_MAX_ELEMENTS, _MAX_ELEMENT_CELLS // n_statistics)
+        return np.full(limit, _LINEAR_SECONDS_PER_STATISTIC * n_statistics)
 
-    def _squared_euclidean(self, statistics: Tensor) -> Tensor:
-        products = (self.path.anchors @ statistics.T).T
-        return statistics.square().sum(1, keepdim=True) + self.anchor_squares - 2 * products
-
-    def _focused(self, statistics: Tensor) -> Tensor:
-        focused = self.path.focus.select(statistics)
-        return (focused[:, None] - self.focused_anchors).abs().sum(2)
+    @classmethod
+    def fit(cls, data: PathData, helps: Judge) -> PathFit:
+        unit = data.statistics.shape[1] ** -0.5
+        features = [unit * data.statistics] * len(data.fold_masks)
+        slopes, offset, out_of_fold = ridge.fit_by_folds(data, features)
+        path = cls.of(offset, unit * slopes.double().mean(0), data.statistics, [])
+        return PathFit(path, out_of_fold[None], is_calibrated=True)

@@ -1,14 +1,11 @@
 """The rare-element path, for targets that a few elements of a large set decide."""
 
-from typing import ClassVar
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sksets._data import Store
-from sksets._model import NetworkSpec, PaddedChunk, SetBatch
-from sksets._paths.base import Judge, Path, PathData, PathFit
+from sksets._model import PaddedChunk, SetBatch
+from sksets._paths.base import Judge, Path, PathData, PathFit, Problem
 from sksets._paths.rare_detectors import Detectors, element_tables
 from sksets._paths.rare_fit import epoch_seconds, fit_detectors
 
@@ -21,19 +18,15 @@ class RarePath(Path):
     """Detectors score each element alone, and a set counts by its highest scores."""
 
     label = "rare elements"
-    stores: ClassVar = dict.fromkeys(Detectors._fields, torch.float32) | {"n_top": torch.int64}
     has_element_effects = True
 
     @classmethod
-    def applies(cls, sets: Store, spec: NetworkSpec) -> bool:
-        has_large_sets = np.quantile(sets.sizes, 0.75) > _LARGE_SET
-        # With full attention, a long history is read through a sample, which may miss the element.
-        reads_all_rows = not sets.is_history or spec.block == "isab"
-        return bool(has_large_sets) and reads_all_rows and spec.n_outputs <= _MAX_OUTPUTS
-
-    @classmethod
-    def seconds(cls, sizes: np.ndarray, spec: NetworkSpec) -> np.ndarray:
-        return _LEAST_PASSES * epoch_seconds(sizes, spec)
+    def seconds(cls, problem: Problem) -> np.ndarray | None:
+        has_large_sets = np.quantile(problem.sizes, 0.75) > _LARGE_SET
+        # A sample of the rows may miss the element.
+        if has_large_sets and problem.reads_all_rows and problem.spec.n_outputs <= _MAX_OUTPUTS:
+            return _LEAST_PASSES * epoch_seconds(problem.sizes, problem.spec)
+        return None
 
     @classmethod
     def fit(cls, data: PathData, helps: Judge) -> PathFit | None:
@@ -42,17 +35,11 @@ class RarePath(Path):
         if fitted is None:
             return None
         detectors, out_of_fold = fitted
-        path = cls(data.spec)
-        path.load_state_dict(detectors._asdict())
-        return PathFit(path, out_of_fold)
+        return PathFit(cls(**detectors._asdict()), out_of_fold)
 
     @property
     def detectors(self) -> Detectors:
         return Detectors(*(getattr(self, name) for name in Detectors._fields))
-
-    @property
-    def is_idle(self) -> bool:
-        return len(self.detectors.weight) == 0
 
     def forward(self, batch: SetBatch) -> Tensor:
         return self.detectors.member_outputs(batch).mean(0)

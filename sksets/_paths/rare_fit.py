@@ -65,11 +65,11 @@ class _Training:
         self.weights = (trains_on * data.weights).float().to(data.device)  # (N_FOLDS, n_sets)
 
         mix = _directions(data.objective).repeat_interleave(N_FOLDS, 0)
-        drawn = _draw_detectors(data.spec, mix, data.seed)
+        drawn = _draw_detectors(data.problem.spec, mix, data.seed)
         self.detectors = Detectors(*(tensor.to(data.device) for tensor in drawn))
         self.optimizer = _optimizer(self.detectors)
         # Each member's outputs when it last read each set.
-        self.latest = self.detectors.mix.new_zeros(len(mix), len(data), data.spec.n_outputs)
+        self.latest = self.detectors.mix.new_zeros(len(mix), len(data), data.objective.n_outputs)
 
     def step(self, rows: np.ndarray, lr: float) -> None:
         # No element is sampled away, so a step is read in parts of bounded memory.
@@ -98,10 +98,10 @@ class _Training:
 
 def _plan_steps(data: PathData) -> list[np.ndarray]:
     """The rows of each step."""
-    n_sets = len(data)
+    n_sets, spec, sizes = len(data), data.problem.spec, data.problem.sizes
     batch_size = int(np.clip(n_sets * max(_EPOCHS) // _STEPS, *_BATCH_SIZES))
     wanted = _STEPS * batch_size / n_sets
-    affordable = min(_BUDGET, data.max_seconds) / epoch_seconds(data.sizes, data.spec).sum()
+    affordable = min(_BUDGET, data.max_seconds) / epoch_seconds(sizes, spec).sum()
     n_epochs = int(np.clip(round(min(wanted, affordable)), *_EPOCHS))
     steps = []
     for epoch in range(n_epochs):

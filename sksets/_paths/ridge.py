@@ -1,15 +1,43 @@
-"""A linear model under any objective, at each of several ridge penalties."""
+"""Linear models under any objective, with a ridge penalty that held-out folds choose."""
 
+from collections.abc import Iterable
 from functools import partial
 
 import torch
 from torch import Tensor
 
+from sksets._encoding import Tails
 from sksets._model import Objective
+from sksets._paths.base import PathData
 
 PENALTIES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5)  # on the mean loss, in units of its curvature
 INTERCEPT = 3.0  # a constant feature this large is hardly penalised
 _ITERATIONS = 6  # of L-BFGS, from the solution of the penalty before
+
+
+def tamed_target(objective: Objective, y: Tensor) -> Tensor:
+    """What a least-squares fit regresses on, with the tails pulled in so that no outlier rules."""
+    target = objective.regression_target(y).numpy().copy()
+    return torch.from_numpy(Tails.default().compress(target))
+
+
+def fit_by_folds(data: PathData, features: Iterable[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+    """One regression without each fold, on that fold's own (n_sets, n_features) features.
+
+    It gives each fold's slopes, their mean intercept, and the out-of-fold outputs, all at the one
+    penalty that suits the folds best.
+    """
+    y, weights, solutions = data.y, data.recency_weights, []
+    outputs = weights.new_zeros(len(PENALTIES), len(data), data.objective.n_outputs)
+    for held_out, own in zip(data.fold_masks, features, strict=True):
+        design, seen = torch.nn.functional.pad(own, (0, 1), value=INTERCEPT), ~held_out
+        solutions.append(
+            solve_at_every_penalty(data.objective, design[seen], y[seen], weights[seen])
+        )
+        outputs[:, held_out] = (design[held_out] @ solutions[-1]).double()
+    best = int((data.objective.losses(outputs, y) @ weights).argmin())
+    chosen = torch.stack(solutions)[:, best]
+    return chosen[:, :-1], INTERCEPT * chosen[:, -1].double().mean(0), outputs[best]
 
 
 def solve_at_every_penalty(

@@ -1,14 +1,16 @@
 """Stacking: weighing each new predictor against the sum of those before it."""
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Iterable, Mapping
 from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from sksets._paths.base import Path, PathData, PathFit, ReadBatches
-from sksets._paths.blending import Blend, fit_blend
+from sksets._model import SetBatch
+from sksets._paths.base import Path, PathData, PathFit
+from sksets._paths.blending import Blend, fit_blend, likelihood_gain
 
 _MIN_GAIN = 3.0  # the log-likelihood that a part must add, which chance seldom does
 
@@ -21,18 +23,22 @@ class Stack:
         self.paths: dict[str, Path] = {}
         self.out_of_fold: dict[str, Tensor] = {}  # by path, (n_sets, n_outputs)
         self.shift = torch.zeros(n_outputs, dtype=torch.float64)
+        self.gain = 0.0  # in log-likelihood, over the best constant
 
     def try_path(self, name: str, path_type: type[Path], data: PathData) -> None:
         """Fit a path, and add those of its parts that improve the stack."""
         fit = path_type.fit(data, partial(self._helps, data))
         if fit is None:
             return
-        fit.path.cpu()
         if fit.is_calibrated and not self.paths:
             self.paths[name] = fit.path
             self.out_of_fold[name] = fit.out_of_fold.mean(0)
         else:
             self._blend_in(name, fit, data)
+        total = self.total(self.out_of_fold, len(data))
+        self.gain = likelihood_gain(
+            data.objective, 0 * total, total, data.y, data.weights, data.groups
+        )
 
     def rescale(self, blend: Blend) -> None:
         """Apply a blend whose last part is the stack's total."""
@@ -50,15 +56,15 @@ class Stack:
         return sum(by_path.values(), self.shift.expand(n_sets, -1))
 
     @torch.no_grad()
-    def outputs(self, batches: ReadBatches, n_sets: int, device: torch.device) -> dict[str, Tensor]:
+    def outputs(
+        self, batches: Iterable[tuple[np.ndarray, SetBatch]], n_sets: int, device: torch.device
+    ) -> dict[str, Tensor]:
         """By path, the outputs for sets that it never saw."""
-        by_path = {}
-        for name, path in self.paths.items():
-            by_path[name] = self.shift.new_empty(n_sets, len(self.shift))
-            path.to(device)
-            for positions, batch in batches(np.arange(n_sets)):
-                by_path[name][positions] = path(batch).cpu().double()
-            path.cpu()
+        paths = copy.deepcopy(self.paths)  # which stay on the CPU
+        by_path = {name: self.shift.new_empty(n_sets, len(self.shift)) for name in paths}
+        for positions, batch in batches if paths else ():
+            for name, path in paths.items():
+                by_path[name][positions] = path.to(device)(batch).cpu().double()
         return by_path
 
     def _blend_in(self, name: str, fit: PathFit, data: PathData) -> None:
@@ -70,9 +76,10 @@ class Stack:
         blend, _ = self._blend(data, parts * helps[:, None, None], rows)
         self.rescale(blend)
         weights = blend.weights[:-1] * helps
-        fit.path.rescale(len(parts) * weights)  # it takes the mean of its parts
-        self.paths[name] = fit.path
-        self.out_of_fold[name] = torch.tensordot(weights, parts, 1)
+        if weights.any():
+            fit.path.rescale(len(parts) * weights)  # it takes the mean of its parts
+            self.paths[name] = fit.path
+            self.out_of_fold[name] = torch.tensordot(weights, parts, 1)
 
     def _helps(self, data: PathData, parts: Tensor, rows: np.ndarray) -> Tensor:
         """For each part alone, whether it raises the log-likelihood beyond chance."""
@@ -86,15 +93,10 @@ class Stack:
 
     def _blend(self, data: PathData, parts: Tensor, rows: np.ndarray) -> tuple[Blend, float]:
         """The blend of some parts with the stack, and the log-likelihood that it gains."""
-        objective, y = data.objective, data.y[rows]
-        shares = data.weights[rows] / data.weights[rows].sum()
-        n_independent = len(rows) if data.groups is None else len(np.unique(data.groups[rows]))
+        y, weights = data.y[rows], data.weights[rows]
+        groups = None if data.groups is None else data.groups[rows]
         total = self.total(self.out_of_fold, len(data))[rows]
         stacked = torch.cat([parts, total[None]])
-        blend = fit_blend(
-            objective, stacked, y, shares, trust_last=True, n_independent=n_independent
-        )
-        before = objective.negative_log_likelihood(objective.losses(total, y) @ shares)
+        blend = fit_blend(data.objective, stacked, y, weights, trust_last=True, groups=groups)
         blended = blend.apply(stacked)
-        after = objective.negative_log_likelihood(objective.losses(blended, y) @ shares)
-        return blend, float(before - after) * n_independent
+        return blend, likelihood_gain(data.objective, total, blended, y, weights, groups)

@@ -1,12 +1,9 @@
-"""Stored models: their state as plain values, its migrations, and the file that holds it."""
+"""Stored models: their state as plain values and the file that holds it."""
 
 from sksets._persistence.container import read_container, write_container
-from sksets._persistence.migrations import FORMAT_VERSION, migrate
 from sksets._persistence.state import model_from_state, model_state, plain_history
 
 __all__ = [
-    "FORMAT_VERSION",
-    "migrate",
     "model_from_state",
     "model_state",
     "plain_history",

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sksets._data import replacing
-from sksets._persistence.migrations import FORMAT_VERSION, check_version
+from sksets._migrations import MODEL_VERSION, check_model_version
 
 _DOCUMENT = "document"
 
@@ -22,7 +22,7 @@ def write_container(path: Path, document: Any, tensors: dict[str, np.ndarray]) -
     # As a tensor, the document escapes the limit on the size of a header.
     text = json.dumps(document, separators=(",", ":"), allow_nan=False).encode()
     tensors = tensors | {_DOCUMENT: np.frombuffer(text, np.uint8)}
-    metadata = {"sksets_format": str(FORMAT_VERSION), "sha256": _checksum(tensors)}
+    metadata = {"sksets_format": str(MODEL_VERSION), "sha256": _checksum(tensors)}
     with replacing(path) as file:
         file.write(safetensors.numpy.save(tensors, metadata))
 
@@ -38,7 +38,7 @@ def read_container(path: Path) -> tuple[int, Any, dict[str, np.ndarray]]:
             version = metadata.get("sksets_format", "")
             if not version.isdecimal():
                 raise ValueError(f"{path} is not a model written by sksets.save.")
-            check_version(int(version))
+            check_model_version(int(version))
             names = file.keys()
             tensors = {name: file.get_tensor(name) for name in names}
     except (safetensors.SafetensorError, TypeError, AttributeError) as error:

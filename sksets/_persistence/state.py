@@ -1,6 +1,6 @@
 """A fitted model as dicts, lists, scalars and numpy arrays: what files and pickles both hold.
 
-Whoever changes this form, or what is computed from it, adds a migration in `migrations.py`.
+Whoever changes this form, or what is computed from it, adds a migration to `sksets._migrations`.
 """
 
 from typing import Any
@@ -8,50 +8,24 @@ from typing import Any
 import torch
 
 from sksets._data import Reference, Schema
-from sksets._encoding import encoding_from_state
-from sksets._model import OBJECTIVES, Constants, InputShape, NetworkSpec
+from sksets._encoding import Encoding
+from sksets._model import OBJECTIVES, NetworkSpec
+from sksets._paths import PATHS
 from sksets._predicting import Noise
-from sksets._runtime import FittedModel, SetModel, model_type, ordinary_torch
-
-_SPEC_KEYS = (
-    "architecture",
-    "block",
-    "dim_hidden",
-    "num_heads",
-    "num_blocks",
-    "num_inds",
-    "num_seeds",
-    "ln",
-    "dropout",
-    "n_estimators",
-    "n_statistics",
-    "n_network_statistics",
-    "n_items",
-    "n_outputs",
-    "typical_size",
-    "n_components",
-    "row_width",
-    "n_timing",
-    "column_dropout",
-    "per_element",
-    "n_coordinates",
-    "distance_knots",
-)
+from sksets._runtime import FittedModel, SetModel, ordinary_torch
+from sksets._tasks import Task
 
 
 def model_state(model: FittedModel) -> dict[str, Any]:
-    spec = model.module.spec
+    weights = _arrays(model.module)
     return {
         "schema": model.schema.state(),
+        "task": model.task.state(),
         "encoding": model.encoding.state(),
-        "spec": {key: getattr(spec, key) for key in _SPEC_KEYS}
-        | {
-            "constants": spec.constants._asdict(),
-            "tables": [shape._asdict() for shape in spec.tables],
-            "features": spec.features._asdict(),
-        },
-        "weights": {name: t.cpu().numpy() for name, t in model.module.state_dict().items()},
-        "objective": {"kind": model.objective.kind, "settings": model.objective.state()},
+        "spec": model.module.spec.state(),
+        "weights": {name: own for name, own in weights.items() if not name.startswith("paths.")},
+        "paths": {name: _arrays(path) for name, path in model.module.paths.items()},
+        "objective": {"kind": model.objective.kind, "settings": _arrays(model.objective)},
         "recipe": dict(model.recipe),
         "seed": model.seed,
         "path_weights": dict(model.path_weights),
@@ -63,19 +37,16 @@ def model_state(model: FittedModel) -> dict[str, Any]:
 
 
 def model_from_state(state: dict[str, Any], device: torch.device) -> FittedModel:
-    spec = NetworkSpec(
-        **{key: state["spec"][key] for key in _SPEC_KEYS},
-        constants=Constants(**state["spec"]["constants"]),
-        tables=[InputShape(**shape) for shape in state["spec"]["tables"]],
-        features=InputShape(**state["spec"]["features"]),
-    )
     with ordinary_torch():
-        module = SetModel(spec, state["seed"])
-        module.load_state_dict({name: torch.tensor(v) for name, v in state["weights"].items()})
+        module = SetModel(NetworkSpec.from_state(state["spec"]), state["seed"])
+        module.load_state_dict(_tensors(state["weights"]))
+        for name, buffers in state["paths"].items():
+            module.paths[name] = PATHS[name](**_tensors(buffers))
         objective = OBJECTIVES[state["objective"]["kind"]](**state["objective"]["settings"])
-        return model_type(spec)(
+        return FittedModel(
             Schema.from_state(state["schema"]),
-            encoding_from_state(state["encoding"]),
+            Task.from_state(state["task"]),
+            Encoding.from_state(state["encoding"]),
             module.to(device).eval(),
             objective.to(device),
             state["recipe"],
@@ -83,7 +54,7 @@ def model_from_state(state: dict[str, Any], device: torch.device) -> FittedModel
             state["history"],
             state["path_weights"],
             state["size_range"],
-            state["noise"] and Noise(**state["noise"]),
+            state["noise"] and Noise.from_state(state["noise"]),
             state["reference"] and Reference.from_state(state["reference"]),
         )
 
@@ -95,3 +66,11 @@ def plain_history(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [plain_history(item) for item in value]
     return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _arrays(module: torch.nn.Module) -> dict[str, Any]:
+    return {name: tensor.cpu().numpy() for name, tensor in module.state_dict().items()}
+
+
+def _tensors(arrays: dict[str, Any]) -> dict[str, torch.Tensor]:
+    return {name: torch.tensor(array) for name, array in arrays.items()}

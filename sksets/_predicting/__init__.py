@@ -10,14 +10,13 @@ from sksets._predicting.exported import (
     with_document,
 )
 from sksets._predicting.noise import Noise, noise_shapes
-from sksets._predicting.values import ValuePredictions, held_at_zero
+from sksets._predicting.values import ValuePredictions
 
 __all__ = [
     "ClassPredictions",
     "Noise",
     "SurvivalPredictions",
     "ValuePredictions",
-    "held_at_zero",
     "input_names",
     "noise_shapes",
     "read_document",

@@ -5,23 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from sksets._data import Store, as_days, read_per_set, warn_of_data
-
-_SETS_AT_ONCE = 4096  # whose whole curves are held
+from sksets._data import as_days, read_per_set, warn_of_data
+from sksets._tasks import SurvivalTask
 
 
 class SurvivalPredictions:
-    """The other base class supplies `_read`, and the subclass `_risks_and_ratios`."""
+    """The other base class supplies these two."""
 
-    # Kaplan-Meier's curve of the training sets: its "times", its "hazards" there, and the
-    # interval of each among the "intervals".
-    _baseline: dict[str, np.ndarray]
-    _last_followed: float
-    _read: Any
-
-    def _risks_and_ratios(self, sets: Store) -> np.ndarray:
-        """For each set, its risk and then its hazard ratio in each interval."""
-        raise NotImplementedError
+    _task: SurvivalTask
+    _results: Any
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict a risk, which is higher where the event is likely to come sooner.
@@ -37,7 +29,7 @@ class SurvivalPredictions:
             From 0 to 1: the chance of the event by a time, averaged over the times of the training
             events.
         """
-        return self._watched_predictions(self._read(X))[:, 0]
+        return self._results(X)[:, 0]
 
     def predict_survival(self, X: Any, times: Any) -> np.ndarray:
         """Predict the chance of lasting beyond each of some times.
@@ -57,19 +49,15 @@ class SurvivalPredictions:
             The chances, which never rise with time.
         """
         moments = _read_times(times)
-        ratios = self._risks_and_ratios(self._read(X))[:, 1:]
-        if (moments > self._last_followed).any():
+        results, task = self._results(X), self._task
+        if (moments > task.last_followed).any():
             warn_of_data(
                 f"`times` reaches {moments.max():g}, but training followed no set beyond "
-                f"{self._last_followed:g}. The curves stay level from there, so they overstate the "
+                f"{task.last_followed:g}. The curves stay level from there, so they overstate the "
                 "chance of lasting. Ask for earlier times, or train on longer follow-up."
             )
-        n_passed = self._baseline["times"].searchsorted(moments, "right")
-        found = np.empty((len(ratios), len(moments)))
-        for start in range(0, len(ratios), _SETS_AT_ONCE):
-            rows = slice(start, start + _SETS_AT_ONCE)
-            found[rows] = self._curves(ratios[rows])[:, n_passed]
-        return found
+        n_passed = task.baseline["times"].searchsorted(moments, "right")
+        return np.concatenate([curves[:, n_passed] for curves in task.curves(results)])
 
     def predict_duration(self, X: Any, quantile: float = 0.5) -> np.ndarray:
         """Predict the time by which the event has a given chance.
@@ -91,21 +79,9 @@ class SurvivalPredictions:
             raise ValueError(
                 f"quantile is {quantile!r}. Pass a share between 0 and 1, such as 0.5."
             )
-        ratios = self._risks_and_ratios(self._read(X))[:, 1:]
-        parts = np.split(ratios, range(_SETS_AT_ONCE, len(ratios), _SETS_AT_ONCE))
-        n_above = [(self._curves(part)[:, 1:] > 1 - quantile).sum(1) for part in parts]
-        return np.append(self._baseline["times"], np.inf)[np.concatenate(n_above)]
-
-    def _curves(self, ratios: np.ndarray) -> np.ndarray:
-        """Before the first time, and then after each."""
-        hazards = ratios[:, self._baseline["intervals"]] * self._baseline["hazards"]
-        return np.exp(-np.pad(hazards.cumsum(1), ((0, 0), (1, 0))))
-
-    def _watched(self, risks: np.ndarray) -> np.ndarray:
-        return risks
-
-    def _watched_predictions(self, sets: Store) -> np.ndarray:
-        return self._risks_and_ratios(sets)[:, :1]
+        results, task = self._results(X), self._task
+        n_above = [(curves[:, 1:] > 1 - quantile).sum(1) for curves in task.curves(results)]
+        return np.append(task.baseline["times"], np.inf)[np.concatenate(n_above)]
 
 
 def _read_times(times: Any) -> np.ndarray:

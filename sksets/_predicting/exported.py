@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from sksets._data import pack, unpack
+from sksets._migrations import EXPORT_VERSION, upgrade_export
 
-EXPORT_VERSION = 2
 _VERSION, _DOCUMENT, _CHECKSUM = "sksets_format", "sksets_document", "sksets_sha256"
 _DIGITS = 64  # of the checksum
 
@@ -68,7 +68,7 @@ def read_document(path: Path, metadata: dict[str, str]) -> dict[str, Any]:
     tensors = {
         name: np.frombuffer(base64.b64decode(text), dtype) for name, (dtype, text) in arrays.items()
     }
-    return unpack(content, tensors) | {"format": version}
+    return upgrade_export(unpack(content, tensors), version)
 
 
 def _checksum(content: bytes) -> bytes:

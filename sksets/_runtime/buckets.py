@@ -26,17 +26,17 @@ class Limits(NamedTuple):
     @classmethod
     def choose(cls, spec: NetworkSpec, device: torch.device, bfloat16: bool) -> "Limits":
         n_numbers = max(shape.n_numbers for shape in spec.tables)
-        width = spec.n_estimators * (spec.row_width or spec.dim_hidden) + n_numbers // 8
+        width = spec.n_estimators * spec.dim_hidden + n_numbers // 8
         width *= 2 if spec.n_coordinates else 1  # for the pairs
         # A GPU has more memory and pays more for each separate operation.
         on_cpu = (2**16, 2**20, 2**22) if bfloat16 else (2**15, 2**19, 2**21)
         entries = (2**22, 2**24, 2**24) if device.type == "cuda" else on_cpu
         overhead, bucket, micro_batch = (max(1, n // width) for n in entries)
-        if spec.n_timing or len(spec.tables) > 1:
+        if spec.is_history or len(spec.tables) > 1:
             overhead *= _OVERHEAD_PER_TABLE * len(spec.tables)
-        chunk, points = (
-            (min(micro_batch, 2 * bucket), spec.num_inds) if spec.block == "isab" else (None, 0)
-        )
+        points = spec.num_inds if spec.block == "isab" else 0
+        # Only what inducing points and a pool read can be merged over chunks.
+        chunk = min(micro_batch, 2 * bucket) if points and not spec.per_element else None
         return cls(overhead, bucket, micro_batch, chunk, points, bfloat16 and device.type == "cpu")
 
 

@@ -29,7 +29,7 @@ class _Graph(nn.Module):
         super().__init__()
         self.module = copy.deepcopy(model.module).cpu().double().eval().requires_grad_(False)
         self.module.network = exportable(self.module.network)
-        self.paths = nn.ModuleList(map(exportable, self.module.paths))
+        self.paths = nn.ModuleList(map(exportable, self.module.paths.values()))
         self.objective = copy.deepcopy(model.objective).cpu()
         self.has_networks = bool(model.module.network_weight)  # a graph cannot branch on a tensor
 
@@ -39,10 +39,11 @@ class _Graph(nn.Module):
         if module.readout is not None:
             embeddings = module.embed(batch)
             return embeddings, embeddings.clone()
-        outputs: Any = sum(path(batch) for path in self.paths)
+        start = module.shift.expand(batch.sizes.shape[0], -1)
+        outputs = sum((path(batch) for path in self.paths), start)
         if self.has_networks:
             outputs = outputs + module.network_weight * module(batch).mean(0)
-        return outputs, self.objective.exported_results(outputs)
+        return outputs, self.objective.results(outputs)
 
 
 def _as_batch(inputs: list[Tensor]) -> SetBatch:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from sksets._attention import mixed_precision
-from sksets._data import Reference, Schema, Store
+from sksets._data import Reference, Schema, Store, expand, starts_of
 from sksets._encoding import Encoding
 from sksets._model import (
     Objective,
@@ -22,9 +22,9 @@ from sksets._model import (
 from sksets._predicting import Noise
 from sksets._runtime.buckets import Limits, check_full_attention
 from sksets._runtime.model import SetModel
-from sksets._runtime.sources import ResidentSource, item_counter
+from sksets._runtime.sources import ResidentSource
+from sksets._tasks import Task
 
-_MAX_SETS_PER_BATCH = 2048  # however small they are, as each has its statistics
 _MAX_WORKERS = 8  # each holds a batch
 _MIN_BUCKETS = 2  # per batch, to repay its overhead
 
@@ -34,6 +34,7 @@ class FittedModel:
     """All that predicting needs. Several threads may predict: it changes nothing but its cache."""
 
     schema: Schema
+    task: Task
     encoding: Encoding
     module: SetModel
     objective: Objective
@@ -52,13 +53,22 @@ class FittedModel:
         return self.module.network_weight.device
 
     def outputs(self, sets: Store, device: torch.device, precision: str) -> Tensor:
-        """(n_sets, n_outputs), in float64."""
-        return self._per_set(sets, device, precision, SetModel.predict)
+        """In float64, with a row per set, or per element set after set."""
+        return self._per_output(sets, device, precision, SetModel.predict)
 
-    def outputs_and_spreads(
+    def results(self, sets: Store, device: torch.device, precision: str) -> np.ndarray:
+        """What the task makes its predictions from: logits, values, risks or embeddings."""
+        if self.module.readout is not None:
+            return self._per_output(sets, device, precision, SetModel.embed).numpy()
+        return self.results_of(self.outputs(sets, device, precision))
+
+    def results_of(self, outputs: Tensor) -> np.ndarray:
+        return self.objective.results(outputs).numpy()
+
+    def results_and_spreads(
         self, sets: Store, device: torch.device, precision: str
-    ) -> tuple[Tensor, ...]:
-        """The outputs, and how far off each tends to be, relative to the other sets."""
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A regressor's values, and how far off each tends to be, both in the target's units."""
 
         def both(module: SetModel, batch: SetBatch) -> Tensor:
             assert self.noise is not None
@@ -66,10 +76,10 @@ class FittedModel:
             spreads = self.noise.spreads(batch.statistics.cpu().numpy(), outputs.numpy())
             return torch.cat([outputs, torch.from_numpy(spreads)], 1)
 
-        return self._per_set(sets, device, precision, both).chunk(2, 1)
-
-    def embeddings(self, sets: Store, device: torch.device, precision: str) -> Tensor:
-        return self._per_set(sets, device, precision, SetModel.embed)
+        outputs, spreads = self._per_output(sets, device, precision, both).chunk(2, 1)
+        return self.results_of(outputs), (
+            spreads * self.objective.get_buffer("scale").cpu()
+        ).numpy()
 
     def pooling_weights(
         self, sets: Store, device: torch.device, precision: str
@@ -99,6 +109,7 @@ class FittedModel:
         padded: dict[int, list[np.ndarray]] = {}
         for rows, parts in self._run(sets, device, precision, by_table):
             padded.update(zip(rows.tolist(), parts, strict=True))
+
         results: list[np.ndarray] = []
         for batch in sets.batches(self.encoding.batch_size):
             pairs = zip(self.encoding.places(batch), self.encoding.sizes(batch), strict=True)
@@ -113,66 +124,61 @@ class FittedModel:
                 results.append(np.concatenate(tables))
         return results
 
-    def _per_set(
+    def _per_output(
         self, sets: Store, device: torch.device, precision: str, method: Callable[..., Tensor]
     ) -> Tensor:
-        values = np.empty(0)
+        n_rows = self.encoding.output_counts(sets).sum()
+        values = np.empty((0, self.module.spec.n_outputs))
         # One array, as results kept per batch would pin the freed memory between them.
         for rows, part in self._run(sets, device, precision, method):
             found = part.cpu().numpy()
             if not len(values):
                 is_wide = precision == "auto" and not sets.is_single_precision
-                values = np.empty((len(sets), found.shape[1]), float if is_wide else found.dtype)
+                values = np.empty((n_rows, found.shape[1]), float if is_wide else found.dtype)
             values[rows] = found
-        return self._finite(values, "set")
-
-    def _finite(self, values: np.ndarray, noun: str) -> Tensor:
         if not np.isfinite(values).all():
+            noun = "element" if self.module.spec.per_element else "set"
             raise ValueError(
                 f"The model's output for {noun} {np.isfinite(values).all(1).argmin()} is not "
                 "finite, so its weights are too large or damaged. Fit it again with a lower lr."
             )
         return torch.from_numpy(values)
 
-    def _takes_double(self, sets: Store, device: torch.device, precision: str) -> bool:
-        """Most GPUs are slow in float64, but scikit-learn's conventions for flat tables need it."""
-        is_double = not sets.is_single_precision
-        return precision == "auto" and is_double and (device.type == "cpu" or sets.flat)
-
     def _run(
         self, sets: Store, device: torch.device, precision: str, method: Callable[..., Any]
     ) -> Iterator[tuple[np.ndarray, Any]]:
-        """Yield the positions of some sets, and the method's result for them."""
-        sizes = self.encoding.sizes(sets).sum(0)
-        check_full_attention(self.module.spec.block, self.module.spec.num_blocks, sizes)
-        double = self._takes_double(sets, device, precision)
-        module = self._module_for(device, double)
-        bfloat16 = precision == "bfloat16"
-        limits = Limits.choose(module.spec, device, bfloat16)
+        """Yield some rows of the outputs, and the method's result for them."""
+        encoding, spec = self.encoding, self.module.spec
+        if not spec.n_coordinates:  # with which a large set is read in tiles
+            check_full_attention(spec.block, spec.num_blocks, encoding.sizes(sets).sum(0))
+        # Most GPUs are slow in float64, but scikit-learn's conventions for flat tables need it.
+        is_double = precision == "auto" and not sets.is_single_precision
+        is_double = is_double and (device.type == "cpu" or sets.flat)
+        module, dtype = self._module_for(device, is_double), np.float64 if is_double else np.float32
+        limits = Limits.choose(spec, device, precision == "bfloat16")
+        counts = encoding.output_counts(sets)
+        starts = starts_of(counts)
         keep_freed_memory()
-        # Sets of one size waste no padding, but histories of one key share the work on their rows.
-        order = (sizes if sets.cutoffs is None else sets.tables[0].starts).argsort(kind="stable")
-        ordered = sets.take(order) if len(sets) > 1 else sets
 
-        def run(batch: Store) -> tuple[np.ndarray, Any]:
-            encoded = self.encoding.encode(batch, np.float64 if double else np.float32)
-            read, count_items = self.encoding.sizes(batch), item_counter(batch, self.encoding)
-            source = ResidentSource(encoded, read, limits, device, False, count_items)
-            rows = source.sizes.argsort(kind="stable")
-            with torch.no_grad(), mixed_precision(device, bfloat16):
-                return rows, method(module, source.batch(rows))
+        def run(positions: np.ndarray) -> list[tuple[np.ndarray, Any]]:
+            batch = sets.take(positions) if len(sets) > 1 else sets
+            pieces, encoded = encoding.pieces(batch, dtype), encoding.encode(batch, dtype)
+            source = ResidentSource(batch, encoding, pieces, limits, device, encoded)
+            rows = expand(starts[positions], counts[positions])
+            with torch.no_grad(), mixed_precision(device, precision == "bfloat16"):
+                return [
+                    (rows[pieces.outputs(own)], method(module, padded))
+                    for own, padded in source.read_whole(np.arange(len(pieces.sets)))
+                ]
 
-        size = self.encoding.batch_size
-        if device.type == "cpu":  # enough batches to share out, whatever the number of threads
-            size = min(
-                size, max(_MIN_BUCKETS * limits.bucket, int(sets.sizes.sum()) // _MAX_WORKERS)
-            )
-        batches, done = list(ordered.batches(size, _MAX_SETS_PER_BATCH)), 0
-        with cpu_workers(device, min(len(batches), _MAX_WORKERS)) as workers:
-            calls = (partial(run, batch) for batch in batches)
-            for rows, result in workers.run(calls) if workers else (call() for call in calls):
-                yield order[rows + done], result
-                done += len(rows)
+        # A CPU gets enough batches to share out, whatever the number of threads.
+        max_pairs = max(_MIN_BUCKETS * limits.bucket, int(sets.sizes.sum()) // _MAX_WORKERS)
+        batches = encoding.batches(sets, max_pairs if device.type == "cpu" else None)
+        # In a model of elements, an empty set has no output.
+        calls = [partial(run, own[counts[own] > 0]) for own in batches if counts[own].any()]
+        with cpu_workers(device, min(len(calls), _MAX_WORKERS)) as workers:
+            for results in workers.run(calls) if workers else (call() for call in calls):
+                yield from results
 
     def _module_for(self, device: torch.device, double: bool) -> SetModel:
         if not double and self.device == device:

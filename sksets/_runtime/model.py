@@ -10,14 +10,13 @@ from sksets._attention import full_precision
 from sksets._model import (
     DefaultNetwork,
     ElementNetwork,
-    HistoryNetwork,
     MemberLinear,
     NetworkSpec,
     PaddedChunk,
     PaperEnsemble,
     SetBatch,
 )
-from sksets._paths import PATHS, Path
+from sksets._paths import Path
 
 
 class SetModel(nn.Module):
@@ -27,6 +26,7 @@ class SetModel(nn.Module):
     """
 
     network_weight: Tensor
+    shift: Tensor  # the blend's intercept
     embedding_center: Tensor
     embedding_scale: Tensor
 
@@ -39,16 +39,12 @@ class SetModel(nn.Module):
         if spec.n_components:  # members share it, which keeps their embeddings in one space
             self.readout = MemberLinear(1, spec.n_components, spec.n_outputs, rng)
         self.register_buffer("network_weight", torch.ones(()).float())
+        self.register_buffer("shift", torch.zeros(spec.n_outputs, dtype=torch.float64))
         self.register_buffer("embedding_center", torch.zeros(spec.n_components or 0).float())
         self.register_buffer("embedding_scale", torch.ones(()).float())
-        self.set_blend(1.0)
+        self.paths: Any = nn.ModuleDict()  # those beside the networks that play a part
         for parameter in self.parameters():  # whatever torch's default type is
             parameter.data = parameter.data.float()
-
-    @property
-    def paths(self) -> list[Path]:
-        """Those beside the networks that play a part."""
-        return [path for path in self.children() if isinstance(path, Path) and not path.is_idle]
 
     def forward(self, batch: SetBatch) -> Tensor:
         """Each member's outputs, (M, B, n_outputs): what training sees."""
@@ -59,7 +55,8 @@ class SetModel(nn.Module):
     def predict(self, batch: SetBatch) -> Tensor:
         """The blended outputs, (B, n_outputs), in float64."""
         with full_precision(batch.statistics.device):
-            outputs: Any = sum(path(batch) for path in self.paths)
+            start = self.shift.expand(len(batch), -1)
+            outputs = sum((path(batch) for path in self.paths.values()), start)
         if self.network_weight:
             outputs = outputs + self.network_weight * self(batch).mean(0)
         return outputs
@@ -74,23 +71,14 @@ class SetModel(nn.Module):
 
     def element_effects(self, chunks: list[PaddedChunk]) -> Tensor:
         """(B, N, n_outputs): each element's share of the outputs of the paths that can tell."""
-        effects = [path.element_effects(chunks) for path in self.paths if path.has_element_effects]
-        return torch.stack(effects).sum(0)
+        paths = (path for path in self.paths.values() if path.has_element_effects)
+        return torch.stack([path.element_effects(chunks) for path in paths]).sum(0)
 
-    def set_blend(
-        self,
-        network_weight: float,
-        paths: Mapping[str, Path] | None = None,
-        shift: Tensor | None = None,
-    ) -> None:
-        """Take over some weighted paths, by their names in the registry. The others become idle."""
-        device = self.network_weight.device
+    def set_blend(self, network_weight: float, paths: Mapping[str, Path], shift: Tensor) -> None:
+        """Take over some weighted paths, by their names in the registry."""
         self.network_weight.fill_(network_weight)
-        for name, path_type in PATHS.items():
-            path = paths[name] if paths and name in paths else path_type(self.spec)
-            self.add_module(name, path.to(device))
-        if shift is not None:
-            self.paths[0].get_buffer("offset").add_(shift.to(device))
+        self.shift.copy_(shift)
+        self.paths = nn.ModuleDict(paths).to(self.shift.device)
 
     def _one_member(self, batch: SetBatch) -> Tensor:
         """(1, B, width): the network, run on slices of its weights."""
@@ -107,6 +95,4 @@ class SetModel(nn.Module):
 def _network_type(spec: NetworkSpec) -> type[nn.Module]:
     if spec.per_element:
         return ElementNetwork
-    if spec.architecture == "paper":
-        return PaperEnsemble
-    return DefaultNetwork if spec.row_width is None else HistoryNetwork
+    return PaperEnsemble if spec.architecture == "paper" else DefaultNetwork

@@ -1,16 +1,19 @@
-"""Gathering padded batches from flat, encoded sets."""
+"""Gathering padded batches from encoded sets.
 
-from collections.abc import Callable, Iterator
+A source hands out *pieces*. Each is a whole set, unless a model of elements has cut a large one up.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
-from scipy.sparse import csr_matrix
 from torch import Tensor
 
-from sksets._data import Store
-from sksets._encoding import Encoded, EncodedTable, Encoding
+from sksets._data import Store, expand, starts_of
+from sksets._encoding import Columns, Encoded, Encoding, Pieces, RowIndex, n_new_rows
 from sksets._model import Inputs, Items, PaddedChunk, SetBatch, send
 from sksets._runtime.buckets import Limits, cut_into_buckets
 from sksets._runtime.hardware import fits_on
@@ -19,222 +22,206 @@ _CPU = torch.device("cpu")
 # Larger data is encoded again for every batch. Mapped data may be larger than memory.
 _MAX_RESIDENT_BYTES = 2**32
 _MAX_RESIDENT_BYTES_IF_MAPPED = 2**28
+_WHOLE_BATCH_ELEMENTS = 2**15  # in a batch that takes no step
 
 
-class Source(Protocol):
-    sizes: np.ndarray  # how many rows of each set the networks read
-    is_at_hand: bool  # whether a batch needs no more than a gather on the device
+class Source:
+    """This one encodes the sets anew for each batch, so it holds none of them."""
+
+    is_at_hand = False  # whether a batch needs no more than a gather on the device
+
+    def __init__(
+        self, sets: Store, encoding: Encoding, pieces: Pieces, limits: Limits, device: torch.device
+    ):
+        self.sets, self.encoding, self.pieces = sets, encoding, pieces
+        self.limits, self.device = limits, device
+        # (n_tables, n_pieces): how many rows the networks read.
+        self.by_table = pieces.sizes[None] if encoding.per_element else encoding.sizes(sets)
+        self.sizes, self.largest = self.by_table.sum(0), int(self.by_table.max(initial=1))
 
     def batch(
-        self, rows: np.ndarray, cap: int | None = None, rng: np.random.Generator | None = None
+        self, pieces: np.ndarray, cap: int | None = None, rng: np.random.Generator | None = None
     ) -> SetBatch:
-        """The sets `rows`, which ascend in size, each sampled down to `cap` rows per table."""
-
-    def statistics(self, rows: np.ndarray) -> Tensor:
-        """The statistics of the sets `rows`, on the CPU."""
-
-
-def make_source(sets: Store, encoding: Encoding, limits: Limits, device: torch.device) -> Source:
-    sizes = encoding.sizes(sets)
-    is_half = sets.float_dtype == np.float16 and not sets.is_history
-    n_bytes = 4 * len(sets) * encoding.n_statistics
-    lengths = [*encoding.n_encoded_rows(sets), len(sets)]
-    for n_rows, (width, n_levels) in zip(lengths, encoding.shapes, strict=True):
-        n_bytes += int(n_rows) * ((2 if is_half else 4) * width + 4 * len(n_levels))
-    fits_host = n_bytes <= (_MAX_RESIDENT_BYTES_IF_MAPPED if sets.folder else _MAX_RESIDENT_BYTES)
-    move = device.type != "cpu" and fits_on(device, n_bytes)
-    # Sets that share their rows are encoded together, so that must happen on the host.
-    if not (fits_host or (move and not sets.is_history)):
-        return StreamedSource(sets, encoding, limits, device)
-    if fits_host and not is_half:
-        encoded = encoding.encode(sets, np.float32)
-    else:  # half-precision input stays so once it is encoded. Only batches are ever wider
-        dtype, home = torch.float16 if is_half else torch.float32, device if move else _CPU
-        encoded = _encode_onto(sets, encoding, dtype, home)
-    return ResidentSource(encoded, sizes, limits, device, move, item_counter(sets, encoding))
-
-
-def item_counter(sets: Store, encoding: Encoding) -> Callable[[np.ndarray], csr_matrix]:
-    return lambda rows: encoding.count_items(sets.take(rows))
-
-
-def _encode_onto(
-    sets: Store, encoding: Encoding, dtype: torch.dtype, device: torch.device
-) -> Encoded:
-    """Elements go to tensors on the device a batch at a time, so no other whole copy exists."""
-    lengths = np.maximum(encoding.sizes(sets), 1).sum(1).tolist()
-    tables: list[Any] = [
-        Inputs(
-            torch.empty(n, width, dtype=dtype, device=device),
-            torch.empty(n, len(n_levels), dtype=torch.int32, device=device),
+        """These pieces, which ascend in size, each sampled down to `cap` rows per table."""
+        # Sampling a few sets at a time keeps whole large sets from piling up.
+        parts = [own.batch(np.arange(len(own.sets)), cap, rng) for own in self._encode(pieces)]
+        return SetBatch(
+            [chunks for part in parts for chunks in part.buckets],
+            torch.cat([part.sizes for part in parts]),
+            torch.cat([part.statistics for part in parts]),
+            partial(self._items, pieces),
         )
-        for n, (width, n_levels) in zip(lengths, encoding.shapes, strict=False)
-    ]
-    done, per_set = [0] * len(tables), []
-    for batch in sets.batches(encoding.batch_size):
-        encoded = encoding.encode(batch, np.float32)
-        for j, part in enumerate(encoded.tables):
-            rows = slice(done[j], done[j] + len(part.numbers))
-            tables[j].numbers[rows], tables[j].codes[rows] = map(torch.from_numpy, part)
-            done[j] = rows.stop
-        per_set.append(encoded._replace(tables=[]))
-    return Encoded.joined(per_set)._replace(tables=tables)
+
+    def statistics(self, pieces: np.ndarray) -> Tensor:
+        """A row for each output of these pieces, on the CPU."""
+        return torch.cat([own.of_outputs for own in self._encode(pieces)])
+
+    def read_whole(self, pieces: np.ndarray) -> Iterator[tuple[np.ndarray, SetBatch]]:
+        """Batches with all their elements, each with its positions among these pieces."""
+        for positions in cut_by_size(self.sizes[pieces], np.zeros(len(pieces), np.int64)):
+            yield positions, self.batch(pieces[positions])
+
+    def _encode(self, pieces: np.ndarray) -> Iterator["ResidentSource"]:
+        for sets in self.sets.take(pieces).batches(self.encoding.batch_size):
+            whole = Pieces.whole(self.encoding.output_counts(sets))
+            encoded = self.encoding.encode(sets, np.float32)
+            source = ResidentSource(sets, self.encoding, whole, self.limits, self.device, encoded)
+            source.largest = self.largest
+            yield source
+
+    def _items(self, pieces: np.ndarray) -> Items:
+        counts = self.encoding.count_items(self.sets.take(pieces))
+        arrays = counts.indices.astype(np.int64), counts.data, counts.indptr[:-1].astype(np.int64)
+        return Items(*(send(array, self.device) for array in arrays))
 
 
-class ResidentSource:
-    """Sets encoded once, with (n_tables, n_sets) `sizes`. With `move`, they live on the device."""
+class ResidentSource(Source):
+    """Sets that were encoded once. Their arrays may be tensors, on the CPU or on the device."""
 
     def __init__(
         self,
-        encoded: Encoded,
-        sizes: np.ndarray,
+        sets: Store,
+        encoding: Encoding,
+        pieces: Pieces,
         limits: Limits,
         device: torch.device,
-        move: bool,
-        count_items: Callable[[np.ndarray], csr_matrix] | None = None,
-        stored_cap: int | None = None,
+        encoded: Encoded,
     ):
-        self.shared, self.count_items = encoded.shared, count_items
-        self.sizes, self.limits, self.device = sizes.sum(0), limits, device
-        self.home = device if move else _CPU
+        super().__init__(sets, encoding, pieces, limits, device)
+        self.of_outputs = torch.as_tensor(encoded.statistics)
+        self.home = self.of_outputs.device
         self.is_at_hand = self.home == device
-        self.counts = np.clip(sizes, 1, stored_cap)  # the elements present in `encoded`
-        self.largest = int(self.counts.max())
-        self.starts = self.counts.cumsum(1) - self.counts
+        self.set_sizes = torch.as_tensor(encoded.sizes, device=self.home)
         *self.tables, self.features = (
             Inputs(*(torch.as_tensor(array, device=self.home) for array in table))
             for table in (*encoded.tables, encoded.features)
         )
-        self.set_statistics, self.set_sizes = (
-            torch.from_numpy(array).to(self.home) for array in (encoded.statistics, encoded.sizes)
-        )
+        self.indexes, self.encoded_rows = encoded.indexes, None
+        if encoding.per_element:  # the index leads into the pieces, and they into the table
+            (index,) = encoded.indexes
+            self.encoded_rows = expand(index.starts, index.sizes)[pieces.rows]
+            self.indexes = [replace(index, starts=pieces.starts, sizes=pieces.sizes)]
 
     def batch(
-        self, rows: np.ndarray, cap: int | None = None, rng: np.random.Generator | None = None
+        self, pieces: np.ndarray, cap: int | None = None, rng: np.random.Generator | None = None
     ) -> SetBatch:
-        per_set = [*self.features, self.set_statistics, self.set_sizes]
-        *features, statistics, sizes = self._gather(per_set, rows)
-        used = np.clip(self.counts[:, rows], 1, cap)
+        sets, n_own = self.pieces.sets[pieces], self.pieces.n_own[pieces]
+        features = self._gather(self.features, sets)
+        (sizes,) = self._gather([self.set_sizes], sets.repeat(n_own))
+        (statistics,) = self._gather([self.of_outputs], self.pieces.outputs(pieces))
+
+        used = np.clip(self.by_table[:, pieces], 1, cap)
         # With several tables, sampling can disturb the order of the sizes a little.
         totals, largest = np.maximum.accumulate(used.sum(0)), min(cap or self.largest, self.largest)
         buckets = []
         for bucket, width in cut_into_buckets(totals, self.limits, largest * len(used)):
-            own = used[:, bucket]
-            widths = own.max(1).tolist() if len(own) > 1 else [width]
-            if self.shared is None:
-                tables = [self._pad(j, rows[bucket], w, rng) for j, w in enumerate(widths)]
-                mask = np.hstack([np.arange(w) < own[j, :, None] for j, w in enumerate(widths)])
-            else:
-                tables, mask = self._read_shared(rows[bucket], widths, rng)
-            sent = None if (mask == 1).all() else send(mask, self.device)
-            whole = PaddedChunk(tables, sent, Inputs(*(values[bucket] for values in features)))
+            widths = used[:, bucket].max(1).tolist() if len(used) > 1 else [width]
+            padded = [self._pad(j, pieces[bucket], own, rng) for j, own in enumerate(widths)]
+            tables, weights = zip(*padded, strict=True)
+            of_bucket = Inputs(*(values[bucket] for values in features))
+            whole = PaddedChunk(list(tables), self._mask(np.hstack(weights)), of_bucket)
+            if self.encoded_rows is not None:
+                own = expand(width * np.arange(whole.shape[0]), n_own[bucket])
+                whole = whole._replace(own=send(own, self.device))
             buckets.append(_chunks(whole, self.limits.chunk))
-        return SetBatch(buckets, sizes, statistics, partial(self._items, rows))
+        return SetBatch(buckets, sizes, statistics, partial(self._items, pieces))
 
-    def statistics(self, rows: np.ndarray) -> Tensor:
-        return self.set_statistics[send(rows, self.home)].cpu()
+    def statistics(self, pieces: np.ndarray) -> Tensor:
+        return self.of_outputs[send(self.pieces.outputs(pieces), self.home)].cpu()
 
     def _pad(
-        self, table: int, rows: np.ndarray, width: int, rng: np.random.Generator | None
-    ) -> Inputs:
-        counts = self.counts[table, rows]
-        index = np.minimum(np.arange(width), counts[:, None] - 1)
-        if rng is not None:
-            index[counts > width] = _sample(counts[counts > width], width, rng)
-        index += self.starts[table, rows, None]
-        numbers, codes = self._gather(list(self.tables[table]), index)
-        return Inputs(numbers.to(self.set_sizes.dtype), codes)
+        self, table: int, pieces: np.ndarray, width: int, rng: np.random.Generator | None
+    ) -> tuple[Inputs, np.ndarray]:
+        """One table of a bucket, and how many rows each of its rows stands for."""
+        index = self.indexes[table]
+        rows, weights = index.read(pieces, width, rng)
+        rows = rows if self.encoded_rows is None else self.encoded_rows[rows]
+        numbers, codes = self._gather(self.tables[table], rows)
+        numbers = numbers.to(self.set_sizes.dtype)
+        if index.adds_columns:
+            added = torch.from_numpy(index.columns(rows, pieces[:, None])).to(numbers.dtype)
+            numbers = torch.cat([numbers, send(added, self.device)], 2)
+        return Inputs(numbers, codes), weights
 
-    def _read_shared(
-        self, rows: np.ndarray, widths: list[int], rng: np.random.Generator | None
-    ) -> tuple[list[Inputs], np.ndarray]:
-        """The tables and the mask of some histories."""
-        tables, weights = [], []
-        for table, shared, width in zip(self.tables, self.shared or [], widths, strict=True):
-            index, own_weights, columns = shared.read(rows, width, rng)
-            numbers, codes = self._gather(list(table), index)
-            of_pairs = send(torch.from_numpy(columns).to(numbers.dtype), self.device)
-            tables.append(Inputs(torch.cat([numbers, of_pairs], 2), codes))
-            weights.append(own_weights)
-        mask = np.hstack(weights)
-        return tables, mask if mask.max() > 1 else mask > 0
+    def _mask(self, weights: np.ndarray) -> Tensor | None:
+        """In the cheapest form that says as much."""
+        if (weights == 1).all():
+            return None
+        return send(weights if weights.max() > 1 else weights > 0, self.device)
 
-    def _items(self, rows: np.ndarray) -> Items:
-        assert self.count_items is not None
-        counts = self.count_items(rows)
-        arrays = counts.indices.astype(np.int64), counts.data, counts.indptr[:-1].astype(np.int64)
-        return Items(*(send(array, self.device) for array in arrays))
-
-    def _gather(self, arrays: list[Tensor], index: np.ndarray) -> list[Tensor]:
+    def _gather(self, arrays: Any, index: np.ndarray) -> list[Tensor]:
         flat = send(index.reshape(-1), self.home)
         gathered = (a.index_select(0, flat).view(*index.shape, *a.shape[1:]) for a in arrays)
         return [send(array, self.device) for array in gathered]
 
 
-class StreamedSource:
-    """Sets that are read and encoded one batch at a time."""
+def make_source(
+    sets: Store, encoding: Encoding, pieces: Pieces, limits: Limits, device: torch.device
+) -> Source:
+    """For training. The encoded sets live on the device if they fit, or else on the host."""
+    batches = encoding.batches(sets)
+    # Each batch brings its null rows, and again the rows that it shares with an earlier one.
+    by_batch = [[n_new_rows(t.take(own)).sum() + 1 for t in sets.tables] for own in batches]
+    lengths = np.sum(by_batch, axis=0).tolist()
+    # Half-precision input stays so once it is encoded. Only batches are ever wider.
+    is_half = sets.float_dtype == np.float16 and not encoding.per_element
+    dtype = torch.float16 if is_half else torch.float32
+    n_bytes = 4 * len(pieces.rows) * encoding.n_statistics
+    for n_rows, shape in zip([*lengths, len(sets)], encoding.shapes, strict=True):
+        n_bytes += n_rows * (dtype.itemsize * shape.n_numbers + 4 * len(shape.n_levels))
 
-    is_at_hand = False
-
-    def __init__(self, sets: Store, encoding: Encoding, limits: Limits, device: torch.device):
-        self.sets, self.encoding, self.limits, self.device = sets, encoding, limits, device
-        self.by_table = encoding.sizes(sets)
-        self.sizes, self.largest = self.by_table.sum(0), max(1, int(self.by_table.max()))
-
-    def batch(
-        self, rows: np.ndarray, cap: int | None = None, rng: np.random.Generator | None = None
-    ) -> SetBatch:
-        sets = self.sets.take(rows)
-        if sets.is_history:  # whose rows are sampled as the batch is gathered
-            encoded, stored_cap = self.encoding.encode(sets, np.float32), None
-        else:  # sampling the sets as they are read keeps whole large sets from piling up
-            parts = [_sampled(encoded, sizes, cap, rng) for encoded, sizes in self._encode(rows)]
-            encoded, stored_cap = Encoded.joined(parts) if len(parts) > 1 else parts[0], cap
-            rng = None
-        count_items = item_counter(sets, self.encoding)
-        source = ResidentSource(
-            encoded,
-            self.by_table[:, rows],
-            self.limits,
-            self.device,
-            False,
-            count_items,
-            stored_cap,
-        )
-        source.largest = self.largest
-        return source.batch(np.arange(len(rows)), cap, rng)
-
-    def statistics(self, rows: np.ndarray) -> Tensor:
-        return torch.from_numpy(np.concatenate([e.statistics for e, _ in self._encode(rows)]))
-
-    def _encode(self, rows: np.ndarray) -> Iterator[tuple[Encoded, np.ndarray]]:
-        for batch in self.sets.take(rows).batches(self.encoding.batch_size):
-            yield self.encoding.encode(batch, np.float32), self.encoding.sizes(batch)
+    home = device if fits_on(device, n_bytes) else _CPU
+    limit = _MAX_RESIDENT_BYTES_IF_MAPPED if sets.folder else _MAX_RESIDENT_BYTES
+    if home == _CPU and n_bytes > limit and not encoding.per_element:
+        return Source(sets, encoding, pieces, limits, device)
+    encoded = _encode_onto(sets, encoding, batches, lengths, dtype, home)
+    return ResidentSource(sets, encoding, pieces, limits, device, encoded)
 
 
-def _sample(sizes: np.ndarray, cap: int, rng: np.random.Generator) -> np.ndarray:
-    """(n_sets, cap) distinct places in each set, which all have the same chance.
-
-    A set is turned by a random offset and cut into `cap` runs, and each run gives one place.
-    """
-    sizes, draws = sizes[:, None], rng.random((len(sizes), cap + 1))
-    edges = np.arange(cap + 1) * sizes // cap
-    places = edges[:, :-1] + (draws[:, 1:] * np.diff(edges)).astype(int)
-    return (places + (draws[:, :1] * sizes).astype(int)) % sizes
-
-
-def _sampled(
-    encoded: Encoded, sizes: np.ndarray, cap: int | None, rng: np.random.Generator | None
+def _encode_onto(
+    sets: Store,
+    encoding: Encoding,
+    batches: list[np.ndarray],
+    lengths: list[int],
+    dtype: torch.dtype,
+    home: torch.device,
 ) -> Encoded:
-    if cap is None or rng is None or sizes.max() <= cap:
-        return encoded
-    tables = []
-    for table, counts in zip(encoded.tables, np.maximum(sizes, 1), strict=True):
-        places = np.tile(np.arange(cap), (len(counts), 1))
-        places[counts > cap] = _sample(counts[counts > cap], cap, rng)
-        kept = (places + (counts.cumsum() - counts)[:, None])[places < counts[:, None]]
-        tables.append(EncodedTable(*(array[kept] for array in table)))
-    return encoded._replace(tables=tables)
+    """The large arrays go into their tensors a batch at a time, so no second copy exists."""
+    counts = encoding.output_counts(sets)
+    output_starts, done, parts = starts_of(counts), [0] * len(lengths), []
+    shape = int(counts.sum()), encoding.n_statistics
+    statistics: Any = torch.empty(shape, dtype=torch.float32, device=home)
+    tables: list[Any] = []
+    for positions in batches:
+        encoded = encoding.encode(sets.take(positions), np.float32)
+        tables = tables or [
+            Inputs(
+                torch.empty(n_rows, numbers.shape[1], dtype=dtype, device=home),
+                torch.empty(n_rows, codes.shape[1], dtype=torch.int32, device=home),
+            )
+            for n_rows, (numbers, codes) in zip(lengths, encoded.tables, strict=True)
+        ]
+        for j, part in enumerate(encoded.tables):
+            rows = slice(done[j], done[j] + len(part.numbers))
+            tables[j].numbers[rows], tables[j].codes[rows] = map(torch.from_numpy, part)
+            done[j] = rows.stop
+        outputs = expand(output_starts[positions], counts[positions])
+        statistics[send(outputs, home)] = send(encoded.statistics, home)
+        parts.append((encoded.indexes, *encoded.features, encoded.sizes))
+
+    back = np.concatenate(batches).argsort()
+    indexes, *per_set = zip(*parts, strict=True)
+    numbers, codes, sizes = (np.concatenate(own)[back] for own in per_set)
+    joined = [RowIndex.joined(list(own), back) for own in zip(*indexes, strict=True)]
+    return Encoded(tables, joined, Columns(numbers, codes), statistics, sizes)
+
+
+def cut_by_size(sizes: np.ndarray, members: np.ndarray) -> list[np.ndarray]:
+    """The positions of each batch's pieces, which ascend in size and belong to one member."""
+    order = np.lexsort((sizes, members))
+    batch_numbers = np.maximum(sizes[order], 1).cumsum() // _WHOLE_BATCH_ELEMENTS
+    ends = np.flatnonzero(np.diff(batch_numbers) | np.diff(members[order]))
+    return np.split(order, ends + 1)
 
 
 def _chunks(whole: PaddedChunk, limit: int | None) -> list[PaddedChunk]:

@@ -6,6 +6,7 @@ average is about what a schedule that ended there would have given.
 
 import torch
 from torch import Tensor
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 _HORIZON = 0.1  # of the schedule. It shrinks towards the end, where the weights settle anyway
 
@@ -26,9 +27,8 @@ class WeightAverage:
     def update(self, progress: float) -> None:
         passed, self.progress = progress - self.progress, progress
         horizon = min(_HORIZON, progress / 3, (1 - progress) / 3)
-        torch._foreach_lerp_(
-            self.kept, self.weights, passed / horizon if 0 < passed < horizon else 1
-        )
+        decay = 1 - passed / horizon if 0 < passed < horizon else 0.0
+        get_ema_multi_avg_fn(decay)(self.kept, self.weights, None)
 
     def end_epoch(self) -> None:
         lead = list(torch._foreach_sub(self.weights, self.kept))

@@ -2,56 +2,71 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import skorch
 import torch
 from torch import Tensor
 
+from sksets._data import expand, starts_of
 from sksets._model import SetBatch, send
-from sksets._runtime import Source
+from sksets._runtime import Source, cut_by_size
 from sksets._training.distributed import ALONE, ProcessGroup
-
-_EVALUATION_ELEMENTS = 2**15  # in a batch that takes no step
+from sksets._training.examples import Examples
 
 
 class SetDataset(skorch.dataset.Dataset):
-    """Some sets of a source, their targets, and their (n_members, n_sets) weights."""
+    """Some pieces of a source, their (n_members, n_pieces) weights, and their outputs' targets."""
 
-    def __init__(self, source: Source, rows: np.ndarray, y: np.ndarray, weights: np.ndarray):
-        self.source, self.rows, self.y = source, rows, y
+    def __init__(self, source: Source, examples: Examples, pieces: np.ndarray, weights: np.ndarray):
+        self.source, self.examples, self.pieces = source, examples, pieces
         self.weights = weights.astype(np.float32)
-        self.sizes = source.sizes[rows]
+        self.sizes, self.counts = source.sizes[pieces], source.pieces.n_own[pieces]
+        self.starts = starts_of(self.counts)
+        outputs = source.pieces.outputs(pieces)
+        self.y, self.shares = examples.target.values[outputs], examples.shares[outputs]
         self.validation: SetDataset | None = None
+
+    @classmethod
+    def of(cls, source: Source, examples: Examples, mask: np.ndarray, rescale: bool) -> Self:
+        """The pieces of the sets that any member takes, by an (n_members, n_sets) mask."""
+        sets = source.pieces.sets
+        pieces = np.flatnonzero(mask[:, sets].any(0))
+        weights = (mask * examples.weights)[:, sets[pieces]]
+        return cls(source, examples, pieces, weights / weights.mean() if rescale else weights)
 
     @property
     def X(self) -> "SetDataset":
         """What skorch's scoring callbacks pass back to the net."""
         return self
 
+    @property
+    def owners(self) -> np.ndarray:
+        """The set of each output."""
+        return self.source.pieces.sets[self.pieces].repeat(self.counts)
+
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.pieces)
 
     def __getitem__(self, position: int) -> tuple[SetBatch, Any]:
-        return self.source.batch(self.rows[[position]]), self.y[position]
+        return self.source.batch(self.pieces[[position]]), self.y[position]
 
     def subset(self, chosen: np.ndarray) -> "SetDataset":
-        return SetDataset(self.source, self.rows[chosen], self.y[chosen], self.weights[:, chosen])
+        return SetDataset(self.source, self.examples, self.pieces[chosen], self.weights[:, chosen])
 
     def output_rows(self, positions: np.ndarray) -> np.ndarray:
-        """Where the outputs for these sets lie, among those for all of them."""
-        return positions
-
-    def read_whole(self, positions: np.ndarray) -> Iterator[tuple[np.ndarray, SetBatch]]:
-        return read_whole(self.source, self.rows[positions])
+        """Where the outputs of these pieces lie, among those of them all."""
+        return expand(self.starts[positions], self.counts[positions])
 
     def batch(
         self, positions: np.ndarray, cap: int | None = None, rng: np.random.Generator | None = None
     ) -> tuple[SetBatch, Tensor]:
-        batch = self.source.batch(self.rows[positions], cap, rng)
-        batch.weights = send(self.weights[:, positions], batch.sizes.device)
-        return batch, send(self.y[positions], batch.sizes.device)
+        batch = self.source.batch(self.pieces[positions], cap, rng)
+        rows, device = self.output_rows(positions), self.source.device
+        weights = self.weights[:, positions].repeat(self.counts[positions], 1) * self.shares[rows]
+        batch.weights = send(weights.astype(np.float32), device)
+        return batch, send(self.y[rows], device)
 
 
 class TrainingBatches:
@@ -115,7 +130,7 @@ class EvaluationBatches:
         self.members = np.zeros(len(dataset), np.int64)
         if self.by_member:
             self.members = dataset.weights.argmax(0)
-        self.parts = _cut_by_size(dataset.sizes, self.members)
+        self.parts = cut_by_size(dataset.sizes, self.members)
         self.order = np.concatenate(self.parts)
 
     def __len__(self) -> int:
@@ -127,20 +142,6 @@ class EvaluationBatches:
             batch, y = self.dataset.batch(positions, self.cap, rng)
             batch.member = int(self.members[positions[0]]) if self.by_member else None
             yield batch, y
-
-
-def read_whole(source: Source, rows: np.ndarray) -> Iterator[tuple[np.ndarray, SetBatch]]:
-    """Batches of some sets with all their elements, each with its positions among the `rows`."""
-    for positions in _cut_by_size(source.sizes[rows], np.zeros(len(rows), np.int64)):
-        yield positions, source.batch(rows[positions])
-
-
-def _cut_by_size(sizes: np.ndarray, members: np.ndarray) -> list[np.ndarray]:
-    """The positions of each batch's sets, which ascend in size and belong to one member."""
-    order = np.lexsort((sizes, members))
-    batch_numbers = np.maximum(sizes[order], 1).cumsum() // _EVALUATION_ELEMENTS
-    ends = np.flatnonzero(np.diff(batch_numbers) | np.diff(members[order]))
-    return np.split(order, ends + 1)
 
 
 def _prefetched(batches: Iterator[Any]) -> Iterator[Any]:

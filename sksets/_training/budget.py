@@ -16,7 +16,6 @@ _GROWTH = 0.5  # the power of that number
 _COLUMNS_PER_NETWORK = 500  # reading this many columns costs as much as the rest of the network
 _THREAD_POWER = 0.5  # a step's operations are small, so four threads only double its pace
 _CUDA_PACE = 20  # in cores. An estimate from counting operations, not yet from hardware
-_CUDA_PATIENCE = 3  # a default fit may take this much longer there, as the data tends to be large
 
 
 class Hardware(NamedTuple):
@@ -27,17 +26,16 @@ class Hardware(NamedTuple):
 class Budget(NamedTuple):
     elements: float
     is_timed: bool  # whether it comes from max_time
-    is_ample: bool  # whether it is well above the default on a CPU
+    is_ample: bool  # whether it is well above the default
 
     @classmethod
     def choose(
         cls, n_sets: int, n_columns: int, hardware: Hardware, max_time: float | None
     ) -> "Budget":
-        """With no `max_time`, the number of threads plays no part."""
-        is_cuda = hardware.device.type == "cuda"
-        usual = _SCALE * (n_sets + _EXTRA_SETS) ** _GROWTH
-        elements = usual * (_CUDA_PACE * _CUDA_PATIENCE if is_cuda else 1)
+        """With no `max_time`, the hardware plays no part."""
+        elements = usual = _SCALE * (n_sets + _EXTRA_SETS) ** _GROWTH
         if max_time is not None:
+            is_cuda = hardware.device.type == "cuda"
             pace = _CUDA_PACE if is_cuda else hardware.n_threads**_THREAD_POWER
             elements = time_limit.NETWORKS * max_time * pace / SECONDS_PER_ELEMENT
         reading = 1 + n_columns / _COLUMNS_PER_NETWORK

@@ -1,14 +1,24 @@
-"""The training sets in an order that depends only on their content."""
+"""What a model is fitted on, in an order that depends only on its content."""
 
 import hashlib
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from sksets._data import Store, as_moments, fingerprints, hash_values, read_sets, span
-from sksets._targets import Target
+from sksets._data import (
+    Store,
+    as_moments,
+    expand,
+    fingerprints,
+    hash_values,
+    read_sets,
+    row_hashes,
+    span,
+    starts_of,
+)
+from sksets._tasks import Target
 
 # Equal examples merge into one of their total weight, which makes a repeat the same as an integer
 # weight. One that occurs more often than this keeps several copies, so that a common pattern is
@@ -17,47 +27,84 @@ _MAX_MERGED = 8
 
 
 class Examples(NamedTuple):
+    """Sets, and a target for each of their *outputs*: one per set, or one per element."""
+
     sets: Store
-    target: Target
-    weights: np.ndarray  # with a mean of 1, except in partial_fit, where calls must compare
+    target: Target  # a row per output, set after set
+    weights: np.ndarray  # of each set
+    counts: np.ndarray  # of each set's outputs
+    shares: np.ndarray  # each output's weight, over the mean in its set
+    sort_keys: np.ndarray  # (n_sets, k) floats, equal only where the targets and shares are
+
+    @classmethod
+    def of_sets(cls, sets: Store, target: Target | None, weights: np.ndarray) -> Self:
+        """With no target yet, it has no columns."""
+        target = Target(np.empty((len(sets), 0))) if target is None else target
+        ones = np.ones(len(sets), np.int64)
+        return cls(sets, target, weights, ones, ones.astype(float), target.numbers)
+
+    @classmethod
+    def of_elements(cls, sets: Store, target: Target, weights: np.ndarray) -> Self:
+        """The weights are the elements' too."""
+        owners = sets.tables[0].owners()
+        of_sets = np.bincount(owners, weights, len(sets)) / np.maximum(sets.sizes, 1)
+        shares = weights / np.where(of_sets > 0, of_sets, 1)[owners]
+        # A sum of hashes says which element has which target, in whatever order they come.
+        sums = np.zeros(len(sets), np.uint64)
+        np.add.at(sums, owners, hash_values(row_hashes(sets.tables[0]), *target.numbers.T, shares))
+        sort_keys = (sums >> np.uint64(12)).astype(float)[:, None]  # the bits that a float holds
+        return cls(sets, target, of_sets, sets.sizes, shares, sort_keys)
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The set of each output."""
+        return np.arange(len(self.sets)).repeat(self.counts)
+
+    def take(self, sets: np.ndarray) -> "Examples":
+        outputs = expand(starts_of(self.counts)[sets], self.counts[sets])
+        return Examples(
+            self.sets.take(sets),
+            self.target.take(outputs),
+            self.weights[sets],
+            self.counts[sets],
+            self.shares[outputs],
+            self.sort_keys[sets],
+        )
+
+    def set_means(self, values: np.ndarray) -> np.ndarray:
+        """From (n_outputs, k) to (n_sets, k). An output of no weight may have any target."""
+        sums = np.add.reduceat(values * self.shares[:, None], starts_of(self.counts))
+        return sums / self.counts[:, None]
 
 
-class Canonical(NamedTuple):
-    sets: Store  # with their groups numbered from zero
-    rows: np.ndarray
-    weights: np.ndarray
-    digest: str  # identifies the sets, targets and weights
+def canonical_order(examples: Examples, rescale: bool) -> tuple[Examples, str]:
+    """Drop sets of no weight, merge equal examples, and order the rest by hash.
 
-
-def canonical_order(
-    sets: Store, target: Target | None, weights: np.ndarray, rescale: bool
-) -> Canonical:
-    """Drop sets of no weight, merge equal examples, and order the rest by hash."""
-    keys = fingerprints(sets)
-    if target is not None:
-        # The target is hashed as a set of one element.
-        keys = keys * np.uint64(3) + fingerprints(read_sets(target.numbers[:, None]))
-    rows = np.flatnonzero(weights > 0)
+    So weights equal repeats, and any leading slice serves as a random sample. The groups come out
+    numbered from zero. With `rescale`, the weights get a mean of 1. The digest identifies it all.
+    """
+    keys = fingerprints(examples.sets)
+    if examples.sort_keys.size:  # they are hashed as a set of one element
+        keys = keys * np.uint64(3) + fingerprints(read_sets(examples.sort_keys[:, None]))
+    rows = np.flatnonzero(examples.weights > 0)
     if not len(rows):
         raise ValueError(
             "The sample weights are all zero. Give at least one set a positive weight."
         )
-    keys, groups = _with_groups(keys[rows], sets.take(rows))
+    keys, groups = _with_groups(keys[rows], examples.sets.take(rows))
     keys, first, inverse, counts = np.unique(
         keys, return_index=True, return_inverse=True, return_counts=True
     )
     copies = -(-counts // _MAX_MERGED)
-    merged = (np.bincount(inverse, weights[rows]) / copies).repeat(copies)
+    merged = (np.bincount(inverse, examples.weights[rows]) / copies).repeat(copies)
     if rescale:
         merged /= merged.max()
         merged /= merged.mean()
-    digest = hashlib.sha256(keys.tobytes() + merged.tobytes()).hexdigest()
-    kept = rows[first].repeat(copies)
-    ordered = sets.take(kept)
+    ordered = examples.take(rows[first].repeat(copies))._replace(weights=merged)
     if groups is not None:
-        group_numbers, _ = pd.factorize(groups[first])
-        ordered = replace(ordered, groups=pd.Index(group_numbers.repeat(copies)))
-    return Canonical(ordered, kept, merged, digest)
+        group_numbers = pd.Index(pd.factorize(groups[first])[0].repeat(copies))
+        ordered = ordered._replace(sets=replace(ordered.sets, groups=group_numbers))
+    return ordered, hashlib.sha256(keys.tobytes() + merged.tobytes()).hexdigest()
 
 
 def _with_groups(keys: np.ndarray, sets: Store) -> tuple[np.ndarray, np.ndarray | None]:

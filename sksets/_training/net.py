@@ -18,17 +18,11 @@ from torch import Tensor
 from sksets._attention import mixed_precision
 from sksets._data import read_for_predict
 from sksets._model import SetBatch, Workers, schedule
-from sksets._predicting import held_at_zero
 from sksets._runtime import FittedModel, Limits
 from sksets._training.averaging import WeightAverage
 from sksets._training.batches import EvaluationBatches, SetDataset, TrainingBatches
 from sksets._training.distributed import ALONE, ProcessGroup
-from sksets._training.optimizer import (
-    MuonAdamW,
-    clear_gradients_in_place,
-    clip_gradients,
-    parameter_groups,
-)
+from sksets._training.optimizer import MuonAdamW, clear_gradients_in_place, parameter_groups
 
 _BUCKETS_PER_PASS = 3  # a forward pass has the overhead of this many buckets
 _STEADY_LR_SHARE = 0.3  # partial_fit cannot know when training ends, so its rate cannot fall
@@ -68,7 +62,6 @@ class SetNet(skorch.NeuralNet):
 
     model_: FittedModel
     run_: Run | None = None
-    is_bounded_: list[bool] | None = None  # as its regressor's outputs are, once that is fitted
 
     @property
     def classes_(self) -> np.ndarray:
@@ -91,7 +84,7 @@ class SetNet(skorch.NeuralNet):
         module, optimizer = copy.deepcopy((self.module_, self.optimizer_))
         net = object.__new__(type(self))
         net.__dict__.update(vars(self), module=module, module_=module, optimizer_=optimizer)
-        net.history, net.is_bounded_ = History(self.history), None
+        net.history = History(self.history)
         net.model_ = replace(self.model_, module=module, history=net.history)
         return net
 
@@ -206,7 +199,7 @@ class SetNet(skorch.NeuralNet):
         if self._listens_to("on_grad_computed"):
             named = TeeGenerator(self.get_all_learnable_params())
             self.notify("on_grad_computed", named_parameters=named, batch=batch, training=True)
-        clip_gradients(parameters)
+        torch.nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
         self.optimizer_.step()
         step = {"loss": losses[0] if len(losses) == 1 else torch.stack(losses).sum()}
         if self._listens_to("on_batch_end"):  # nothing else reads a step's predictions
@@ -257,7 +250,9 @@ class SetNet(skorch.NeuralNet):
         return self.criterion_.response(outputs).numpy()
 
     def predict(self, X: Any) -> np.ndarray:
-        return held_at_zero(self.criterion_.predictions(self.predict_proba(X)), self.is_bounded_)
+        predictions = self.criterion_.predictions(self.predict_proba(X))
+        # A callback scores the networks as they are.
+        return predictions if self.run_ else self.model_.task.bounded(predictions)
 
     def has_scheduler(self) -> bool:
         return any(isinstance(callback, LRScheduler) for _, callback in self.callbacks_)

@@ -1,4 +1,4 @@
-"""Fitting the registered paths that apply, each on the same sets."""
+"""Fitting the registered paths that apply, each on the same outputs."""
 
 from functools import partial
 
@@ -6,50 +6,64 @@ import numpy as np
 import torch
 
 from sksets._model import Objective
-from sksets._paths import N_FOLDS, PathData, Stack, applicable
+from sksets._paths import N_FOLDS, PathData, Problem, Stack, paths_for
 from sksets._runtime import FittedModel, Source
 from sksets._training import time_limit
-from sksets._training.batches import read_whole
 from sksets._training.examples import Examples
-from sksets._training.splits import assign_folds, recency_weights, usable_groups
+from sksets._training.splits import assign_folds, independent_units, recency_weights
 from sksets._training.time_limit import TimeLimit
 
 
 def fit_paths(
     model: FittedModel, objective: Objective, source: Source, examples: Examples, limit: TimeLimit
 ) -> Stack:
-    """`objective` is the model's, on the CPU."""
-    spec, sets = model.module.spec, examples.sets
-    path_types = applicable(sets, spec)
-    n_sets = min((path.max_sets(spec) for path in path_types.values()), default=len(sets))
-    # The published architecture has no statistics, and no other path.
-    if not path_types or spec.n_statistics == 0 or len(sets) < 2:
-        return Stack(n_sets, spec.n_outputs)
+    """They get the outputs of the first pieces, as many as the most demanding path can take.
 
-    n_sets = min(n_sets, len(sets))
-    for path in path_types.values():
-        n_sets = limit.affordable(path.seconds(sets.sizes[:n_sets], spec), time_limit.EACH_PATH)
-    rows = np.arange(n_sets)
-    groups = usable_groups(sets)
-    stack = Stack(n_sets, spec.n_outputs)
+    `objective` is the model's, on the CPU.
+    """
+    spec, sets, pieces = model.module.spec, examples.sets, source.pieces
+    n_outputs = int(pieces.n_own.sum())
+    if spec.n_statistics == 0:  # as in the published architecture, which has no other path
+        return Stack(n_outputs, spec.n_outputs)
+
+    # One key's histories are kin even where no groups say so, and so are one set's elements.
+    is_independent = sets.groups is None and not (spec.is_history or spec.per_element)
+    sizes = np.ones(n_outputs, np.int64) if spec.per_element else sets.sizes
+    problem = Problem(spec, sizes, is_independent, model.encoding.n_read is None)
+    tried = {}
+    for name, path in paths_for(spec).items():
+        seconds = path.seconds(problem)
+        if seconds is not None:
+            tried[name] = path
+            n_outputs = limit.affordable(seconds[:n_outputs], time_limit.EACH_PATH)
+
+    used = np.flatnonzero(pieces.n_own.cumsum() <= n_outputs)
+    outputs, owners = pieces.outputs(used), pieces.sets[used].repeat(pieces.n_own[used])
+    stack, folds = Stack(len(outputs), spec.n_outputs), assign_folds(sets, N_FOLDS)[owners]
+    if len(np.unique(folds)) < 2:
+        return stack
+
+    def per_output(weights: np.ndarray) -> torch.Tensor:
+        own = weights[owners] * examples.shares[outputs]
+        return torch.tensor(own / own.mean())
+
     data = PathData(
-        spec=spec,
+        problem=problem._replace(sizes=sizes[: len(outputs)]),
         objective=objective,
-        y=torch.tensor(examples.target.values[rows]),
-        weights=torch.tensor(examples.weights[rows]),
-        recency_weights=torch.tensor(recency_weights(examples)[rows]),
-        sizes=source.sizes[rows],
-        folds=assign_folds(sets, N_FOLDS)[rows],
-        groups=None if groups is None else groups[rows],
-        statistics=source.statistics(rows),
+        y=torch.tensor(examples.target.values[outputs]),
+        weights=per_output(examples.weights),
+        recency_weights=per_output(recency_weights(examples)),
+        folds=folds,
+        groups=independent_units(examples, owners),
+        statistics=source.statistics(used),
         n_candidate_statistics=model.encoding.n_candidate_statistics,
-        items=partial(model.encoding.count_items, sets.take(rows)),
-        batches=partial(read_whole, source),
-        earlier_outputs=partial(stack.total, stack.out_of_fold, n_sets),
+        items=lambda: model.encoding.count_items(sets.take(used)),
+        batches=source.read_whole,
+        earlier_outputs=partial(stack.total, stack.out_of_fold, len(outputs)),
         device=model.device,
         seed=model.seed,
         max_seconds=time_limit.EACH_PATH * limit.seconds,
     )
-    for name, path in path_types.items():
+    for name, path in tried.items():
         stack.try_path(name, path, data)
     return stack

@@ -3,15 +3,13 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from sksets._data import Store
-from sksets._encoding import Encoding
-from sksets._model import Constants, InputShape, NetworkSpec
 from sksets._runtime import has_fast_bfloat16
 from sksets._training.budget import Budget, Hardware
+from sksets._training.examples import Examples
 
 _LARGEST_SET_FOR_SAB = 48  # about where inducing points become the cheaper block
 _MIN_SETS_TO_HOLD_OUT = 20  # fewer cannot spare any
@@ -30,7 +28,7 @@ _WIDE = 64
 _MANY_OUTPUTS = 24  # beyond these, a narrow network holds too little
 _MANY_SETS = 50_000  # likewise
 _MIN_SETS_TO_WIDEN = 1000  # with time to spare
-_CUDA_BATCH_FACTOR = 4  # a GPU takes as long for a small batch as for a large one
+_CUDA_BATCH_FACTOR = 4  # on large data, as a GPU takes as long for a small batch as for a large one
 # Multiplications in one layer and batch, from which bfloat16 repays its casts.
 _MIN_BFLOAT16_PRODUCT = {"cpu": 2**23, "cuda": 2**28}
 _MAX_BFLOAT16_SKEW = 4  # the largest set over the median one
@@ -38,9 +36,19 @@ _MAX_BFLOAT16_SKEW = 4  # the largest set over the median one
 _MIN_SAMPLED_SIZE = 64  # a smaller sample says too little about a large set
 _SAMPLED_HISTORY = 32  # rows over all tables, of sets that share them
 _MIN_HISTORY_ROWS = 6  # in each table
-_COLUMN_DROPOUT = 0.15  # where the sets span periods, and the next may differ
 _SHARED = 1.25  # sets per row, from which they count as sharing their rows
 _READ_WITH_FULL_ATTENTION = 256  # rows of a table, unless training saw more
+
+
+# Where every element is an example, there are more and smaller steps than for whole sets.
+_MAX_PIECE = 256  # elements. Training cuts a larger set up
+_LARGEST_PIECE_FOR_SAB = 64
+_BATCH_ELEMENTS = 512
+_MIN_STEPS_PER_EPOCH = 4
+_ELEMENTS_PER_SET = 12  # that earn as much of the budget as one labelled set does
+_ELEMENT_MEMBERS = (2, 6)  # the least and the most
+_ELEMENT_EPOCHS = (4, 40)  # likewise. Work beyond those goes to another member
+_MIN_ELEMENT_SETS_TO_HOLD_OUT = 8
 
 
 class _Pace(NamedTuple):
@@ -92,6 +100,22 @@ class Facts(NamedTuple):
     has_validation: bool = False
     n_outputs: int = 1
     sets_per_row: float = 1.0  # on average. Cutoffs of one key, and candidates, share rows
+    per_element: bool = False
+    has_coordinates: bool = False
+
+    @classmethod
+    def of(cls, examples: Examples, validated: bool, coordinates: list[str] | None) -> Self:
+        sets = examples.sets
+        return cls(
+            sizes=np.array([table.sizes for table in sets.tables]),
+            n_columns=sets.width,
+            is_history=sets.is_history,
+            has_validation=validated,
+            n_outputs=max(examples.target.n_outputs, 1),
+            sets_per_row=sets.sets_per_row,
+            per_element=coordinates is not None,
+            has_coordinates=bool(coordinates),
+        )
 
 
 def resolve_recipe(params: Mapping[str, Any], facts: Facts, hardware: Hardware) -> Recipe:
@@ -102,6 +126,8 @@ def resolve_recipe(params: Mapping[str, Any], facts: Facts, hardware: Hardware) 
             values[name] = default
         return values[name]
 
+    if facts.per_element:
+        _resolve_for_elements(resolve, facts, hardware, values["max_time"])
     paper = values["architecture"] == "paper"
     sizes = facts.sizes
     n_sets = sizes.shape[1]
@@ -123,13 +149,15 @@ def resolve_recipe(params: Mapping[str, Any], facts: Facts, hardware: Hardware) 
     resolve("lr", 2e-3 if paper else 8e-3 * min(1, _NARROW / width) ** 0.5)
     resolve("weight_decay", 0.01 if paper else 0.3)
     resolve("early_stopping", facts.has_validation or n_sets >= _MIN_SETS_TO_HOLD_OUT)
-    batch_size = _power_of_two(0.8 * n_sets**0.5)
-    if is_cuda and n_sets > _MANY_SETS:
-        batch_size *= _CUDA_BATCH_FACTOR
-    batch_size = resolve("batch_size", batch_size)
+    batch_size = resolve("batch_size", _power_of_two(0.8 * n_sets**0.5))
 
     pace = _WITH_SHARED_ROWS if shares_rows else _USUAL
     _resolve_work(resolve, sizes, budget, pace, paper, values["validation_fraction"], batch_size)
+
+    # Only now does the device count, so it changes neither the epochs nor the members.
+    is_large = (sizes.sum() if facts.per_element else n_sets) > _MANY_SETS
+    if is_cuda and is_large and params["batch_size"] == "auto":
+        batch_size = values["batch_size"] = batch_size * _CUDA_BATCH_FACTOR
 
     sizes = np.clip(sizes, 0, values["max_set_size"])
     product = sizes.sum() * min(1, batch_size / n_sets) * values["n_estimators"] * width**2
@@ -139,6 +167,29 @@ def resolve_recipe(params: Mapping[str, Any], facts: Facts, hardware: Hardware) 
         pays = pays and paper and is_even and not facts.is_history
     resolve("precision", "bfloat16" if pays and has_fast_bfloat16(hardware.device) else "float32")
     return Recipe(**values)
+
+
+def _resolve_for_elements(
+    resolve: Resolve, facts: Facts, hardware: Hardware, max_time: float | None
+) -> None:
+    """What differs from whole sets. The rest is resolved as for those."""
+    (sizes,) = facts.sizes
+    n_elements, largest = int(sizes.sum()), int(sizes.max())
+    size = min(sizes.mean(), resolve("max_set_size", _MAX_PIECE) or largest)
+    is_full = facts.has_coordinates or largest <= _LARGEST_PIECE_FOR_SAB
+    resolve("block", "sab" if is_full else "isab")
+    resolve("num_blocks", 2 * (largest > 1))
+    has_enough = len(sizes) >= _MIN_ELEMENT_SETS_TO_HOLD_OUT and n_elements >= _MIN_SETS_TO_HOLD_OUT
+    resolve("early_stopping", has_enough)
+    per_step = min(_BATCH_ELEMENTS, n_elements / _MIN_STEPS_PER_EPOCH)
+    n_steps = n_elements / size / resolve("batch_size", math.ceil(per_step / size))
+
+    budget = Budget.choose(n_elements // _ELEMENTS_PER_SET, facts.n_columns, hardware, max_time)
+    passes = budget.elements / n_elements
+    members = _clip(int(passes / max(_ELEMENT_EPOCHS)), *_ELEMENT_MEMBERS)
+    resolve("n_estimators", members)
+    epochs = _clip(round(passes / members), *_ELEMENT_EPOCHS)
+    resolve("max_epochs", max(epochs, math.ceil(_MIN_STEPS / n_steps)))
 
 
 def _resolve_work(
@@ -193,12 +244,12 @@ def _history_rows(sizes: np.ndarray, budget: Budget) -> int:
     return min(wanted, budget.largest_size(sizes, passes, _MIN_HISTORY_ROWS) or wanted)
 
 
-def rows_read(recipe: Recipe, largest: int) -> int | None:
-    """The most rows of a history's table that a prediction reads, given the most in training."""
-    if recipe.block == "isab" and recipe.architecture == "auto":
+def rows_read(recipe: Recipe, facts: Facts) -> int | None:
+    """The most rows of a table that a prediction reads, if there is to be a limit."""
+    if not facts.is_history or (recipe.block == "isab" and recipe.architecture == "auto"):
         return None
     # The cost of full attention grows with the square of the rows, and a history has no end.
-    return recipe.max_set_size or max(largest, _READ_WITH_FULL_ATTENTION)
+    return recipe.max_set_size or max(int(facts.sizes.max()), _READ_WITH_FULL_ATTENTION)
 
 
 def _power_of_two(batch_size: float) -> int:
@@ -211,29 +262,6 @@ def _clip(value: int, least: int, most: int) -> int:
 
 def _round_up(width: float, heads: int) -> int:
     return heads * math.ceil(width / heads)
-
-
-def network_spec(
-    recipe: Recipe, encoding: Encoding, sets: Store, n_outputs: int, n_components: int | None
-) -> NetworkSpec:
-    names = {field.name for field in fields(NetworkSpec)}
-    # One huge set should not decide what is typical.
-    typical = np.minimum(sets.sizes, 4 * np.quantile(sets.sizes, 0.9)).astype(float)
-    *tables, features = (InputShape(*shape) for shape in encoding.shapes)
-    return NetworkSpec(
-        **{name: value for name, value in vars(recipe).items() if name in names},
-        constants=Constants.default(),
-        tables=tables,
-        features=features,
-        n_statistics=encoding.n_statistics,
-        n_network_statistics=encoding.n_network_statistics,
-        n_items=encoding.n_items,
-        n_outputs=n_outputs,
-        typical_size=max(1.0, float(np.sqrt(np.mean(typical**2)))),
-        n_components=n_components,
-        n_timing=encoding.n_timing,
-        column_dropout=_COLUMN_DROPOUT if sets.spans_periods else 0.0,
-    )
 
 
 def _plain(value: Any) -> Any:

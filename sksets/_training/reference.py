@@ -1,13 +1,18 @@
-"""What a fitted model keeps of its training sets, for explanations and for drift reports."""
+"""What a fitted model keeps of its training sets, for explanations, drift reports and scaling."""
+
+from dataclasses import replace
 
 import numpy as np
+import torch
 
-from sksets._data import N_REFERENCE_SETS, Reference, Store, stretches
+from sksets._data import N_REFERENCE_SETS, Reference, stretches, summarise_predictions
 from sksets._runtime import FittedModel
+from sksets._training.calibration import Calibration
 from sksets._training.examples import Examples
 
 _CANDIDATES = 8 * N_REFERENCE_SETS  # spread over the target
 _SAMPLED_SETS = 256
+_SETS_FOR_SCALING = 2000  # enough for a mean and one spread
 _PREDICTED_ELEMENTS = 2**13  # predicting more would add much to a short fit
 
 
@@ -28,9 +33,26 @@ def choose_reference(model: FittedModel, examples: Examples) -> Reference:
     return Reference.choose(sets, model.objective.response(outputs).numpy(), weights, examples.sets)
 
 
-def sample_responses(model: FittedModel, sets: Store) -> tuple[np.ndarray, np.ndarray]:
-    """Where no set was held out: the rows of the first few, and the model's responses to them."""
-    sizes = np.maximum(model.encoding.sizes(sets.take(slice(_SAMPLED_SETS))).sum(0), 1)
-    rows = np.arange(max(1, sizes.cumsum().searchsorted(_PREDICTED_ELEMENTS)))
-    outputs = model.outputs(sets.take(rows), model.device, "float32")
-    return rows, model.objective.response(outputs).numpy()
+def with_predictions_seen(
+    model: FittedModel, calibration: Calibration, training: Examples, validation: Examples | None
+) -> FittedModel:
+    """Predictions for held-out sets are the most like those to come. Else the first few serve."""
+    sets = (validation if validation and calibration.held_out else training).sets
+    if calibration.held_out:
+        rows, outputs = calibration.held_out
+    else:
+        sizes = np.maximum(model.encoding.sizes(sets.take(slice(_SAMPLED_SETS))).sum(0), 1)
+        rows = np.arange(max(1, sizes.cumsum().searchsorted(_PREDICTED_ELEMENTS)))
+        outputs = model.outputs(sets.take(rows), model.device, "float32")
+    seen = summarise_predictions(model.task.watched(model.results_of(outputs)), sets.take(rows))
+    return replace(model, schema=replace(model.schema, predictions=seen))
+
+
+def standardise_embeddings(model: FittedModel, training: Examples, precision: str) -> None:
+    """Centre them on the training sets, and give them an average variance of 1."""
+    module, sample = model.module, training.sets.take(slice(_SETS_FOR_SCALING))
+    embeddings = torch.from_numpy(model.results(sample, model.device, precision))
+    embeddings = embeddings.to(module.embedding_scale)
+    module.embedding_center += embeddings.mean(0) * module.embedding_scale
+    spread = embeddings.var(0, correction=0).mean().sqrt()
+    module.embedding_scale *= spread if spread > 1e-3 else 1

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from sksets._data import Store
-from sksets._encoding import Encoding, SetsEncoding
+from sksets._encoding import Encoding
 from sksets._runtime import FittedModel
 
 _SAMPLED_SETS = 256  # that the check predicts, twice
@@ -20,22 +20,19 @@ _MAX_CHANGE = 0.1  # the share of the outputs' variance that may hang on size
 _MAX_SHARE_OF_A_SUM = 0.4  # of the share that would, if the target were a sum
 
 
-def with_true_sizes(encoding: Encoding) -> Encoding:
-    return replace(encoding, size_range=None) if isinstance(encoding, SetsEncoding) else encoding
-
-
 def with_sizes_seen(model: FittedModel, sets: Store, may_limit: bool) -> FittedModel:
     """The model after training on these sets. Only a whole, calibrated fit can judge a limit."""
     sizes = [*(model.size_range or []), int(sets.sizes.min()), int(sets.sizes.max())]
-    encoding = with_true_sizes(model.encoding)
+    encoding = replace(model.encoding, size_range=None)
     model = replace(model, encoding=encoding, size_range=[min(sizes), max(sizes)])
     return replace(model, encoding=_limited(model, sets)) if may_limit else model
 
 
 def _limited(model: FittedModel, sets: Store) -> Encoding:
     """The model's encoding, limited to the sizes of these sets if size hardly moves its outputs."""
-    encoding = model.encoding
-    if not isinstance(encoding, SetsEncoding) or not encoding.statistics or sets.flat:
+    encoding, spec = model.encoding, model.module.spec
+    # A history is meant to grow, and its fading sums do not follow its size.
+    if spec.is_history or not encoding.statistics or sets.flat:
         return encoding
     sizes = encoding.sizes(sets)
     rows = np.flatnonzero(sets.sizes <= _SAMPLED_ELEMENTS // _MIN_SAMPLED_SETS)[:_SAMPLED_SETS]

@@ -4,9 +4,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from sksets._data import Store, as_moments, warn_of_data
-from sksets._runtime import Source
-from sksets._targets import Target
-from sksets._training.batches import SetDataset
+from sksets._tasks import ChoiceTarget
 from sksets._training.examples import Examples
 
 _MIN_GROUPS = 4  # one for each fold
@@ -17,23 +15,37 @@ _RECENCY = 1.0  # the latest sets weigh e times as much as the earliest
 
 def choose_held_out(examples: Examples, n_members: int, fraction: float, seed: int) -> np.ndarray:
     """An (n_members, n_sets) mask of held-out sets: whole groups, or else the latest, or any."""
-    sets, target, _ = examples
-    rng = np.random.default_rng(seed)
-    groups = usable_groups(sets)
-    if groups is not None:
-        return _hold_out_groups(target, groups, n_members, fraction, rng)
-    periods = time_order(sets)
-    if periods is not None:
+    sets = examples.sets
+    groups, periods = usable_groups(sets), time_order(sets)
+    if groups is None and periods is not None:
         first = max(np.quantile(periods, 1 - fraction, method="higher"), 1)
         return np.tile(periods >= first, (n_members, 1))
-    if sets.groups is not None:
+    if groups is None and sets.groups is not None:
         warn_of_data(
             f"There are too few groups to hold some out: {sets.groups.nunique()}, the largest with "
             f"{sets.groups.value_counts().max()} of the {len(sets)} sets. Sets are held out at "
             "random instead, so the model may be overconfident on new groups. Pass sets of other "
             "groups as X_val."
         )
-    return hold_out(target, n_members, fraction, rng)
+    groups = np.arange(len(sets)) if groups is None else groups
+
+    # The groups that training can spare go in order of their targets, with ties at random, so that
+    # evenly spaced ones cover all the targets.
+    sizes = np.bincount(groups)
+    strata = np.bincount(groups, examples.set_means(examples.target.strata[:, None])[:, 0]) / sizes
+    is_needed = sizes > len(sets) / 2
+    is_needed[examples.target.indispensable(groups[examples.owners])] = True
+    spare = np.flatnonzero(~is_needed)
+    order = spare[np.lexsort((np.random.default_rng(seed).random(len(spare)), strata[spare]))]
+    return _deal(order, len(sizes), n_members, fraction)[:, groups]
+
+
+def independent_units(examples: Examples, owners: np.ndarray) -> np.ndarray | None:
+    """For some outputs, given their sets: which count as one example. None if each is its own."""
+    groups = usable_groups(examples.sets)
+    if groups is not None:
+        return groups[owners]
+    return owners if isinstance(examples.target, ChoiceTarget) else None
 
 
 def usable_groups(sets: Store) -> np.ndarray | None:
@@ -75,32 +87,6 @@ def assign_folds(sets: Store, n_folds: int) -> np.ndarray:
     return np.arange(len(sets)) % n_folds
 
 
-def hold_out(
-    target: Target, n_members: int, fraction: float, rng: np.random.Generator
-) -> np.ndarray:
-    """An (n_members, n_sets) mask of the sets that each member validates on and never trains on."""
-    order = _by_stratum(target.strata, rng)
-    needed = target.indispensable(np.arange(len(target)))
-    return _deal(order[~np.isin(order, needed)], len(target), n_members, fraction)
-
-
-def _hold_out_groups(
-    target: Target, groups: np.ndarray, n_members: int, fraction: float, rng: np.random.Generator
-) -> np.ndarray:
-    sizes = np.bincount(groups)
-    strata = np.bincount(groups, target.strata) / sizes
-    is_needed = sizes > len(target) / 2
-    is_needed[target.indispensable(groups)] = True
-    spare = np.flatnonzero(~is_needed)
-    order = spare[_by_stratum(strata[spare], rng)]
-    return _deal(order, len(sizes), n_members, fraction)[:, groups]
-
-
-def _by_stratum(strata: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The positions in order of their strata, with ties at random."""
-    return np.lexsort((rng.random(len(strata)), strata))
-
-
 def _deal(order: np.ndarray, n_units: int, n_members: int, fraction: float) -> np.ndarray:
     """An (n_members, n_units) mask. Each member takes evenly spaced places of the order.
 
@@ -115,12 +101,3 @@ def _deal(order: np.ndarray, n_units: int, n_members: int, fraction: float) -> n
     n_taken = np.floor(places * fraction + 1e-9)
     held_out[:, order] = np.diff(n_taken) > 0
     return held_out
-
-
-def dataset_of(source: Source, examples: Examples, mask: np.ndarray, rescale: bool) -> SetDataset:
-    """The sets that any member takes, by an (n_members, n_sets) mask."""
-    rows = np.flatnonzero(mask.any(0))
-    weights = mask[:, rows] * examples.weights[rows]
-    if rescale:
-        weights = weights / weights.mean()
-    return SetDataset(source, rows, examples.target.values[rows], weights)

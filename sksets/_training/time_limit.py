@@ -11,6 +11,7 @@ from time import monotonic
 import numpy as np
 
 from sksets._training.costs import encoding_seconds
+from sksets._training.examples import Examples
 
 # Shares of the time. They are upper limits, which few fits all reach.
 _ENCODING = 0.25
@@ -34,8 +35,14 @@ class TimeLimit:
         count = seconds_per_set.cumsum().searchsorted(share * self.seconds, "right")
         return min(len(seconds_per_set), max(_MIN_SETS, int(count)))
 
-    def sets_to_encode(self, sizes: np.ndarray, n_columns: int) -> int:
-        return self.affordable(encoding_seconds(sizes, n_columns), _ENCODING)
+    def to_encode(self, examples: Examples) -> Examples:
+        """The first sets, if there is no time to encode them all."""
+        sets = examples.sets
+        count = self.affordable(encoding_seconds(sets.sizes, sets.width), _ENCODING)
+        if count == len(sets):
+            return examples
+        first = examples.take(np.arange(count))
+        return first._replace(weights=first.weights / first.weights.mean())
 
     def start_training(self) -> Callable[[], float] | None:
         """A function that tells what share of the networks' time has passed."""

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +12,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sksets._data import Store, remove_partials
+from sksets._data import remove_partials
+from sksets._encoding import Pieces
 from sksets._model import Objective, PoolingNetwork, cpu_workers, keep_freed_memory
 from sksets._paths import Stack
 from sksets._runtime import Limits, Source, make_source
+from sksets._tasks import ChoiceTarget
 from sksets._training import time_limit
 from sksets._training.averaging import WeightAverage
 from sksets._training.batches import SetDataset
-from sksets._training.calibration import MIN_SETS_TO_BLEND, UNCALIBRATED, Calibration, calibrate
+from sksets._training.calibration import MIN_OUTPUTS_TO_BLEND, UNCALIBRATED, Calibration, calibrate
 from sksets._training.checkpoints import Checkpoint
 from sksets._training.costs import network_seconds
 from sksets._training.distributed import ProcessGroup
@@ -29,8 +31,7 @@ from sksets._training.optimizer import adam_betas
 from sksets._training.path_fit import fit_paths
 from sksets._training.progress import Progress
 from sksets._training.recipe import Recipe
-from sksets._training.sizes import with_true_sizes
-from sksets._training.splits import choose_held_out, dataset_of, recency_weights
+from sksets._training.splits import choose_held_out, recency_weights
 from sksets._training.stopping import BestEpoch
 from sksets._training.time_limit import TimeLimit
 
@@ -64,7 +65,7 @@ class Trainer:
         if cuda_graphs:
             limits = limits._replace(few_shapes=True)
         keep_freed_memory()
-        net.module_.set_blend(1.0)
+        net.module_.set_blend(1.0, {}, torch.zeros(()))
         self.processes.share_weights(net.module_)
         with cpu_workers(device, 1 if recipe.compile else _BUCKETS_AT_ONCE) as workers:
             net.run_ = Run(
@@ -72,7 +73,8 @@ class Trainer:
                 seed=net.model_.seed,
                 first_epoch=len(net.history),
                 scheduled=not self.incremental,
-                max_set_size=recipe.max_set_size,
+                # A model of elements has cut its large sets up already.
+                max_set_size=None if net.module_.spec.per_element else recipe.max_set_size,
                 bfloat16=bfloat16,
                 compiled_pooling=_compile_pooling(cuda_graphs) if recipe.compile else None,
                 cuda_graphs=cuda_graphs,
@@ -88,44 +90,41 @@ class Trainer:
         """The training dataset, which carries the validation dataset if there is one."""
         members = self.recipe.n_estimators
         rescale = not self.incremental
-        source = self._source(examples.sets)
+        source = self._source(examples)
         held_out = np.zeros((members, len(examples.sets)), dtype=bool)
-        if self.wants_validation and validation is None and not self.incremental:
+        is_watched = any(map(_watches_validation, self.callbacks))
+        wants_validation = self.recipe.early_stopping or is_watched
+        if wants_validation and validation is None and not self.incremental:
             fraction = self.recipe.validation_fraction
             held_out = choose_held_out(examples, members, fraction, self.net.model_.seed)
 
         weighted = examples
         if examples.sets.spans_periods and not self.incremental:
             weighted = examples._replace(weights=recency_weights(examples))
-        training = dataset_of(source, weighted, ~held_out, rescale)
+        training = SetDataset.of(source, weighted, ~held_out, rescale)
         if validation is not None:
             everything = np.ones((members, len(validation.sets)), dtype=bool)
-            given = dataset_of(self._source(validation.sets), validation, everything, rescale)
+            given = SetDataset.of(self._source(validation), validation, everything, rescale)
             # As among the training sets, any leading slice must serve as a sample.
             order = np.random.default_rng(0).permutation(len(given))
             training.validation = self._within_time(given.subset(order))
         elif held_out.any():
-            training.validation = self._within_time(dataset_of(source, examples, held_out, rescale))
-        self.check_watched(training)
-        return training
-
-    @property
-    def wants_validation(self) -> bool:
-        return self.recipe.early_stopping or any(map(_watches_validation, self.callbacks))
-
-    def check_watched(self, training: SetDataset) -> None:
-        if training.validation is None and any(map(_watches_validation, self.callbacks)):
+            training.validation = self._within_time(
+                SetDataset.of(source, examples, held_out, rescale)
+            )
+        if is_watched and training.validation is None:
             raise ValueError(
                 "A callback monitors the validation loss, but no sets can be held out here. Use "
                 "fit with X_val, or let the callback monitor the training loss."
             )
+        return training
 
     def fit_paths(self, dataset: SetDataset, examples: Examples) -> Stack | None:
         """They come first, as they cannot be cut short. None if there is to be no calibration."""
         # An encoder's outputs only serve its training, so they need no calibration.
         if not self._selects(dataset) or self.net.module_.readout is not None:
             return None
-        if len(dataset.validation or ()) < MIN_SETS_TO_BLEND:
+        if dataset.validation is None or len(dataset.validation.y) < MIN_OUTPUTS_TO_BLEND:
             return None
         model = self.net.model_
         return fit_paths(model, self._cpu_objective(), dataset.source, examples, self.limit)
@@ -161,12 +160,10 @@ class Trainer:
                 f"The weights became NaN or infinite: training diverged. Lower lr (now {net.lr:g})."
             )
 
-    def calibrate(
-        self, stack: Stack | None, dataset: SetDataset, examples: Examples
-    ) -> Calibration:
+    def calibrate(self, stack: Stack | None, dataset: SetDataset) -> Calibration:
         if stack is None:
             return UNCALIBRATED
-        found = self.processes.broadcast(self._calibration(stack, dataset, examples))
+        found = self.processes.broadcast(calibrate(self.net, self._cpu_objective(), stack, dataset))
         if found.stack is not None:
             self.net.module_.set_blend(found.network_weight, found.stack.paths, found.stack.shift)
         return found
@@ -177,12 +174,21 @@ class Trainer:
             self.checkpoint.unlink(missing_ok=True)
             remove_partials(self.checkpoint)
 
-    def _calibration(self, stack: Stack, dataset: SetDataset, examples: Examples) -> Calibration:
-        return calibrate(self.net, self._cpu_objective(), stack, dataset, examples)
-
-    def _source(self, sets: Store) -> Source:
+    def _source(self, examples: Examples) -> Source:
         model, limits = self.net.model_, self.net.current_run().limits
-        return make_source(sets, with_true_sizes(model.encoding), limits, model.device)
+        encoding = replace(model.encoding, size_range=None)  # training sees the true sizes
+        return make_source(examples.sets, encoding, self._pieces(examples), limits, model.device)
+
+    def _pieces(self, examples: Examples) -> Pieces:
+        """A large set of elements is cut into tiles, or at random. A choice must stay in one."""
+        model, sets = self.net.model_, examples.sets
+        is_choice = isinstance(examples.target, ChoiceTarget)
+        if not model.module.spec.per_element or (model.module.spec.n_coordinates and not is_choice):
+            return model.encoding.pieces(sets, np.float32)
+        # A choice needs its chosen element, and the one that opens its set.
+        is_needed = examples.target.values.any(1) if is_choice else None
+        limit = self.recipe.max_set_size or sets.sizes.max()
+        return Pieces.at_random(sets.sizes, limit, model.seed, is_needed)
 
     def _within_time(self, validation: SetDataset) -> SetDataset:
         # A forward pass takes a third of a training step, on the members that hold a set out.

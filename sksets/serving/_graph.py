@@ -1,6 +1,6 @@
 """Running an exported graph over any number of sets."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,10 +8,9 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from sksets._data import Store
-from sksets._encoding import Encoded, encoding_from_state, upgrade_encoding_4
+from sksets._encoding import Encoded, Encoding
 from sksets._predicting import input_names, read_document, read_verified, turn_off_telemetry
 
-_MAX_SETS_PER_BATCH = 2048
 _BUCKET_ELEMENTS = 512  # padded, so that the graph's tensors stay in cache
 _BUCKET_CELLS = 2**20  # a path may compare each set with all of its anchors' cells
 # Older versions of onnxruntime apply these to float64 too, and then find no kernel for the result.
@@ -43,23 +42,22 @@ class Graph:
             content, options, ["CPUExecutionProvider"], disabled_optimizers=_FLOAT32_FUSIONS
         )
         self.document = read_document(path, self.session.get_modelmeta().custom_metadata_map)
-        state = self.document["encoding"]
-        if self.document["format"] == 1:
-            state = upgrade_encoding_4(state)
-        self.encoding = encoding_from_state(state)
+        self.encoding = Encoding.from_state(self.document["encoding"])
         self.inputs = [given.name for given in self.session.get_inputs()]
 
-    def run(self, sets: Store, dtype: Any) -> Iterator[Outputs]:
-        """For consecutive batches of the sets, which are encoded as `dtype`."""
-        for batch in sets.batches(self.encoding.batch_size, _MAX_SETS_PER_BATCH):
+    def run(self, sets: Store, dtype: Any, read: Callable[[Outputs], np.ndarray]) -> np.ndarray:
+        """What `read` makes of the graph's outputs, for each set. They are encoded as `dtype`."""
+        order, parts = [], []
+        for positions in self.encoding.batches(sets):
+            batch = sets.take(positions) if len(sets) > 1 else sets
             encoded = self.encoding.encode(batch, dtype)
             counts = np.maximum(self.encoding.sizes(batch), 1)
-            starts, buckets = counts.cumsum(1) - counts, self._buckets(counts.sum(0))
             items = self.encoding.count_items(batch) if "item_columns" in self.inputs else None
-            parts = [self._run_bucket(encoded, items, starts, counts, rows) for rows in buckets]
-            back = np.concatenate(buckets).argsort()
-            outputs, results = (np.concatenate(same)[back] for same in zip(*parts, strict=True))
-            yield Outputs(encoded.statistics, outputs, results)
+            for rows in self._buckets(counts.sum(0)):
+                found = self._run_bucket(encoded, items, counts[:, rows].max(1), rows)
+                order.append(positions[rows])
+                parts.append(read(Outputs(encoded.statistics[rows], *found)))
+        return np.concatenate(parts)[np.concatenate(order).argsort()]
 
     def _buckets(self, sizes: np.ndarray) -> list[np.ndarray]:
         """Sets of similar sizes, the largest first."""
@@ -72,32 +70,18 @@ class Graph:
         return buckets
 
     def _run_bucket(
-        self,
-        encoded: Encoded,
-        items: csr_matrix | None,
-        starts: np.ndarray,
-        counts: np.ndarray,
-        rows: np.ndarray,
+        self, encoded: Encoded, items: csr_matrix | None, widths: np.ndarray, rows: np.ndarray
     ) -> list[np.ndarray]:
         arrays = []
-        for j, table in enumerate(encoded.tables):
-            count = counts[j, rows, None]
-            if encoded.shared is None:
-                places = np.arange(count.max())
-                index = starts[j, rows, None] + np.minimum(places, count - 1)  # padding repeats
-                numbers, mask = table.numbers[index], places < count
-            else:
-                index, mask, columns = encoded.shared[j].read(rows, int(count.max()))
-                numbers = np.concatenate(
-                    [table.numbers[index], columns], 2, dtype=table.numbers.dtype
-                )
-            arrays += [numbers, table.codes[index], mask]
+        for table, index, width in zip(encoded.tables, encoded.indexes, widths, strict=True):
+            read, mask = index.read(rows, width)
+            arrays += [*index.gather(table, read, rows[:, None]), mask]
         arrays += [part[rows] for part in (*encoded.features, encoded.statistics, encoded.sizes)]
         if items is not None:
             arrays += _padded_items(items[rows])
         feed = {
             name: array if array.dtype.kind == "i" else array.astype(np.float64, copy=False)
-            for name, array in zip(input_names(len(counts)), arrays, strict=False)
+            for name, array in zip(input_names(len(widths)), arrays, strict=False)
             if name in self.inputs
         }
         return self.session.run(None, feed)

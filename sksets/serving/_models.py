@@ -1,7 +1,6 @@
 """The predicting methods of each estimator, on an exported graph."""
 
 import os
-from collections.abc import Iterator
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import pandas as pd
 
 from sksets._data import Schema, Store, check_sizes, drift_table, read_for_predict
 from sksets._predicting import ClassPredictions, Noise, SurvivalPredictions, ValuePredictions
+from sksets._tasks import Task
 from sksets.serving._graph import Graph, Outputs
 
 
@@ -72,7 +72,9 @@ class _Served:
     def __init__(self, graph: Graph):
         self._graph, self._document = graph, graph.document
         self._schema = Schema.from_state(graph.document["schema"])
-        vars(self).update(graph.document["attributes"])
+        self._task: Any = Task.from_state(graph.document["task"])
+        self._noise = graph.document["noise"] and Noise.from_state(graph.document["noise"])
+        vars(self).update(self._task.attributes)
         self.n_features_in_ = len(self._schema.columns)
         if self._schema.named:
             self.feature_names_in_ = np.array(self._schema.feature_names(), dtype=object)
@@ -82,7 +84,10 @@ class _Served:
 
     def drift_report(self, X: Any) -> pd.DataFrame:
         """How far each input, and the prediction, have moved since `fit`."""
-        predict = getattr(self, "_watched_predictions", None)
+
+        def predict(sets: Store) -> np.ndarray:
+            return self._task.watched(self._run(sets))
+
         return drift_table(X, self._schema, self._document["estimator"], predict)
 
     def _read(self, X: Any) -> Store:
@@ -95,43 +100,36 @@ class _Served:
         is_double = self._document["precision"] == "auto" and not sets.is_single_precision
         return np.float64 if is_double else np.float32
 
-    def _run(self, sets: Store) -> Iterator[Outputs]:
-        return self._graph.run(sets, self._dtype(sets))
+    def _run(self, sets: Store) -> np.ndarray:
+        return self._graph.run(sets, self._dtype(sets), lambda found: found.results)
 
-    def _results(self, sets: Store) -> np.ndarray:
-        return np.concatenate([batch.results for batch in self._run(sets)])
+    def _results(self, X: Any) -> np.ndarray:
+        return self._run(self._read(X))
 
 
 class _Classifier(_Served, ClassPredictions):
-    def _scores(self, sets: Store) -> np.ndarray:
-        return self._results(sets)
+    """An exported SetTransformerClassifier."""
 
 
 class _Regressor(_Served, ValuePredictions):
-    def _values(self, sets: Store) -> np.ndarray:
-        return self._results(sets)
+    def _results_and_spreads(self, X: Any) -> np.ndarray:
+        def both(found: Outputs) -> np.ndarray:
+            spreads = self._noise.spreads(found.statistics, found.outputs)
+            return np.stack([found.results, spreads * self._document["scale"]], 1)
 
-    def _noise(self) -> Noise | None:
-        return self._document["noise"] and Noise(**self._document["noise"])
-
-    def _values_and_spreads(self, sets: Store) -> tuple[np.ndarray, np.ndarray]:
-        noise = self._noise()
-        assert noise is not None
-        pairs = [(b.results, noise.spreads(b.statistics, b.outputs)) for b in self._run(sets)]
-        values, spreads = map(np.concatenate, zip(*pairs, strict=True))
-        return values, spreads * self._document["scale"]
+        sets = self._read(X)
+        return self._graph.run(sets, self._dtype(sets), both).swapaxes(0, 1)
 
 
 class _Survival(_Served, SurvivalPredictions):
-    def _risks_and_ratios(self, sets: Store) -> np.ndarray:
-        return self._results(sets)
+    """An exported SetTransformerSurvival."""
 
 
 class _Encoder(_Served):
     def transform(self, X: Any) -> np.ndarray:
         """Embed the sets, as (n_sets, n_components)."""
         sets = self._read(X)
-        return self._results(sets).astype(self._dtype(sets), copy=False)
+        return self._run(sets).astype(self._dtype(sets), copy=False)
 
 
 _MODELS = {

@@ -202,6 +202,11 @@ def rows_per_chunk(width: int) -> int:
     return max(1, _CHUNK_CELLS // max(width, 1))
 
 
+def starts_of(sizes: np.ndarray) -> np.ndarray:
+    """Where each of consecutive runs starts, along the last axis."""
+    return sizes.cumsum(-1) - sizes
+
+
 def offsets_of(sizes: Sequence[int] | np.ndarray) -> np.ndarray:
     """Where each of consecutive runs starts, and where the last one stops."""
     offsets = np.zeros(len(sizes) + 1, dtype=np.int64)

@@ -1,1 +1,1 @@
-"""The encoding for models with an output per element."""
+"""What a model with an output per element adds to the encoding."""

@@ -1,21 +1,124 @@
 """How each element stands in its set. Attention could learn these, but only from many sets."""
 
+from dataclasses import dataclass
+from typing import Any, Self
+
 import numpy as np
 import pandas as pd
 
+from sksets._data import Store, starts_of
+from sksets._encoding.elements.geometry import Geometry, read_points
+from sksets._encoding.kinds.categories import FIRST_LEVEL
+from sksets._encoding.statistics.plan import commonest_levels
+from sksets._encoding.statistics.scaler import StatisticScaler
+from sksets._encoding.table import Columns, TableEncoder, own_columns, with_null_row
+from sksets._encoding.table_rows import TableRows
+from sksets._stored import Stored
 
-def set_context(values: np.ndarray, sizes: np.ndarray, with_ranks: bool) -> np.ndarray:
-    """From (n_elements, n_columns) standard scores, set after set. No set is empty."""
-    starts = sizes.cumsum() - sizes
+_SAMPLED_ELEMENTS = 2**15  # that the scales of the context are learned from
+_MAX_RANKED = 24  # columns. Wider elements get only their gaps to the mean
+_MAX_TRAITS = 12  # numbers, and as many levels, that are summed over the neighbours
+_MAX_KINDS, _MAX_CROSSED = 8, 320  # levels of a category, and products with them
+_MAX_CROSSED_ELEMENTS = 2**18  # in training. More would fill the memory, and need no help
+
+
+@dataclass
+class ElementContext(Stored):
+    """It adds columns to each element, and gives it statistics: all that is known of it alone."""
+
+    geometry: Geometry | None
+    compared: list[int]  # the encoded numbers that have a context
+    counted_levels: list[list[int]]  # of the elements' categories, and of the sets'
+    max_ranked: int
+    n_traits: int
+    scaler: StatisticScaler
+    kinds: list[int]  # the flags of a category that tells a set's elements apart, such as options
+    n_crossed: int  # how many of the other statistics are also given for each of those kinds
+    n_statistics: int
+
+    @classmethod
+    def fit(
+        cls, store: Store, encoder: TableEncoder, features: TableEncoder, coordinates: list[str]
+    ) -> Self:
+        """No set may be empty."""
+        sample, own = next(store.batches(_SAMPLED_ELEMENTS)), own_columns(encoder.kinds)
+        counted = [[by.count for by in commonest_levels(e)] for e in (encoder, features)]
+        context = cls(
+            geometry=Geometry.fit(sample, coordinates, store.sizes.max()) if coordinates else None,
+            compared=[j for kind in ("number", "datetime") for j in own.get(kind, ())],
+            counted_levels=counted,
+            max_ranked=_MAX_RANKED,
+            n_traits=_MAX_TRAITS,
+            scaler=StatisticScaler.fit(np.empty((1, 0))),
+            kinds=[],
+            n_crossed=0,
+            n_statistics=0,
+        )
+        numbers, codes = TableRows(sample.tables[0], sample, encoder, np.float64).columns
+        context.scaler = StatisticScaler.fit(context._raw(sample, numbers[:-1], codes[:-1])[0])
+        n_plain = encoder.width + features.width + context.width + sum(map(sum, counted))
+        if store.sizes.sum() <= _MAX_CROSSED_ELEMENTS:
+            context.kinds = _choose_kinds(codes[:-1], sample.sizes, counted[0])
+            context.n_crossed = min(n_plain, _MAX_CROSSED // max(len(context.kinds), 1))
+        context.n_statistics = n_plain + len(context.kinds) * context.n_crossed
+        return context
+
+    @property
+    def width(self) -> int:
+        """Of the added columns. The coordinates, scaled alike, follow them."""
+        return len(self.scaler.kept)
+
+    def extend(
+        self, store: Store, rows: Columns, features: TableRows, dtype: Any
+    ) -> tuple[Columns, np.ndarray]:
+        """The rows with their added columns, and their statistics."""
+        numbers, codes = (part[:-1] for part in rows)  # no set is empty, so none reads the null row
+        raw, points = self._raw(store, numbers, codes)
+        context, _ = self.scaler.transform(raw)
+        extended = with_null_row(np.hstack([numbers, context, points], dtype=dtype))
+
+        set_numbers, set_codes = (part[:-1] for part in features.columns)
+        of_the_set = np.hstack([set_numbers, _flags(set_codes, self.counted_levels[1])])
+        flags = _flags(codes, self.counted_levels[0])
+        parts = [numbers, flags, of_the_set.repeat(store.sizes, axis=0), context]
+        plain = np.hstack(parts, dtype=dtype)
+        crossed = (flags[:, [kind]] * plain[:, : self.n_crossed] for kind in self.kinds)
+        return Columns(extended, rows.codes), np.hstack([plain, *crossed])
+
+    def _raw(
+        self, store: Store, numbers: np.ndarray, codes: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The unscaled context. Also the points, which have no columns without coordinates."""
+        values = numbers[:, self.compared]
+        context = _in_the_set(values, store.sizes, len(self.compared) <= self.max_ranked)
+        if self.geometry is None:
+            return context, context[:, :0]
+
+        # The numbers come first among the compared columns, in the order of their fields.
+        table = store.tables[0]
+        fields = table.fields_of("number", "duration", "vector")
+        names = [field.name for field in fields for _ in range(field.width)]
+        coordinates = {table.fields[j].name for j in self.geometry.columns}
+        others = [j for j, name in enumerate(names) if name not in coordinates]
+        flags = _flags(codes, self.counted_levels[0])
+        traits = np.hstack([values[:, others[: self.n_traits]], flags[:, : self.n_traits]])
+        points = self.geometry.scaled(read_points(store, self.geometry.columns), store.sizes)
+        return np.hstack([context, self.geometry.context(points, store.sizes, traits)]), points
+
+
+def _in_the_set(values: np.ndarray, sizes: np.ndarray, with_ranks: bool) -> np.ndarray:
+    """From (n_elements, n_columns) standard scores, set after set."""
 
     def of_the_set(function: np.ufunc, values: np.ndarray) -> np.ndarray:
-        return function.reduceat(values, starts).repeat(sizes, axis=0)
+        return function.reduceat(values, starts_of(sizes)).repeat(sizes, axis=0)
 
     size = sizes.repeat(sizes)[:, None]
     gaps = values - of_the_set(np.add, values) / size
     oddness = np.linalg.norm(gaps, axis=1, keepdims=True)
-    parts = [np.log(size), gaps, oddness]
-    parts += [
+    parts = [
+        np.log(size),
+        gaps,
+        oddness,
         oddness - of_the_set(np.add, oddness) / size,
         of_the_set(np.maximum, oddness) - oddness,
     ]
@@ -24,3 +127,22 @@ def set_context(values: np.ndarray, sizes: np.ndarray, with_ranks: bool) -> np.n
         parts.append((ranks - 0.5) / size)
         parts += [values - of_the_set(extreme, values) for extreme in (np.minimum, np.maximum)]
     return np.hstack(parts)
+
+
+def _flags(codes: np.ndarray, n_levels: list[int]) -> np.ndarray:
+    """A column for each of the commonest levels of each category."""
+    flags = [codes[:, [j]] == FIRST_LEVEL + np.arange(n) for j, n in enumerate(n_levels)]
+    return np.concatenate([np.empty((len(codes), 0), bool), *flags], axis=1)
+
+
+def _choose_kinds(codes: np.ndarray, sizes: np.ndarray, n_levels: list[int]) -> list[int]:
+    """Among the flags, those of the category with few levels that varies most within sets.
+
+    A linear model needs slopes for each: what a set's elements share cancels in a choice.
+    """
+    differs = (codes != codes[starts_of(sizes).repeat(sizes)]).mean(0)
+    differs *= np.array(n_levels) <= _MAX_KINDS
+    if not differs.any():
+        return []
+    column = int(differs.argmax())
+    return list(range(sum(n_levels[:column]), sum(n_levels[: column + 1])))

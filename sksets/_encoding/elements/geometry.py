@@ -7,12 +7,14 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from sksets._data import Store, starts_of
 from sksets._stored import Stored
 
 _NEIGHBOURS = 16
 _NEAREST = 4  # of those, whose distances are features themselves
 _KNOTS = 16  # distances between which attention's bias is linear. More of them are short
 _SHELLS = (0.02, 0.07, 0.14, 0.25, 0.45, 0.75)  # quantiles of the neighbours' distances
+_MIN_TILE, _MAX_TILE = 64, 128  # elements that attend to each other
 _FAR = 1e6  # units. Anything farther counts as this far
 
 
@@ -26,14 +28,19 @@ class Geometry(Stored):
     radii: list[float]
     n_neighbours: int
     n_nearest: int
+    tile_size: int
 
     @classmethod
-    def fit(cls, columns: list[int], points: np.ndarray, sizes: np.ndarray) -> Self:
+    def fit(cls, sample: Store, coordinates: list[str], largest_size: int) -> Self:
+        names = [field.name for field in sample.tables[0].fields]
+        columns = [names.index(name) for name in coordinates]
+        points, sizes = read_points(sample, columns), sample.sizes
+        counts = _NEIGHBOURS, _NEAREST, int(np.clip(largest_size, _MIN_TILE, _MAX_TILE))
         extent = float(np.ptp(points, axis=0).max()) or 1.0
         distances, _ = _neighbours(_centred(points, sizes) / extent, sizes, _NEIGHBOURS)
         is_real = np.isfinite(distances) & (distances > 0)
         if not is_real.any():
-            return cls(columns, extent, [0.0, 1.0], [1.0], _NEIGHBOURS, _NEAREST)
+            return cls(columns, extent, [0.0, 1.0], [1.0], *counts)
         nearest = np.where(is_real, distances, np.inf).min(1)
         unit = float(np.median(nearest[np.isfinite(nearest)]))
         distances = distances[is_real] / unit
@@ -42,7 +49,7 @@ class Geometry(Stored):
             return np.unique(np.quantile(distances, shares).round(2).clip(min=0.01)).tolist()
 
         knots = [0.0, *quantiles(np.linspace(0.1, 1, _KNOTS) ** 2)]
-        return cls(columns, extent * unit, knots, quantiles(_SHELLS), _NEIGHBOURS, _NEAREST)
+        return cls(columns, extent * unit, knots, quantiles(_SHELLS), *counts)
 
     def scaled(self, points: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """Around each set's own centre, so that single precision keeps the distances."""
@@ -72,6 +79,11 @@ class Geometry(Stored):
         return np.hstack(parts)
 
 
+def read_points(store: Store, columns: list[int]) -> np.ndarray:
+    table = store.tables[0]
+    return np.column_stack([table.fields[j].read(table.positions()) for j in columns]).astype(float)
+
+
 def tiles(points: np.ndarray, size: int, n_neighbours: int) -> list[tuple[np.ndarray, int]]:
     """Cover one large set with tiles of `size` elements, and say how many are each tile's own.
 
@@ -95,7 +107,7 @@ def tiles(points: np.ndarray, size: int, n_neighbours: int) -> list[tuple[np.nda
 
 
 def _centred(points: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    means = np.add.reduceat(points, sizes.cumsum() - sizes) / sizes[:, None]
+    means = np.add.reduceat(points, starts_of(sizes)) / sizes[:, None]
     return points - means.repeat(sizes, axis=0)
 
 

@@ -5,6 +5,7 @@ from sksets._encoding.kinds.base import KindEncoder
 from sksets._encoding.kinds.categories import CategoryEncoder
 from sksets._encoding.kinds.datetimes import DatetimeEncoder
 from sksets._encoding.kinds.numbers import NumberEncoder
+from sksets._encoding.kinds.repeats import RepeatEncoder
 from sksets._encoding.kinds.text import TextEncoder
 
 # Stored models refer to these names. New fits lay their columns out in this order.
@@ -14,4 +15,5 @@ KINDS: dict[str, type[KindEncoder]] = {
     "age": AgeEncoder,
     "category": CategoryEncoder,
     "text": TextEncoder,
+    "repeats": RepeatEncoder,
 }

@@ -6,9 +6,8 @@ from typing import Self
 import numpy as np
 
 from sksets._data import Clock, Store, Table, elapsed
-from sksets._encoding.kinds.base import KindEncoder, Parts, Rows, Width
+from sksets._encoding.kinds.base import KindEncoder, KindInput, Parts, Width
 from sksets._encoding.kinds.datetimes import phases
-from sksets._targets import Target
 
 # The time of year is left out: over the few years of most data it stands in for the date.
 _PERIODS = (86_400.0, 7 * 86_400.0)
@@ -30,7 +29,7 @@ class AgeEncoder(KindEncoder):
     periods: list[float]  # in seconds
 
     @classmethod
-    def fit(cls, table: Table, store: Store, target: Target | None) -> Self:
+    def fit(cls, table: Table, store: Store, scores: np.ndarray | None) -> Self:
         clock = Clock(store)
         if not clock.has_dates:
             return cls(0, [])
@@ -50,7 +49,7 @@ class AgeEncoder(KindEncoder):
     def width(self) -> Width:
         return Width(raw=self.n_dates, ready=2 * len(self.periods))
 
-    def transform(self, rows: Rows) -> Parts:
+    def transform(self, rows: KindInput) -> Parts:
         assert rows.dates is not None
         distances = elapsed(rows.cells.times, rows.dates.times[:, 0])
         waves = phases(np.floor(rows.dates.clock), self.periods)

@@ -6,16 +6,15 @@ import numpy as np
 
 from sksets._data import Cells, Store, Table
 from sksets._stored import Stored
-from sksets._targets import Target
 
 
-class Rows(NamedTuple):
+class KindInput(NamedTuple):
     """The rows that some sets hold in one table."""
 
     cells: Cells
     sizes: np.ndarray  # how many of the rows belong to each set
-    features: Cells | None  # the sets' set-level features, except in a history
-    dates: Cells | None = None  # in a history with timestamps: when each row happened
+    features: Cells | None  # the set-level features, unless sets share the rows
+    dates: Cells | None  # when each row happened, if the sets' times are timestamps
 
 
 class Parts(NamedTuple):
@@ -43,11 +42,11 @@ class KindEncoder(Stored):
     n_columns: int  # how many it reads. If it gives raw numbers, the first stand for these
 
     @classmethod
-    def fit(cls, table: Table, store: Store, target: Target | None) -> Self:
+    def fit(cls, table: Table, store: Store, scores: np.ndarray | None) -> Self:
         """Learn from `table`, which is one of the tables of the training sets `store`.
 
-        `target` includes the sets that will be held out, so whatever is learned from it must be
-        beyond chance.
+        `scores` are the target's, with a row per set. They include the sets that will be held out,
+        so whatever is learned from them must be beyond chance.
         """
         raise NotImplementedError
 
@@ -55,13 +54,13 @@ class KindEncoder(Stored):
     def width(self) -> Width:
         raise NotImplementedError
 
-    def transform(self, rows: Rows) -> Parts:
+    def transform(self, rows: KindInput) -> Parts:
         raise NotImplementedError
 
 
 def has_context(table: Table, store: Store) -> bool:
     """Whether a row's encoding may depend on the rest of its set.
 
-    A row of a history is encoded once, for all the cutoffs that see it.
+    A row with a time is encoded once, for all the cutoffs that see it.
     """
-    return table is not store.features and not store.is_history
+    return table is not store.features and table.time is None

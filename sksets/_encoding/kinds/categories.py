@@ -7,8 +7,7 @@ import numpy as np
 
 from sksets._data import Store, Table
 from sksets._encoding.items import groups_holding
-from sksets._encoding.kinds.base import KindEncoder, Parts, Rows, Width, has_context
-from sksets._targets import Target
+from sksets._encoding.kinds.base import KindEncoder, KindInput, Parts, Width, has_context
 
 # The codes of every stored model: unknown, missing, then the levels.
 UNKNOWN, MISSING, FIRST_LEVEL = range(3)
@@ -31,12 +30,13 @@ class CategoryEncoder(KindEncoder):
         self.vocabularies = [_Vocabulary(column) for column in self.levels]
 
     @classmethod
-    def fit(cls, table: Table, store: Store, target: Target | None) -> Self:
+    def fit(cls, table: Table, store: Store, scores: np.ndarray | None) -> Self:
         levels = []
         for field in table.fields_of("category"):
             counts = table.level_counts(field)
             known = _by_frequency(field.levels, counts, field.is_text)
-            if store.is_history and len(known) > _ALWAYS_EMBEDDED:
+            is_dated = table.time is not None or store.cutoffs is not None
+            if is_dated and len(known) > _ALWAYS_EMBEDDED:
                 n_keys, _ = groups_holding(table, field, store)
                 widespread = set(field.levels[n_keys >= _MIN_HISTORY_KEYS].tolist())
                 rarer = [level for level in known[_ALWAYS_EMBEDDED:] if level in widespread]
@@ -49,7 +49,7 @@ class CategoryEncoder(KindEncoder):
         n_levels = tuple(FIRST_LEVEL + len(known.levels) for known in self.vocabularies)
         return Width(ready=self.n_columns * self.within_set, n_levels=n_levels)
 
-    def transform(self, rows: Rows) -> Parts:
+    def transform(self, rows: KindInput) -> Parts:
         given = rows.cells.codes
         codes = np.empty(given.shape, np.int32)
         for j, (known, levels) in enumerate(zip(self.vocabularies, rows.cells.levels, strict=True)):

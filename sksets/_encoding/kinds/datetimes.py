@@ -6,8 +6,7 @@ from typing import Self
 import numpy as np
 
 from sksets._data import Clock, Store, Table
-from sksets._encoding.kinds.base import KindEncoder, Parts, Rows, Width, has_context
-from sksets._targets import Target
+from sksets._encoding.kinds.base import KindEncoder, KindInput, Parts, Width, has_context
 
 _DAY = 86_400.0
 _PERIODS = (_DAY, 7 * _DAY, 365.2425 * _DAY)
@@ -23,7 +22,7 @@ class DatetimeEncoder(KindEncoder):
     n_set_dates: int  # how many set-level dates to measure from
 
     @classmethod
-    def fit(cls, table: Table, store: Store, target: Target | None) -> Self:
+    def fit(cls, table: Table, store: Store, scores: np.ndarray | None) -> Self:
         own, of_sets = (len(t.fields_of("datetime")) for t in (table, store.features))
         if Clock(store).has_dates:
             own = 0  # they are read as ages
@@ -36,7 +35,7 @@ class DatetimeEncoder(KindEncoder):
         per_column = 2 * self.within_set + 1 + 2 * len(self.periods) + self.n_set_dates
         return Width(raw=self.n_columns * per_column)
 
-    def transform(self, rows: Rows) -> Parts:
+    def transform(self, rows: KindInput) -> Parts:
         times, parts = rows.cells.times, []
         if self.within_set:
             filled = rows.sizes[rows.sizes > 0]

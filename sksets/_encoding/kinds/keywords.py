@@ -3,8 +3,6 @@
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from sksets._targets import Target
-
 _MAX_KEYWORDS = 32  # each is a column of every element
 _MIN_SETS = 5  # that hold a word. On fewer, the test is not valid
 # The held-out sets take part in this choice, so it must be one that noise hardly ever passes:
@@ -12,7 +10,7 @@ _MIN_SETS = 5  # that hold a word. On fewer, the test is not valid
 _FALSE_ALARM = 0.05
 
 
-def choose_keywords(counts: csr_matrix, target: Target, groups: np.ndarray) -> np.ndarray:
+def choose_keywords(counts: csr_matrix, scores: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """The columns of (n_sets, n_words) counts that pass a score test, the strongest first."""
     from scipy.stats import norm  # slow to import, and serving does not need it
 
@@ -20,19 +18,18 @@ def choose_keywords(counts: csr_matrix, target: Target, groups: np.ndarray) -> n
     candidates = np.flatnonzero(present.getnnz(axis=0) >= _MIN_SETS)
     if not len(candidates):
         return candidates
-    present, n_sets = present[:, candidates], len(target)
+    present, n_sets = present[:, candidates], len(scores)
     shares = present.getnnz(axis=0) / n_sets
-    outputs = target.scores()
     strength = np.zeros(len(candidates))
-    for residuals in (outputs - outputs.mean(0)).T:
+    for residuals in (scores - scores.mean(0)).T:
         by_group = csr_matrix((residuals, (groups, np.arange(n_sets))))
         sums, totals = by_group @ present, by_group @ np.ones(n_sets)
         # The second variance allows for groups and for rare classes, and the first for rare words.
         plain = shares * (1 - shares) * (residuals @ residuals)
         robust = sums.power(2).T @ np.ones(len(totals)) - 2 * shares * (sums.T @ totals)
         variance = np.maximum(plain, robust + shares**2 * (totals @ totals))
-        scores = np.abs(present.T @ residuals) / np.sqrt(np.maximum(variance, 1e-9))
-        strength = np.maximum(strength, scores)
-    needed = norm.isf(_FALSE_ALARM / (2 * len(candidates) * outputs.shape[1]))
+        z_scores = np.abs(present.T @ residuals) / np.sqrt(np.maximum(variance, 1e-9))
+        strength = np.maximum(strength, z_scores)
+    needed = norm.isf(_FALSE_ALARM / (2 * len(candidates) * scores.shape[1]))
     strongest = np.argsort(-strength, kind="stable")[:_MAX_KEYWORDS]
     return candidates[strongest[strength[strongest] > needed]]

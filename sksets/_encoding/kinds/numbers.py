@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
 from sksets._data import Store, Table
-from sksets._encoding.kinds.base import KindEncoder, Parts, Rows, Width
-from sksets._targets import Target
+from sksets._encoding.kinds.base import KindEncoder, KindInput, Parts, Width
 
 
 @dataclass
@@ -13,12 +14,12 @@ class NumberEncoder(KindEncoder):
     n_columns: int
 
     @classmethod
-    def fit(cls, table: Table, store: Store, target: Target | None) -> Self:
+    def fit(cls, table: Table, store: Store, scores: np.ndarray | None) -> Self:
         return cls(sum(field.width for field in table.fields_of("number", "duration", "vector")))
 
     @property
     def width(self) -> Width:
         return Width(raw=self.n_columns)
 
-    def transform(self, rows: Rows) -> Parts:
+    def transform(self, rows: KindInput) -> Parts:
         return Parts(raw=rows.cells.numbers)

@@ -10,10 +10,9 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from sksets._data import Store, Table, split_words
-from sksets._encoding.kinds.base import KindEncoder, Parts, Rows, Width
+from sksets._encoding.kinds.base import KindEncoder, KindInput, Parts, Width
 from sksets._encoding.kinds.keywords import choose_keywords
 from sksets._stored import Stored
-from sksets._targets import Target
 
 _TOPICS = 24  # each is a column of every element
 _MAX_GRAMS = 4096  # the commonest character n-grams, from which the topics are made
@@ -36,7 +35,7 @@ class TextEncoder(KindEncoder):
         self.n_columns = len(self.columns)
 
     @classmethod
-    def fit(cls, table: Table, store: Store, target: Target | None) -> Self:
+    def fit(cls, table: Table, store: Store, scores: np.ndarray | None) -> Self:
         columns, rows = [], next(table.chunks(_MAX_KEYWORD_ROWS), None)
         for position, field in enumerate(table.fields_of("category")):
             if not field.is_text or rows is None:
@@ -46,11 +45,11 @@ class TextEncoder(KindEncoder):
             words = [split_words(text) for text in field.levels[used]]
             vocabulary, bags = _bags(words)
             keywords: list[str] = []
-            if target is not None:
+            if scores is not None:
                 owners, n_sets = rows.owners[codes >= 0], rows.first_set + len(rows.counts)
                 holds = csr_matrix((np.ones(len(cells)), (owners, cells)), (n_sets, len(used)))
                 groups = np.arange(len(store)) if store.groups is None else store.groups.to_numpy()
-                chosen = choose_keywords(holds @ bags, target.take(slice(n_sets)), groups[:n_sets])
+                chosen = choose_keywords(holds @ bags, scores[:n_sets], groups[:n_sets])
                 keywords = [vocabulary[j] for j in chosen]
             # By value, since the codes depend on the rows that no set sees.
             sample = np.argsort(field.levels[used])[:: -(-len(used) // _MAX_TOPIC_CELLS) or 1]
@@ -65,7 +64,7 @@ class TextEncoder(KindEncoder):
     def width(self) -> Width:
         return Width(ready=sum(column.width for column in self.columns))
 
-    def transform(self, rows: Rows) -> Parts:
+    def transform(self, rows: KindInput) -> Parts:
         levels, codes = rows.cells.levels, rows.cells.codes
         parts = [
             text.lookup(levels[text.position], codes[:, text.position]) for text in self.columns

@@ -1,0 +1,127 @@
+"""Learning the encoding from the training sets."""
+
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from sksets._data import Clock, Store, Table, starts_of
+from sksets._encoding.elements.context import ElementContext
+from sksets._encoding.encoding import Encoding
+from sksets._encoding.items import fit_items
+from sksets._encoding.statistics import plan as planning
+from sksets._encoding.statistics.plan import Plan
+from sksets._encoding.statistics.scaler import StatisticScaler
+from sksets._encoding.table_fit import fit_table
+from sksets._encoding.timing import Timing
+
+_SAMPLE_CELLS = 2**24  # of statistics that a fit holds at once
+_MIN_SAMPLE_SETS = 1024  # however many statistics there are
+_MAX_SAMPLE_SETS = 8192  # however few
+_SAMPLED_HISTORIES = 4000  # that ages and ranks are learned from
+_SAMPLED_AGES = 2**20  # in those
+
+
+class Needs(NamedTuple):
+    """What a model asks of its encoding."""
+
+    statistics: bool = True  # without them, only the latest rows of a long history are read
+    keep_constant: bool = False  # columns, which may vary in a later call of partial_fit
+    n_read: int | None = None  # the most rows of a table with times that a prediction may read
+    networks_alone: bool = False  # whether no other path will read the statistics
+    coordinates: list[str] | None = None  # a list, even an empty one, for an output per element
+
+
+def fit_encoding(store: Store, scores: np.ndarray | None, needs: Needs) -> Encoding:
+    """`scores` are the target's. The sets should be in an order unrelated to their content."""
+    once = store  # in which a row that several cutoffs see counts once
+    if store.cutoffs is not None:
+        once = store.with_tables([*(table.disjoint() for table in store.tables), store.features])
+    *tables, features = (fit_table(t, once, scores, needs.keep_constant) for t in once.all_tables)
+    encoding = Encoding(tables, features, [], [], StatisticScaler.fit(np.empty((1, 0))))
+    if needs.coordinates is not None:
+        tables[0].matches = []  # an element's statistics hold its set's features already
+        encoding.per_element = ElementContext.fit(store, tables[0], features, needs.coordinates)
+        encoding.n_statistics = encoding.per_element.n_statistics
+        return encoding
+
+    # If one table has a time, they all get a timing, so that a long one can be sampled alike.
+    is_history = store.is_history
+    decay_ages: list[list[float]] = [[] for _ in tables]
+    if is_history:
+        sample = store.take(slice(_SAMPLED_HISTORIES))
+        for position, table in enumerate(sample.tables):
+            of_events, of_read_rows = _sample_ages(table, sample, needs.n_read)
+            decay_ages[position] = planning.choose_decay_ages(of_events)
+            unit = min(decay_ages[position], default=1.0)
+            tables[position].timing = Timing.fit(
+                of_read_rows, unit, needs.n_read, latest_only=not needs.statistics
+            )
+
+    # The features of a history go by their ranks, so they pass through the statistics in any case.
+    counted = planning.commonest_levels if is_history else planning.most_levels
+    levels = [counted(encoder) for encoder in (*tables, features)]
+    plan = Plan([], [], [], [])
+    if needs.statistics or is_history:
+        plan.context.extend(planning.of_features(len(tables), levels[-1], is_raw=is_history))
+    if needs.statistics:
+        for j, table in enumerate(once.tables):
+            planning.add_table(plan, j, table, tables[j], levels[j], decay_ages[j])
+        encoding.items = fit_items(store, [[by.count for by in own] for own in levels])
+    for column in encoding.items:
+        if scores is not None and column.table < len(tables):
+            plan.followed.extend(planning.follow(column, store, scores, decay_ages[column.table]))
+    if any(plan):
+        _fit_scale(encoding, plan, store, needs, is_history)
+    return encoding
+
+
+def statistics_sample_size(n_statistics: int) -> int:
+    """How many sets' statistics are held at once."""
+    return min(_MAX_SAMPLE_SETS, max(_MIN_SAMPLE_SETS, _SAMPLE_CELLS // max(n_statistics, 1)))
+
+
+def _fit_scale(
+    encoding: Encoding, plan: Plan, store: Store, needs: Needs, with_ranks: bool
+) -> None:
+    """Give the encoding the planned statistics and their scaler, and say who reads which."""
+    encoding.statistics = list(chain(*plan))
+    one = store.take(slice(1))
+    _, parts = next(encoding.raw_statistics(one, encoding.read(one, np.float32)))
+    edges = np.cumsum([0, *(part.shape[1] for part in parts)])
+
+    n_sets = _SAMPLED_HISTORIES if with_ranks else statistics_sample_size(edges[-1])
+    sample = store.take(slice(n_sets))
+    raw = np.empty((len(sample), edges[-1]))
+    for positions in encoding.batches(sample):
+        batch = sample.take(positions)
+        for sets, parts in encoding.raw_statistics(batch, encoding.read(batch, np.float32)):
+            raw[positions[sets]] = np.hstack(parts)
+    if with_ranks:
+        encoding.scaler = StatisticScaler.fit_with_ranks(raw, needs.keep_constant)
+    else:
+        encoding.scaler = StatisticScaler.fit(raw)
+
+    section_ends = edges[np.cumsum([len(section) for section in plan])]
+    n_context, n_sizes, n_followed, n_all = encoding.scaler.kept.searchsorted(section_ends).tolist()
+    encoding.n_context = n_context if with_ranks else None
+    if needs.statistics:
+        # Given the statistics of values, the networks follow the drift of the training period. So
+        # they get those only if there is one period, or no other path to read them.
+        reads_values = needs.networks_alone or not store.spans_periods
+        has_matches = any(table.matches for table in encoding.tables)
+        encoding.n_statistics = n_all
+        encoding.n_network_statistics = n_all if reads_values else n_followed
+        encoding.n_candidate_statistics = n_sizes if has_matches else 0
+
+
+def _sample_ages(table: Table, store: Store, n_read: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """The positive ages of some sets' events, and the ages of those sets' latest rows."""
+    chunk = None if table.time is None else next(table.chunks(_SAMPLED_AGES), None)
+    if chunk is None:
+        return np.empty(0), np.empty(0)
+    ages = Clock(store).ages(table, chunk.positions, chunk.owners)
+    place = np.arange(len(ages)) - starts_of(chunk.counts).repeat(chunk.counts)
+    opens = (place == 0) | (np.diff(ages, prepend=0) != 0)
+    is_latest = chunk.counts.repeat(chunk.counts) - place <= (n_read or np.inf)
+    return ages[opens & (ages > 0)], ages[is_latest]

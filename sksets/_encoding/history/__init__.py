@@ -1,1 +1,0 @@
-"""The encoding of sets whose rows have times."""

@@ -1,0 +1,101 @@
+"""Statistics of any distribution to one scale."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from sksets._encoding.scaling import Tails
+from sksets._stored import Stored
+
+_MIN_SPREAD = 1e-4  # of a statistic of standard scores, under which it is rounding
+_KNOTS = 32  # a power of two, for the bisection
+_MIN_RANK_SPREAD = 0.02  # below this, nearly all the sets have one value
+_SCORE_GAIN = 1.5  # gives the logarithm of a normal column's scores about unit variance
+
+
+@dataclass
+class StatisticScaler(Stored):
+    """Gives standard scores with soft tails, and drops the statistics that hardly vary.
+
+    Statistics in the user's units have any distribution, and gaps. Those get their ranks too, and
+    the result is the mean of both, since ranks alone lose how far out a value lies.
+    """
+
+    kept: np.ndarray
+    center: np.ndarray
+    scale: np.ndarray
+    gain: np.ndarray  # of the scores
+    tails: Tails
+    knots: np.ndarray | None = None  # (n_kept, n_knots), ascending
+    ranks: np.ndarray | None = None  # at the knots, with unit variance if no values are tied
+
+    @classmethod
+    def fit(cls, sample: np.ndarray) -> Self:
+        """For statistics of standard scores, where zero stands in for a gap."""
+        sample = np.nan_to_num(sample)
+        spread = sample.std(0)
+        kept = np.flatnonzero(spread > _MIN_SPREAD)
+        return cls(kept, sample.mean(0)[kept], spread[kept], np.ones(len(kept)), Tails.default())
+
+    @classmethod
+    def fit_with_ranks(cls, sample: np.ndarray, keep_constant: bool) -> Self:
+        """A statistic that ranks the sets as an earlier one does is dropped too."""
+        kept, columns, seen = [], [], set()
+        for position, values in enumerate(_rounded(sample).T):
+            ordered = np.sort(values[~np.isnan(values)])
+            ordered = ordered if len(ordered) else np.zeros(1)
+            knots = ordered[np.linspace(0, len(ordered) - 1, _KNOTS).astype(int)]
+            middles = (ordered.searchsorted(knots) + ordered.searchsorted(knots, "right")) / 2
+            ranks = np.interp(ordered, knots, middles / len(ordered))
+            signature = np.interp(values, knots, middles).astype(np.float32).tobytes()
+            if ranks.std() > _MIN_RANK_SPREAD and (keep_constant or signature not in seen):
+                center, scale = ordered.mean(), ordered.std()
+                scores = np.sign(ordered - center) * np.log1p(np.abs(ordered - center) / scale)
+                # A rare value has a large score, and should not outweigh the other statistics.
+                gain = min(_SCORE_GAIN, 2 * 12**0.5 * ranks.std() / scores.std())
+            elif keep_constant:
+                center, scale, gain = ordered.mean(), np.abs(ordered).max() or 1, _SCORE_GAIN
+            else:
+                continue
+            seen.add(signature)
+            kept.append(position)
+            at_knots = (middles / len(ordered) - ranks.mean()) * 12**0.5
+            columns.append([*knots, *at_knots, center, scale, gain])
+        table = np.array(columns).reshape(len(kept), 2 * _KNOTS + 3)
+        knots, ranks, others = map(np.ascontiguousarray, np.split(table, [_KNOTS, 2 * _KNOTS], 1))
+        center, scale, gain = others.T.copy()
+        tails = Tails.default()._replace(linear_range=0.0)
+        return cls(np.array(kept, np.int64), center, scale, gain, tails, knots, ranks)
+
+    def transform(self, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The scaled statistics, and their ranks alone, or else the same again."""
+        values = raw.take(self.kept, axis=1)
+        values = np.nan_to_num(values, copy=False) if self.knots is None else _rounded(values)
+        scores = self.tails.standardise(values, self.center, self.scale) * self.gain
+        if self.knots is None or self.ranks is None:
+            return scores, scores
+        ranks = np.where(np.isnan(values), 0, _interpolate(values, self.knots, self.ranks))
+        return (ranks + scores) / 2, ranks
+
+
+def _interpolate(values: np.ndarray, knots: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    """`np.interp` for all the columns at once, which one request needs to be quick."""
+    n_columns, n_knots = knots.shape
+    knots, heights = knots.ravel(), heights.ravel()
+    below = np.tile(np.arange(n_columns) * n_knots, (len(values), 1))
+    last = below + (n_knots - 1)
+    for bit in reversed(range(n_knots.bit_length() - 1)):
+        below += (knots[below + 2**bit] <= values) << bit
+    above = np.minimum(below + 1, last)
+    low, width = knots[below], knots[above] - knots[below]
+    share = np.clip((values - low) / np.where(width > 0, width, np.inf), 0, 1)
+    return heights[below] + share * (heights[above] - heights[below])
+
+
+def _rounded(values: np.ndarray) -> np.ndarray:
+    """To single precision, or ranks would magnify rounding errors. Infinity becomes missing."""
+    with np.errstate(over="ignore"):
+        values = values.astype(np.float32).astype(np.float64)
+    values[np.isinf(values)] = np.nan
+    return values

@@ -1,0 +1,24 @@
+"""A task for each kind of target. Nothing here uses torch, so serving shares them."""
+
+from sksets._tasks.base import Task
+from sksets._tasks.classes import ClassTask
+from sksets._tasks.concordance import concordance
+from sksets._tasks.embedding import EmbeddingTask
+from sksets._tasks.reading import for_scoring, read_survival, read_weights
+from sksets._tasks.survival import SurvivalTask
+from sksets._tasks.targets import ChoiceTarget, Target
+from sksets._tasks.values import ValueTask
+
+__all__ = [
+    "ChoiceTarget",
+    "ClassTask",
+    "EmbeddingTask",
+    "SurvivalTask",
+    "Target",
+    "Task",
+    "ValueTask",
+    "concordance",
+    "for_scoring",
+    "read_survival",
+    "read_weights",
+]
