@@ -3,7 +3,7 @@
 from dataclasses import fields
 from functools import cache
 from types import UnionType
-from typing import Any, ClassVar, Self, get_args, get_origin, get_type_hints
+from typing import Any, ClassVar, Self, cast, get_args, get_origin, get_type_hints
 
 
 class Stored:
@@ -14,11 +14,11 @@ class Stored:
     """
 
     def state(self) -> dict[str, Any]:
-        return {name: _plain(getattr(self, name)) for name in _field_types(type(self))}
+        return {name: _plain(getattr(self, name)) for name in _field_types(cast(Any, type(self)))}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        types = _field_types(cls)
+        types = _field_types(cast(Any, cls))
         return cls(**{name: _rebuilt(state[name], types[name]) for name in types})
 
 

@@ -45,7 +45,7 @@ class RowIndex:
     @property
     def n_read(self) -> np.ndarray:
         """For each set, how many rows a prediction reads, without the null row."""
-        return np.clip(self.sizes, 0, self.timing and self.timing.n_read)
+        return np.clip(self.sizes, 0, self.timing.n_read if self.timing else None)
 
     @property
     def adds_columns(self) -> bool:

@@ -34,7 +34,8 @@ class Signature(Stored):
 
     def compute(self, store: Store, encoding: Encoding, seed: int) -> np.ndarray:
         """Per set: for each table the mean of each wave and the log size, then the features."""
-        rng, frequencies = np.random.default_rng(seed), np.geomspace(*self.band, self.n_waves)
+        rng = np.random.default_rng(seed)
+        frequencies = np.geomspace(self.band[0], self.band[1], self.n_waves)
         waves = [
             _Waves(table, shape.n_numbers, frequencies, rng)
             for table, shape in zip(encoding.tables, encoding.shapes, strict=False)

@@ -49,7 +49,6 @@ def export_onnx(estimator: BaseSetTransformer, path: str | os.PathLike[str]) -> 
         )
     check_is_fitted(estimator)
     model = estimator._model
-    scale = model.objective.error_scale
     public = estimator._public_class()
     document = {
         "estimator": public.__name__,
@@ -61,7 +60,7 @@ def export_onnx(estimator: BaseSetTransformer, path: str | os.PathLike[str]) -> 
         "size_range": model.size_range,
         "anchor_cells": sum(path.exported_cells for path in model.module.paths.values()),
         "noise": model.noise and model.noise.state(),
-        "scale": None if scale is None else scale.cpu().numpy(),
+        "scale": model.objective.state().get("scale"),
     }
     with replacing(Path(path)) as file:
         try:

@@ -117,7 +117,7 @@ class FittedState(PickledByPublicName, BaseEstimator):
             net.model_ = model
         self._model, self._net, self._placed_for = model, net, self.device
         self._is_placed = True
-        vars(self).update(model.task.attributes)
+        self.__dict__.update(model.task.attributes)
         self.n_iter_ = len(model.history)
         self.path_weights_ = dict(model.path_weights)
         self.resolved_params_ = dict(model.recipe)

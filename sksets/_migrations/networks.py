@@ -20,7 +20,8 @@ def paths_from_5(weights: State, spec: State) -> tuple[State, np.ndarray]:
     plain, by_folds, linear, rare, items = (_under(weights, f"{name}.") for name in _OF_PATHS)
     n_statistics, n_outputs = spec["n_statistics"], spec["n_outputs"]
     # The shift was the offset of the plain kernel, which never counted as idle.
-    shift = sum(own["offset"] for own in (plain, by_folds, linear) if len(own.get("offset", ())))
+    others = [own["offset"] for own in (by_folds, linear) if len(own.get("offset", ()))]
+    shift = sum(others, plain["offset"])
     nothing = {
         "offset": np.zeros(n_outputs),
         "linear": np.zeros((n_statistics, n_outputs)),
@@ -48,8 +49,10 @@ def paths_from_5(weights: State, spec: State) -> tuple[State, np.ndarray]:
             "widths": plain["widths"][is_used],
             "coefficients": plain["coefficients"][is_used],
         }
-    others = {"rare": rare, "item_counts": items}
-    return paths | {name: own for name, own in others.items() if len(own.get("weight", ()))}, shift
+    unchanged = {"rare": rare, "item_counts": items}
+    return paths | {
+        name: own for name, own in unchanged.items() if len(own.get("weight", ()))
+    }, shift
 
 
 def network_from_5(old: State, weights: State) -> tuple[State, State]:

@@ -35,11 +35,6 @@ class Objective(nn.Module):
     def n_outputs(self) -> int:
         return len(self.base)
 
-    @property
-    def error_scale(self) -> Tensor | None:
-        """The unit of each output's errors, if a prediction can have an interval."""
-        return None
-
     def forward(self, outputs: Tensor, y: Tensor) -> Tensor:
         return self.losses(outputs, y).mean()
 
@@ -169,10 +164,6 @@ class SquaredError(Objective):
         mean = np.average(y / unit, axis=0, weights=weights)
         spread = np.sqrt(np.average((y / unit - mean) ** 2, axis=0, weights=weights))
         return cls(mean * unit, scale=np.maximum(_positive(spread) * unit, min_scale))
-
-    @property
-    def error_scale(self) -> Tensor:
-        return self.scale
 
     def losses(self, outputs: Tensor, y: Tensor) -> Tensor:
         return (self.regression_target(y).to(outputs) - outputs).square().mean(-1)

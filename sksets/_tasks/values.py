@@ -37,7 +37,9 @@ class ValueTask(Task):
                 f"position {values.min(1).argmin()}. Use another loss."
             )
         if name == "y":
-            self.is_non_negative = ((values >= 0).all(0) & self.is_non_negative).tolist()
+            self.is_non_negative = np.logical_and(
+                (values >= 0).all(0), self.is_non_negative
+            ).tolist()
         return Target(values)
 
     def advice_on_wild_targets(self) -> str | None:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from sksets._data import Store, expand, fingerprints, starts_of, warn_of_data
-from sksets._model import Objective
+from sksets._model import Objective, SquaredError
 from sksets._paths import N_FOLDS, NETWORKS, Blend, Stack, fit_blend, likelihood_gain
 from sksets._predicting import Noise
 from sksets._training.batches import SetDataset
@@ -84,7 +84,7 @@ def calibrate(net: SetNet, objective: Objective, stack: Stack, dataset: SetDatas
     for name, path in stack.paths.items():
         by_label[path.label] = blend.weights[-1] * by_path[name]
     blended = blend.apply(parts)
-    has_intervals = objective.error_scale is not None and not net.module_.spec.per_element
+    has_intervals = isinstance(objective, SquaredError) and not net.module_.spec.per_element
     return Calibration(
         float(blend.weights[0]),
         stack,
@@ -123,7 +123,9 @@ def _are_equal(sets: Store) -> bool:
 def _fit_noise(
     objective: Objective, outputs: Tensor, held_out: SetDataset, groups: np.ndarray | None
 ) -> Noise:
-    errors = (torch.tensor(held_out.y) - objective.response(outputs)) / objective.error_scale
+    errors = (torch.tensor(held_out.y) - objective.response(outputs)) / objective.get_buffer(
+        "scale"
+    )
     units = np.arange(len(held_out)) if groups is None else groups
     _, unit_numbers = np.unique(units, return_inverse=True)
     return fit_noise(

@@ -186,7 +186,7 @@ class Trainer:
         if not model.module.spec.per_element or (model.module.spec.n_coordinates and not is_choice):
             return model.encoding.pieces(sets, np.float32)
         # A choice needs its chosen element, and the one that opens its set.
-        is_needed = examples.target.values.any(1) if is_choice else None
+        is_needed = np.asarray(examples.target.values.any(1)) if is_choice else None
         limit = self.recipe.max_set_size or sets.sizes.max()
         return Pieces.at_random(sets.sizes, limit, model.seed, is_needed)
 
