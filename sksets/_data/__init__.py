@@ -1,15 +1,17 @@
 """From the user's input to a checked store of sets. Nothing here knows about models."""
 
-from sksets._data.checks.schema import Column, Schema, upgrade_schema_1
-from sksets._data.checks.sizes import check_sizes
+from sksets._data.checks.schema import Schema
 from sksets._data.checks.spellings import warn_of_similar_levels
-from sksets._data.checks.targets import check_target_alignment, warn_of_leak, warn_of_order
+from sksets._data.checks.targets import (
+    check_target_alignment,
+    check_validation_target,
+    warn_of_leak,
+    warn_of_order,
+)
 from sksets._data.checks.warning import DataWarning, warn_of_data
 from sksets._data.checks.wild_values import warn_of_wild_targets, warn_of_wild_weights
-from sksets._data.drift.guard import check_validation_target
-from sksets._data.drift.measures import outside
-from sksets._data.drift.report import drift_table, summarise_predictions
-from sksets._data.drift.samples import THOROUGH, Sample, value_fields
+from sksets._data.drift.report import check_sizes
+from sksets._data.drift.summary import summarise_predictions
 from sksets._data.figures import figures_of, is_read_as_age, level_shares, mean_vectors
 from sksets._data.formats.atomic import remove_partials, replacing
 from sksets._data.formats.values import NotStorable, pack, unpack
@@ -18,9 +20,9 @@ from sksets._data.labelling import future_targets
 from sksets._data.readers.durations import as_days, read_outcomes
 from sksets._data.readers.lengths import moved, read_length
 from sksets._data.readers.per_set import read_per_set
-from sksets._data.reading import read_for_fit, read_for_predict, read_sets
+from sksets._data.reading import drift_table, read_for_fit, read_for_predict
 from sksets._data.reference import N_REFERENCE_SETS, Reference, stretches
-from sksets._data.report import column_table, html_table
+from sksets._data.report import column_shares, column_table, html_table
 from sksets._data.rows import (
     GroupedRows,
     group_rows,
@@ -28,18 +30,19 @@ from sksets._data.rows import (
     with_likely_groups,
     without_key,
 )
-from sksets._data.set_array import SetArray, as_set_array
-from sksets._data.store.ages import Clock, as_moments, elapsed, span
+from sksets._data.set_array import SetArray, as_set_array, read_sets
+from sksets._data.store.ages import Clock, elapsed
 from sksets._data.store.categories import spell
 from sksets._data.store.cells import Cells
 from sksets._data.store.derived import permute_column, subsets
 from sksets._data.store.export import show_seconds, show_value
-from sksets._data.store.field import Field, Positions, to_pandas
+from sksets._data.store.field import Field, Positions, level_places, to_pandas
 from sksets._data.store.hashing import fingerprints, hash_rows, hash_values, row_hashes
 from sksets._data.store.mixing import Mix, Swap, mixed, pool_with
 from sksets._data.store.splicing import Rows, Splice, resampled, spliced
 from sksets._data.store.store import ELEMENTS, FEATURES, Store
-from sksets._data.store.table import Table, expand
+from sksets._data.store.table import Table, expand, rows_per_chunk, starts_of
+from sksets._data.store.times import DAY, as_moments, span
 from sksets._data.store.words import split_words
 from sksets._data.transforming import (
     densify,
@@ -51,13 +54,12 @@ from sksets._data.transforming import (
 )
 
 __all__ = [
+    "DAY",
     "ELEMENTS",
     "FEATURES",
     "N_REFERENCE_SETS",
-    "THOROUGH",
     "Cells",
     "Clock",
-    "Column",
     "DataWarning",
     "Field",
     "GroupedRows",
@@ -66,7 +68,6 @@ __all__ = [
     "Positions",
     "Reference",
     "Rows",
-    "Sample",
     "Schema",
     "SetArray",
     "Splice",
@@ -79,6 +80,7 @@ __all__ = [
     "check_sizes",
     "check_target_alignment",
     "check_validation_target",
+    "column_shares",
     "column_table",
     "densify",
     "drift_table",
@@ -95,12 +97,12 @@ __all__ = [
     "html_table",
     "in_content_order",
     "is_read_as_age",
+    "level_places",
     "level_shares",
     "mean_vectors",
     "mixed",
     "moved",
     "one_row_state",
-    "outside",
     "pack",
     "permute_column",
     "pool_with",
@@ -114,6 +116,7 @@ __all__ = [
     "replacing",
     "resampled",
     "row_hashes",
+    "rows_per_chunk",
     "rows_to_transform",
     "show_seconds",
     "show_value",
@@ -121,14 +124,13 @@ __all__ = [
     "spell",
     "spliced",
     "split_words",
+    "starts_of",
     "stretches",
     "subsets",
     "summarise_predictions",
     "table_from_state",
     "to_pandas",
     "unpack",
-    "upgrade_schema_1",
-    "value_fields",
     "warn_of_data",
     "warn_of_leak",
     "warn_of_order",

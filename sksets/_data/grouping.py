@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
+from itertools import product
 from typing import Any, overload
 
 import numpy as np
@@ -20,7 +21,7 @@ from sksets._data.checks.values import check_values
 from sksets._data.readers.durations import as_days
 from sksets._data.readers.frames import (
     check_distinct,
-    column_order,
+    column_names,
     index_names,
     row_labels,
     take_values,
@@ -147,25 +148,25 @@ def group_sets(
     if not keys or (target is not None and not targets):
         raise ValueError(f"`{'target' if keys else 'by'}` is empty. Name at least one column.")
     cutoff, groups = one_label(cutoff, "cutoff"), one_label(groups, "groups")
+    # Open the tables, and read of a lazy one only what is used.
     roles = [*keys, *([] if groups is None else [groups])]
     unused = set(dropped) - {*roles, *targets, cutoff}
     sources = open_elements(elements, keys, time, unused)
     set_source = None
     if sets is not None:
         set_source = open_source(sets, FEATURES, "`sets`", keys, lambda name: name not in unused)
-    everything = [*sources, *([set_source] if set_source else [])]
-    if set_source:
         for label in {cutoff, groups} & set(index_names(set_source.native)):
-            find_column(set_source, label, "The column")
+            find_column(set_source, label, "The column")  # which makes that level a column
+    everything = [*sources, *([set_source] if set_source else [])]
     _check_known(targets, "target", everything)
     _check_known(dropped, "drop", everything)
     _check_time_arguments(sources, set_source, keys, targets, cutoff, window)
 
+    # The keys and times alone decide which rows each set holds. Only then are features read.
     if cutoff is None:
         join = join_whole(sources, set_source)
     else:
         join = join_at_cutoffs(sources, set_source, cutoff, window)
-    warn_of_similar_keys(join.keys)
     excluded = {*roles, *targets, *dropped, *(f"{s.name}.{r}" for s in sources for r in roles)}
     excluded |= _copies_of_targets(targets, sources, cutoff)
     store = _build(sources, set_source, join, excluded, cutoff)
@@ -192,7 +193,6 @@ def group_with_order(table: Any, keys: list[Hashable]) -> tuple[Store, np.ndarra
         raise ValueError("`by` is empty. Name at least one column.")
     sources = [open_source(table, ELEMENTS, "X", keys, lambda _: True)]
     join = join_whole(sources, None)
-    warn_of_similar_keys(join.keys)
     return _build(sources, None, join, set(keys), None), join.rows[0].order
 
 
@@ -231,22 +231,21 @@ def _check_time_arguments(
     window: Any,
 ) -> None:
     timed = [source for source in sources if source.time is not None]
+    if cutoff is None and window is not None:
+        raise ValueError("`window` counts back from a cutoff. Pass `time` and `cutoff` too.")
     if cutoff is None:
-        if window is not None:
-            raise ValueError("`window` counts back from a cutoff. Pass `time` and `cutoff` too.")
         return
     if not timed:
         raise ValueError("`cutoff` needs `time`. Name the column that dates each row.")
     if cutoff in keys:
         raise ValueError(f"The cutoff {cutoff!r} is also in `by`. Take it out of `by`.")
-    for source in timed:
-        for label in targets:
-            if label in source.columns and (sets is None or label not in sets.columns):
-                raise ValueError(
-                    f"The target {label!r} is a column of {source.where}, whose rows are cut at "
-                    "the cutoff, so it would describe the past. Put the target in `sets`, for "
-                    "example with sksets.future_targets."
-                )
+    for source, label in product(timed, targets):
+        if label in source.columns and (sets is None or label not in sets.columns):
+            raise ValueError(
+                f"The target {label!r} is a column of {source.where}, whose rows are cut at the "
+                "cutoff, so it would describe the past. Put the target in `sets`, for example with "
+                "sksets.future_targets."
+            )
 
 
 def _copies_of_targets(
@@ -261,6 +260,8 @@ def _copies_of_targets(
 def _build(
     sources: list[Source], sets: Source | None, join: Join, excluded: set[Hashable], cutoff: Any
 ) -> Store:
+    """Copy the columns of each table into the order of the join."""
+    warn_of_similar_keys(join.keys)
     chosen = [[label for label in s.columns if label not in excluded] for s in sources]
     features = [k for k in sets.columns if k not in excluded and k != cutoff] if sets else []
     names, named = _column_names(sources, chosen, features)
@@ -312,10 +313,9 @@ def _column_names(
     labels += features
     check_column_count(len(labels))
     check_distinct(labels)
-    named = True
     if len(sources) == 1 and sources[0].time is None:
-        labels, named = column_order(labels)
-    return {label: str(label) if named else f"x{label}" for label in labels}, named
+        return column_names(labels)
+    return {label: str(label) for label in labels}, True
 
 
 def _group_column(
@@ -329,9 +329,8 @@ def _group_column(
     if label in keys:
         return store.ids.get_level_values(keys.index(label)).to_series()
     everything = [*sources, *([sets] if sets else [])]
-    if not any(label in source.columns for source in everything):
-        prefixed = (f"{s.name}.{label}" for s in sources if f"{s.name}.{label}" in s.columns)
-        label = next(prefixed, label)
+    spellings = [label, *(f"{source.name}.{label}" for source in sources)]
+    label = next((own for own in spellings if any(own in s.columns for s in everything)), label)
     _check_known([label], "groups", everything)
     return _per_set(label, "group", sources, sets, join)
 

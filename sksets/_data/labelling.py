@@ -9,15 +9,14 @@ import pandas as pd
 
 from sksets._data.checks.clocks import Times, warn_of_calendar_codes
 from sksets._data.checks.coverage import (
+    check_coverage,
     check_horizon,
     end_of_data,
-    warn_of_blanks,
-    warn_of_holes,
     warn_of_no_keys,
 )
 from sksets._data.checks.spellings import warn_of_similar_keys
 from sksets._data.checks.warning import warn_of_data
-from sksets._data.periods import KeyTimes, Periods, aggregate, first_events
+from sksets._data.periods import KeyTimes, aggregate, first_events
 from sksets._data.readers.columns import read_column
 from sksets._data.readers.frames import to_series
 from sksets._data.readers.keys import Keys, match_keys
@@ -134,13 +133,13 @@ def future_targets(
     used = np.flatnonzero(np.bincount(positions))
     warn_of_no_keys(moments, used, seen_times, seen.where)
     covered = moments.holding(moments.read(used)), stops[used], event_times
-    if not warn_of_holes(*covered, until is not None) and agg not in _OF_ROWS:
-        warn_of_blanks(*covered, values, column)
+    check_coverage(*covered, until is not None, values, None if agg in _OF_ROWS else column)
 
-    periods = Periods(moments.read()[positions], stops[positions])
-    runs = future.first_from(codes, periods.starts), future.first_from(codes, periods.stops)
+    # Each label covers one run of its key's rows, from its cutoff to the end of its period.
+    starts, ends = moments.read()[positions], stops[positions]
+    runs = future.first_from(codes, starts), future.first_from(codes, ends)
     if is_survival:
-        found = first_events(values[future.order], future.times, *runs, periods)
+        found = first_events(values[future.order], future.times, *runs, starts, ends)
     else:
         found = {"target": aggregate(values[future.order], *runs, agg)}
     # Small integers are sorted by counting, in linear time.
@@ -148,7 +147,7 @@ def future_targets(
     order = order[~np.isnan(found[results[-1]][order])]
     rows = past.order[past.offsets[codes[order]]]
     found = {name: column[order] for name, column in found.items()}
-    return _as_table(seen, rows, moments.holding(periods.starts[order]), found)
+    return _as_table(seen, rows, moments.holding(starts[order]), found)
 
 
 def _read_cutoffs(cutoffs: Any, times: Field, where: str) -> Field:

@@ -6,18 +6,9 @@ import numpy as np
 
 from sksets._data.readers.keys import Keys, arrange_in_time
 from sksets._data.readers.times import as_compared, first_from
-from sksets._data.store.ages import span
 from sksets._data.store.field import Field
 from sksets._data.store.table import expand, offsets_of
-
-_DAY = 86_400  # seconds
-
-
-class Periods(NamedTuple):
-    """For each label, its cutoff and the end of its period."""
-
-    starts: np.ndarray
-    stops: np.ndarray
+from sksets._data.store.times import DAY, span
 
 
 class KeyTimes(NamedTuple):
@@ -60,6 +51,7 @@ def aggregate(values: np.ndarray, starts: np.ndarray, stops: np.ndarray, agg: st
     """One target for each run of values, or NaN. It is quick if the runs ascend."""
 
     def reduce(function: np.ufunc, values: np.ndarray, if_empty: float) -> np.ndarray:
+        # reduceat goes from each edge to the next, so every second result is that of a run.
         edges = np.column_stack([starts, stops]).ravel()
         found = function.reduceat(np.append(values, if_empty), edges)[::2]
         return np.where(stops > starts, found, if_empty)
@@ -77,14 +69,19 @@ def aggregate(values: np.ndarray, starts: np.ndarray, stops: np.ndarray, agg: st
 
 
 def first_events(
-    values: np.ndarray, times: np.ndarray, starts: np.ndarray, stops: np.ndarray, periods: Periods
+    values: np.ndarray,
+    times: np.ndarray,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    cutoffs: np.ndarray,
+    ends: np.ndarray,
 ) -> dict[str, np.ndarray]:
-    """For each run of rows: whether any is true, and the time to the first or to the end."""
+    """For each run of rows: whether any is true, and the time to the first or to its `ends`."""
     true_rows = np.append(np.flatnonzero(~np.isnan(values) & (values != 0)), len(values))
     first = true_rows[true_rows.searchsorted(starts)]
     is_event = first < stops
-    durations = span(periods.starts, periods.stops)
+    durations = span(cutoffs, ends)
     # A float32 time at its cutoff may lie just under it.
-    durations[is_event] = span(periods.starts[is_event], times[first[is_event]]).clip(min=0)
-    unit = _DAY if periods.starts.dtype.kind == "M" else 1
+    durations[is_event] = span(cutoffs[is_event], times[first[is_event]]).clip(min=0)
+    unit = DAY if cutoffs.dtype.kind == "M" else 1
     return {"event": is_event, "duration": durations / unit}

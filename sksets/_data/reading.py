@@ -1,29 +1,26 @@
 """The doors through which input reaches an estimator."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sksets._data.checks.alignment import align
+from sksets._data.checks.filler_rows import check_padding, check_totals
 from sksets._data.checks.guards import check_columns
-from sksets._data.checks.padding import check_padding
 from sksets._data.checks.schema import Schema, as_category, describe
-from sksets._data.checks.totals import check_totals
 from sksets._data.checks.values import check_values
 from sksets._data.checks.warning import warn_of_data
-from sksets._data.drift.guard import TRANSFORM_INPUT, check_drift
+from sksets._data.drift.report import TRANSFORM_INPUT, check_drift, drift_frame
 from sksets._data.drift.summary import summarise
-from sksets._data.readers.inputs import Reading, read_input
-from sksets._data.set_array import SetArray, store_of
-from sksets._data.store.field import missing_field
+from sksets._data.readers.inputs import Reading
+from sksets._data.set_array import read_sets
+from sksets._data.store.field import Field, missing_field
 from sksets._data.store.store import Store
+from sksets._data.store.table import Table
 from sksets._data.store.words import text_columns
-
-
-def read_sets(X: Any) -> Store:
-    """Convert any accepted input, with no fitted schema and no warnings."""
-    return store_of(X) if isinstance(X, SetArray) else read_input(X, "guess")
 
 
 def read_for_fit(
@@ -47,7 +44,7 @@ def read_for_fit(
             f"required by {owner}. Give the elements at least one column."
         )
     if store.cutoffs is not None:
-        store = _forget_kinds_of_blank_columns(store)
+        store = store.with_columns([(t, _forget_kind_if_blank(t, f)) for t, f in store.columns])
     chosen = _chosen_names(categorical_features, "categorical_features", store)
     for table, field in store.columns:
         if field.name in chosen and (field is table.time or field.kind == "vector"):
@@ -69,10 +66,9 @@ def read_for_fit(
                 "as numbers. Name them in categorical_features, or rename them."
             )
     declared = {field.name: field.kind for _, field in store.columns if field.name in chosen}
-    if chosen:
-        store = store.with_columns(
-            [(t, as_category(t, f, {}) if f.name in chosen else f) for t, f in store.columns]
-        )
+    store = store.with_columns(
+        [(t, as_category(t, f, {}) if f.name in chosen else f) for t, f in store.columns]
+    )
     return store, replace(describe(store, declared), summaries=summarise(store) if guard else {})
 
 
@@ -88,20 +84,28 @@ def read_for_predict(X: Any, schema: Schema, *, owner: str, name: str | None = "
         if name != "X_val":
             raise
         raise ValueError(f"X_val does not match X. {error} {TRANSFORM_INPUT}") from None
-    if name is not None:
-        check_drift(store, schema.summaries, name)
-        if schema.summaries:
-            check_padding(store)
+    if name is not None and schema.summaries:
+        check_drift(store, schema, name)
+        check_padding(store)
     return store
 
 
+def drift_table(
+    X: Any, schema: Schema, owner: str, predict: Callable[[Store], np.ndarray] | None
+) -> pd.DataFrame:
+    """The drift report. `predict` gives what `summarise_predictions` took. An encoder has none."""
+    if not any(len(seen.extents.edges) for seen in schema.summaries.values()):
+        raise ValueError(
+            "An older sksets fitted this model, so it holds no record of its training sets to "
+            "compare with. Fit it again, and export it again if it is served."
+        )
+    return drift_frame(read_for_predict(X, schema, owner=owner, name=None), schema, predict)
+
+
 def _read(X: Any, reading: Reading, owner: str) -> Store:
-    if isinstance(X, SetArray):
-        store = store_of(X)
-        if store.folder is not None:
-            check_values(store)  # a folder's values are not read on loading
-    else:
-        store = read_input(X, reading)
+    store = read_sets(X, reading)
+    if store.folder is not None:
+        check_values(store)  # a folder's values are not read on loading
     if not len(store):
         raise ValueError(
             f"Found array with 0 sample(s) (shape=(0, {len(store.names)})) while a minimum of 1 "
@@ -110,19 +114,10 @@ def _read(X: Any, reading: Reading, owner: str) -> Store:
     return store
 
 
-def _forget_kinds_of_blank_columns(store: Store) -> Store:
+def _forget_kind_if_blank(table: Table, field: Field) -> Field:
     """Where these sets see no value in a column, only later rows can have given it its kind."""
-    return store.with_columns(
-        [
-            (
-                t,
-                missing_field(f.name, "number", t.n_rows)
-                if f is not t.time and t.is_blank(f)
-                else f,
-            )
-            for t, f in store.columns
-        ]
-    )
+    is_blank = field is not table.time and table.is_blank(field)
+    return missing_field(field.name, "number", table.n_rows) if is_blank else field
 
 
 def _mark_text(store: Store, text_features: Any, categorical: set[str]) -> Store:
@@ -157,15 +152,12 @@ def _chosen_names(chosen: Any, parameter: str, store: Store) -> set[str]:
                 "columns. Give it one entry for each column."
             )
         return {name for name, flag in zip(names, chosen, strict=True) if flag}
-    found = set()
+    known: dict[Any, str] = {name: name for name in names}
+    known |= {position: names[position] for position in range(-len(names), len(names))}
     for item in chosen:
-        if isinstance(item, str) and item in names:
-            found.add(item)
-        elif isinstance(item, int | np.integer) and -len(names) <= item < len(names):
-            found.add(names[item])
-        else:
+        if not isinstance(item, str | int | np.integer) or item not in known:
             raise ValueError(
                 f"{parameter} holds {item!r}, which is not the name or position of a "
                 f"column. X has {len(names)} columns: {names[:20]}."
             )
-    return found
+    return {known[item] for item in chosen}

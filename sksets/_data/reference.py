@@ -67,14 +67,7 @@ class Reference(NamedTuple):
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        sets = from_state(state["sets"])
-        older: dict[str, Any] = {
-            "weights": np.full(len(sets), 1 / len(sets)),
-            "typical_sizes": np.median(state["sizes"], axis=1),
-            "typical": {},
-        }
-        older.update(state, sets=sets)
-        return cls(**older)
+        return cls(**state)._replace(sets=from_state(state["sets"]))
 
 
 def stretches(values: np.ndarray, count: int) -> list[np.ndarray]:

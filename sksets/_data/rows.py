@@ -10,17 +10,15 @@ import pandas as pd
 from sksets._data.grouping import group_with_order
 from sksets._data.readers.arrays import to_array
 from sksets._data.readers.frames import frame_labels, is_frame
-from sksets._data.readers.inputs import Reading, read_input
-from sksets._data.readers.lazy import collect
+from sksets._data.readers.inputs import Reading
 from sksets._data.readers.per_set import read_per_set
-from sksets._data.readers.sources import listed_labels
-from sksets._data.set_array import SetArray, store_of
-from sksets._data.store.field import Field
+from sksets._data.readers.sources import collect, listed_labels
+from sksets._data.set_array import SetArray, read_sets
 from sksets._data.store.hashing import hash_values, row_hashes
 from sksets._data.store.store import Store
 from sksets._data.store.table import Table
 
-_MIN_GROUPS, _MAX_GROUP_SHARE = 24, 0.125
+_MIN_GROUPS, _MAX_GROUP_SHARE = 24, 0.125  # fewer or larger ones are common profiles, not people
 
 
 class GroupedRows(NamedTuple):
@@ -96,7 +94,7 @@ def group_rows(X: Any, by: Any, reading: Reading) -> GroupedRows:
         X = X if is_frame(X) else pd.DataFrame(to_array(X)).infer_objects()
         (sets, order), labels = group_with_order(X, listed_labels(by)), frame_labels(X)
     else:
-        sets, order = store_of(X) if isinstance(X, SetArray) else read_input(X, reading), None
+        sets, order = read_sets(X, reading), None
     if sets.is_history or len(sets.tables) > 1:
         raise ValueError(
             "X has times or several tables, which a model of elements does not take. Pass one long "
@@ -141,8 +139,13 @@ def with_likely_groups(sets: Store) -> Store:
     table = sets.tables[0]
     if sets.groups is not None or sets.flat or not table.sizes.all():
         return sets
-    firsts = table.starts.repeat(table.sizes)
-    constant = [f for f in table.fields if f.kind != "vector" and _are_equal(f, firsts, table)]
+    rows, firsts = table.positions(), table.starts.repeat(table.sizes)
+    constant = [
+        field
+        for field in table.fields
+        if field.kind != "vector"
+        and np.array_equal(field.read(rows), field.read(firsts), equal_nan=True)
+    ]
     of_the_sets = replace(table, fields=tuple(constant), stops=table.starts + 1)
     groups, _ = pd.factorize(hash_values(row_hashes(of_the_sets), row_hashes(sets.features)))
     sizes = np.bincount(groups)
@@ -150,7 +153,3 @@ def with_likely_groups(sets: Store) -> Store:
     if not _MIN_GROUPS <= len(sizes) < len(sets) or sizes.max() > _MAX_GROUP_SHARE * len(sets):
         return sets
     return replace(sets, groups=pd.Index(groups))
-
-
-def _are_equal(field: Field, positions: np.ndarray, table: Table) -> bool:
-    return np.array_equal(field.read(positions), field.read(table.positions()), equal_nan=True)

@@ -13,11 +13,12 @@ from sksets._data.formats.folder import load_folder
 from sksets._data.formats.folder_writing import save_folder
 from sksets._data.formats.pickling import from_state, to_state
 from sksets._data.readers.frames import check_distinct
-from sksets._data.readers.inputs import read_input, read_padded
+from sksets._data.readers.inputs import Reading, read_input, read_padded
 from sksets._data.readers.per_set import read_groups
 from sksets._data.report import html_table, preview_columns
 from sksets._data.store.export import OUR_INSPECTION, keyed_frame, long_frame, object_matrix
 from sksets._data.store.store import ELEMENTS, FEATURES, Store
+from sksets._migrations import upgrade_set_array
 from sksets._public_names import PickledByPublicName
 
 
@@ -56,7 +57,7 @@ class SetArray(PickledByPublicName, module="sksets"):
     ndim = 2
 
     def __init__(self, sets: Any, *, groups: Any = None) -> None:
-        store = store_of(sets) if isinstance(sets, SetArray) else read_input(sets, "warn")
+        store = read_sets(sets, "warn")
         if groups is not None:
             check_target_alignment(store, groups, "groups")
             store = replace(store, groups=read_groups(groups, len(store)))
@@ -220,9 +221,7 @@ class SetArray(PickledByPublicName, module="sksets"):
         rows, columns = key if isinstance(key, tuple) and len(key) == 2 else (key, ...)
         if isinstance(rows, str) or isinstance(key, tuple) != (rows is not key):
             raise IndexError("Index a SetArray as X[rows] or X[rows, columns].")
-        store = self._store
-        if columns is not ...:
-            store = _select_columns(store, columns)
+        store = self._store if columns is ... else _select_columns(self._store, columns)
         if rows is ... or (isinstance(rows, slice) and rows == slice(None)):
             return as_set_array(store, type(self))
         store = store.take(_resolve(rows, len(store), "set"))
@@ -279,7 +278,7 @@ class SetArray(PickledByPublicName, module="sksets"):
         return to_state(self._store)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._store = from_state(state)
+        self._store = from_state(upgrade_set_array(state))
 
 
 def as_set_array(store: Store, cls: type[SetArray] = SetArray) -> SetArray:
@@ -289,9 +288,9 @@ def as_set_array(store: Store, cls: type[SetArray] = SetArray) -> SetArray:
     return sets
 
 
-def store_of(sets: SetArray) -> Store:
-    """The store behind a SetArray."""
-    return sets._store  # noqa: SLF001
+def read_sets(X: Any, reading: Reading = "guess") -> Store:
+    """The store behind a SetArray, or one from any other accepted input, with no fitted schema."""
+    return X._store if isinstance(X, SetArray) else read_input(X, reading)  # noqa: SLF001
 
 
 def _only_set(store: Store) -> np.ndarray | pd.DataFrame:
@@ -314,22 +313,18 @@ def _resolve(key: Any, length: int, noun: str) -> np.ndarray:
     outside = (index < -length) | (index >= length)
     if outside.any():
         raise IndexError(f"There is no {noun} {index[outside][0]} among {length} {noun}s.")
-    index = index.astype(np.int64)
-    return np.where(index < 0, index + length, index)
+    return index.astype(np.int64) % max(length, 1)
 
 
 def _select_columns(store: Store, key: Any) -> Store:
-    if not isinstance(key, slice):
-        labels = [key] if np.ndim(key) == 0 else list(key)
-        if labels and all(isinstance(label, str) for label in labels):
-            known = {name: position for position, name in enumerate(store.names)}
-            unknown = [label for label in labels if label not in known]
-            if unknown:
-                raise KeyError(f"There are no columns {unknown} among {list(known)[:20]}.")
-            key = [known[label] for label in labels]
+    labels = [key] if np.ndim(key) == 0 else list(key)
+    if labels and all(isinstance(label, str) for label in labels):
+        key = pd.Index(store.names).get_indexer(labels)
+        if (key < 0).any():
+            unknown = [label for label in labels if label not in store.names]
+            raise KeyError(f"There are no columns {unknown} among {list(store.names[:20])}.")
     columns = [store.columns[j] for j in _resolve(key, len(store.names), "column")]
-    if store.named:
-        check_distinct([field.name for _, field in columns])
-    else:
+    if not store.named:
         columns = [(table, f._replace(name=f"x{j}")) for j, (table, f) in enumerate(columns)]
+    check_distinct([field.name for _, field in columns])
     return store.with_columns(columns)

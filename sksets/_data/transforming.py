@@ -6,15 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sksets._data.checks.limits import check_column_count, check_densified_size
 from sksets._data.checks.values import check_values
 from sksets._data.formats.pickling import from_state, to_state
-from sksets._data.readers.arrays import is_sparse, to_array
+from sksets._data.readers.arrays import check_sparse, is_sparse, to_array
 from sksets._data.readers.columns import read_matrix
 from sksets._data.readers.frames import check_distinct, is_frame, open_frame
 from sksets._data.readers.lists import read_named
-from sksets._data.store.export import table_frame
-from sksets._data.store.field import pack
+from sksets._data.store.field import pack, to_pandas
 from sksets._data.store.mixing import detached
 from sksets._data.store.store import Store
 from sksets._data.store.table import Table
@@ -34,7 +32,8 @@ def element_table(table: Table, named: bool) -> np.ndarray | pd.DataFrame:
     """Return a copy of the columns: an array for unnamed numbers, else a data frame."""
     if not named and all(field.kind == "number" for field in table.fields):
         return np.array(table.read().numbers)
-    frame = table_frame(table).reset_index(drop=True)
+    positions = table.positions()
+    frame = pd.DataFrame({field.name: to_pandas(field, positions) for field in table.fields})
     # Plain values, because a categorical's dtype would differ from one call to the next.
     return frame.astype({field.name: object for field in table.fields_of("category")})
 
@@ -50,11 +49,8 @@ def table_from_state(state: dict[str, Any]) -> Table:
 
 
 def densify(table: Any) -> Any:
-    if not is_sparse(table):
-        return table
-    check_column_count(table.shape[1])
-    check_densified_size(table.shape[0] * table.shape[1])
-    return table.toarray()
+    check_sparse([table])
+    return table.toarray() if is_sparse(table) else table
 
 
 def with_elements(store: Store, position: int, output: Any, names: list[str] | None) -> Store:

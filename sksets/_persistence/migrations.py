@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from sksets._data import FEATURES, upgrade_schema_1
+from sksets._data import FEATURES
 from sksets._encoding import upgrade_encoding_4
+from sksets._migrations import upgrade_schema
 
 State = dict[str, Any]
 
@@ -22,7 +23,7 @@ def _from_1(state: State) -> State:
     if "target_type_" in attributes:
         signature = {"n_waves": 256, "band": [0.5, 4.0], "n_set_waves": 8}
         attributes = attributes | {"_signature": signature}
-    schema, spec, objective = upgrade_schema_1(model["schema"]), model["spec"], model["objective"]
+    schema, spec, objective = upgrade_schema(model["schema"]), model["spec"], model["objective"]
     spec = spec | {
         "row_width": None,
         "n_timing": 0,

@@ -9,6 +9,7 @@ import torch
 
 from sksets._data import Reference, Schema
 from sksets._encoding import encoding_from_state
+from sksets._migrations import upgrade_reference, upgrade_schema
 from sksets._model import OBJECTIVES, Constants, InputShape, NetworkSpec
 from sksets._predicting import Noise
 from sksets._runtime import FittedModel, SetModel, model_type, ordinary_torch
@@ -74,7 +75,7 @@ def model_from_state(state: dict[str, Any], device: torch.device) -> FittedModel
         module.load_state_dict({name: torch.tensor(v) for name, v in state["weights"].items()})
         objective = OBJECTIVES[state["objective"]["kind"]](**state["objective"]["settings"])
         return model_type(spec)(
-            Schema.from_state(state["schema"]),
+            Schema.from_state(upgrade_schema(state["schema"])),
             encoding_from_state(state["encoding"]),
             module.to(device).eval(),
             objective.to(device),
@@ -84,7 +85,7 @@ def model_from_state(state: dict[str, Any], device: torch.device) -> FittedModel
             state["path_weights"],
             state["size_range"],
             state["noise"] and Noise(**state["noise"]),
-            state["reference"] and Reference.from_state(state["reference"]),
+            state["reference"] and Reference.from_state(upgrade_reference(state["reference"])),
         )
 
 

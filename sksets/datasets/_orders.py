@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import expit
 from sklearn.utils import check_random_state, check_scalar
 
-from sksets._data import group_sets
+from sksets._data import DAY, group_sets
 
 _TODAY = np.datetime64("2025-01-01T00:00", "us")
 _TYPICAL_AMOUNT = {"books": 18, "clothes": 45, "electronics": 160, "garden": 35, "groceries": 28}
@@ -66,7 +66,7 @@ def make_orders(
 
 
 def _days_ago(days: np.ndarray, unit: str) -> np.ndarray:
-    moments = _TODAY - (days * 86_400).astype("timedelta64[s]")
+    moments = _TODAY - (days * DAY).astype("timedelta64[s]")
     return moments.astype(f"datetime64[{unit}]").astype(_TODAY.dtype)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state, check_scalar
 
-from sksets._data import SetArray
+from sksets._data import SetArray, starts_of
 
 _KEY_DISTANCE = 6.0
 
@@ -42,7 +42,7 @@ def make_max_regression(
     rng = check_random_state(random_state)
     sizes = _draw_sizes(rng, n_sets, min_size, max_size)
     values = rng.uniform(0, 100, size=(sizes.sum(), 1)).astype(np.float32)
-    starts = sizes.cumsum() - sizes
+    starts = starts_of(sizes)
     y = np.maximum.reduceat(values[:, 0], starts).astype(np.float64)
     return SetArray(np.split(values, starts[1:])), y
 
@@ -103,7 +103,7 @@ def make_key_element(
         )
     rng = check_random_state(random_state)
     sizes = _draw_sizes(rng, n_sets, min_size, max_size)
-    starts = sizes.cumsum() - sizes
+    starts = starts_of(sizes)
     values = rng.standard_normal((sizes.sum(), n_features)).astype(np.float32)
     y = rng.permutation(np.arange(n_sets) % n_classes)
 

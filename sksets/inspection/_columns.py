@@ -6,20 +6,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from sksets._data import (
-    THOROUGH,
-    Sample,
-    Schema,
-    Table,
-    outside,
-    read_for_predict,
-    value_fields,
-)
+from sksets._data import column_shares, read_for_predict
 from sksets._encoding import describe_columns, known_levels
 from sksets._estimators import Probe, unwrap
-
-_SHARES = ["missing", "unseen", "out_of_range"]
-_SAMPLED_CELLS = 2**22
 
 
 def column_report(estimator: Any, X: Any = None) -> pd.DataFrame:
@@ -69,30 +58,8 @@ def column_report(estimator: Any, X: Any = None) -> pd.DataFrame:
         X = step.transform(X)
     sets = read_for_predict(X, model.schema, owner=type(estimator).__name__, name=None)
     levels = known_levels(model.schema, model.encoding)
-    shares = pd.concat([_shares(table, model.schema, levels) for table in sets.all_tables])
-    report[_SHARES] = shares.reindex(report.index)
+    report = report.join(column_shares(sets, model.schema, levels))
     report.loc[report["read_as"] == "time", "missing"] = 0.0
     report.loc[report["read_as"] == "text", "unseen"] = np.nan  # new cells share words with old
     report.loc[report["read_as"] == "age", "out_of_range"] = np.nan  # the date itself is not read
     return report
-
-
-def _shares(table: Table, schema: Schema, levels: dict[str, list[str]]) -> pd.DataFrame:
-    effort = THOROUGH._replace(cells=_SAMPLED_CELLS)
-    sample = Sample.take(table, np.arange(len(table.sizes)), effort)
-    seen = schema.summaries.get(table.name)
-    categories, n_values = table.fields_of("category"), sample.values.shape[1]
-    shares = np.full((n_values + len(categories), len(_SHARES)), np.nan)
-    is_missing = sample.is_missing
-    with np.errstate(invalid="ignore"):  # a share of no values is NaN
-        shares[:, 0] = is_missing.sum(0) / len(is_missing)
-        for j, (field, codes) in enumerate(zip(categories, sample.codes.T, strict=True)):
-            known = {*levels[field.name], *(seen.categories[j].known if seen else ())}
-            used, counts = np.unique(codes[codes >= 0], return_counts=True)
-            is_new = [level not in known for level in field.levels[used]]
-            shares[n_values + j, 1] = np.divide(counts @ is_new, counts.sum())
-        if seen is not None:
-            n_outside = outside(sample.values, seen.values.ranges).sum(0)
-            shares[:n_values, 2] = n_outside / (~is_missing[:, :n_values]).sum(0)
-    names = [field.name for field in value_fields(table) + categories]
-    return pd.DataFrame(shares, names, _SHARES).groupby(level=0).mean()

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_scalar
 
-from sksets._data import as_moments, moved, read_length
+from sksets._data import as_moments, moved, read_length, starts_of
 from sksets._public_names import PickledByPublicName
 
 
@@ -104,7 +104,7 @@ class CutoffSplit(PickledByPublicName, BaseCrossValidator, module="sksets.model_
                 f"n_splits={self.n_splits} needs {self.n_splits + 1} distinct cutoffs, but X has "
                 f"{len(counts)}. Add cutoffs, or lower n_splits."
             )
-        before, starts = counts.cumsum() - counts, [0]
+        before, starts = starts_of(counts), [0]
         for remaining in range(self.n_splits, 0, -1):
             # Share out what is left equally, so that one crowded cutoff skews no later period.
             done = before[starts[-1]]

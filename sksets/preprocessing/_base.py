@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from sksets._data import Schema, Store, read_for_predict
+from sksets._migrations import upgrade_transformer
 from sksets._public_names import PickledByPublicName
 
 
@@ -17,11 +18,9 @@ class SetsTransformerBase(PickledByPublicName, BaseEstimator):
         return state | {"_schema": self._schema.state()} if "_schema" in state else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        state = upgrade_transformer(state)
         if "_schema" in state:
-            # Format 1 pickled an object, which gives the plain state when asked.
-            schema = state["_schema"]
-            schema = schema if isinstance(schema, dict) else schema.state()
-            state = state | {"_schema": Schema.from_state(schema)}
+            state = state | {"_schema": Schema.from_state(state["_schema"])}
         super().__setstate__(state)
 
     def _remember(self, schema: Schema) -> None:

@@ -73,9 +73,6 @@ class ElementWise(
     """
 
     _parameter_constraints: ClassVar[dict] = {"transformer": [TRANSFORMER], "table": [str, None]}
-    # These two serve pickles from before there were several tables.
-    table: str | None = None
-    _position = 0
 
     def __init__(self, transformer: Any, *, table: str | None = None) -> None:
         self.transformer = transformer
@@ -97,7 +94,9 @@ class ElementWise(
             The fitted transformer.
         """
         sets, targets = self._begin_fit(X, y)
-        self.transformer_ = self._clone().fit(self._elements(sets), targets)
+        self.transformer_ = self._configure(clone(self.transformer)).fit(
+            self._elements(sets), targets
+        )
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
@@ -116,7 +115,7 @@ class ElementWise(
             The transformed sets.
         """
         sets, targets = self._begin_fit(X, y)
-        transformer, table = self._clone(), self._elements(sets)
+        transformer, table = self._configure(clone(self.transformer)), self._elements(sets)
         if hasattr(transformer, "fit_transform"):
             output = transformer.fit_transform(table, targets)
         else:
@@ -196,9 +195,6 @@ class ElementWise(
             tags.transformer_tags = inner.transformer_tags or tags.transformer_tags
         return tags
 
-    def _clone(self) -> Any:
-        return self._configure(clone(self.transformer))
-
     def _configure(self, transformer: Any) -> Any:
         config = getattr(self, "_sklearn_output_config", None)
         if config and self._schema.flat and hasattr(transformer, "set_output"):
@@ -209,7 +205,12 @@ class ElementWise(
         """Read the sets, record their columns, and repeat each target for its elements."""
         validate_parameters(self)
         sets, schema = read_for_fit(X, owner=type(self).__name__, guard=False)
-        position = self._find_table(schema.tables)
+        if self.table not in schema.tables and (self.table is not None or schema.tables[1:]):
+            raise ValueError(
+                f"table is {self.table!r}, but X has the tables {list(schema.tables)}. Name the "
+                "one to transform, as in ElementWise(transformer, table=...)."
+            )
+        position = 0 if self.table is None else schema.tables.index(self.table)
         rows, owners = rows_to_transform(sets, position)
         if not rows.sizes.any() or not rows.fields:
             raise ValueError("X has no elements to transform. Pass sets that have some.")
@@ -229,20 +230,10 @@ class ElementWise(
         self._example = one_row_state(rows)
         return sets, y
 
-    def _find_table(self, tables: tuple[str, ...]) -> int:
-        if self.table in tables or (self.table is None and len(tables) == 1):
-            return 0 if self.table is None else tables.index(self.table)
-        raise ValueError(
-            f"table is {self.table!r}, but X has the tables {list(tables)}. Name the one to "
-            "transform, as in ElementWise(transformer, table=...)."
-        )
-
     def _elements(self, sets: Store) -> Any:
         return element_table(rows_to_transform(sets, self._position)[0], sets.named)
 
     def _one_row(self) -> Any:
-        if not isinstance(self._example, dict):  # formats 1 and 2 pickled the table itself
-            return self._example
         return element_table(table_from_state(self._example), self._schema.named)
 
     def _prefixed(self, names: Any) -> list[str]:
@@ -254,16 +245,12 @@ class ElementWise(
     def _rebuild(self, X: Any, sets: Store, output: Any) -> Any:
         output = densify(output)
         if sets.flat:
-            if hasattr(output, "iloc") and hasattr(X, "iloc"):
-                return output.set_axis(X.index)
-            return output
-        names = self._output_names(output)
-        names = None if names is None else self._prefixed(names)
+            is_pandas = hasattr(output, "iloc") and hasattr(X, "iloc")
+            return output.set_axis(X.index) if is_pandas else output
+        names = self._prefixed(self._output_names(output)) if self._schema.named else None
         return as_set_array(with_elements(sets, self._position, output, names))
 
-    def _output_names(self, output: Any) -> list[str] | None:
-        if not self._schema.named:
-            return None
+    def _output_names(self, output: Any) -> list[str]:
         if hasattr(output, "columns") and all(isinstance(name, str) for name in output.columns):
             return list(output.columns)
         try:

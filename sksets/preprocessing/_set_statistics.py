@@ -3,18 +3,26 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sksets._constraints import POSITIVE, validate_parameters
-from sksets._data import ELEMENTS, FEATURES, Clock, Table, read_for_fit, warn_of_order
+from sksets._data import (
+    ELEMENTS,
+    FEATURES,
+    Clock,
+    Field,
+    Table,
+    level_places,
+    read_for_fit,
+    rows_per_chunk,
+    warn_of_order,
+)
 from sksets._encoding import Moments
 from sksets.preprocessing._base import SetsTransformerBase
 
 _STATISTICS = ("mean", "min", "max", "std", "sum")
-_CHUNK_CELLS = 2**18
 
 
 class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.preprocessing"):
@@ -129,9 +137,8 @@ class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.prepro
         names = []
         for table in (*schema.tables, FEATURES):
             time = schema.times.get(table, [])[:1]
-            dates = [shown[name] for name in schema.names_of(table, "datetime")]
-            if any(kind == "datetime" for _, kind in schema.times.values()):
-                dates = [f"{name}_age" for name in dates]
+            suffix = "_age" if schema.has_dates else ""
+            dates = [shown[name] + suffix for name in schema.names_of(table, "datetime")]
             numbers = []
             for name in schema.names_of(table, "number", "duration", "vector"):
                 components = [f"{shown[name]}_{j}" for j in range(schema.widths.get(name, 0))]
@@ -158,22 +165,17 @@ class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.prepro
         return tags
 
     def _summarise(self, table: Table, clock: Clock) -> list[np.ndarray]:
-        n_sets = len(table.sizes)
+        """The statistics of the numbers, a chunk of rows at a time, and then the counts."""
+        n_sets, categories = len(table.sizes), table.fields_of("category")
         width = sum(field.width for field in table.columns)
-        moments = Moments(width - len(table.fields_of("category")), n_sets)
-        counters = [
-            _Counter(n_sets, field.levels, self.categories_[field.name])
-            for field in table.fields_of("category")
-        ]
-        for chunk in table.chunks(max(1, _CHUNK_CELLS // max(1, width))):
+        moments = Moments(width - len(categories), n_sets)
+        for chunk in table.chunks(rows_per_chunk(width)):
             (positions, first, sizes), owners = chunk, chunk.owners
             cells, filled = clock.look_back(table.read(positions), owners), np.flatnonzero(sizes)
             ages = [clock.ages(table, positions, owners)[:, None]] if table.time else []
             values = np.concatenate([cells.numbers, cells.times, *ages], axis=1, dtype=np.float64)
             moments.add(values, first + filled, sizes[filled])
-            for counter, codes in zip(counters, cells.codes.T, strict=True):
-                counter.add(codes, first, sizes)
-        counts = [counter.table() for counter in counters]
+        counts = [_count(table, field, self.categories_[field.name]) for field in categories]
         mean, spread = np.where(moments.count > 0, [moments.mean, moments.spread], np.nan)
         if table.name == FEATURES:
             return [mean, *counts]  # of one row, so the value itself
@@ -181,21 +183,15 @@ class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.prepro
         return [table.sizes, statistics.reshape(n_sets, -1), *counts]
 
 
-class _Counter:
-    """Counts per set of the chosen categories of one column, matched by value."""
-
-    def __init__(self, n_sets: int, levels: np.ndarray, chosen: np.ndarray) -> None:
-        found = pd.Index(chosen, dtype=object).get_indexer(pd.Index(levels, dtype=object))
-        # Column 0 collects the categories that are missing or not counted.
-        self.columns = np.append(found + 1, 0)
-        self.counts = np.zeros((n_sets, len(chosen) + 1))
-
-    def add(self, codes: np.ndarray, first: int, sizes: np.ndarray) -> None:
-        owners = np.repeat(np.arange(first, first + len(sizes)), sizes)
-        np.add.at(self.counts.reshape(-1), owners * self.counts.shape[1] + self.columns[codes], 1.0)
-
-    def table(self) -> np.ndarray:
-        return self.counts[:, 1:]
+def _count(table: Table, field: Field, chosen: np.ndarray) -> np.ndarray:
+    """(n_sets, len(chosen)): how often each set has each of the chosen levels."""
+    # A last column collects the levels that are missing or not chosen, whose place is -1.
+    places = np.append(level_places(field.levels, chosen), -1) % (len(chosen) + 1)
+    counts = np.zeros((len(table.sizes), len(chosen) + 1))
+    for chunk in table.chunks(rows_per_chunk(1)):
+        cells = chunk.owners * counts.shape[1] + places[field.read(chunk.positions)]
+        np.add.at(counts.reshape(-1), cells, 1.0)  # which is fast only in one dimension
+    return counts[:, :-1]
 
 
 def _commonest(levels: np.ndarray, counts: np.ndarray, limit: int) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sksets._data import Schema, Store, check_sizes, drift_table, read_for_predict
+from sksets._migrations import upgrade_schema
 from sksets._predicting import ClassPredictions, Noise, SurvivalPredictions, ValuePredictions
 from sksets.serving._graph import Graph, Outputs
 
@@ -71,7 +72,7 @@ def _n_threads(n_jobs: int | None) -> int:
 class _Served:
     def __init__(self, graph: Graph):
         self._graph, self._document = graph, graph.document
-        self._schema = Schema.from_state(graph.document["schema"])
+        self._schema = Schema.from_state(upgrade_schema(graph.document["schema"]))
         vars(self).update(graph.document["attributes"])
         self.n_features_in_ = len(self._schema.columns)
         if self._schema.named:

@@ -113,33 +113,18 @@ def test_a_record_with_lists_of_two_lengths_is_named():
         SetArray([{"a": [1], "b": [1]}, {"a": [1, 2], "b": [1]}])
 
 
-class Ragged:
-    """Like an Awkward array, whose conversion to numpy fails."""
+def test_a_container_that_cannot_be_read_is_named_with_what_to_pass():
+    class Query:
+        """Such as one that has not run."""
 
-    def __array__(self, dtype=None, copy=None):
-        raise ValueError("cannot convert to RegularArray")
-
-    def to_list(self):
-        return []
-
-
-class Relation:
-    """Like a DuckDB relation, which is a query that has not run."""
-
-    def df(self):
-        return pd.DataFrame()
-
-
-@pytest.mark.parametrize(("given", "way_out"), [(Ragged(), "to_list"), (Relation(), "df")])
-def test_a_container_that_cannot_be_read_gets_the_way_out(given, way_out):
-    for call in (
-        lambda: SetArray(given),
-        lambda: SetArray([given]),
-        lambda: group_sets(given, "key"),
-        lambda: regressor().fit(X, given),
-        lambda: regressor().fit(X, Y, given),
+    for call, fix in (
+        (lambda: SetArray(Query()), "Pass a list of sets"),
+        (lambda: SetArray([Query()]), "must be an array, a list or a data frame"),
+        (lambda: group_sets(Query(), "key"), "Pass a pandas, polars or pyarrow table"),
+        (lambda: regressor().fit(X, Query()), "Pass a list or an array"),
+        (lambda: regressor().fit(X, Y, Query()), "Pass a list or an array"),
     ):
-        with pytest.raises(TypeError, match=rf"Call \.{way_out}\(\) on it"):
+        with pytest.raises(TypeError, match=f"of type 'Query'.*{fix}"):
             call()
 
 

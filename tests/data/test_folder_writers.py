@@ -25,6 +25,7 @@ sksets.SetArray(np.zeros((99, 9, 2))).save("sets", append=sys.argv[1] == "True")
 """
 
 
+@pytest.mark.slow
 def test_processes_that_append_at_once_all_succeed(tmp_path):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": tmp_path}
     writers = [subprocess.Popen([sys.executable, "-c", APPENDS, n], **pipes) for n in "123"]

@@ -37,6 +37,7 @@ def check_spellings_agree(drawn):
         assert list(other.ids) == list(drawn.sets["key"])
 
 
+@pytest.mark.slow
 @seeded(25)
 @given(tables())
 def test_any_table_reads_the_same_in_every_spelling(drawn):

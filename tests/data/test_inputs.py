@@ -98,6 +98,9 @@ def test_groupby_respects_selection_and_unobserved_categories():
         ([[[1.5, "a"], [2, "b"]]], [[[1.5, "a"], [2, "b"]]]),
         (np.arange(4).reshape(2, 2, 1), [[[0], [1]], [[2], [3]]]),
         ([np.ma.masked_equal([1, 2], 2)], [[[1], [None]]]),
+        ([np.ma.masked_equal([1.0, 2.0], 2)], [[[1], [None]]]),
+        ([range(2), pd.Series([[3], [4]])], [[[0], [1]], [[3], [4]]]),
+        (np.array([([1, 2],), ([3, 4],)], [("v", int, 2)]), [[[1], [2]], [[3], [4]]]),
     ],
 )
 def test_forms_that_are_always_sets(X, expected):
@@ -124,6 +127,7 @@ def test_equally_long_lists_of_numbers_are_flat_with_a_warning():
         ([Decimal("1.25"), None], "number", [1.25, None]),
         ([10**30, 1], "number", [1e30, 1]),
         (pd.Categorical([1, 2.5]), "category", ["1", "2.5"]),
+        (pd.arrays.SparseArray([0, 2]), "number", [0, 2]),
         ([b"x", None], "category", ["x", None]),
         ([dt.date(1970, 1, 2), None], "datetime", [86400, None]),
         (pd.period_range("1970-01-02", periods=2), "datetime", [86400, 172800]),
@@ -172,6 +176,8 @@ def _endless():
         ([[[1, 2], [3]]], ValueError, "Set 0 has elements of 1 and of 2 columns"),
         ([np.ones((1, 2)), [], [[0, -np.inf]]], ValueError, "Set 2 contains infinity.*'x1'"),
         (pd.DataFrame({"a": [[1]], "b": np.inf}, ["k"]), ValueError, "'k' contains inf.*'b'"),
+        ([[1, [2, 3]], []], ValueError, "nested too deeply"),
+        ([[[1, 2], 3]], ValueError, "Set 0 has elements of 1 and of 2 columns"),
         (np.ones(3), ValueError, "Reshape your data"),
         (["egg", "rice"], ValueError, "Reshape your data"),
         (np.ones((2, 2), complex), ValueError, "Complex data not supported"),

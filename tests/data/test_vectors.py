@@ -80,6 +80,7 @@ def test_a_vector_is_learned_from_and_counts_as_one_column(time):
     np.testing.assert_allclose(statistics["v_4_sum"], y)
 
 
+@pytest.mark.slow
 def test_half_precision_is_never_widened_whole():
     vectors = (
         np.random.default_rng(0).standard_normal((200_000, 128), np.float32).astype(np.float16)

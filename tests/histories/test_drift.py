@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 import sksets
-from sksets import DataWarning
+from sksets import DataWarning, _data
+from sksets._data.drift.report import drift_rows
 from sksets.inspection import drift_report
 from tests.data.contents import fit, read_for_predict
 from tests.histories.sales import EVERYONE, N_BUYERS, as_of, cut, labels, sales
@@ -21,6 +22,11 @@ DAY = pd.Timedelta("1D")
 @pytest.fixture(scope="module")
 def model():
     return classifier().fit(*cut(SALES, labels(SALES), target="target"))
+
+
+@pytest.fixture(scope="module")
+def schema():
+    return fit(cut(SALES, labels(SALES), drop="target"))[1]
 
 
 @pytest.mark.parametrize(
@@ -88,7 +94,8 @@ def test_another_unit_of_time_is_told(factor, n_buyers):
 def test_the_report_has_every_input_and_is_low_for_mere_ageing(model):
     report = drift_report(model, as_of(SALES))
     assert set(report.index) == {"at", "paid", "channel", "(size)", "(prediction)"}
-    assert list(report.columns) == ["fit", "now", "distance"]
+    assert list(report.columns) == ["fit", "now", "distance", "change"]
+    assert report["change"].isna().all()
     assert report["distance"].is_monotonic_decreasing
     assert report["distance"].between(0, 0.15).all()
     assert report.loc["channel", "fit"] == report.loc["channel", "now"] == "web"
@@ -106,6 +113,38 @@ def test_the_report_puts_raised_amounts_first(model):
     assert report.loc["paid", "now"] / report.loc["paid", "fit"] == pytest.approx(1.5, rel=0.05)
     stored = drift_report(pickle.loads(pickle.dumps(model)), as_of(SALES))
     pd.testing.assert_frame_equal(stored, drift_report(model, as_of(SALES)))
+
+
+def test_the_report_shows_what_predict_warns_of(model):
+    X = as_of(SALES.assign(channel="store"))
+    with pytest.warns(DataWarning) as caught:
+        model.predict(X)
+    changes = drift_report(model, X)["change"].dropna()
+    assert changes.index.tolist() == ["channel"]
+    assert str(caught[0].message).startswith(changes["channel"])
+
+
+@pytest.mark.parametrize(
+    ("change", "name", "rule"),
+    [
+        (lambda t: t.assign(paid=1000 * t["paid"]), "paid", "far_values"),
+        (lambda t: t.assign(paid=np.nan), "paid", "missing_values"),
+        (lambda t: t.assign(paid=-1.0 - t.index % 2), "paid", "values_out_of_range"),
+        (lambda t: t.assign(paid=t["paid"].clip(55)), "paid", "shifted_values"),
+        (lambda t: t.assign(channel=t["channel"].str.upper()), "channel", "new_levels"),
+        (lambda t: t.assign(channel=None), "channel", "missing_values"),
+        (lambda t: t.assign(channel="store"), "channel", "shifted_levels"),
+        (lambda t: pd.concat([t, t]), "(size)", "repeated_rows"),
+        (lambda t: t[t["buyer"] % 3 > 0], "(size)", "empty_sets"),
+        (lambda t: t[t["at"] < "2024-09-01"], "at", "stale_table"),
+        (lambda t: t[t["at"] > "2024-07-01"], "at", "short_histories"),
+    ],
+)
+@pytest.mark.parametrize("quick", [True, False])
+def test_a_row_of_gross_change_names_its_rule(schema, change, name, rule, quick):
+    store = _data.read_for_predict(as_of(change(SALES)), schema, owner="Model", name=None)
+    rules = {row.name: row.rule for row in drift_rows(store, schema, "X", quick=quick)}
+    assert rules[name] == rule
 
 
 def test_the_report_sees_the_predictions_move(model):

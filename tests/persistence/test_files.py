@@ -161,14 +161,10 @@ def test_saving_survives_a_file_system_that_refuses_modes(saved, monkeypatch, tm
     assert len(sksets.SetArray.load(tmp_path / "sets")) == 2 * len(X)
 
 
-def test_saving_waits_for_a_reader_that_blocks_it_as_on_windows(saved, monkeypatch):
-    path, replace = saved[0], os.replace
-    model = sksets.load(path).set_params(verbose=2)
+def test_a_save_that_a_reader_blocks_as_on_windows_leaves_the_file(saved, monkeypatch):
+    path = saved[0]
     monkeypatch.setattr(os, "replace", refuse)
-    monkeypatch.setattr("time.sleep", lambda _: None)
-    with pytest.raises(PermissionError, match="Close any program"):
-        sksets.save(model, path)
+    with pytest.raises(PermissionError, match="Access is denied"):
+        sksets.save(sksets.load(path).set_params(verbose=2), path)
     assert sksets.load(path).verbose == 0
-    monkeypatch.setattr("time.sleep", lambda _: monkeypatch.setattr(os, "replace", replace))
-    sksets.save(model, path)
-    assert sksets.load(path).verbose == 2
+    assert not list(path.parent.glob(".*.partial"))

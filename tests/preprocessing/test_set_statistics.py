@@ -6,7 +6,7 @@ from sklearn.utils import estimator_checks
 
 from sksets import group_sets
 from sksets.datasets import make_orders
-from sksets.preprocessing import SetStatistics, _set_statistics
+from sksets.preprocessing import SetStatistics
 from tests.strategies import seeded, tables
 
 OUTPUT_CHECKS = [
@@ -35,7 +35,7 @@ def test_passes_the_name_and_output_checks(check):
 
 @pytest.mark.parametrize("chunk", [2**18, 30])
 def test_matches_pandas_groupby(monkeypatch, chunk):
-    monkeypatch.setattr(_set_statistics, "_CHUNK_CELLS", chunk)
+    monkeypatch.setattr("sksets._data.store.table._CHUNK_CELLS", chunk)
     orders, customers = make_orders(80, as_tables=True, random_state=0)
     X = group_sets(orders, "customer", sets=customers)[::-1]
     found = SetStatistics().set_output(transform="pandas").fit_transform(X)

@@ -4,16 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from sksets._data.checks.histories import align_tables
 from sksets._data.checks.schema import Column, Schema, as_category
 from sksets._data.checks.warning import warn_of_data
-from sksets._data.readers.frames import STORED_INDEX
 from sksets._data.readers.inputs import ONE_SET_OR_LONG_TABLE
+from sksets._data.readers.lengths import show_length
 from sksets._data.store.field import Field, missing_field
-from sksets._data.store.store import ELEMENTS, FEATURES, Store
+from sksets._data.store.store import ELEMENTS, FEATURES, Store, describe_table
 from sksets._data.store.table import Table
 
-_CONVERTED = ("category", "datetime")  # these kinds take their spellings and zones from fit
+_AS_FOR_FIT = "Call group_sets with the same arguments as for fit."
 _ONE_SET = "To take one set from a SetArray with its set-level features, use X[[i]], not [X[i]]."
 _PROBE = (
     "To pass one set, put it in a list: [X]. If a tool such as MAPIE is probing the model with a "
@@ -23,7 +22,7 @@ _PROBE = (
 
 def align(store: Store, schema: Schema, owner: str) -> Store:
     """Return the store with the schema's columns, in its order, or refuse it."""
-    store = align_tables(store, schema, owner)
+    store = _align_tables(store, schema, owner)
     could_hide_columns = store.table_names == (ELEMENTS,) and not schema.times
     if could_hide_columns and not schema.flat and (store.flat or not store.tables[0].n_rows):
         store = _complete_empty_sets(store, schema)
@@ -33,7 +32,6 @@ def align(store: Store, schema: Schema, owner: str) -> Store:
             f"X is a flat table of shape {(len(store), len(store.names))}, but {owner} was "
             f"fitted on sets. {_PROBE if is_probe else ONE_SET_OR_LONG_TABLE}"
         )
-    store = _with_stored_index(store, schema)
     found = _match_columns(store, schema, owner)
     tables = {table.name: table for table in store.all_tables}
     columns = [
@@ -44,6 +42,60 @@ def align(store: Store, schema: Schema, owner: str) -> Store:
     if store.named == schema.named and all(new is old for (_, new), (_, old) in pairs):
         return store
     return replace(store.with_columns(columns), named=schema.named)
+
+
+def _align_tables(store: Store, schema: Schema, owner: str) -> Store:
+    """Return the store with the tables in the schema's order, or refuse other tables or times."""
+    if set(store.table_names) != set(schema.tables):
+        given, fitted = (
+            "one unnamed table" if names == (ELEMENTS,) else f"the tables {list(names)}"
+            for names in (store.table_names, schema.tables)
+        )
+        raise ValueError(
+            f"X has {given}, but {owner} was fitted on {fitted}. Give group_sets the same tables, "
+            "even empty ones, and select a single set as X[[i]]."
+        )
+    if (store.cutoffs is not None) != schema.has_cutoffs:
+        fix = " To score today, pass today as `cutoff`." if schema.has_cutoffs else ""
+        raise ValueError(
+            f"X was built {'without' if schema.has_cutoffs else 'with'} `cutoff`, but {owner} was "
+            f"fitted {'with' if schema.has_cutoffs else 'without'} one, so the ages of the rows "
+            f"would mean something else. {_AS_FOR_FIT}{fix}"
+        )
+    tables = {table.name: table for table in store.tables}
+    aligned = tuple(_align_time(tables[name], schema, owner) for name in schema.tables)
+    if store.window != schema.window:
+        given, fitted = (
+            show_length(window) if window and schema.has_dates else repr(window)
+            for window in (store.window, schema.window)
+        )
+        raise ValueError(
+            f"X was built with window={given}, but {owner} was fitted with window={fitted}. "
+            f"{_AS_FOR_FIT}"
+        )
+    return replace(store, tables=aligned)
+
+
+def _align_time(table: Table, schema: Schema, owner: str) -> Table:
+    name, kind = schema.times.get(table.name, (None, None))
+    if (table.time and table.time.name) != name:
+        raise ValueError(
+            f"In {describe_table(table.name)}, `time` is {table.time and table.time.name!r}, but "
+            f"it was {name!r} when {owner} was fitted. {_AS_FOR_FIT}"
+        )
+    if table.time is None or name is None:
+        return table
+    fitted: Field = missing_field(
+        name, "datetime" if kind == "datetime" else "number", 0, zone=schema.zones.get(name)
+    )
+    if table.time.describe() == fitted.describe():
+        return replace(table, time=table.time._replace(zone=fitted.zone))
+    if table.n_rows or schema.has_cutoffs:
+        raise ValueError(
+            f"The time {name!r} of {describe_table(table.name)} holds {table.time.describe()}, but "
+            f"it held {fitted.describe()} when {owner} was fitted. Convert it to that type."
+        )
+    return replace(table, time=fitted)
 
 
 def _complete_empty_sets(store: Store, schema: Schema) -> Store:
@@ -71,17 +123,6 @@ def _complete_empty_sets(store: Store, schema: Schema) -> Store:
         for c in schema.columns
     ]
     return replace(store, tables=(empty,), flat=False).with_columns(columns)
-
-
-def _with_stored_index(store: Store, schema: Schema) -> Store:
-    """An older sksets took pandas' stored index for a feature. Its models now find it missing."""
-    if len(store.names) >= len(schema.columns):
-        return store
-    tables, columns = {table.name: table for table in store.all_tables}, list(store.columns)
-    for place, (name, kind, table) in enumerate(schema.columns):
-        if STORED_INDEX.fullmatch(name.rpartition(".")[2]) and name not in store.names:
-            columns.insert(place, (tables[table], missing_field(name, kind, tables[table].n_rows)))
-    return store.with_columns(columns)
 
 
 def _match_columns(store: Store, schema: Schema, owner: str) -> list[tuple[Table, Field]]:
@@ -136,13 +177,12 @@ def _conform(
         given = given._replace(name=name)
     same_table = table is home
     width = schema.widths.get(name, 1)
-    if same_table and (given.kind, given.width) == (kind, width) and kind not in _CONVERTED:
-        return given
     zone = schema.zones.get(name)
-    if same_table and given.kind == kind == "datetime" and bool(given.zone) == bool(zone):
-        return given._replace(zone=zone)
+    # Categories take their spellings from fit, and dates their zone.
     if same_table and kind == "category" and _can_be_category(given, schema):
         return as_category(table, given, schema.spellings.get(name, {}))
+    if same_table and (given.kind, given.width, not given.zone) == (kind, width, not zone):
+        return given._replace(zone=zone) if zone else given
 
     fitted = missing_field(name, kind, home.n_rows, zone=zone, width=width)
     if column.table == FEATURES and not (same_table or table.sizes.any()):

@@ -8,11 +8,10 @@ import pandas as pd
 
 from sksets._data.checks.clocks import show_time
 from sksets._data.checks.warning import warn_of_data
-from sksets._data.readers.lengths import from_wall_clock
 from sksets._data.readers.times import as_compared, as_index, check_comparable, read_moments
-from sksets._data.store.ages import on_one_scale
 from sksets._data.store.export import show_value
 from sksets._data.store.field import Field
+from sksets._data.store.times import from_wall_clock, on_one_scale, wall_clock
 
 _MIN_PART = 0.1  # of a label's period, that a hole must take
 _STRAY = 0.05  # of the usual number of rows nearby, under which a row does not fill a hole
@@ -48,33 +47,36 @@ def check_horizon(cutoffs: Field, stops: Field, horizon: Any, time: Field, end: 
         )
 
 
-def warn_of_holes(cutoffs: Field, stops: np.ndarray, time: Field, vouched: bool) -> bool:
-    """A label covers from its cutoff to its stop. `vouched` says that the user gave `until`.
-
-    Return whether there is a hole.
-    """
-    found = _first_hole(cutoffs, stops, time, vouched)
-    if found:
-        _warn(time, f"has few rows or none {found[0]}", cutoffs, found[1])
-    elif not vouched and len(time.matrix) >= 2 * _MIN_LOST_ROWS and len(stops):
-        day, ends = _begun_day(time), on_one_scale(stops)
-        if day is not None and ends[-1] > day:
-            problem = f"has far fewer rows than usual from {show_time(day, time)}, as if cut short"
-            _warn(time, problem, cutoffs, ends > day)
-    return bool(found)
-
-
-def warn_of_blanks(
-    cutoffs: Field, stops: np.ndarray, time: Field, values: np.ndarray, column: Any
+def check_coverage(
+    cutoffs: Field, stops: np.ndarray, time: Field, vouched: bool, values: np.ndarray, column: Any
 ) -> None:
-    """The `column` to aggregate may have a hole while the rows go on."""
-    is_blank = np.isnan(values)
-    if not is_blank.any():
+    """Warn of holes in the periods: in the rows, or else in the `values` of a `column`."""
+    if _warn_of_hole(cutoffs, stops, time, vouched, "rows"):
         return
-    ends = np.minimum(*as_compared(stops, time.read().max(keepdims=True)))
-    found = _first_hole(cutoffs, ends, time.holding(time.read()[~is_blank]), vouched=False)
-    if found:
-        _warn(time, f"has few values of {column!r} or none {found[0]}", cutoffs, found[1])
+    if not vouched:
+        _warn_of_begun_day(cutoffs, stops, time)
+    if column is not None and np.isnan(values).any():  # it may have a hole while the rows go on
+        ends = np.minimum(*as_compared(stops, time.read().max(keepdims=True)))
+        present = time.holding(time.read()[~np.isnan(values)])
+        _warn_of_hole(cutoffs, ends, present, False, f"values of {column!r}")
+
+
+def _warn_of_hole(cutoffs: Field, stops: np.ndarray, time: Field, vouched: bool, what: str) -> bool:
+    """Warn of the first stretch that has few of `what`, and return whether there is one.
+
+    A label covers from its cutoff to its stop. `vouched` says that the user gave `until`.
+    """
+    if len(time.matrix) < 2 * _MIN_LOST_ROWS or not len(stops):
+        return False
+    starts, stops = on_one_scale(cutoffs.read()), on_one_scale(stops)
+    for first, last in _holes(np.sort(on_one_scale(time.read())), starts, stops, vouched):
+        lost = np.minimum(stops, last) - np.maximum(starts, first)
+        is_hit = (lost >= _MIN_PART * (stops - starts)) & (lost > 0)
+        if is_hit.any():
+            since, until = (show_time(moment, time) for moment in (max(first, starts[0]), last))
+            _warn(time, f"has few {what} or none from {since} to {until}", cutoffs, is_hit)
+            return True
+    return False
 
 
 def warn_of_no_keys(cutoffs: Field, used: np.ndarray, time: Field, where: str) -> None:
@@ -87,27 +89,14 @@ def warn_of_no_keys(cutoffs: Field, used: np.ndarray, time: Field, where: str) -
         )
 
 
-def _first_hole(
-    cutoffs: Field, stops: np.ndarray, time: Field, vouched: bool
-) -> tuple[str, np.ndarray] | None:
-    """Its extent in words, and which periods it hits."""
-    if len(time.matrix) < 2 * _MIN_LOST_ROWS or not len(stops):
-        return None
-    times = np.sort(on_one_scale(time.read()))
-    starts, stops = on_one_scale(cutoffs.read()), on_one_scale(stops)
-    for first, last in _holes(times, starts, stops, vouched):
-        lost = np.minimum(stops, last) - np.maximum(starts, first)
-        is_hit = (lost >= _MIN_PART * (stops - starts)) & (lost > 0)
-        if is_hit.any():
-            shown = (show_time(moment, time) for moment in (max(first, starts[0]), last))
-            return "from {} to {}".format(*shown), is_hit
-    return None
-
-
 def _holes(
     times: np.ndarray, starts: np.ndarray, stops: np.ndarray, vouched: bool
 ) -> Iterator[tuple[float, float]]:
-    """Stretches with no rows but strays, that are long against the periods and do not recur."""
+    """Stretches with no rows but strays, that are long against the periods and do not recur.
+
+    First drop the rows that have few others around them. A gap between the rest is suspect if the
+    table's usual rate would have put many rows in it, and a hole if few like it lie nearby.
+    """
     shortest = _MIN_PART * np.median(stops - starts)
     around = times.searchsorted(times + shortest, "right") - times.searchsorted(times - shortest)
     times = times[around >= _STRAY * np.median(around)]
@@ -130,24 +119,22 @@ def _holes(
             yield firsts[j], lasts[j]
 
 
-def _begun_day(time: Field) -> float | None:
-    """The start of the last day, if an export stopped in the middle of it."""
+def _warn_of_begun_day(cutoffs: Field, stops: np.ndarray, time: Field) -> None:
+    """An export may have stopped in the middle of its last day."""
     days = _days(time) if time.kind == "datetime" else np.floor(time.read())
-    distinct, counts = np.unique(days, return_counts=True)
-    if len(counts) <= _RECURRENCES:
-        return None
-    usual = counts[-1 - _COMPARED_DAYS : -1]
-    is_beyond_chance = counts[-1] < usual.min() - 2 * np.sqrt(usual.min())
-    if is_beyond_chance and counts[-1] < _BEGUN * usual.min():
-        return float(on_one_scale(distinct[-1:])[0])
-    return None
+    distinct, counts = np.unique(on_one_scale(days), return_counts=True)
+    if len(counts) <= _RECURRENCES or len(days) < 2 * _MIN_LOST_ROWS:
+        return
+    fewest, is_hit = counts[-1 - _COMPARED_DAYS : -1].min(), on_one_scale(stops) > distinct[-1]
+    if is_hit.any() and counts[-1] < min(_BEGUN * fewest, fewest - 2 * np.sqrt(fewest)):
+        day = show_time(distinct[-1], time)
+        _warn(time, f"has far fewer rows than usual from {day}, as if cut short", cutoffs, is_hit)
 
 
 def _days(time: Field, later: int = 0) -> np.ndarray:
     """The midnight that starts each time's day, or a later one."""
-    times = as_index(time)
-    days = times.tz_localize(None).normalize() + pd.Timedelta(days=later)
-    return from_wall_clock(days, times.tz).astype(time.dtype)
+    days = wall_clock(time.read(), time.zone).astype("datetime64[D]") + later
+    return from_wall_clock(pd.DatetimeIndex(days), time.zone)
 
 
 def _warn(time: Field, problem: str, cutoffs: Field, is_hit: np.ndarray) -> None:

@@ -7,8 +7,6 @@ import numpy as np
 from sksets._data.checks.clocks import calendar_codes
 from sksets._data.checks.identifiers import (
     LEAVE_OUT,
-    LONE_SHARE,
-    MIN_DISTINCT,
     OWN_IDS,
     is_repeating_id,
     looks_like_key,
@@ -17,15 +15,21 @@ from sksets._data.checks.identifiers import (
 )
 from sksets._data.checks.misread_text import misread_text
 from sksets._data.checks.spellings import warn_of_similar_levels
-from sksets._data.checks.warning import warn_of_data
+from sksets._data.checks.warning import (
+    ENOUGH,
+    NEARLY_ALL,
+    SAMPLED_ROWS,
+    SAMPLED_VALUES,
+    warn_of_data,
+)
+from sksets._data.drift.samples import group_numbers
 from sksets._data.readers.inputs import ONE_SET_OR_LONG_TABLE
 from sksets._data.store.export import show_value
 from sksets._data.store.field import Field
 from sksets._data.store.store import Store
 from sksets._data.store.table import Table, rows_per_chunk
 
-_SAMPLED_ROWS = 100_000
-_SAMPLED_CODES = 1000
+LONG_TABLE = f"Each row of a flat X is read as a set of one element. {ONE_SET_OR_LONG_TABLE}"
 
 
 def check_columns(store: Store, exempt: Collection[str]) -> set[str]:
@@ -34,10 +38,10 @@ def check_columns(store: Store, exempt: Collection[str]) -> set[str]:
     Return the columns of numbers that name things, such as products, and so are categories.
     """
     naming = set()
-    groups = np.arange(len(store)) if store.groups is None else store.groups.factorize()[0]
+    groups = group_numbers(store)
     for table in store.all_tables:
         rows = table if store.cutoffs is None else table.disjoint()
-        sample = next(rows.chunks(_SAMPLED_ROWS), None)
+        sample = next(rows.chunks(SAMPLED_ROWS), None)
         if sample is None:
             continue
         # With cutoffs, a key's own number comes again at each of them.
@@ -49,22 +53,18 @@ def check_columns(store: Store, exempt: Collection[str]) -> set[str]:
             may_be_key = store.flat and field.source in ("text", "integer")
             problem = None
             if may_be_key and looks_like_key(field, field.present(positions)):
-                problem = f"looks like the key of a long table. {long_table_advice()}"
+                problem = f"looks like the key of a long table. {LONG_TABLE}"
             elif field.kind == "category":
                 problem = _check_category(rows, field, groups, noun)
             elif store.named and field.kind == "number":
                 problem = None if store.flat else unique_id(field, positions, noun)
-                problem = problem or calendar_codes(field.present(positions)[:_SAMPLED_CODES])
+                problem = problem or calendar_codes(field.present(positions)[:SAMPLED_VALUES])
                 if not problem and is_repeating_id(field, sample.positions):
                     problem = None if recurs_across_groups(field, sample, groups) else OWN_IDS
                     naming |= set() if problem else {field.name}
             if problem:
                 warn_of_data(f"Column {field.name!r} {problem}")
     return naming
-
-
-def long_table_advice() -> str:
-    return f"Each row of a flat X is read as a set of one element. {ONE_SET_OR_LONG_TABLE}"
 
 
 def _check_category(table: Table, field: Field, groups: np.ndarray, noun: str) -> str | None:
@@ -74,20 +74,21 @@ def _check_category(table: Table, field: Field, groups: np.ndarray, noun: str) -
         problem = misread_text(field.levels[used], counts[used], field.is_text)
         if problem or field.is_text:
             return problem
-    if len(used) >= MIN_DISTINCT:
+    # An identifier has levels that nearly all occur once, or in one group alone.
+    if len(used) >= ENOUGH:
         commonest = used[counts[used].argmax()]
         example = f"such as {show_value(field.levels[used[counts[used].argmin()]])!r}"
-        if counts[commonest] > max(1, (1 - LONE_SHARE) * counts.sum() / 2):  # a placeholder
+        if counts[commonest] > max(1, (1 - NEARLY_ALL) * counts.sum() / 2):  # a placeholder
             example += f" (apart from {show_value(field.levels[commonest])!r})"
             counts = np.where(np.arange(len(counts)) == commonest, 0, counts)
         advice = f"Convert it if it holds numbers or dates. Otherwise {LEAVE_OUT.lower()}"
-        if np.count_nonzero(counts == 1) >= LONE_SHARE * counts.sum():
+        if np.count_nonzero(counts == 1) >= NEARLY_ALL * counts.sum():
             return (
                 f"is unique per {noun}, or nearly so, with values {example}, like an identifier, "
                 f"so a model can only memorise it. {advice}"
             )
         is_lone = ~_is_shared(table, field, groups)
-        if groups.max() + 1 >= MIN_DISTINCT and counts[is_lone].sum() >= LONE_SHARE * counts.sum():
+        if groups.max() + 1 >= ENOUGH and counts[is_lone].sum() >= NEARLY_ALL * counts.sum():
             return (
                 f"has values that hardly ever repeat from one key or group to another, {example}, "
                 f"like an identifier, so it says nothing about new ones. {advice}"

@@ -5,11 +5,10 @@ import re
 import numpy as np
 import pandas as pd
 
+from sksets._data.checks.warning import ENOUGH, NEARLY_ALL
 from sksets._data.store.field import Field, Positions
 from sksets._data.store.table import Chunk
 
-MIN_DISTINCT = 20
-LONE_SHARE = 0.9  # of a column's values that no other set has, from which it teaches nothing
 _DISTINCT_SHARE = 0.95  # of an identifier's values
 
 _KEY_NAME = re.compile(r"(.*[_ .-])?(?i:id|key)|.*[a-z]I[dD]")
@@ -52,16 +51,17 @@ def recurs_across_groups(field: Field, sample: Chunk, groups: np.ndarray) -> boo
     """A product's id does. An order's does not, and as a category could only be memorised."""
     rows = pd.DataFrame({"value": field.read(sample.positions), "group": groups[sample.owners]})
     n_groups = rows.groupby("value")["group"].transform("nunique")
-    return rows["group"].nunique() < MIN_DISTINCT or (n_groups == 1).mean() < LONE_SHARE
+    return rows["group"].nunique() < ENOUGH or (n_groups == 1).mean() < NEARLY_ALL
 
 
 def unique_id(field: Field, positions: Positions, noun: str) -> str | None:
+    """The rest of a sentence, if whole numbers are distinct by design, and not by chance."""
     is_named = _ID_WORD.search(_snake_case(field.name)) or _ROW_NUMBER_NAME.fullmatch(field.name)
     if field.source != "integer" and (field.source or not is_named):
         return None
     values = field.present(positions)
     count, repeats = len(values), len(values) - len(pd.unique(values))
-    if count < MIN_DISTINCT or repeats > (1 - _DISTINCT_SHARE) * count or (values % 1).any():
+    if count < ENOUGH or repeats > (1 - _DISTINCT_SHARE) * count or (values % 1).any():
         return None
     # Measurements over a wide range are all distinct by chance. Over a narrow one, where chance
     # would give ten or more repeats, they were made distinct.

@@ -21,14 +21,6 @@ def check_category_count(count: int, name: str) -> None:
         )
 
 
-def check_densified_size(cells: int) -> None:
-    if cells > MAX_DENSIFIED_CELLS:
-        raise ValueError(
-            f"The sparse sets hold {cells:,} cells once dense, and the limit is "
-            f"{MAX_DENSIFIED_CELLS:,}. Reduce the columns first, for example with TruncatedSVD."
-        )
-
-
 def too_deep(where: str) -> ValueError:
     return ValueError(
         f"{where} is nested too deeply. The limit is three levels: sets, elements and columns. "

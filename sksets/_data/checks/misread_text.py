@@ -6,10 +6,12 @@ from collections import Counter
 
 import numpy as np
 
+from sksets._data.checks.warning import ENOUGH, NEARLY_ALL, SAMPLED_VALUES
 from sksets._data.store.words import split_words
 
-_SAMPLED_LEVELS, _READ_CHARACTERS = 1000, 64
-_MANY_VALUES, _FEW_OTHERS, _CODE_DIGITS = 20, 3, 5
+_READ_CHARACTERS = 64  # no number or date is longer
+_FEW_OTHERS = 3  # values among numbers, such as "n/a" and "see note"
+_CODE_DIGITS = 5  # the fewest of an article number
 _DATE_WORDS, _WORDS_PER_DATE = 26, 5  # months and weekdays of any language, and a few more
 
 _GAPS = {"", "-", "--", "?", ".", "na", "n/a", "n.a.", "nan", "<na>", "nat", "null", "none"}
@@ -30,7 +32,7 @@ _KEEP = "or name it in categorical_features if its values are categories."
 
 def misread_text(levels: np.ndarray, counts: np.ndarray, is_text: bool) -> str | None:
     """The rest of a sentence about the column, given its levels that occur and how often."""
-    sample = slice(None, None, -(-len(levels) // _SAMPLED_LEVELS) or 1)
+    sample = slice(None, None, -(-len(levels) // SAMPLED_VALUES) or 1)
     found = {
         _cleaned(level): (level, n) for level, n in zip(levels[sample], counts[sample], strict=True)
     }
@@ -40,7 +42,7 @@ def misread_text(levels: np.ndarray, counts: np.ndarray, is_text: bool) -> str |
         return None
 
     dates = [text for text in texts if _DATE.fullmatch(text)]
-    if len(dates) < 0.9 * len(texts):
+    if len(dates) < NEARLY_ALL * len(texts):
         dates = _dates_in_any_spelling(texts)
     if dates:
         return (
@@ -63,7 +65,7 @@ def misread_text(levels: np.ndarray, counts: np.ndarray, is_text: bool) -> str |
             f"would be read as {reading}. Convert it, for example with pandas.to_numeric, {_KEEP}"
         )
 
-    if len(texts) > _MANY_VALUES and _differ_only_in_a_number(texts, is_text):
+    if len(texts) > ENOUGH and _differ_only_in_a_number(texts, is_text):
         return (
             f"holds numbers inside text, such as {found[texts[0]][0]!r}, which would be read as "
             f"{reading}. Take the number out, for example with .str.extract, {_KEEP}"
@@ -85,8 +87,8 @@ def _are_mostly(n_numbers: int, n_values: int, share_of_rows: float) -> bool:
     if n_numbers < 2 or n_others >= n_numbers:
         return n_numbers >= 2 and share_of_rows >= 0.95
     if n_others <= _FEW_OTHERS:
-        return share_of_rows >= 0.5 or n_numbers > _MANY_VALUES / 2 or not n_others
-    return n_others <= 0.05 * n_values or share_of_rows >= 0.9
+        return share_of_rows >= 0.5 or n_numbers > ENOUGH / 2 or not n_others
+    return n_others <= 0.05 * n_values or share_of_rows >= NEARLY_ALL
 
 
 def _are_codes(numbers: list[str], others: list[str]) -> bool:
@@ -95,7 +97,7 @@ def _are_codes(numbers: list[str], others: list[str]) -> bool:
         return False
     is_padded = any(len(number) > 1 and number.startswith("0") for number in numbers)
     are_capitals = all(len(other) == 1 and other.isupper() for other in others)
-    return is_padded or (len(numbers) <= _MANY_VALUES and are_capitals)
+    return is_padded or (len(numbers) <= ENOUGH and are_capitals)
 
 
 def _are_article_numbers(numbers: list[str], texts: list[str]) -> bool:
@@ -109,7 +111,7 @@ def _are_article_numbers(numbers: list[str], texts: list[str]) -> bool:
 def _dates_in_any_spelling(texts: list[str]) -> list[str]:
     """Many values with a year or a time of day, and besides only short numbers and few words."""
     dates, words = [], set[str]()
-    for text in texts if len(texts) >= _MANY_VALUES else ():
+    for text in texts if len(texts) >= ENOUGH else ():
         rest, n_marks = _CLOCK.subn(" ", text)
         rest, n_years = _YEAR.subn(" ", rest)
         parts = split_words(rest)
@@ -122,7 +124,7 @@ def _dates_in_any_spelling(texts: list[str]) -> list[str]:
         ):
             dates.append(text)
             words.update(own)
-    return dates if len(dates) >= 0.9 * len(texts) and len(words) <= _DATE_WORDS else []
+    return dates if len(dates) >= NEARLY_ALL * len(texts) and len(words) <= _DATE_WORDS else []
 
 
 def _differ_only_in_a_number(texts: list[str], is_text: bool) -> bool:
@@ -130,4 +132,4 @@ def _differ_only_in_a_number(texts: list[str], is_text: bool) -> bool:
     frames = Counter(
         re.sub(_DIGITS, "0", text) for text in texts if is_text or _QUANTITY.fullmatch(text)
     )
-    return sum(count for _, count in frames.most_common(_FEW_OTHERS)) >= 0.9 * len(texts)
+    return sum(count for _, count in frames.most_common(_FEW_OTHERS)) >= NEARLY_ALL * len(texts)

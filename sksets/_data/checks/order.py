@@ -22,12 +22,17 @@ class _Comparison(NamedTuple):
     is_in_view: np.ndarray
 
 
-def check_order(store: Store, index: pd.Index, name: str, refuse: bool = True) -> None:
-    """Warn instead if the index may hold positions, or if `refuse` is off."""
-    stored = store.features.labels
-    if stored is None or (index.dtype == store.ids.dtype and index.equals(store.ids)):
+def check_order(store: Store, y: Any, name: str, refuse: bool = True) -> None:
+    """Refuse a `y` whose index has mostly the sets' ids, but not in their places.
+
+    Warn instead if the index may hold positions, or if `refuse` is off.
+    """
+    if not isinstance(y, pd.Series | pd.DataFrame) or len(y) != len(store) or not store.has_ids:
         return
-    theirs, ours = _levels(index), _levels(stored)
+    index = y.index
+    if index.dtype == store.ids.dtype and index.equals(store.ids):
+        return
+    theirs, ours = _levels(index), _levels(store.features.labels)
     if store.cutoffs is not None and len(theirs) == len(ours) - 1:
         ours = ours[:-1]  # under an index of the keys alone, the sets count by their keys alone
         if theirs[0].dtype.kind in "iu" and len(theirs) == 1 and index.name != ours[0].name:
@@ -71,12 +76,11 @@ def _arrangements(theirs: list[pd.Index], ours: list[pd.Index]) -> Iterable[Iter
 
 def _compare(theirs: Iterable[pd.Index], ours: list[pd.Index], rows: np.ndarray) -> _Comparison:
     """`ours` holds all the stored ids, and `rows` the places of the sets in view among them."""
+    # Give each distinct key of both sides one number, by folding in a level at a time.
     keys = np.zeros(len(rows) + len(ours[0]), np.int64)
     for pair in zip(theirs, ours, strict=True):
-        if pair[0].dtype.kind == pair[1].dtype.kind == "i" and not pair[0].hasnans:
-            codes = pd.factorize(np.concatenate(pair))[0]
-        else:
-            codes = pd.factorize(np.concatenate([_spelled(level) for level in pair]))[0]
+        are_integers = pair[0].dtype.kind == pair[1].dtype.kind == "i" and not pair[0].hasnans
+        codes = pd.factorize(np.concatenate(pair if are_integers else [*map(_spelled, pair)]))[0]
         keys = pd.factorize(keys * len(keys) + codes)[0]
     given, stored = keys[: len(rows)], keys[len(rows) :]
     return _Comparison(given != stored[rows], np.isin(given, stored), np.isin(given, stored[rows]))

@@ -4,13 +4,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from sksets._data.checks.limits import check_category_count
 from sksets._data.drift.measures import Numbers
 from sksets._data.drift.summary import Summary
 from sksets._data.store.categories import as_numbers, spell, spell_levels
 from sksets._data.store.field import Field, Kind, object_array, to_pandas
-from sksets._data.store.store import ELEMENTS, FEATURES, Store
+from sksets._data.store.store import Store
 from sksets._data.store.table import Table
 
 
@@ -29,24 +30,25 @@ class Schema:
     columns: tuple[Column, ...]
     named: bool
     flat: bool
-    zones: dict[str, str] = field(default_factory=dict)
-    # Columns that had no value, so that their kind was only a guess.
-    blank: tuple[str, ...] = ()
-    # Text columns with no category that a CSV reader would turn into a number.
-    words: tuple[str, ...] = ()
+    zones: dict[str, str]
+    blank: list[str]  # columns that had no value, so that their kind was only a guess
+    words: list[str]  # text columns with no category that a CSV reader would turn into a number
     # Categories such as "02134", under the number that a CSV reader makes of them.
-    spellings: dict[str, dict[str, str]] = field(default_factory=dict)
-    # The kinds that the columns in categorical_features arrived as.
-    declared: dict[str, Kind] = field(default_factory=dict)
-    tables: tuple[str, ...] = (ELEMENTS,)
-    # The name and the kind of the time of each table that has one.
-    times: dict[str, list[str]] = field(default_factory=dict)
-    widths: dict[str, int] = field(default_factory=dict)  # of the vectors
-    has_cutoffs: bool = False
-    window: float | None = None
-    # Of each table's values. Older models, and steps that do not check values, have none.
+    spellings: dict[str, dict[str, str]]
+    declared: dict[str, Kind]  # the kinds that the columns in categorical_features arrived as
+    tables: tuple[str, ...]
+    times: dict[str, list[str]]  # the name and the kind of the time of each table that has one
+    widths: dict[str, int]  # of the vectors
+    has_cutoffs: bool
+    window: float | None
+    # Of each table's values, unless they are not to be checked.
     summaries: dict[str, Summary] = field(default_factory=dict, compare=False)
     predictions: Numbers | None = field(default=None, compare=False)  # likewise, of a predictor
+
+    @property
+    def has_dates(self) -> bool:
+        """Whether the times are timestamps. The other dates are then read as ages too."""
+        return any(kind == "datetime" for _, kind in self.times.values())
 
     def having_seen(self, store: Store) -> "Schema":
         """The schema after training has continued on these sets."""
@@ -75,69 +77,45 @@ class Schema:
         return given
 
     def state(self) -> dict[str, Any]:
-        """The stored form, as plain values."""
-        return {
-            "columns": [{"name": c.name, "kind": c.kind, "table": c.table} for c in self.columns],
+        """The stored form, as plain values. A change to it needs a migration."""
+        return vars(self) | {
+            "columns": [column._asdict() for column in self.columns],
             "tables": list(self.tables),
-            "times": self.times,
-            "widths": self.widths,
-            "has_cutoffs": self.has_cutoffs,
-            "window": self.window,
-            "named": self.named,
-            "flat": self.flat,
-            "zones": self.zones,
-            "blank": list(self.blank),
-            "words": list(self.words),
-            "spellings": self.spellings,
-            "declared": self.declared,
             "summaries": {name: summary.state() for name, summary in self.summaries.items()},
             "predictions": self.predictions and self.predictions.state(),
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Schema":
-        values: dict[str, Any] = {
-            k: tuple(v) if isinstance(v, list) else v for k, v in state.items()
+        rebuilt: dict[str, Any] = {
+            "columns": tuple(Column(**column) for column in state["columns"]),
+            "tables": tuple(state["tables"]),
+            "summaries": {name: Summary.from_state(s) for name, s in state["summaries"].items()},
+            "predictions": state["predictions"] and Numbers.from_state(state["predictions"]),
         }
-        values["columns"] = tuple(Column(**column) for column in state["columns"])
-        values["summaries"] = {
-            n: Summary.from_state(s) for n, s in state.get("summaries", {}).items()
-        }
-        if state.get("predictions"):
-            values["predictions"] = Numbers.from_state(state["predictions"])
-        return cls(**values)
-
-
-def upgrade_schema_1(state: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 had one table of elements, and a flag on the set-level columns."""
-    return state | {"columns": [name_table(column) for column in state["columns"]]}
-
-
-def name_table(column: dict[str, Any]) -> dict[str, Any]:
-    """Replace format 1's flag by the name of a table."""
-    table = FEATURES if column["set_level"] else ELEMENTS
-    return {key: value for key, value in column.items() if key != "set_level"} | {"table": table}
+        return cls(**state | rebuilt)
 
 
 def describe(store: Store, declared: dict[str, Kind]) -> Schema:
-    words, spellings = [], {}
-    for table, column in store.columns:
-        if column.source != "text":
-            continue
-        numbers = as_numbers(sorted(column.levels[table.level_counts(column) > 0]))
-        renamed = {number: level for level, number in numbers.items() if number not in numbers}
-        if renamed:
-            spellings[column.name] = renamed
-        if not numbers:
-            words.append(column.name)
+    """The schema of these sets, still without summaries."""
+    # For each text column, the numbers that a CSV reader would make of its levels.
+    parsed = {
+        column.name: as_numbers(sorted(column.levels[table.level_counts(column) > 0]))
+        for table, column in store.columns
+        if column.source == "text"
+    }
+    spellings = {
+        name: {number: level for level, number in numbers.items() if number not in numbers}
+        for name, numbers in parsed.items()
+    }
     return Schema(
         tuple(Column(f.name, f.kind, t.name) for t, f in store.columns),
         named=store.named,
         flat=store.flat,
         zones={f.name: f.zone for _, f in store.stored_columns if f.zone},
-        blank=tuple(f.name for t, f in store.columns if t.is_blank(f)),
-        words=tuple(words),
-        spellings=spellings,
+        blank=[f.name for t, f in store.columns if t.is_blank(f)],
+        words=[name for name, numbers in parsed.items() if not numbers],
+        spellings={name: own for name, own in spellings.items() if own},
         declared=declared,
         tables=store.table_names,
         times={t.name: [t.time.name, t.time.kind] for t in store.tables if t.time},
@@ -154,25 +132,17 @@ def as_category(table: Table, column: Field, spellings: dict[str, str]) -> Field
             return column
         renamed = [spellings.get(level, level) for level in column.levels]
         return column._replace(levels=np.array(renamed, dtype=object))
-    keys, pending = column.read(slice(0)), []
+    # Find the distinct values a chunk at a time, since the column may be a folder's.
+    keys = column.read(slice(0))
     for positions in table.scan():
-        values = column.read(positions)
-        pending.append(np.sort(values[~np.isnan(values)]))
-        # Merging only when the keys could double keeps the cost near that of one sort.
-        if sum(map(len, pending)) > len(keys):
-            keys, pending = _distinct([keys, *pending]), []
-            check_category_count(len(keys), column.name)
-    keys = _distinct([keys, *pending])
-    check_category_count(len(keys), column.name)
+        keys = pd.unique(np.concatenate([keys, column.present(positions)]))
+        check_category_count(len(keys), column.name)
+    keys = np.sort(keys)
     if keys.dtype.kind in "iu" and not spellings:  # distinct integers have distinct spellings
-        codes, levels = (
-            np.arange(len(keys), dtype=np.int32),
-            object_array([*map(str, keys.tolist())]),
-        )
+        codes, levels = np.arange(len(keys)), object_array([*map(str, keys.tolist())])
     else:
-        values = keys
-        if column.kind != "number":
-            values = to_pandas(column.holding(keys)._replace(zone=None), slice(None))
+        in_utc = column.holding(keys)._replace(zone=None)
+        values = keys if column.kind == "number" else to_pandas(in_utc, slice(None))
         codes, levels = spell_levels(spellings.get(text, text) for text in map(spell, values))
     return column._replace(
         kind="category",
@@ -180,11 +150,5 @@ def as_category(table: Table, column: Field, spellings: dict[str, str]) -> Field
         levels=levels,
         zone=None,
         keys=keys,
-        key_codes=np.append(codes, np.int32(-1)),
+        key_codes=np.append(codes, -1).astype(np.int32),
     )
-
-
-def _distinct(parts: list[np.ndarray]) -> np.ndarray:
-    # np.unique hashes integers, which slows down once its table leaves the cache.
-    ordered = np.sort(np.concatenate(parts), kind="stable")  # which merges the sorted parts
-    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])

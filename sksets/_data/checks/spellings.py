@@ -26,7 +26,9 @@ def warn_of_similar_levels(
         return
     codes = pd.factorize(np.array(plain, object))[0]
     alike = [texts[j] for j in np.flatnonzero(codes == np.bincount(codes).argmax())[:3]]
-    shown = " and ".join(map(ascii if _look_alike(alike) else repr, alike))
+    # Only their escapes can show how two forms of one accent differ.
+    needs_escapes = len({" ".join(text.split()).lower() for text in alike}) > 1
+    shown = " and ".join(map(ascii if needs_escapes else repr, alike))
     how, fix = _difference(alike)
     warn_of_data(
         f"{subject} that differ only in {how}, such as {shown}. They are kept apart. If they are "
@@ -41,7 +43,9 @@ def warn_of_similar_keys(ids: pd.Index) -> None:
 
 def warn_of_near_misses(ignored: pd.Index, table: str, ids: pd.Index, other: str) -> None:
     """`ignored` are the keys of a table that are not among the `ids` of another."""
-    if not len(ignored) or not any(map(_may_be_respelled, _levels(ids) + _levels(ignored))):
+    levels = (level for index in (ids, ignored) for level in getattr(index, "levels", [index]))
+    may_be_respelled = (own.inferred_type == "string" or own.dtype == np.float32 for own in levels)
+    if not len(ignored) or not any(may_be_respelled):
         return
     ours, theirs = _plain_ids(ignored), _plain_ids(ids)
     near = np.flatnonzero(ours.isin(theirs))
@@ -73,14 +77,6 @@ def warn_of_rounded_keys(ids: pd.Index, table: str) -> None:
         )
 
 
-def _levels(ids: pd.Index) -> list[pd.Index]:
-    return list(ids.levels) if isinstance(ids, pd.MultiIndex) else [ids]
-
-
-def _may_be_respelled(level: pd.Index) -> bool:
-    return level.inferred_type == "string" or level.dtype == np.float32
-
-
 def _plain_ids(ids: pd.Index) -> pd.Index:
     def plain(level: pd.Index) -> pd.Index:
         if level.inferred_type == "string":
@@ -99,8 +95,3 @@ def _difference(alike: list[str]) -> tuple[str, str]:
         fix = '.str.normalize("NFKC").str.strip().str.lower()'
         return "spaces, case or Unicode form", f"spell them alike, for example with {fix}"
     return "leading zeros or decimals", "give them one type, as when read with dtype=str"
-
-
-def _look_alike(texts: list[str]) -> bool:
-    """Only their escapes can show how two forms of one accent differ."""
-    return len({" ".join(text.split()).lower() for text in texts}) > 1

@@ -5,10 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sksets._data.checks.guards import long_table_advice
+from sksets._data.checks.guards import LONG_TABLE
 from sksets._data.checks.identifiers import looks_like_key
 from sksets._data.checks.order import check_order
-from sksets._data.checks.warning import warn_of_data
+from sksets._data.checks.warning import SAMPLED_ROWS, warn_of_data
+from sksets._data.drift.bands import gross_rises
+from sksets._data.drift.measures import outside
+from sksets._data.drift.rules import MOST
+from sksets._data.drift.summary import MIN_FITTED_GROUPS
 from sksets._data.readers.arrays import native
 from sksets._data.readers.times import as_compared
 from sksets._data.store.categories import spell
@@ -17,7 +21,7 @@ from sksets._data.store.store import Store
 
 _MIN_KEYS = 10
 _MAX_OUTPUTS = 8  # of a target, that are compared with the columns
-_PROBED_ROWS, _COMPARED_ROWS = 16, 100_000  # first the few, which rule out nearly every column
+_PROBED_ROWS = 16  # are compared first, which rules out nearly every column
 
 
 def check_target_alignment(store: Store, y: Any, name: str = "y") -> None:
@@ -26,26 +30,21 @@ def check_target_alignment(store: Store, y: Any, name: str = "y") -> None:
     For the target itself, also catch a long table or one bare set passed as a flat X.
     """
     shape = (len(y),) if isinstance(y, list | tuple) else getattr(y, "shape", ())
-    if not shape or not isinstance(shape[0], int):
+    check_order(store, y, name)
+    if name != "y" or not store.flat or not shape or not isinstance(shape[0], int):
         return
     if shape[0] != len(store):
-        if name == "y" and store.flat:
-            raise ValueError(
-                "Found input variables with inconsistent numbers of samples: "
-                f"{[len(store), shape[0]]}. X has {len(store)} rows and y has {shape[0]}. "
-                f"{long_table_advice()}"
-            )
-        return
-    if isinstance(y, pd.Series | pd.DataFrame):
-        check_order(store, y.index, name)
-    if name == "y" and store.named and store.flat and len(shape) == 1:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: {[len(store), shape[0]]}."
+            f" X has {len(store)} rows and y has {shape[0]}. {LONG_TABLE}"
+        )
+    if store.named and len(shape) == 1:
         _warn_of_long_table(store, y)
 
 
 def warn_of_order(store: Store, y: Any, name: str = "y") -> None:
     """For a `y` that is not trained on."""
-    if isinstance(y, pd.Series | pd.DataFrame) and len(y) == len(store):
-        check_order(store, y.index, name, refuse=False)
+    check_order(store, y, name, refuse=False)
 
 
 def _warn_of_long_table(store: Store, y: Any) -> None:
@@ -69,7 +68,7 @@ def _warn_of_long_table(store: Store, y: Any) -> None:
         if is_arbitrary and np.array_equal(per_key[codes], targets):
             warn_of_data(
                 f"Column {field.name!r} looks like the key of a long table: its values repeat, "
-                f"and y never varies within one. {long_table_advice()}"
+                f"and y never varies within one. {LONG_TABLE}"
             )
             return
 
@@ -82,15 +81,12 @@ def warn_of_leak(store: Store, y: np.ndarray, name: Any) -> None:
     # The rows of a history hold the target's past, and a lone row may well be the answer.
     has_copies = store.flat or (store.cutoffs is None and store.sizes.max() > 1)
     for table in store.all_tables if has_copies else [store.features]:
-        rows = next(table.chunks(_COMPARED_ROWS), None)
-        if rows is None:
-            continue
-        probes = table.spaced(_PROBED_ROWS)
+        probes, (positions, owners) = table.spaced(_PROBED_ROWS), table.spaced(SAMPLED_ROWS)
         for field in table.fields_of("number", "category"):
             if any(
                 _is_copy(field, *probes, own, name)
-                and _is_copy(field, rows.positions, rows.owners, own, name)
-                and len(pd.unique(own[rows.owners])) > 1
+                and _is_copy(field, positions, owners, own, name)
+                and len(pd.unique(own[owners])) > 1
                 and (field.name == name or len(store) >= _MIN_KEYS)
                 for own in targets
             ):
@@ -113,3 +109,17 @@ def _is_copy(
         pairs = zip(values.tolist(), expected.tolist(), strict=True)
         return all(field.levels[code] == spell(own) for code, own in pairs)
     return expected.dtype.kind in "biuf" and bool(np.equal(*as_compared(values, expected)).all())
+
+
+def check_validation_target(y: np.ndarray, y_val: np.ndarray) -> None:
+    """Warn if most of `y_val` is out of the range of `y`. Both are (n_sets, n_outputs)."""
+    low, high = y.min(0), y.max(0)
+    shares = outside(y_val, np.stack([low, high])).mean(0)
+    by_chance = np.array(2 / (len(y) + 1))  # how often one more set is the least or the most
+    rises = gross_rises(shares, by_chance, np.array(len(y_val)), MOST)
+    if len(y) >= MIN_FITTED_GROUPS and rises.any():
+        j = rises.argmax()
+        warn_of_data(
+            f"y_val has {shares[j]:.0%} of its values outside the {low[j]:g} to {high[j]:g} of y. "
+            "Transform it as y was: TransformedTargetRegressor does not."
+        )

@@ -11,9 +11,8 @@ def check_values(store: Store) -> Store:
     """Refuse infinities, and the codes without a level that a damaged folder can hold."""
     for table in store.all_tables:
         table = table if store.cutoffs is None else table.disjoint()
-        for field in table.fields:
-            if store.folder is not None and field.kind == "category":
-                _check_codes(table, field)
+        for field in table.fields_of("category") if store.folder else ():
+            _check_codes(table, field)
         floats = {id(f.matrix): f.matrix for f in table.fields if f.matrix.dtype.kind == "f"}
         for matrix in floats.values():
             for chunk in table.chunks(rows_per_chunk(matrix.shape[1])):

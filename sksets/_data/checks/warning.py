@@ -1,7 +1,12 @@
-"""The warning that every guard gives."""
+"""The warning that every guard gives, and the thresholds that the guards share."""
 
 import inspect
 import warnings
+
+ENOUGH = 20  # values, rows or sets. Fewer may show a pattern by chance
+NEARLY_ALL = 0.9  # of some values, since a real table has strays
+SAMPLED_ROWS = 100_000  # of a table, that a guard of fit reads
+SAMPLED_VALUES = 1000  # of a column, where each one takes Python's time
 
 
 class DataWarning(UserWarning):

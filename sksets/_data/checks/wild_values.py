@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from sksets._data.checks.warning import warn_of_data
+from sksets._data.checks.warning import ENOUGH, warn_of_data
 from sksets._data.store.store import Store
 
-_MIN_SETS, _MAX_WILD_SHARE = 20, 0.02
+_MAX_WILD_SHARE = 0.02  # more are a part of the data, and no mistake
 _MAX_CODE_SHARE = 0.3  # of the targets, if they all hold one code such as -999
 _GAP = 5  # times the next largest. The largest values of a heavy tail lie closer than that
 
@@ -47,8 +47,9 @@ def warn_of_wild_weights(weights: np.ndarray, sets: Store) -> None:
 
 def _dominant(sizes: np.ndarray, power: int, share: float = _MAX_WILD_SHARE) -> np.ndarray:
     """The few that lie far above the rest, and have most of the sum of the powers."""
-    if len(sizes) < _MIN_SETS or not sizes.any():
+    if len(sizes) < ENOUGH or not sizes.any():
         return np.empty(0, int)
+    # Go down from the largest, and cut at the last wide gap that has over half the sum above it.
     order = np.argsort(-sizes, kind="stable")
     ordered, most = sizes[order] / sizes.max(), max(2, int(share * len(sizes)))
     upper, lower, totals = ordered[:most], ordered[1 : most + 1], (ordered**power).cumsum()

@@ -4,10 +4,12 @@ A *measure* is something read from the sets, such as a column or their sizes. A 
 of its values, such as those under the median or the missing ones. Arrays are (regions, measures).
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sksets._stored import Stored
 
@@ -23,6 +25,16 @@ class Shares(NamedTuple):
     least: np.ndarray
     most: np.ndarray
     evidence: np.ndarray  # how many independent draws each share rests on
+
+
+class Change(NamedTuple):
+    """The largest gross change among the shares of one measure."""
+
+    measure: int
+    region: int
+    is_fall: bool
+    share: float
+    expected: float  # the nearer end of the band
 
 
 @dataclass
@@ -51,20 +63,29 @@ class Band(Stored):
         excess = np.fmax(now.least - self.high, self.low - now.most)
         return np.fmax(excess - _standard_error(now.least, now.evidence), 0)
 
-    def gross_changes(self, now: Shares, min_rise: np.ndarray, min_fall: np.ndarray) -> np.ndarray:
-        """The rise of each share, or its fall as a negative number. Zero unless it is gross."""
-        rises = gross_rises(now.least, self.high, now.evidence, min_rise)
-        falls = gross_rises(1 - now.most, 1 - self.low, now.evidence, min_fall)
-        return rises - falls
+    def changes(self, now: Shares, where: Any, min_rise: Any, min_fall: Any) -> Iterator[Change]:
+        """Among the shares at the index `where`."""
+        evidence = now.evidence[where]
+        rises = gross_rises(now.least[where], self.high[where], evidence, min_rise)
+        falls = gross_rises(1 - now.most[where], 1 - self.low[where], evidence, min_fall)
+        sizes = np.zeros(self.low.shape)
+        sizes[where] = rises - falls
+        for j in np.flatnonzero(sizes.any(0)).tolist():
+            region = int(np.abs(sizes[:, j]).argmax())
+            is_fall = sizes[region, j] < 0
+            share, expected = (now.most, self.low) if is_fall else (now.least, self.high)
+            yield Change(j, region, is_fall, share[region, j], expected[region, j])
 
 
 def gross_rises(
-    shares: np.ndarray, expected: np.ndarray, evidence: np.ndarray, min_rise: np.ndarray | float
+    shares: np.ndarray, expected: np.ndarray, evidence: np.ndarray, min_rise: ArrayLike
 ) -> np.ndarray:
     """Each rise that is large in size and in odds, and by Chernoff's bound no chance. Else zero."""
     rises = shares - expected
     is_gross = rises >= min_rise
     if is_gross.any():
+        # The surprise is the relative entropy of the two shares. Times the number of independent
+        # draws, it bounds the logarithm of the chance of so large a share.
         now = shares.astype(float).clip(1e-9, 1 - 1e-9)
         before = expected.astype(float).clip(_LEAST_EXPECTED, 1 - 1e-9)
         is_gross &= now * (1 - before) >= _MIN_ODDS_RATIO * before * (1 - now)

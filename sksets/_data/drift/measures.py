@@ -17,7 +17,6 @@ _QUANTILES = (0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 
 _TAIL = 0.01  # of the values at each end, which do not count towards a column's usual width
 _SMALL = 0.25  # of the upper quartile of a column's absolute values
 _MIN_DISTINCT = 50  # values, so that a year, a month or a flag may well be small in all later sets
-_COMPARISONS = 2**18  # held at once
 _MAX_KNOWN = 1000  # levels of a column
 _MAX_LISTED = 16  # the commonest of those, which are a region each
 
@@ -28,14 +27,17 @@ class Numbers(Stored):
 
     ranges: np.ndarray  # the least and the most, or NaN
     far: np.ndarray  # beyond these two, a value is far from all that were seen
-    edges: np.ndarray  # quantiles. A model of an older sksets has none
+    edges: np.ndarray  # quantiles, if any were stored
     medians: np.ndarray
     small: np.ndarray  # the bound under which an absolute value is small, or 0
     band: Band
 
     @classmethod
     def fit(cls, values: np.ndarray, n_groups: int) -> Self:
-        """`values` are (n_draws, n_measures), and come from `n_groups` independent sources."""
+        """`values` are (n_draws, n_measures), and come from `n_groups` independent sources.
+
+        A value is far if it is out of range, and also a whole usual width beyond the usual values.
+        """
         ordered = np.sort(values.T.astype(np.float64), axis=1)  # NaN goes last
         edges = _quantiles(ordered, _QUANTILES)
         least, most = edges[0], edges[-1]
@@ -53,6 +55,11 @@ class Numbers(Stored):
         numbers.band.high[OUTSIDE] = 2 / (n_groups + 1)  # how often one more group sets a record
         return numbers
 
+    @property
+    def varies(self) -> np.ndarray:
+        """For each measure, whether fit saw more than one value."""
+        return self.ranges[0] < self.ranges[1]
+
     def shares(
         self, values: np.ndarray, n_groups: int, wound_back: np.ndarray | None = None
     ) -> Shares:
@@ -69,14 +76,15 @@ class Numbers(Stored):
 
     def reach(self, values: np.ndarray) -> None:
         """Take these values into the range."""
-        extremes = np.fmin.reduce(values), np.fmax.reduce(values)
-        self.ranges, self.far = _hull(self.ranges, extremes), _hull(self.far, extremes)
+        least, most = np.fmin.reduce(values), np.fmax.reduce(values)
+        self.ranges, self.far = (
+            np.stack([np.fmin(low, least), np.fmax(high, most)])
+            for low, high in (self.ranges, self.far)
+        )
 
     def _counts(self, values: np.ndarray, n_present: np.ndarray) -> np.ndarray:
         by_measure = np.ascontiguousarray(values.T, np.float64)  # which is the faster to count
-        step = max(1, _COMPARISONS // max(values.size, 1))  # edges at a time
-        parts = np.split(self.edges[..., None], range(step, len(self.edges), step))
-        counts = [(by_measure < edges).sum(2, dtype=np.int32) for edges in parts]
+        counts = [(by_measure < edge[:, None]).sum(1, dtype=np.int32) for edge in self.edges]
         counts.append(outside(by_measure, self.ranges[..., None]).sum(1))
         counts.append((np.abs(by_measure) < self.small[:, None]).sum(1))
         return np.vstack([*counts, len(values) - n_present])
@@ -128,10 +136,6 @@ class Levels(Stored):
 
 def outside(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     return (values < bounds[0]) | (values > bounds[1])
-
-
-def _hull(bounds: np.ndarray, others: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-    return np.stack([np.fmin(bounds[0], others[0]), np.fmax(bounds[1], others[1])])
 
 
 def _quantiles(ordered: np.ndarray, quantiles: tuple[float, ...]) -> np.ndarray:

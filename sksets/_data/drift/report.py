@@ -1,4 +1,4 @@
-"""A table of how far each input, and the prediction, have moved since fit."""
+"""The table of drift: a row for each measure. `predict` warns from it, and the report shows it."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -7,122 +7,112 @@ import numpy as np
 import pandas as pd
 
 from sksets._data.checks.schema import Schema
-from sksets._data.drift.bands import Band
-from sksets._data.drift.measures import MISSING, OUTSIDE, Numbers
-from sksets._data.drift.samples import (
-    LATEST,
-    REPEATS,
-    SIZE,
-    SPAN,
-    THOROUGH,
-    Sample,
-    group_numbers,
-    value_fields,
+from sksets._data.checks.warning import warn_of_data
+from sksets._data.drift.comparisons import (
+    Comparison,
+    ExtentComparison,
+    LevelComparison,
+    Row,
+    ValueComparison,
+    moves,
+    size_name,
 )
-from sksets._data.drift.summary import Summary, periods
-from sksets._data.reading import read_for_predict
-from sksets._data.store.field import Field
-from sksets._data.store.store import ELEMENTS, Store
-from sksets._data.store.table import Table, spaced
+from sksets._data.drift.rules import FEW, RULES
+from sksets._data.drift.samples import QUICK, THOROUGH, Effort, Sample, group_numbers
+from sksets._data.drift.summary import MIN_FITTED_GROUPS
+from sksets._data.store.store import Store
+from sksets._data.store.table import spaced
 
-_PREDICTED_SETS = 4096
-_DAY = 86_400  # seconds
+_PREDICTED_SETS = 4096  # whose shares have a standard error under 0.01
+_FAR_SIZE = 4  # times the largest size seen, or under that share of the smallest
+_SHOWN_CHANGES = 3  # in one warning
 
-Rows = Iterator[tuple[str, Any, Any, float]]  # a name, what is typical in fit and now, the distance
-
-
-def summarise_predictions(predictions: np.ndarray, sets: Store) -> Numbers:
-    """`predictions` are (n_sets, n_outputs) probabilities or values."""
-    groups = group_numbers(sets)
-    seen = Numbers.fit(predictions, groups.max() + 1)
-    # They may be few, so the band allows for their own chance.
-    error = np.sqrt(seen.band.low * (1 - seen.band.low) / (groups.max() + 1), dtype=np.float32)
-    for period in periods(sets):
-        seen.band.widen(seen.shares(predictions[period], len(np.unique(groups[period]))))
-    seen.band = Band(seen.band.low - error, seen.band.high + error)
-    return seen
+TRANSFORM_INPUT = (
+    "A Pipeline does not transform X_val unless it is told to: enable metadata routing, and pass "
+    'transform_input=["X_val"] to the Pipeline.'
+)
 
 
-def drift_table(
-    X: Any, schema: Schema, owner: str, predict: Callable[[Store], np.ndarray] | None
-) -> pd.DataFrame:
-    """`predict` gives what `summarise_predictions` took. An encoder has none."""
-    if not any(len(seen.extents.edges) for seen in schema.summaries.values()):
-        raise ValueError(
-            "An older sksets fitted this model, so it holds no record of its training sets to "
-            "compare with. Fit it again, and export it again if it is served."
-        )
-    store = read_for_predict(X, schema, owner=owner, name=None)
+def drift_rows(store: Store, schema: Schema, argument: str, *, quick: bool) -> Iterator[Row]:
+    """Compare sets that have the schema's columns with what fit saw, and judge each measure.
+
+    `quick` is for `predict`. It reads a smaller sample, and gives no rows for a comparison in which
+    no rule fires, since the typical values would cost a single request more than the rules do.
+    """
+    for now in _comparisons(store, schema, QUICK if quick else THOROUGH):
+        found = dict[str, dict[str, Any]]()
+        for rule, min_groups in RULES[type(now)].items():
+            if now.n_groups >= min_groups and now.summary.n_groups >= MIN_FITTED_GROUPS:
+                for name, subject, problem in rule(now):
+                    message = f"{subject} of {argument} {problem}"
+                    found.setdefault(name, {"rule": rule.__name__, "change": message})
+        if found or not quick:
+            yield from (row._replace(**found.get(row.name, {})) for row in now.rows())
+
+
+def _comparisons(store: Store, schema: Schema, effort: Effort) -> Iterator[Comparison]:
     groups = group_numbers(store)
-    rows = [
-        row
-        for table in store.all_tables
-        if table.name in schema.summaries
-        for row in _table_rows(table, store, groups, schema.summaries[table.name])
-    ]
-    names = [*store.names, *map(_size_name, store.tables)]
-    if predict is not None and schema.predictions is not None:
+    for table in (table for table in store.all_tables if table.name in schema.summaries):
+        summary = schema.summaries[table.name]
+        common = table, store, summary, effort
+        if table is not store.features:
+            yield ExtentComparison(*common, groups.max() + 1, groups)
+        # No rule fires on fewer rows, such as the set-level features of a single request.
+        if table.fields and (effort is THOROUGH or table.sizes.sum() >= FEW):
+            sample = Sample.take(table, groups, effort)
+            n_groups = sample.n_groups
+            yield ValueComparison(*common, n_groups, sample, summary.values.band)
+            for j, field in enumerate(table.fields_of("category")):
+                levels = summary.categories[j]
+                yield LevelComparison(*common, n_groups, sample, j, [field], levels, levels.band)
+
+
+def check_drift(store: Store, schema: Schema, argument: str) -> None:
+    """Warn once of all the gross changes. `argument` is what the user passed the sets as."""
+    rows = drift_rows(store, schema, argument, quick=True)
+    changes = list(dict.fromkeys(row.change for row in rows if row.change))
+    if not changes:
+        return
+    shown = changes[:_SHOWN_CHANGES]
+    if len(changes) > len(shown):
+        shown.append(f"{len(changes) - len(shown):,} more columns differ too.")
+    fix = "Prepare the columns as for fit, or fit again on sets like these."
+    warn_of_data(" ".join([*shown, fix, *([TRANSFORM_INPUT] if argument == "X_val" else [])]))
+
+
+def check_sizes(sets: Store, seen: list[int] | None) -> None:
+    """Warn of even one set of a far size. `seen` is the least and the most of fit, if known."""
+    if seen is None:
+        return
+    # One more element on each side keeps an empty set quiet beside sets of a few.
+    sizes, (least, most) = sets.sizes + 1, seen
+    far = (sets.sizes > _FAR_SIZE * max(most, 1)) | (sizes * _FAR_SIZE < least)
+    if far.any():
+        first = int(far.argmax())
+        warn_of_data(
+            f"The size of {far.sum():,} of the {len(sets):,} sets is far outside the {least:,} to "
+            f"{most:,} elements of the training sets: set {sets.name_set(first)} has "
+            f"{sets.sizes[first]:,}. Their predictions may be poor, above all for a count or a "
+            "sum. Train on sets of that size too."
+        )
+
+
+def drift_frame(
+    store: Store, schema: Schema, predict: Callable[[Store], np.ndarray] | None
+) -> pd.DataFrame:
+    """A row for each column and size, and for the prediction. The largest distance comes first."""
+    rows = list(drift_rows(store, schema, "X", quick=False))
+    names = [*store.names, *map(size_name, store.tables)]
+    if predict is not None and (seen := schema.predictions):
         sets = spaced(len(store), _PREDICTED_SETS)
-        rows += _prediction_rows(predict(store.take(sets)), groups[sets], schema.predictions)
+        predictions = predict(store.take(sets))
+        shares = seen.shares(predictions, len(np.unique(group_numbers(store)[sets])))
+        rows += [Row("(prediction)", *move) for move in moves(seen, predictions, shares)]
         names.append("(prediction)")
 
-    report = pd.DataFrame(rows, columns=["name", "fit", "now", "distance"])
     # Of a vector's components, and of the outputs, the one that moved most stands for them all.
-    report = report.sort_values("distance", ascending=False, kind="stable")
-    report = report.drop_duplicates("name").set_index("name").reindex(names).rename_axis(None)
-    report["distance"] = report["distance"].astype(float).fillna(0.0)
+    farthest = {row.name: row for row in sorted(rows[::-1], key=lambda row: row.distance)}
+    # A table that had no rows in fit has no summary to compare with.
+    shown = [farthest.get(name, Row(name, np.nan, np.nan, 0.0)) for name in names]
+    report = pd.DataFrame(shown, index=names).drop(columns=["name", "rule"])
     return report.sort_values("distance", ascending=False, kind="stable")
-
-
-def _table_rows(table: Table, store: Store, groups: np.ndarray, seen: Summary) -> Rows:
-    sample = Sample.take(table, groups, THOROUGH)
-    values, shares, band = seen.compare_values(table, store, sample)
-    distances = np.delete(band.distances(shares), OUTSIDE, axis=0).max(0)
-    typical = zip(seen.values.medians, _medians(values), strict=True)
-    for field, medians, distance in zip(value_fields(table), typical, distances, strict=True):
-        before, now = (_as_value(median, field) for median in medians)
-        yield field.name, before, now, distance
-
-    for j, field in enumerate(table.fields_of("category")):
-        levels, draws = seen.categories[j], seen.draws(sample, j, THOROUGH)
-        codes = draws.codes[draws.codes >= 0]
-        commonest = draws.levels[np.bincount(codes).argmax()] if len(codes) else None
-        distance = levels.band.distances(levels.shares(draws)).max()
-        yield field.name, next(iter(levels.known), None), commonest, distance
-
-    if table is not store.features:
-        yield from _extent_rows(table, store, groups, seen)
-
-
-def _extent_rows(table: Table, store: Store, groups: np.ndarray, seen: Summary) -> Rows:
-    values, shares, band = seen.compare_extents(table, store, groups, THOROUGH)
-    by_region = band.distances(shares)
-    distances, before, now = by_region[:OUTSIDE].max(0), seen.extents.medians, _medians(values)
-    of_sizes = max(distances[SIZE], distances[REPEATS], by_region[MISSING, SIZE])
-    yield _size_name(table), before[SIZE], np.nan_to_num(now[SIZE]), of_sizes
-    if table.time is not None:
-        unit = _DAY if table.time.kind == "datetime" else 1
-        of_ages = max(distances[LATEST], distances[SPAN])
-        yield table.time.name, before[LATEST] / unit, now[LATEST] / unit, of_ages
-
-
-def _prediction_rows(predictions: np.ndarray, groups: np.ndarray, seen: Numbers) -> Rows:
-    shares = seen.shares(predictions, len(np.unique(groups)))
-    distances = seen.band.distances(shares)[:OUTSIDE].max(0)
-    for before, now, distance in zip(seen.medians, _medians(predictions), distances, strict=True):
-        yield "(prediction)", before, now, distance
-
-
-def _size_name(table: Table) -> str:
-    return "(size)" if table.name == ELEMENTS else f"{table.name}.(size)"
-
-
-def _medians(values: np.ndarray) -> np.ndarray:
-    return pd.DataFrame(values, dtype=float).median().to_numpy()
-
-
-def _as_value(median: float, field: Field) -> Any:
-    if field.kind == "datetime":
-        moment = pd.to_datetime(np.round(median), unit="s", utc=bool(field.zone))
-        return moment.tz_convert(field.zone) if field.zone else moment
-    return pd.to_timedelta(median, unit="s") if field.kind == "duration" else median

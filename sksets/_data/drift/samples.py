@@ -8,7 +8,6 @@ import pandas as pd
 
 from sksets._data.drift.measures import Draws
 from sksets._data.store.ages import Clock
-from sksets._data.store.cells import Cells
 from sksets._data.store.field import Field, object_array
 from sksets._data.store.hashing import hash_rows, hash_values
 from sksets._data.store.store import Store
@@ -19,7 +18,7 @@ from sksets._data.store.words import split_words
 # the latest and of the earliest.
 SIZE, REPEATS, LATEST, SPAN = range(4)
 
-_MIN_ROWS, _MAX_ROWS = 64, 100_000
+_MIN_ROWS = 64  # that are read, however wide they are
 _READ_CHARACTERS = 100  # of a text
 _COMPARED_CELLS, _COMPARED_COLUMNS = 2**12, 16  # of a set, to find repeats
 
@@ -34,8 +33,9 @@ class Effort(NamedTuple):
     sets_for_repeats: int
 
 
-QUICK = Effort(2**13, 512, 48, 512, 24)
-THOROUGH = Effort(2**18, _MAX_ROWS, 4096, 2**14, 128)
+# `predict` should hardly notice the first. The second is for `fit` and for reports.
+QUICK = Effort(cells=2**13, rows=512, texts=48, sets=512, sets_for_repeats=24)
+THOROUGH = Effort(cells=2**18, rows=100_000, texts=4096, sets=2**14, sets_for_repeats=128)
 
 
 class Sample(NamedTuple):
@@ -52,18 +52,15 @@ class Sample(NamedTuple):
         n_rows = min(effort.rows, effort.cells // max(1, table.width))
         positions, owners = table.spaced(max(_MIN_ROWS, n_rows))
         cells = table.read(positions)
-        return cls(values_of(cells), cells.codes, cells.levels, groups[owners])
+        return cls(cells.values, cells.codes, cells.levels, groups[owners])
 
     @property
     def n_groups(self) -> int:
         return len(set(self.groups.tolist()))
 
-    @property
-    def is_missing(self) -> np.ndarray:
-        """For the values, and then the codes."""
-        return np.hstack([np.isnan(self.values), self.codes < 0])
-
-    def draws(self, category: int) -> Draws:
+    def draws(self, category: int, of_words: bool, effort: Effort) -> Draws:
+        if of_words:
+            return self.words(category, effort.texts)
         return Draws(self.codes[:, category], self.levels[category], self.groups)
 
     def words(self, category: int, n_texts: int, *, every: bool = False) -> Draws:
@@ -81,10 +78,6 @@ class Sample(NamedTuple):
         return Draws(codes, levels, np.array(groups, int))
 
 
-def values_of(cells: Cells) -> np.ndarray:
-    return np.hstack([cells.numbers, cells.times]) if cells.times.shape[1] else cells.numbers
-
-
 def value_fields(table: Table) -> list[Field]:
     """The column behind each of a sample's values. A vector comes once per component."""
     fields = table.fields_of("number", "duration", "vector") + table.fields_of("datetime")
@@ -100,20 +93,23 @@ def group_numbers(store: Store) -> np.ndarray:
     return pd.factorize(store.groups)[0]
 
 
-def extents(table: Table, clock: Clock, sets: np.ndarray, effort: Effort) -> np.ndarray:
-    """(len(sets), 4). They are NaN for a set with no rows, and where they were not read."""
+def extents(table: Table, store: Store, sets: np.ndarray, effort: Effort) -> np.ndarray:
+    """Four for each of a sample of the `sets`. NaN is for no rows, or for what was not read."""
+    sets = sets[spaced(len(sets), effort.sets)]
     found = np.full((len(sets), 4), np.nan)
     filled = np.flatnonzero(table.sizes[sets])
     found[filled, SIZE] = table.sizes[sets[filled]]
     compared = filled[spaced(len(filled), effort.sets_for_repeats)]
     found[compared, REPEATS] = _repeated_shares(table, sets[compared])
     if table.time is not None:
+        clock = Clock(store)
         found[filled, LATEST] = clock.ages(table, table.stops[sets[filled]] - 1, sets[filled])
         found[filled, SPAN] = clock.ages(table, table.starts[sets[filled]], sets[filled])
     return found
 
 
 def _repeated_shares(table: Table, sets: np.ndarray) -> np.ndarray:
+    """Among each set's last rows, by their first columns and their time."""
     widths = np.cumsum([field.width for field in table.fields])
     compared = replace(table, fields=table.fields[: 1 + widths.searchsorted(_COMPARED_COLUMNS)])
     counts = np.minimum(table.sizes[sets], max(_MIN_ROWS, _COMPARED_CELLS // (1 + compared.width)))

@@ -2,14 +2,11 @@
 
 import glob
 import os
-import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
-
-_WAITS = (0.01, 0.05, 0.2, 0.5, 1.0)  # seconds, for a reader to close the file
 
 
 @contextmanager
@@ -26,22 +23,9 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        _replace(temporary, path)
+        os.replace(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
-
-
-def _replace(temporary: Path, path: Path) -> None:
-    """Windows refuses while a reader has the file open, which ours do only for a moment."""
-    for wait in _WAITS:
-        with suppress(PermissionError):
-            return os.replace(temporary, path)
-        time.sleep(wait)
-    try:
-        return os.replace(temporary, path)
-    except PermissionError as error:
-        error.add_note(f"{path} is as it was. Close any program that has it open, and save again.")
-        raise
 
 
 def remove_partials(path: Path) -> None:

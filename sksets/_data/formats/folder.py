@@ -6,21 +6,20 @@ import weakref
 import zlib
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sksets._data.checks.warning import warn_of_data
-from sksets._data.formats.labels import index_from_json
+from sksets._data.formats.labels import decode_index
 from sksets._data.formats.manifest import MANIFEST, Manifest, damaged, data_file, read_manifest
 from sksets._data.readers.keys import stack_ids
-from sksets._data.store.field import Field, Kind
+from sksets._data.store.field import Field
 from sksets._data.store.store import MappedFolder, Store, feature_table
 from sksets._data.store.table import Table
 
-INT64 = np.dtype("<i8")
-_VERIFIED_BYTES = 2**24  # read at a time
+INT64, _BYTE = np.dtype("<i8"), np.dtype("u1")
 
 # The file behind each mapping that an array of this process still uses.
 _MAPPED: weakref.WeakKeyDictionary[Any, Path] = weakref.WeakKeyDictionary()
@@ -31,16 +30,13 @@ def load_folder(folder: str | os.PathLike[str], verify: bool = False) -> Store:
     path = Path(folder).resolve()
     manifest = read_manifest(path)
     try:
-        store = _map(path, manifest)
         if verify:
             _verify_mapped_files(path, manifest)
-    except (KeyError, IndexError, TypeError, AttributeError) as error:
-        raise damaged(path, f"{MANIFEST} is inconsistent") from error
+        return _map(path, manifest)
     except FileNotFoundError:
         if read_manifest(path)["token"] == manifest["token"]:
             raise
         return load_folder(path, verify)  # another process replaced the sets meanwhile
-    return store
 
 
 def mapped_files() -> set[Path]:
@@ -54,47 +50,38 @@ def _verify_mapped_files(path: Path, manifest: Manifest) -> None:
             "so those cannot be verified. Save the sets again to add them."
         )
     for part, (length, expected) in manifest["checksums"].items():
-        file, checksum = data_file(path, manifest, part), 0
-        with file.open("rb") as stream:
-            for start in range(0, length, _VERIFIED_BYTES):
-                checksum = zlib.crc32(stream.read(min(_VERIFIED_BYTES, length - start)), checksum)
-        if checksum != expected:
-            raise damaged(path, f"{file.name} fails its checksum")
+        _read_verified(data_file(path, manifest, part), _BYTE, length, expected)
 
 
 def _map(path: Path, manifest: Manifest) -> Store:
     file = data_file(path, manifest, "labels")
-    lines = file.read_bytes()[: manifest["labels_bytes"]]
-    _verify(file, lines, manifest["labels_crc32"])
-    pieces = [json.loads(line) for line in lines.splitlines()]
+    lines = _read_verified(file, _BYTE, manifest["labels_bytes"], manifest["labels_crc32"])
+    pieces = [json.loads(line) for line in lines.tobytes().splitlines()]
     tables = tuple(_map_table(path, manifest, number) for number in range(len(manifest["tables"])))
     features = feature_table((), manifest["n_sets"], _joined(pieces, "ids"))
-    by_name = {table.name: table for table in (*tables, features)}
+    n_rows = {table.name: table.n_rows for table in (*tables, features)}
 
     matrices = tuple(
         _map_array(
             data_file(path, manifest, f"block{number}"),
             np.dtype(block["dtype"]),
-            (by_name[block["table"]].n_rows, block["width"]),
+            (n_rows[block["table"]], block["width"]),
         )
         for number, block in enumerate(manifest["blocks"])
     )
     columns = []
     for column in manifest["columns"]:
-        if column["kind"] not in get_args(Kind):
-            raise damaged(path, f"{MANIFEST} is inconsistent")
         levels = [level for piece in pieces for level in piece["levels"].get(column["name"], ())]
         field = Field(
             matrix=matrices[column["block"]],
             levels=np.array(levels, dtype=object),
             **{key: column[key] for key in ("name", "kind", "slot", "source", "zone")},
         )
-        columns.append((by_name[column["table"]], field))
+        columns.append((column["table"], field))
     folder = MappedFolder(str(path), manifest["token"], matrices)
     store = Store(tables, features, (), manifest["named"], manifest["flat"], folder)
     return replace(
-        store.with_columns(columns).with_times(manifest["times"]),
-        names=tuple(field.name for _, field in columns[: manifest["n_shown"]]),
+        store.with_stored_columns(columns, manifest["times"], manifest["n_shown"]),
         cutoffs=_joined(pieces, "cutoffs"),
         window=manifest["window"],
         groups=_joined(pieces, "groups"),
@@ -107,9 +94,7 @@ def _map_table(path: Path, manifest: Manifest, number: int) -> Table:
 
     def per_set(part: str) -> np.ndarray:
         file = data_file(path, manifest, part, number)
-        values = np.array(_map_array(file, INT64, (manifest["n_sets"],)))
-        _verify(file, values.tobytes(), entry[f"{part}_crc32"])
-        return values
+        return _read_verified(file, INT64, manifest["n_sets"], entry[f"{part}_crc32"]).copy()
 
     if entry["origin"]:
         rows = _map_array(data_file(path, manifest, "origin", number), INT64, (entry["n_rows"],))
@@ -122,13 +107,16 @@ def _map_table(path: Path, manifest: Manifest, number: int) -> Table:
 
 def _joined(pieces: list[dict], key: str) -> pd.Index | None:
     """A label per set, from the pieces that the folder was written in."""
-    found = [index for piece in pieces if (index := index_from_json(piece.get(key))) is not None]
+    found = [index for piece in pieces if (index := decode_index(piece.get(key))) is not None]
     return stack_ids(found) if len(found) == len(pieces) else None
 
 
-def _verify(file: Path, content: bytes, checksum: int) -> None:
-    if zlib.crc32(content) != checksum:
+def _read_verified(file: Path, dtype: np.dtype, length: int, checksum: int) -> np.ndarray:
+    """The start of a file. An interrupted save may have left more after it."""
+    values = _map_array(file, dtype, (length,))
+    if zlib.crc32(values.data) != checksum:
         raise damaged(file.parent, f"{file.name} fails its checksum")
+    return values
 
 
 def _map_array(file: Path, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:

@@ -1,10 +1,15 @@
-"""Writing a folder of sets: files grow at their ends, and the manifest is replaced last."""
+"""Writing a folder of sets.
+
+Files only grow at their ends, and the manifest, which says how much of each counts, is replaced
+last. So a reader needs no lock, and an interrupted save leaves the earlier sets whole. A fresh save
+writes new files under a new token, and then deletes the old ones.
+"""
 
 import json
 import os
 import secrets
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -32,8 +37,7 @@ from sksets._data.readers.keys import check_same_types, stack_ids
 from sksets._data.store.field import (
     Field,
     convert,
-    level_mapping,
-    split_by_dtype,
+    level_places,
     take_rows,
     unify,
 )
@@ -75,7 +79,9 @@ def _previous(path: Path) -> Manifest | None:
 
 def _write(path: Path, store: Store, previous: Manifest | None) -> Manifest:
     """The sets after those of `previous`, and last the manifest."""
-    pieces = [_mark_blank(store)]
+    # A later piece may still decide the kind of a column that has no value.
+    marked = [(t, f._replace(source="blank") if t.is_blank(f) else f) for t, f in store.columns]
+    pieces = [store.with_columns(marked)]
     columns = [
         (t.name, f.holding(np.empty((0, f.width), f.dtype))) for t, f in pieces[0].stored_columns
     ]
@@ -100,8 +106,7 @@ def _write(path: Path, store: Store, previous: Manifest | None) -> Manifest:
 
     # A first save, or a column had to widen: write new files beside any earlier ones.
     manifest = _empty_manifest(store) | _layout(columns)
-    unfinished = data_file(path, manifest, "unfinished")
-    unfinished.touch()
+    data_file(path, manifest, "unfinished").touch()  # a mark, which `_reclaim` removes
     try:
         for number, piece in enumerate(pieces):
             _append(path, manifest, piece, columns, [len(f.levels) * number for _, f in columns])
@@ -110,7 +115,6 @@ def _write(path: Path, store: Store, previous: Manifest | None) -> Manifest:
             file.unlink()
         raise
     write_manifest(path, manifest)
-    unfinished.unlink()
     return manifest
 
 
@@ -146,12 +150,6 @@ def _reclaim(path: Path, manifest: Manifest | None) -> None:
                 file.unlink()
 
 
-def _mark_blank(store: Store) -> Store:
-    """Mark the columns with no value, whose kind a later piece may still decide."""
-    marked = [(t, f._replace(source="blank") if t.is_blank(f) else f) for t, f in store.columns]
-    return store.with_columns(marked)
-
-
 def _align(piece: Store, saved: Store) -> Store:
     by_name = {(field.name, table.name): (table, field) for table, field in piece.stored_columns}
     expected = [(field.name, table.name) for table, field in saved.stored_columns]
@@ -160,12 +158,6 @@ def _align(piece: Store, saved: Store) -> Store:
         raise ValueError(
             f"The appended sets and the folder differ in the columns {differing[:20]}. Give every "
             "piece the same columns and set-level features."
-        )
-    n_keys = [store.ids.nlevels if store.has_ids else 0 for store in (piece, saved)]
-    if n_keys[0] != n_keys[1]:
-        raise ValueError(
-            f"The appended sets have {n_keys[0]} key columns, but those in the folder have "
-            f"{n_keys[1]}. Build every piece in the same way."
         )
     for what, (ours, theirs) in _settings(piece, saved).items():
         if ours != theirs:
@@ -205,6 +197,7 @@ def _with_keys_of(piece: Store, saved: Store) -> Store:
 
 def _settings(*stores: Store) -> dict[str, list[Any]]:
     return {
+        "number of key columns": [s.ids.nlevels if s.has_ids else 0 for s in stores],
         "tables and times": [{t.name: t.time and t.time.name for t in s.tables} for s in stores],
         "cutoffs": [s.cutoffs is not None and str(getattr(s.cutoffs, "tz", True)) for s in stores],
         "window": [s.window for s in stores],
@@ -221,28 +214,16 @@ def _fit_in_place(saved: Store, columns: Columns) -> bool:
     )
 
 
-def _split_by_file(columns: Columns) -> list[list[int]]:
-    """The positions of the columns that share each file, in the order of the files' numbers."""
-    shared = []
-    for table in {name for name, _ in columns}:
-        own = [position for position, (name, _) in enumerate(columns) if name == table]
-        shared += [[own[j] for j in same] for same in split_by_dtype([columns[p][1] for p in own])]
-    return sorted(shared)
-
-
 def _layout(columns: Columns) -> Manifest:
-    described = [
-        {"name": f.name, "kind": f.kind, "table": table, "source": f.source, "zone": f.zone}
-        for table, f in columns
-    ]
-    blocks = []
-    for number, positions in enumerate(_split_by_file(columns)):
-        table, first = columns[positions[0]]
-        dtype = first.dtype.newbyteorder("<").str
-        blocks.append({"dtype": dtype, "width": len(positions) * first.width, "table": table})
-        for slot, position in enumerate(positions):
-            described[position] |= {"block": number, "slot": slot}  # type: ignore[dict-item]
-    return {"columns": described, "blocks": blocks}
+    """The columns of one table that can share a matrix share a file, which is called a block."""
+    described, blocks = [], dict[Hashable, dict[str, Any]]()
+    for table, field in columns:
+        key, dtype = (table, field.matrix_key), field.dtype.newbyteorder("<").str
+        block = blocks.setdefault(key, {"dtype": dtype, "width": 0, "table": table})
+        place = {"table": table, "block": list(blocks).index(key), "slot": block["width"]}
+        described.append({k: getattr(field, k) for k in ("name", "kind", "source", "zone")} | place)
+        block["width"] += field.width
+    return {"columns": described, "blocks": list(blocks.values())}
 
 
 def _extend(file: Path, length: int, contents: Iterable[bytes], checksum: int = 0) -> list[int]:
@@ -253,9 +234,8 @@ def _extend(file: Path, length: int, contents: Iterable[bytes], checksum: int = 
         for content in contents:
             length, checksum = length + stream.write(content), zlib.crc32(content, checksum)
         stream.flush()
-        if file.stat().st_size > length:  # what an interrupted save left
-            with suppress(PermissionError):  # on Windows, if it is mapped
-                stream.truncate()
+        with suppress(PermissionError):  # on Windows, if it is mapped
+            stream.truncate()  # what an interrupted save left
         os.fsync(stream.fileno())
     return [length, checksum]
 
@@ -263,7 +243,7 @@ def _extend(file: Path, length: int, contents: Iterable[bytes], checksum: int = 
 def _extend_mapped(file: Path, manifest: Manifest, length: int, contents: Iterable[bytes]) -> None:
     part, checksums = file.suffix[1:], manifest["checksums"]
     extended = _extend(file, length, contents, checksums.get(part, [0, 0])[1])
-    if part in checksums or not manifest["n_sets"]:  # a folder of an older format has none
+    if part in checksums or not manifest["n_sets"]:  # a file that began without one gets none
         checksums[part] = extended
 
 
@@ -276,20 +256,18 @@ def _append(
     # Rows that several cutoffs share are written once.
     unions = {t.name: t.union() for t in piece.tables if manifest["has_cutoffs"]}
     written = {t.name: unions[t.name].rows if t.name in unions else t for t in piece.all_tables}
-    for number, positions in enumerate(_split_by_file(columns)):
-        table, dtype = (
-            piece.stored_columns[positions[0]][0],
-            np.dtype(manifest["blocks"][number]["dtype"]),
-        )
+    for number, block in enumerate(manifest["blocks"]):
+        positions = [j for j, entry in enumerate(manifest["columns"]) if entry["block"] == number]
+        dtype = np.dtype(block["dtype"])
         chunks = _chunks(
-            written[table.name],
+            written[block["table"]],
             [piece.stored_columns[j][1] for j in positions],
             [columns[j][1] for j in positions],
         )
         _extend_mapped(
             data_file(path, manifest, f"block{number}"),
             manifest,
-            n_rows[table.name] * manifest["blocks"][number]["width"] * dtype.itemsize,
+            n_rows[block["table"]] * block["width"] * dtype.itemsize,
             (chunk.astype(dtype, copy=False).tobytes() for chunk in chunks),
         )
     for number, table in enumerate(piece.tables):
@@ -345,12 +323,13 @@ def _chunks(table: Table, fields: Sequence[Field], stored: Sequence[Field]) -> I
     """Yield the rows of one file, a bounded number at a time, as the columns `stored` hold them."""
     first = fields[0]
     scan = table.scan(max(len(fields), first.matrix.shape[1], stored[0].width))
+    # Numbers that already share a matrix need one gather, however many columns they are.
     if stored[0].kind == "number" and all(
         field.matrix is first.matrix and field.kind == "number" for field in fields
     ):
         slots = [field.slot for field in fields]
         yield from (take_rows(first.matrix, rows).take(slots, axis=1) for rows in scan)
         return
-    parts = [(f, c, level_mapping(f, c)) for f, c in zip(fields, stored, strict=True)]
+    parts = [(f, c, level_places(f.levels, c.levels)) for f, c in zip(fields, stored, strict=True)]
     for rows in scan:
         yield np.column_stack([convert(f, rows, c, mapping) for f, c, mapping in parts])

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sksets._data.store.field import zone_name
+from sksets._data.store.times import in_zone, zone_name
 
 
 def encode_index(index: pd.Index | None) -> list[dict[str, Any]] | None:
@@ -25,10 +25,9 @@ def decode_index(levels: list[dict[str, Any]] | None) -> pd.Index | None:
         return None
     decoded = []
     for level in levels:
-        index = pd.Index(level["values"], name=level["name"], copy=False, tupleize_cols=False)
-        decoded.append(
-            index.tz_localize("UTC").tz_convert(level["zone"]) if level["zone"] else index
-        )
+        values = np.asarray(level["values"], level.get("dtype"))  # JSON gives a list and its dtype
+        values = in_zone(values, level["zone"]) if level["zone"] else values
+        decoded.append(pd.Index(values, name=level["name"], copy=False, tupleize_cols=False))
     return decoded[0] if len(decoded) == 1 else pd.MultiIndex.from_arrays(decoded)
 
 
@@ -42,12 +41,6 @@ def index_to_json(index: pd.Index | None) -> list[dict[str, Any]] | None:
         values = values.view(np.int64) if values.dtype.kind in "mM" else values
         level["values"] = [_plain(value) for value in values.tolist()]
     return levels
-
-
-def index_from_json(levels: list[dict[str, Any]] | None) -> pd.Index | None:
-    if levels is None:
-        return None
-    return decode_index([v | {"values": np.array(v["values"], dtype=v["dtype"])} for v in levels])
 
 
 def _plain(value: Any) -> Any:

@@ -6,9 +6,8 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from sksets._data.checks.schema import name_table
 from sksets._data.formats.atomic import replacing
-from sksets._data.store.store import ELEMENTS
+from sksets._migrations import upgrade_manifest
 
 FORMAT_VERSION = 3
 MANIFEST = "sksets.json"
@@ -18,7 +17,7 @@ Manifest = dict[str, Any]
 
 
 class Damaged(ValueError):
-    pass
+    """A folder of ours that cannot be read, and that a new save may replace."""
 
 
 def damaged(path: Path, problem: str) -> Damaged:
@@ -66,9 +65,7 @@ def read_manifest(path: Path) -> Manifest:
         raise damaged(path, f"{MANIFEST} fails its checksum")
     if not re.fullmatch("[0-9a-f]{16}", str(manifest.get("token"))):
         raise damaged(path, f"{MANIFEST} is inconsistent")
-    manifest = _upgrade_1(manifest) if version == 1 else manifest
-    # By the part of its name, the checksum of each mapped file. Formats 1 and 2 had none.
-    return {"checksums": {}} | manifest
+    return upgrade_manifest(manifest)
 
 
 def write_manifest(path: Path, manifest: Manifest) -> None:
@@ -80,12 +77,3 @@ def write_manifest(path: Path, manifest: Manifest) -> None:
     }
     with replacing(path / MANIFEST) as file:
         file.write(json.dumps(document, indent=1).encode() + b"\n")
-
-
-def _upgrade_1(manifest: Manifest) -> Manifest:
-    """Format 1 had one table of elements. Its files are those of format 2."""
-    table = {"name": ELEMENTS, "n_rows": manifest.pop("n_elements")}
-    table |= {key: manifest.pop(key) for key in ("origin", "sizes_crc32")}
-    renamed = {key: [name_table(entry) for entry in manifest[key]] for key in ("columns", "blocks")}
-    added = {"n_shown": len(manifest["columns"]), "times": {}, "has_cutoffs": False, "window": None}
-    return manifest | renamed | added | {"tables": [table | {"starts_crc32": 0}]}

@@ -5,20 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from sksets._data.checks.schema import name_table
 from sksets._data.formats.folder import load_folder
 from sksets._data.formats.labels import decode_index, encode_index
 from sksets._data.store.field import Field
-from sksets._data.store.store import ELEMENTS, Store, feature_table
+from sksets._data.store.store import Store, feature_table
 from sksets._data.store.table import Table
 
 STATE_VERSION = 2
 _FIELD_KEYS = ("name", "kind", "slot", "source", "levels", "zone", "keys", "key_codes")
 
-State = dict[str, Any]
 
-
-def to_state(store: Store) -> State:
+def to_state(store: Store) -> dict[str, Any]:
     """Describe the sets in view: by value if they are in memory, by path if they are mapped."""
     folder = store.folder
     if folder is None:
@@ -45,7 +42,11 @@ def to_state(store: Store) -> State:
         "groups": encode_index(store.groups),
     }
     if folder is None:
-        tables = [_table_state(table) for table in store.tables]
+        tables = [
+            {key: getattr(table, key) for key in ("name", "n_rows", "starts", "stops")}
+            | {"labels": encode_index(table.labels)}
+            for table in store.tables
+        ]
         return state | {
             "folder": None,
             "tables": tables,
@@ -57,9 +58,7 @@ def to_state(store: Store) -> State:
     return state | {"folder": where, "rows": rows, "tables": list(store.table_names)}
 
 
-def from_state(state: State) -> Store:
-    if state.get("version") == 1:
-        state = _upgrade_1(state)
+def from_state(state: dict[str, Any]) -> Store:
     if state.get("version") != STATE_VERSION:
         raise ValueError(
             f"This SetArray was pickled in format {state.get('version')}, and this release reads "
@@ -68,14 +67,12 @@ def from_state(state: State) -> Store:
     store = _in_memory(state) if state["folder"] is None else _mapped(state)
     mapped = store.folder.matrices if store.folder else ()
     matrices = [mapped[m] if isinstance(m, int) else np.asarray(m) for m in state["blocks"]]
-    tables = {table.name: table for table in store.all_tables}
     columns = [
-        (tables[c["table"]], Field(matrix=matrices[c["block"]], **{k: c[k] for k in _FIELD_KEYS}))
+        (c["table"], Field(matrix=matrices[c["block"]], **{k: c[k] for k in _FIELD_KEYS}))
         for c in state["columns"]
     ]
     return replace(
-        store.with_columns(columns).with_times(state["times"]),
-        names=tuple(field.name for _, field in columns[: state["n_shown"]]),
+        store.with_stored_columns(columns, state["times"], state["n_shown"]),
         cutoffs=decode_index(state["cutoffs"]),
         window=state["window"],
         groups=decode_index(state["groups"]),
@@ -85,17 +82,7 @@ def from_state(state: State) -> Store:
     )
 
 
-def _table_state(table: Table) -> State:
-    return {
-        "name": table.name,
-        "n_rows": table.n_rows,
-        "starts": table.starts,
-        "stops": table.stops,
-        "labels": encode_index(table.labels),
-    }
-
-
-def _in_memory(state: State) -> Store:
+def _in_memory(state: dict[str, Any]) -> Store:
     """The sets, still without columns."""
     tables = tuple(
         Table(
@@ -111,7 +98,7 @@ def _in_memory(state: State) -> Store:
     return Store(tables, feature_table((), len(tables[0].starts), decode_index(state["ids"])), ())
 
 
-def _mapped(state: State) -> Store:
+def _mapped(state: dict[str, Any]) -> Store:
     where = state["folder"]
     store = load_folder(where["path"])
     if store.folder is None or store.folder.token != where["token"]:
@@ -119,18 +106,6 @@ def _mapped(state: State) -> Store:
             f"The sets in {where['path']!r} were replaced after this SetArray was loaded. "
             "Open them again with SetArray.load."
         )
-    tables = {table.name: replace(table, time=None) for table in store.tables}
+    tables = {table.name: table for table in store.tables}
     store = replace(store, tables=tuple(tables[name] for name in state["tables"]))
     return store.take(slice(where["n_sets"]) if state["rows"] is None else state["rows"])
-
-
-def _upgrade_1(state: State) -> State:
-    """Format 1 had one table of elements, whose sets followed each other."""
-    state = state | {"version": 2, "columns": [name_table(column) for column in state["columns"]]}
-    state |= {"n_shown": len(state["columns"]), "tables": [ELEMENTS], "times": {}}
-    state |= dict.fromkeys(("cutoffs", "window", "groups"))
-    if state["folder"] is None:
-        offsets = state["offsets"]
-        bounds = {"n_rows": int(offsets[-1]), "starts": offsets[:-1], "stops": offsets[1:]}
-        state["tables"] = [{"name": ELEMENTS, "labels": state["origin"]} | bounds]
-    return state

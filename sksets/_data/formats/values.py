@@ -15,7 +15,7 @@ _FROM_TEXT: dict[str, Any] = {
     "float": float,
     "decimal": Decimal,
     "path": Path,
-    "device": str,
+    "device": str,  # only read: `save` now writes a device as text
     "timestamp": pd.Timestamp,
     "date": datetime.date.fromisoformat,
 }

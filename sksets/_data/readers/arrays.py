@@ -1,29 +1,15 @@
 """The one conversion of any array-like to a plain array, for sets, targets, weights and keys."""
 
+import math
+import os
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from sksets._data.checks.limits import MAX_DENSIFIED_CELLS, check_column_count
 from sksets._data.store.field import object_array
-
-# The methods by which other libraries' containers give something that can be read, the best first.
-_WAYS_OUT = (
-    "collect",
-    "to_dataframe",
-    "compute",
-    "df",
-    "toPandas",
-    "to_pandas",
-    "to_table",
-    "read_all",
-    "to_list",
-    "tolist",
-)
-READ_THE_FILE = (
-    "If it names a file, read that first, for example with pandas.read_csv, pandas.read_parquet or "
-    "polars.scan_parquet. SetArray.load opens a folder of saved sets."
-)
 
 
 def is_sparse(value: Any) -> bool:
@@ -31,11 +17,22 @@ def is_sparse(value: Any) -> bool:
     return sparse is not None and sparse.issparse(value)
 
 
+def check_sparse(values: Iterable[Any]) -> None:
+    """Refuse the sparse matrices among some values, if they would be too large once dense."""
+    shapes = [value.shape for value in values if is_sparse(value)]
+    check_column_count(max((shape[-1] for shape in shapes), default=0))
+    if (cells := sum(map(math.prod, shapes))) > MAX_DENSIFIED_CELLS:
+        raise ValueError(
+            f"The sparse sets hold {cells:,} cells once dense, and the limit is "
+            f"{MAX_DENSIFIED_CELLS:,}. Reduce the columns first, for example with TruncatedSVD."
+        )
+
+
 def is_tensor(value: Any) -> bool:
     return hasattr(value, "detach") and hasattr(value, "is_floating_point")
 
 
-def to_array(value: Any, name: str = "X") -> np.ndarray:
+def to_array(value: Any) -> np.ndarray:
     """In this machine's byte order, on the host, and with masked values as missing ones."""
     if is_tensor(value):
         value = value.detach().cpu()
@@ -44,11 +41,7 @@ def to_array(value: Any, name: str = "X") -> np.ndarray:
         return (value.float() if narrow else value).numpy()
     if isinstance(value, np.ma.MaskedArray):
         return _unmasked(value)
-    try:
-        array = np.asarray(value)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise unreadable(value, name, f"numpy says: {str(error).splitlines()[0]}") from None
-    return native(array)
+    return native(np.asarray(value))
 
 
 def native(values: Any) -> Any:
@@ -63,18 +56,14 @@ def as_objects(array: np.ndarray) -> np.ndarray:
     return object_array(list(array.ravel())).reshape(array.shape)
 
 
-def way_out(value: Any) -> str | None:
-    """Such as "Call .collect() on it first.", if its type has such a method."""
-    method = next((name for name in _WAYS_OUT if hasattr(type(value), name)), None)
-    return method and f"Call .{method}() on it first."
-
-
-def unreadable(value: Any, name: str, otherwise: str) -> TypeError:
-    kind = type(value)
-    library = kind.__module__.partition(".")[0].lstrip("_")
-    shown = kind.__name__ if library == "builtins" else f"{library}.{kind.__name__}"
+def unreadable(value: Any, name: str, fix: str) -> TypeError:
+    if isinstance(value, str | os.PathLike):
+        fix = (
+            "If it names a file, read that first, for example with pandas.read_csv, "
+            "pandas.read_parquet or polars.scan_parquet. SetArray.load opens saved sets."
+        )
     problem = "cannot be read as sets" if name == "X" else "cannot be read"
-    return TypeError(f"{name} is of type {shown!r}, which {problem}. {way_out(value) or otherwise}")
+    return TypeError(f"{name} is of type {type(value).__name__!r}, which {problem}. {fix}")
 
 
 def _unmasked(masked: np.ma.MaskedArray) -> np.ndarray:
@@ -89,5 +78,5 @@ def _unmasked(masked: np.ma.MaskedArray) -> np.ndarray:
     if not np.ma.is_masked(masked):
         return values
     if values.dtype.kind == "f":
-        return np.where(np.ma.getmaskarray(masked), np.array(np.nan, values.dtype), values)
-    return np.where(np.ma.getmaskarray(masked), np.array(None), as_objects(values))
+        return native(masked.filled(np.nan))
+    return np.where(masked.mask, np.array(None), as_objects(values))

@@ -12,16 +12,9 @@ import numpy as np
 import pandas as pd
 
 from sksets._data.checks.limits import check_category_count, check_column_count, too_deep
-from sksets._data.readers.arrays import native
 from sksets._data.store.categories import recode, spell_levels
-from sksets._data.store.field import (
-    DATETIME,
-    Field,
-    missing_field,
-    pack,
-    warn_of_several_zones,
-    zone_name,
-)
+from sksets._data.store.field import Field, missing_field, pack
+from sksets._data.store.times import DATETIME, as_moments, warn_of_several_zones, zone_name
 
 _NUMBERS = (Real, Decimal, np.bool_)
 _TEXT = (str, bytes, UUID, Enum, pd.Interval)
@@ -34,15 +27,13 @@ def read_column(values: Any, name: str) -> Field:
     """Convert a 1-D numpy array or a pandas Series."""
     dtype = values.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        return _categories(values.array.codes, dtype.categories, name)
+        return _categories(name, values.array.codes, dtype.categories)
     if isinstance(dtype, pd.StringDtype):
-        return _factorized(values, name)
+        return _categories(name, *pd.factorize(values))
     if isinstance(dtype, pd.DatetimeTZDtype):
-        utc = pd.DatetimeIndex(values).tz_convert(None).to_numpy().astype(DATETIME, copy=False)
+        utc = as_moments(pd.DatetimeIndex(values))
         return Field(name, "datetime", utc[:, None], zone=zone_name(dtype.tz, name))
-    if isinstance(dtype, pd.SparseDtype):
-        return read_column(np.asarray(values), name)
-    if not isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+    if hasattr(dtype, "numpy_dtype") and dtype.kind in "biuf":  # a nullable number
         if values.hasnans:
             array = values.to_numpy("f4" if str(dtype) == "Float32" else "f8", na_value=np.nan)
             return Field(name, "number", array[:, None], source=_SOURCES.get(dtype.kind, ""))
@@ -66,10 +57,7 @@ def read_matrix(matrix: np.ndarray) -> list[Field]:
         raise ValueError("Complex data not supported. Pass the real and imaginary parts apart.")
     if kind not in "biuf":
         return pack([read_column(matrix[:, j], f"x{j}") for j in range(matrix.shape[1])])
-    if kind == "f":
-        matrix = matrix.astype(f"f{min(matrix.itemsize, 8)}", copy=False)
-    else:
-        matrix = native(matrix)
+    matrix = matrix.astype(f"{kind}{min(matrix.itemsize, 8)}", copy=False)  # and in native order
     source = _SOURCES.get(kind, "")
     return [Field(f"x{j}", "number", matrix, j, source) for j in range(matrix.shape[1])]
 
@@ -81,33 +69,35 @@ def _seconds(durations: np.ndarray) -> np.ndarray:
     return whole / second + (durations - whole) / second
 
 
-def _factorized(values: Any, name: str) -> Field:
-    codes, distinct = pd.factorize(values)
-    return _categories(codes, distinct, name)
-
-
-def _categories(codes: np.ndarray, values: Any, name: str) -> Field:
+def _categories(name: str, codes: np.ndarray, values: Any) -> Field:
     check_category_count(len(values), name)
     levels = np.asarray(values, dtype=object)
     types = set(map(type, levels))
-    if types <= {str}:
-        codes = codes.astype(np.int32, copy=False)
-    else:
+    if types - {str}:
         mapping, levels = spell_levels(levels)
         codes = recode(codes, mapping)
     source = "text" if any(issubclass(t, str | bytes | UUID) for t in types) else ""
-    return Field(name, "category", codes[:, None], source=source, levels=levels)
+    return Field(
+        name, "category", codes.astype(np.int32, copy=False)[:, None], source=source, levels=levels
+    )
 
 
 def _read_objects(array: np.ndarray, name: str) -> Field:
     if pd.api.types.infer_dtype(array, skipna=True) == "string":
-        return _factorized(array, name)
+        return _categories(name, *pd.factorize(array))
     present = ~pd.isna(array)
     values = array[present]
     if not len(values):
         return missing_field(name, "number", len(array))
     types = set(map(type, values))
-    _check_cell_types(types, name)
+    for found in types:
+        if issubclass(found, list | tuple | set | frozenset | np.ndarray):
+            raise too_deep(f"Column {name!r}")
+        if not issubclass(found, _NUMBERS + _TEXT + _DATETIMES + _DURATIONS):
+            raise TypeError(
+                f"Column {name!r} has a cell that cannot be read: the argument must be a string, a "
+                f"real number, a date or a duration, not {found.__name__!r}. Convert or drop it."
+            )
 
     if _all(types, _DURATIONS):
         seconds = np.full(len(array), np.nan)
@@ -122,25 +112,11 @@ def _read_objects(array: np.ndarray, name: str) -> Field:
         )
     if _all(types, _NUMBERS):
         return _read_numbers(values, present, types, name)
-    return _factorized(array, name)
+    return _categories(name, *pd.factorize(array))
 
 
 def _all(types: Iterable[type], family: tuple[type, ...]) -> bool:
     return all(issubclass(t, family) for t in types)
-
-
-def _check_cell_types(types: set[type], name: str) -> None:
-    for found in types:
-        if issubclass(found, _NUMBERS + _TEXT + _DATETIMES + _DURATIONS):
-            continue
-        if issubclass(found, complex | np.complexfloating):
-            raise ValueError(f"Complex data not supported, and column {name!r} holds some.")
-        if issubclass(found, list | tuple | set | frozenset | np.ndarray):
-            raise too_deep(f"Column {name!r}")
-        raise TypeError(
-            f"Column {name!r} has a cell that cannot be read: the argument must be a string, a "
-            f"number, a date or a duration, not {found.__name__!r}. Convert or drop the column."
-        )
 
 
 def _read_numbers(values: np.ndarray, present: np.ndarray, types: set[type], name: str) -> Field:
@@ -161,9 +137,8 @@ def _read_numbers(values: np.ndarray, present: np.ndarray, types: set[type], nam
 def _duration_seconds(value: Any) -> float:
     if isinstance(value, dt.time):
         return value.hour * 3600 + value.minute * 60 + value.second + value.microsecond / 1e6
-    if isinstance(value, pd.Timedelta):
-        value = value.to_timedelta64()
-    return float(_seconds(np.array([np.timedelta64(value)]))[0])
+    duration = value.to_timedelta64() if isinstance(value, pd.Timedelta) else np.timedelta64(value)
+    return float(_seconds(np.array([duration]))[0])
 
 
 def _read_datetimes(values: np.ndarray, present: np.ndarray, name: str) -> Field:

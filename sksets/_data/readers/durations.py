@@ -1,14 +1,15 @@
 """The target of a time to an event, in each form that users have it."""
 
-import datetime as dt
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from sksets._data.readers.columns import read_column
 from sksets._data.readers.frames import is_frame, open_frame
 from sksets._data.readers.per_set import read_per_set
+from sksets._data.store.times import DAY
 
 _NAMES = ["event", "duration"]
 _FORMS = (
@@ -27,15 +28,14 @@ def read_outcomes(y: Any, name: str = "y") -> np.ndarray:
     if len(columns) != 2:
         raise ValueError(f"{name} has {len(columns)} columns. {_FORMS}")
     events, durations = columns
-    if not _is_flag(events):
-        if _is_flag(durations):
+    if odd := _other_than_flags(events):
+        if not _other_than_flags(durations):
             raise ValueError(
                 f"{name} has its columns in the other order: the second holds only 0 and 1. Put "
                 "the event first and the duration second, or name them 'event' and 'duration'."
             )
-        odd = next((v for v in events.tolist() if not _is_flag(np.array([v]))), events[0])
         raise ValueError(
-            f"The event in {name} must be a boolean, or 0 and 1, but it holds {odd!r}. Make it "
+            f"The event in {name} must be a boolean, or 0 and 1, but it holds {odd[0]!r}. Make it "
             "true where the event was seen and false where the set was censored. Of several kinds "
             "of event, model one at a time."
         )
@@ -45,24 +45,14 @@ def read_outcomes(y: Any, name: str = "y") -> np.ndarray:
 
 def as_days(values: np.ndarray, what: str) -> np.ndarray:
     """Timedeltas in days, and numbers as they are."""
-    if values.dtype.kind in "biuf":
-        return values.astype(float)
-    if values.dtype.kind == "m":
-        return values / np.timedelta64(1, "D")
-    present = values[~pd.isna(values)].tolist() if values.dtype == object else [values.flat[0]]
-    if all(isinstance(value, dt.timedelta | np.timedelta64) for value in present):
-        return (
-            (pd.to_timedelta(values.ravel()) / pd.Timedelta(days=1))
-            .to_numpy()
-            .reshape(values.shape)
+    field = read_column(values.ravel(), what)
+    if field.kind not in ("number", "duration"):
+        raise ValueError(
+            f"Unknown label type. {what} must hold numbers or timedeltas, but it holds "
+            f"{field.describe()}. For a date, subtract the start from it."
         )
-    if all(isinstance(value, Real) for value in present):
-        return np.where(pd.isna(values), np.nan, values).astype(float)
-    odd = next((value for value in present if not isinstance(value, Real)), present[0])
-    raise ValueError(
-        f"Unknown label type. {what} must hold numbers or timedeltas, but it holds {odd!r}. For a "
-        "date, subtract the start from it."
-    )
+    unit = DAY if field.kind == "duration" else 1
+    return field.read().astype(float).reshape(values.shape) / unit
 
 
 def _columns(y: Any, name: str) -> list[np.ndarray]:
@@ -81,8 +71,7 @@ def _columns(y: Any, name: str) -> list[np.ndarray]:
     return [read_per_set(named[label], name) for label in labels]
 
 
-def _is_flag(values: np.ndarray) -> bool:
-    if values.dtype.kind not in "biufO":
-        return False
-    distinct = pd.unique(values[~pd.isna(values)]).tolist()
-    return all(isinstance(value, Real | np.bool_) and value in (0, 1) for value in distinct)
+def _other_than_flags(values: np.ndarray) -> list[Any]:
+    """The distinct values that are neither 0, 1 nor missing."""
+    distinct = pd.Series(values).dropna().drop_duplicates().tolist()
+    return [v for v in distinct if not isinstance(v, Real | np.bool_) or v not in (0, 1)]

@@ -13,8 +13,9 @@ import pandas as pd
 from sksets._data.checks.limits import check_column_count
 from sksets._data.readers.arrays import native
 from sksets._data.store.field import object_array
+from sksets._data.store.times import in_zone
 
-STORED_INDEX = re.compile(r"__index_level_\d+__")  # what a file calls an index that has no name
+_STORED_INDEX = re.compile(r"__index_level_\d+__")  # what a file calls an index that has no name
 
 
 class ListColumn(NamedTuple):
@@ -25,18 +26,11 @@ class ListColumn(NamedTuple):
 
 
 def is_frame(value: Any) -> bool:
-    arrow = sys.modules.get("pyarrow")
-    return (
-        isinstance(value, pd.DataFrame)
-        or nw.dependencies.is_into_dataframe(value)
-        or (arrow is not None and isinstance(value, arrow.RecordBatch))
-    )
+    return _is_arrow_table(value) or nw.dependencies.is_into_dataframe(value)
 
 
 def is_series(value: Any) -> bool:
-    return (
-        isinstance(value, pd.Series) or nw.dependencies.is_polars_series(value) or _is_arrow(value)
-    )
+    return isinstance(value, pd.Series) or _is_polars(value) or _is_arrow(value)
 
 
 def open_frame(frame: Any) -> dict[Hashable, Any]:
@@ -46,26 +40,22 @@ def open_frame(frame: Any) -> dict[Hashable, Any]:
     check_distinct(labels)
     if isinstance(frame, pd.DataFrame):
         return {label: native(column) for label, column in frame.items()}
-    if hasattr(frame, "column_names"):
-        return {label: frame.column(label) for label in labels}
-    table = nw.from_native(frame, eager_only=True)
-    return {label: table.get_column(str(label)).to_native() for label in labels}
+    return {label: frame[label] for label in labels}
 
 
 def frame_labels(frame: Any) -> list[Hashable]:
     if isinstance(frame, pd.DataFrame):
         return list(frame.columns)
+    names = frame.column_names if _is_arrow_table(frame) else frame.columns
     index = index_names(frame)
-    return [
-        name for name in _names(frame) if name not in index and not STORED_INDEX.fullmatch(name)
-    ]
+    return [name for name in names if name not in index and not _STORED_INDEX.fullmatch(str(name))]
 
 
 def index_names(frame: Any) -> list[Hashable]:
     """The levels of pandas' index, which pyarrow keeps as columns. They are no features."""
     if isinstance(frame, pd.DataFrame):
         return [name for name in frame.index.names if name is not None]
-    if not hasattr(frame, "column_names"):
+    if not _is_arrow_table(frame):
         return []
     stored = (frame.schema.pandas_metadata or {}).get("index_columns", ())
     return [name for name in stored if name in frame.column_names]
@@ -83,11 +73,11 @@ def check_distinct(labels: Sequence[Hashable]) -> None:
         raise ValueError(f"More than one column is named {repeated[0]!r}. Rename or drop one.")
 
 
-def column_order(labels: Sequence[Hashable]) -> tuple[list[Hashable], bool]:
-    """Return the labels in reading order, and whether they are names and not just 0, 1, 2."""
+def column_names(labels: Sequence[Hashable]) -> tuple[dict[Hashable, str], bool]:
+    """The name of each label in reading order, and whether they are more than just 0, 1, 2."""
     if set(labels) == set(range(len(labels))):
-        return list(range(len(labels))), False
-    return list(labels), True
+        return {j: f"x{j}" for j in range(len(labels))}, False
+    return {label: str(label) for label in labels}, True
 
 
 def row_labels(table: Any) -> pd.Index | None:
@@ -102,7 +92,7 @@ def frame_signature(frame: Any) -> tuple:
     """Return a value that is equal for tables which ``stack_frames`` can join unchanged."""
     if isinstance(frame, pd.DataFrame):
         return tuple(frame.columns), tuple(frame.dtypes)
-    if hasattr(frame, "column_names"):
+    if _is_arrow_table(frame):
         return type(frame), tuple(frame.column_names), tuple(frame.schema.types)
     return type(frame), tuple(nw.from_native(frame, eager_only=True).schema.items())
 
@@ -112,7 +102,7 @@ def stack_frames(frames: Sequence[Any]) -> Any:
         return frames[0]
     if isinstance(frames[0], pd.DataFrame):
         return pd.concat(frames, ignore_index=True)
-    if hasattr(frames[0], "column_names"):
+    if _is_arrow_table(frames[0]):
         arrow = sys.modules["pyarrow"]
         return arrow.concat_tables([arrow.table(open_frame(frame)) for frame in frames])
     return nw.concat([nw.from_native(frame, eager_only=True) for frame in frames]).to_native()
@@ -125,7 +115,7 @@ def to_series(column: Any) -> pd.Series:
         return native(column)
     if _is_arrow(column):
         return _arrow_series(column)
-    if nw.dependencies.is_polars_series(column):
+    if _is_polars(column):
         return _polars_series(column)
     return nw.from_native(column, series_only=True).to_pandas()
 
@@ -133,28 +123,25 @@ def to_series(column: Any) -> pd.Series:
 def flatten_lists(column: Any, label: Hashable) -> ListColumn | None:
     """Flatten a typed column of lists of scalars or structs; return None for any other."""
     column = _unwrap(column)
-    if _is_arrow(column) and _is_arrow_list(column.type):
+    if _is_arrow(column) and _is_list(column.type) and not _is_list(column.type.value_type):
         import pyarrow.compute as pc
 
-        if _is_arrow_list(column.type.value_type):
-            return None
-        sizes = np.asarray(pc.list_value_length(column).fill_null(0))
-        flat = pc.list_flatten(column)
-        children = {label: flat}
-        if sys.modules["pyarrow"].types.is_struct(flat.type):
-            children = {f.name: child for f, child in zip(flat.type, flat.flatten(), strict=True)}
-    elif nw.dependencies.is_polars_series(column):
-        pl = sys.modules["polars"]
-        dtype: Any = column.dtype
-        if dtype not in (pl.List, pl.Array) or dtype.inner in (pl.List, pl.Array):
-            return None
-        lists = column.arr.to_list() if dtype == pl.Array else column
+        sizes, flat = np.asarray(pc.list_value_length(column).fill_null(0)), pc.list_flatten(column)
+    elif _is_polars(column) and _is_list(column.dtype) and not _is_list(column.dtype.inner):
+        lists = column.arr.to_list() if is_fixed_width(column) else column
         sizes = lists.list.len().fill_null(0).to_numpy()
         flat = lists.filter(sizes > 0).explode()
-        children = open_frame(flat.struct.unnest()) if flat.dtype == pl.Struct else {label: flat}
     else:
         return None
+    children = record_fields(flat) or {label: flat}
     return ListColumn(sizes.astype(np.int64), {k: to_series(v) for k, v in children.items()})
+
+
+def first_object(series: pd.Series) -> Any:
+    """The first cell of a column of objects that is not missing, which tells what it holds."""
+    if series.dtype != object or not len(series):
+        return None
+    return series.iloc[pd.isna(series.to_numpy()).argmin()]
 
 
 def record_fields(column: Any) -> dict[Hashable, Any] | None:
@@ -162,7 +149,7 @@ def record_fields(column: Any) -> dict[Hashable, Any] | None:
     column = _unwrap(column)
     if _is_arrow(column) and sys.modules["pyarrow"].types.is_struct(column.type):
         return {f.name: child for f, child in zip(column.type, column.flatten(), strict=True)}
-    if nw.dependencies.is_polars_series(column) and column.dtype == sys.modules["polars"].Struct:
+    if _is_polars(column) and column.dtype == sys.modules["polars"].Struct:
         return open_frame(column.struct.unnest())
     return None
 
@@ -179,13 +166,12 @@ def is_fixed_width(column: Any) -> bool:
     column = _unwrap(column)
     if _is_arrow(column):
         return sys.modules["pyarrow"].types.is_fixed_size_list(column.type)
-    return nw.dependencies.is_polars_series(column) and column.dtype == sys.modules["polars"].Array
+    return _is_polars(column) and column.dtype == sys.modules["polars"].Array
 
 
-def _names(frame: Any) -> list[str]:
-    if hasattr(frame, "column_names"):
-        return frame.column_names
-    return nw.from_native(frame, eager_only=True).columns
+def _is_arrow_table(value: Any) -> bool:
+    arrow = sys.modules.get("pyarrow")
+    return arrow is not None and isinstance(value, arrow.Table | arrow.RecordBatch)
 
 
 def _is_arrow(value: Any) -> bool:
@@ -193,9 +179,13 @@ def _is_arrow(value: Any) -> bool:
     return arrow is not None and isinstance(value, arrow.Array | arrow.ChunkedArray)
 
 
-def _is_arrow_list(dtype: Any) -> bool:
-    types = sys.modules["pyarrow"].types
-    return types.is_list(dtype) or types.is_large_list(dtype) or types.is_fixed_size_list(dtype)
+def _is_polars(value: Any) -> bool:
+    return nw.dependencies.is_polars_series(value)
+
+
+def _is_list(dtype: Any) -> bool:
+    """Of a type of Arrow or of polars."""
+    return str(dtype).startswith(("list<", "large_list<", "fixed_size_list<", "List(", "Array("))
 
 
 def _unwrap(column: Any) -> Any:
@@ -246,13 +236,12 @@ def _polars_series(column: Any) -> pd.Series:
         levels = text.drop_nulls().unique(maintain_order=True)
         codes = text.cast(pl.Enum(levels)).to_physical().cast(pl.Int32).fill_null(-1)
         return _categorical(codes.to_numpy(), object_array(levels.to_list()))
-    if dtype == pl.Decimal or str(dtype).endswith("Int128"):
+    is_plain = dtype.is_numeric() or dtype in (pl.Boolean, pl.Datetime, pl.Date, pl.Duration)
+    if not is_plain or dtype == pl.Decimal or str(dtype).endswith("Int128"):
         return pd.Series(object_array(column.to_list()), dtype=object)
     if column.null_count() and (dtype.is_integer() or dtype == pl.Boolean):
         filled = column.fill_null(False if dtype == pl.Boolean else 0)
         return _nullable(filled.to_numpy(), column.is_null().to_numpy())
     if dtype == pl.Datetime and dtype.time_zone:
-        return pd.Series(column.to_numpy()).dt.tz_localize("UTC").dt.tz_convert(dtype.time_zone)
-    if dtype.is_numeric() or dtype in (pl.Boolean, pl.Datetime, pl.Date, pl.Duration):
-        return pd.Series(column.to_numpy(), copy=False)
-    return pd.Series(object_array(column.to_list()), dtype=object)
+        return pd.Series(in_zone(column.to_numpy(), dtype.time_zone))
+    return pd.Series(column.to_numpy(), copy=False)

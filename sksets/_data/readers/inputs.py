@@ -1,8 +1,9 @@
 """Telling the accepted forms of input apart, and reading each into a store."""
 
-import os
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain, pairwise
+from numbers import Number
 from typing import Any, Literal
 
 import numpy as np
@@ -13,17 +14,16 @@ from sksets._data.checks.limits import check_column_count, too_deep
 from sksets._data.checks.values import check_values
 from sksets._data.checks.warning import warn_of_data
 from sksets._data.readers.arrays import (
-    READ_THE_FILE,
     is_sparse,
     is_tensor,
     to_array,
     unreadable,
-    way_out,
 )
 from sksets._data.readers.columns import read_column, read_matrix
 from sksets._data.readers.frames import (
     check_distinct,
-    column_order,
+    column_names,
+    first_object,
     flatten_lists,
     is_fixed_width,
     is_frame,
@@ -42,7 +42,7 @@ from sksets._data.readers.lists import (
 )
 from sksets._data.readers.records import record_columns, with_records_opened
 from sksets._data.store.export import OUR_INSPECTION
-from sksets._data.store.field import Field, object_array, pack
+from sksets._data.store.field import Field, missing_field, pack
 from sksets._data.store.store import Store
 
 # How to read a list of equally long lists: by the rule for fit, with or without its warning,
@@ -54,6 +54,10 @@ _MIN_VECTOR_LENGTH = 16  # shorter lists of one length are often meant as sets
 ONE_SET_OR_LONG_TABLE = (
     "To pass one set, put it in a list: [X]. To pass a long table with one row per element, "
     "group it first: sksets.group_sets(X, by=<key column>)."
+)
+_ONE_DIMENSIONAL = (
+    "Expected sets or a 2D array, got a 1D array of single values instead. Reshape your data: [X] "
+    "is one set of one column, and X.reshape(-1, 1) is sets of one element."
 )
 
 
@@ -97,8 +101,8 @@ def read_padded(values: Any, lengths: Any, mask: Any) -> Store:
 
 
 def _dispatch(X: Any, reading: Reading) -> Store:
-    if isinstance(X, list | tuple):
-        return _read_sequence(X, reading)
+    if isinstance(X, Sequence) and not isinstance(X, str | bytes):
+        return _read_sequence(list(X), reading)
     if isinstance(X, DataFrameGroupBy | SeriesGroupBy):
         return group_groupby(X)
     if is_sparse(X):
@@ -118,13 +122,16 @@ def _dispatch(X: Any, reading: Reading) -> Store:
         return read_items(X.unbind())
     if hasattr(X, "__array__"):
         return _read_array(to_array(X))
-    if isinstance(X, Sequence) and not isinstance(X, str | bytes):
-        return _read_sequence(list(X), reading)
-    fix = "Pass a list of sets, a data frame, an array, or the result of sksets.group_sets."
+    fix = (
+        "Pass a list of sets, a data frame, an array, or the result of sksets.group_sets. If it is "
+        "a lazy table, collect it first."
+    )
     if isinstance(X, Mapping):
-        fix = "If its values are the sets, pass list(X.values())."
-        fix += " If they are columns, pass pandas.DataFrame(X)."
-    raise unreadable(X, "X", READ_THE_FILE if isinstance(X, str | os.PathLike) else fix)
+        fix = (
+            "If its values are the sets, pass list(X.values()). If they are columns, pass "
+            "pandas.DataFrame(X)."
+        )
+    raise unreadable(X, "X", fix)
 
 
 def _warn_of_vectors(columns: Mapping[Any, Any], store: Store) -> None:
@@ -141,37 +148,12 @@ def _warn_of_vectors(columns: Mapping[Any, Any], store: Store) -> None:
         )
 
 
-def _one_dimensional() -> ValueError:
-    return ValueError(
-        "Expected sets or a 2D array, got a 1D array of single values instead. Reshape your "
-        "data: [X] is one set of one column, and X.reshape(-1, 1) is sets of one element."
-    )
-
-
 def _read_sequence(items: Sequence[Any], reading: Reading) -> Store:
-    if not items:
-        return read_items(items)
     if records := record_columns(items):
         return _read_table(records, len(items), None)
-    if not any(is_collection(item) or isinstance(item, Mapping) for item in items):
-        if way_out(items[0]) and not np.isscalar(items[0]):
-            raise unreadable(items[0], "Set 0", "")
-        raise _one_dimensional()
-    if reading == "sets":
-        return read_items(items)
-
-    row_types = (list, tuple, np.ndarray) if reading == "flat" else (list, tuple)
-    if not all(isinstance(item, row_types) and depth(item) == 1 for item in items):
-        return read_items(items)
-    widths = {len(item) for item in items}
-    if reading == "flat" and len(widths) > 1:
-        raise ValueError(
-            f"X has rows of {min(widths)} to {max(widths)} values, but fit read its input as a "
-            "flat table. If these are sets of one column, fit on a list of 1-D arrays."
-        )
-    if len(widths) > 1 or widths == {0}:
-        return read_items(items)
-    if reading != "flat" and not any(_has_number(item) for item in items):
+    if items and all(pd.api.types.is_scalar(item) and not is_collection(item) for item in items):
+        raise ValueError(_ONE_DIMENSIONAL)
+    if reading == "sets" or not _is_flat(items, reading):
         return read_items(items)
     if reading == "warn":
         warn_of_data(
@@ -182,19 +164,30 @@ def _read_sequence(items: Sequence[Any], reading: Reading) -> Store:
     return _read_array(stack_lists(items))
 
 
-def _has_number(row: Sequence[Any]) -> bool:
-    return any(pd.api.types.is_number(cell) and cell == cell for cell in row) or any(
-        isinstance(cell, np.bool_) for cell in row
-    )
+def _is_flat(items: Sequence[Any], reading: Reading) -> bool:
+    """Equally long lists with numbers in them are a flat table, as elsewhere in scikit-learn."""
+    row_types = (list, tuple, np.ndarray) if reading == "flat" else (list, tuple)
+    if not all(isinstance(item, row_types) and depth(item) == 1 for item in items):
+        return False
+    widths = {len(item) for item in items}
+    if reading == "flat" and len(widths) > 1:
+        raise ValueError(
+            f"X has rows of {min(widths)} to {max(widths)} values, but fit read its input as a "
+            "flat table. If these are sets of one column, fit on a list of 1-D arrays."
+        )
+    if len(widths) != 1 or widths == {0}:
+        return False
+    cells = chain.from_iterable(items)
+    return reading == "flat" or any(isinstance(c, Number | np.bool_) and c == c for c in cells)
 
 
 def _read_array(array: np.ndarray) -> Store:
-    if array.dtype.names:
-        if array.ndim == 1:
-            parts = {name: array[name] for name in array.dtype.names}
-            cells = {k: v if v.ndim == 1 else object_array(list(v)) for k, v in parts.items()}
-            return _dispatch(pd.DataFrame(cells), "flat")
+    if array.dtype.names and array.ndim > 1:
         return read_items(list(array))
+    if array.dtype.names:
+        parts = {name: array[name] for name in array.dtype.names}
+        by_name = {k: pd.Series(v if v.ndim == 1 else list(v)) for k, v in parts.items()}
+        return _read_table(by_name, len(array), None)
     if array.ndim > 3:
         raise too_deep(f"X, of shape {array.shape},")
     if array.ndim == 3:
@@ -209,7 +202,7 @@ def _read_array(array: np.ndarray) -> Store:
         return Store.from_elements(read_matrix(array), np.ones(len(array), int), flat=True)
     if array.ndim == 1 and array.dtype == object:
         return _read_sequence(list(array), "sets")
-    raise _one_dimensional()
+    raise ValueError(_ONE_DIMENSIONAL)
 
 
 def _read_series(series: Any) -> Store:
@@ -219,31 +212,21 @@ def _read_series(series: Any) -> Store:
     if found is None and getattr(series, "dtype", None) is np.dtype(object) and series.isna().all():
         found = read_items([np.empty(0)] * len(series))
     if found is None:
-        raise _one_dimensional()
-    return _with_ids(found, row_labels(series))
-
-
-def _with_ids(store: Store, ids: pd.Index | None) -> Store:
-    return replace(store, features=replace(store.features, labels=ids))
+        raise ValueError(_ONE_DIMENSIONAL)
+    return replace(found, features=replace(found.features, labels=row_labels(series)))
 
 
 def _read_list_column(column: Any, label: Hashable) -> Store | None:
     """Read a column that has a set in each cell, or return None if its cells are scalars."""
-    flattened = flatten_lists(column, label)
-    if flattened is not None:
-        fields, _ = read_named(flattened.columns)
+    if flattened := flatten_lists(column, label):
         named = list(flattened.columns) != [label]
-        fields = fields if named else [fields[0]._replace(name="x0")]
+        fields, _ = read_named(flattened.columns if named else {0: flattened.columns[label]})
         return Store.from_elements(pack(fields), flattened.sizes, named=named)
     series = to_series(column)
-    if series.dtype != object:
+    if not is_collection(first_object(series)):
         return None
-    cells = series.to_numpy()
-    missing = pd.isna(cells)
-    if missing.all() or not is_collection(cells[missing.argmin()]):
-        return None
-    empty = np.empty(0)
-    return read_items([empty if gap else cell for cell, gap in zip(cells, missing, strict=True)])
+    cells = zip(series, series.isna(), strict=True)
+    return read_items([np.empty(0) if is_missing else cell for cell, is_missing in cells])
 
 
 def _read_table(
@@ -254,13 +237,10 @@ def _read_table(
     `hint` says what else can have left a row with lists of unequal length.
     """
     columns = with_records_opened(columns)
-    labels, named = column_order(list(columns))
-    fields: list[Field] = []
-    scalars: list[Field] = []
-    names: list[str] = []
-    first: tuple[str, Store] | None = None
-    for label in labels:
-        name = str(label) if named else f"x{label}"
+    given, named = column_names(list(columns))
+    fields, scalars, names = list[Field](), list[Field](), list[str]()
+    sizes = dict[str, np.ndarray]()  # by each list column
+    for label, name in given.items():
         try:
             lists = _read_list_column(columns[label], label)
         except (TypeError, ValueError) as error:
@@ -268,23 +248,26 @@ def _read_table(
         if lists is None:
             scalars.append(read_column(to_series(columns[label]), name))
             names.append(name)
-            continue
-        first = first or (name, lists)
-        _check_equal_sizes(*first, name, _with_ids(lists, ids), hint)
-        listed = _name_list_fields(lists, name)
-        fields += listed
-        names += [field.name for field in listed]
-        check_column_count(len(names))
+        else:
+            sizes[name], listed = lists.sizes, _name_list_fields(lists, name)
+            fields += listed
+            names += [field.name for field in listed]
+            check_column_count(len(names))
 
-    if first is None:
-        sizes = np.ones(length, int)
-        return Store.from_elements(
-            pack(scalars), sizes, named=named, flat=True, ids=ids, labels=ids
-        )
+    if not sizes:
+        ones = np.ones(length, int)
+        return Store.from_elements(pack(scalars), ones, named=named, flat=True, ids=ids, labels=ids)
+    for (first, expected), (name, own) in pairwise(sizes.items()):
+        if (expected != own).any():
+            row = (expected != own).argmax()
+            raise ValueError(
+                f"Set {int(row) if ids is None else ids.tolist()[row]!r} has {expected[row]} "
+                f"values in column {first!r}, but {own[row]} in column {name!r}. The lists in one "
+                f"row must have equal length: one value for each element.{hint}"
+            )
     check_distinct(names)
-    store = Store.from_elements(
-        pack(fields), first[1].sizes, features=pack(scalars), named=named, ids=ids
-    )
+    own = next(iter(sizes.values()))
+    store = Store.from_elements(pack(fields), own, features=pack(scalars), named=named, ids=ids)
     return replace(store, names=tuple(names))
 
 
@@ -294,17 +277,4 @@ def _name_list_fields(lists: Store, name: str) -> list[Field]:
         return list(fields)
     if len(fields) > 1:
         return [field._replace(name=f"{name}_{j}") for j, field in enumerate(fields)]
-    if fields:
-        return [fields[0]._replace(name=name)]
-    return [read_column(np.empty(0, dtype=object), name)]
-
-
-def _check_equal_sizes(first_name: str, first: Store, name: str, other: Store, hint: str) -> None:
-    unequal = np.flatnonzero(first.sizes != other.sizes)
-    if len(unequal):
-        row = int(unequal[0])
-        raise ValueError(
-            f"Set {other.name_set(row)} has {first.sizes[row]} values in column {first_name!r}, "
-            f"but {other.sizes[row]} in column {name!r}. The lists in one row must have equal "
-            f"length: one value for each element.{hint}"
-        )
+    return [fields[0]._replace(name=name) if fields else missing_field(name, "number", 0)]

@@ -62,23 +62,24 @@ class Join:
         )
 
     def table(self, name: str, rows: KeyRows) -> tuple[Table, np.ndarray | None]:
-        """A table without columns, and the rows of the user's table that it stores."""
+        """A table without columns, and the rows of the user's table that it stores.
+
+        A key's rows ascend in time, so a cutoff is only another stop, and a window another start.
+        """
         table = Table.from_sizes(name, (), rows.sizes)
         if self.cutoffs is None or self.key_of_set is None or rows.order is None:
             return table, rows.order
-        table = table.take(self.key_of_set)
+        starts, stops = table.starts[self.key_of_set], table.stops[self.key_of_set]
         if rows.time is not None:
             times, cutoffs = rows.time.read(rows.order), self.cutoffs.read()
-            table = replace(table, stops=first_from(times, table.starts, table.stops, cutoffs))
+            stops = first_from(times, starts, stops, cutoffs)
             if self.window is not None:
                 earliest = moved(cutoffs, self.window, self.cutoffs.zone, back=True)
-                table = replace(
-                    table, starts=first_from(times, table.starts, table.stops, earliest)
-                )
+                starts = first_from(times, starts, stops, earliest)
         # Rows that no set can see are never stored.
-        union = table.union()
+        union = replace(table, starts=starts, stops=stops).union()
         order = rows.order[union.rows.positions()]
-        return Table(name, (), len(order), union.starts, union.starts + table.sizes), order
+        return Table(name, (), len(order), union.starts, union.starts + stops - starts), order
 
 
 def join_whole(sources: list[Source], sets: Source | None) -> Join:
@@ -90,7 +91,7 @@ def join_whole(sources: list[Source], sets: Source | None) -> Join:
         check_unique(set_keys := sets.read_keys())
         ids = set_keys.ids
     rows = []
-    for source, time in zip(sources, _comparable_times(sources), strict=True):
+    for source, time in zip(sources, _read_times(sources), strict=True):
         keys = match_keys(found.pop(0), source.where, ids, "`sets`", strict=True)
         sizes, order = arrange(keys) if time is None else arrange_in_time(keys, time.read())
         rows.append(KeyRows(sizes, order, time))
@@ -101,20 +102,24 @@ def join_at_cutoffs(sources: list[Source], sets: Source | None, cutoff: Any, win
     """A set per key and cutoff, with the rows from before it."""
     found = [source.read_keys() for source in sources]
     if sets is None:
-        times = _comparable_times(sources)
+        times = _read_times(sources)
     else:
         set_keys = sets.read_keys()
         found = _match_some(sources, found, set_keys.ids)
-        times = _comparable_times(sources, [keys.per_row() >= 0 for keys in found])
-    cutoffs, where = _read_cutoffs(cutoff, sets, [time for time in times if time is not None])
-    for position, (source, time) in enumerate(zip(sources, times, strict=True)):
-        if time is not None and len(time.matrix):
+        times = _read_times(sources, [keys.per_row() >= 0 for keys in found])
+    cutoffs, where = _read_cutoffs(cutoff, sets, next(time for time in times if time))
+    times = [_with_kind_of(cutoffs, time) for time in times]
+    for source, time in zip(sources, times, strict=True):
+        if time is not None:
             check_same_zone(time, source.where, cutoffs, where)
-        elif time is not None:  # with no rows, its kind was only a guess
-            times[position] = cutoffs.holding(cutoffs.read(slice(0)))._replace(name=time.name)
 
-    if sets is None:
-        ids = _seen_before(sources, found, times, cutoffs.read())
+    if sets is None:  # the keys that have a row before the cutoff become the sets
+        seen = {
+            source.where: keys.ids[pd.unique(keys.per_row()[precedes(time.read(), cutoffs.read())])]
+            for source, keys, time in zip(sources, found, times, strict=True)
+            if time is not None
+        }
+        ids = join_ids(seen)
         set_keys = Keys(ids, np.arange(len(ids)))
         pairs = zip(sources, found, strict=True)
         found = [match_keys(k, s.where, ids, "the other tables", strict=False) for s, k in pairs]
@@ -129,38 +134,36 @@ def join_at_cutoffs(sources: list[Source], sets: Source | None, cutoff: Any, win
     return Join(set_keys.ids, rows, key_of_set, cutoffs, window)
 
 
-def _comparable_times(sources: list[Source], used: list[Any] | None = None) -> list[Field | None]:
-    times: list[Field | None] = []
-    first = None
-    for source, rows in zip(sources, used or [None] * len(sources), strict=True):
-        if source.time is None:
-            times.append(None)
-            continue
-        time = read_times(source.columns[source.time], str(source.time), source.where, rows)
-        if len(time.matrix):
-            first = first or (time, source.where)
-            check_comparable(time, source.where, *first)
-        times.append(time)
-    # A table with no rows takes the kind of the others.
-    return [
-        first[0].holding(first[0].read(slice(0)))._replace(name=time.name)
-        if first and time and not len(time.matrix)
-        else time
-        for time in times
+def _read_times(sources: list[Source], used: list[Any] | None = None) -> list[Field | None]:
+    """Each table's time, if it has one. They are all of one kind. Only the `used` rows count."""
+    times = [
+        None if s.time is None else read_times(s.columns[s.time], str(s.time), s.where, rows)
+        for s, rows in zip(sources, used or [None] * len(sources), strict=True)
     ]
+    filled = [(t, s.where) for t, s in zip(times, sources, strict=True) if t and len(t.matrix)]
+    for time, where in filled[1:]:
+        check_comparable(time, where, *filled[0])
+    return [_with_kind_of(filled[0][0], time) for time in times] if filled else times
 
 
-def _read_cutoffs(cutoff: Any, sets: Source | None, times: list[Field]) -> tuple[Field, str]:
+def _with_kind_of(other: Field, time: Field | None) -> Field | None:
+    """The kind of a time with no rows was only a guess, so it takes that of another."""
+    if time is None or len(time.matrix):
+        return time
+    return other.holding(other.read(slice(0)))._replace(name=time.name)
+
+
+def _read_cutoffs(cutoff: Any, sets: Source | None, time: Field) -> tuple[Field, str]:
     if sets is not None and cutoff in sets.columns:
         return read_times(sets.columns[cutoff], str(cutoff), sets.where), sets.where
-    like = times[0] if len(times[0].matrix) else times[0]._replace(kind="datetime")
+    like = time if len(time.matrix) else time._replace(kind="datetime")
     try:
         return read_moments(cutoff, "cutoff", like), "the call"
     except ValueError as error:
         columns = "there is no `sets`" if sets is None else f"it has {list(sets.columns)[:20]}"
         raise ValueError(
             f"`cutoff` is {cutoff!r}, which is no column of `sets` ({columns}), and no moment to "
-            f"go with the {times[0].describe()} in {times[0].name!r}. Pass a column's name, a "
+            f"go with the {time.describe()} in {time.name!r}. Pass a column's name, a "
             "number, or a date such as '2024-12-31'."
         ) from error
 
@@ -181,15 +184,3 @@ def _match_some(sources: list[Source], found: list[Keys], ids: pd.Index) -> list
             if min(len(ids), len(keys.ids)) >= _KEYS_THAT_SHOULD_MEET:
                 warn_of_data(message)
     return matched
-
-
-def _seen_before(
-    sources: list[Source], found: list[Keys], times: list[Field | None], cutoff: Any
-) -> pd.Index:
-    return join_ids(
-        {
-            source.where: keys.ids[pd.unique(keys.per_row()[precedes(time.read(), cutoff)])]
-            for source, keys, time in zip(sources, found, times, strict=True)
-            if time is not None
-        }
-    )

@@ -41,6 +41,7 @@ class Keys(NamedTuple):
 
 
 def read_keys(columns: Mapping[Hashable, pd.Series], table: str) -> Keys:
+    """Number the keys. Where a key's rows mostly follow each other, only each run is hashed."""
     runs = _find_runs(list(columns.values()))
     if runs is not None:
         columns = {label: column.iloc[runs[:-1]] for label, column in columns.items()}
@@ -58,28 +59,26 @@ def read_keys(columns: Mapping[Hashable, pd.Series], table: str) -> Keys:
 
 
 def check_unique(sets: Keys) -> None:
-    if sets.runs is not None or len(sets.codes) > len(sets.ids):
-        counts = np.bincount(sets.codes, None if sets.runs is None else np.diff(sets.runs))
+    counts = np.bincount(sets.per_row())
+    if (counts > 1).any():
         raise ValueError(
             f"`sets` has duplicate keys in {_key_names(sets.ids)}, such as "
-            f"{_examples(sets.ids[counts > 1])}. Give it one row for each set. For a set per key "
+            f"{show_keys(sets.ids[counts > 1])}. Give it one row for each set. For a set per key "
             "and date, pass the date column as `cutoff`."
         )
 
 
 def match_keys(keys: Keys, table: str, ids: pd.Index, other: str, *, strict: bool) -> Keys:
     """Recode a table's keys as positions in `ids`. Others are refused if `strict`, and else -1."""
-    if not len(keys.ids):
-        return keys._replace(ids=ids)
     check_same_types(keys.ids, table, ids, other)
-    if keys.ids.equals(ids):
+    if not len(keys.ids) or keys.ids.equals(ids):
         return keys._replace(ids=ids)
     theirs, ours = _exactly_comparable([ids, keys.ids])
     rows = theirs.get_indexer(ours)
     if strict and (rows < 0).any():
         raise ValueError(
             f"{(rows < 0).sum():,} of the keys in {_key_names(ids)} of {table} are not in "
-            f"{other}, such as {_examples(keys.ids[rows < 0])}. Add them to {other}, or filter "
+            f"{other}, such as {show_keys(keys.ids[rows < 0])}. Add them to {other}, or filter "
             "their elements out."
         )
     warn_of_near_misses(keys.ids[rows < 0], table, ids, other)
@@ -124,8 +123,8 @@ def check_same_types(ids: pd.Index, table: str, other_ids: pd.Index, other: str)
         if _key_type(ours) != _key_type(theirs):
             raise ValueError(
                 f"The key {ours.name!r} has different types in the two tables: {_key_type(ours)} "
-                f"such as {_examples(ours[:1])} in {table}, but {_key_type(theirs)} such as "
-                f"{_examples(theirs[:1])} in {other}. Cast one of them to the other's type."
+                f"such as {show_keys(ours[:1])} in {table}, but {_key_type(theirs)} such as "
+                f"{show_keys(theirs[:1])} in {other}. Cast one of them to the other's type."
             )
 
 
@@ -136,9 +135,7 @@ def arrange_in_time(keys: Keys, times: np.ndarray | None) -> tuple[np.ndarray, n
     sizes = np.bincount(codes[rows], minlength=len(keys.ids))
     if times is not None:
         rows = rows[times[rows].argsort(kind="stable")]
-    return sizes, rows[_stable_order(codes[rows].astype(np.int64, copy=False))] if len(
-        rows
-    ) else rows
+    return sizes, rows[_stable_order(codes[rows])]
 
 
 def arrange(keys: Keys) -> tuple[np.ndarray, np.ndarray | None]:
@@ -151,10 +148,8 @@ def arrange(keys: Keys) -> tuple[np.ndarray, np.ndarray | None]:
     sizes = np.bincount(codes, lengths, minlength=len(keys.ids)).astype(np.int64, copy=False)
     if (codes[1:] >= codes[:-1]).all():
         return sizes, None
-    order = _stable_order(codes.astype(np.int64, copy=False))
-    if runs is None or lengths is None:
-        return sizes, order
-    return sizes, expand(runs[order], lengths[order])
+    order = _stable_order(codes)
+    return sizes, order if runs is None else expand(runs[order], np.diff(runs)[order])
 
 
 def stored_labels(table: Any, order: np.ndarray | None) -> pd.Index | None:
@@ -199,8 +194,9 @@ def group_groupby(groups: Any) -> Store:
 
 
 def _stable_order(codes: np.ndarray) -> np.ndarray:
-    bits = len(codes).bit_length()
-    if bits + int(codes.max()).bit_length() > 63:
+    """A stable argsort, which may overwrite the codes."""
+    codes, bits = codes.astype(np.int64, copy=False), len(codes).bit_length()
+    if bits + int(codes.max(initial=0)).bit_length() > 63:
         return np.argsort(codes, kind="stable")
     # Sorting (code, row) packed in one integer is several times faster than a stable argsort.
     codes <<= bits
@@ -233,6 +229,7 @@ def _factorize(
 ) -> tuple[np.ndarray, pd.Index]:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu":
         values = column.to_numpy()
+        # Ascending integers are distinct, which is ten times as quick to see as by hashing.
         if (values[1:] > values[:-1]).all():
             return np.arange(len(values)), pd.Index(values, name=label, copy=True)
     try:
@@ -272,5 +269,6 @@ def _key_names(ids: pd.Index) -> str:
     return ", ".join(map(repr, ids.names))
 
 
-def _examples(ids: pd.Index) -> str:
+def show_keys(ids: pd.Index) -> str:
+    """The first few, for a message."""
     return ", ".join(map(repr, ids[:3].tolist()))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sksets._data.store.field import DATETIME
+from sksets._data.store.times import from_wall_clock, wall_clock
 
 # From these, a month, a year and a business day are not all equally long.
 _UNLIKE_DAYS = pd.to_datetime(["2024-01-01", "2024-02-03", "2025-03-05"])
@@ -53,21 +53,10 @@ def show_length(seconds: float) -> str:
 
 def moved(moments: np.ndarray, length: Any, zone: str | None, *, back: bool = False) -> np.ndarray:
     """Months are counted on the wall clock of the zone, so a midnight stays one."""
+    length = -length if back else length
     if not isinstance(length, pd.DateOffset):
-        return moments - length if back else moments + length
-    times = pd.DatetimeIndex(moments)
-    if zone:
-        times = times.tz_localize("UTC").tz_convert(zone).tz_localize(None)
-    times = times - length if back else times + length
-    return from_wall_clock(times, zone).astype(DATETIME)
-
-
-def from_wall_clock(times: pd.DatetimeIndex, zone: Any) -> np.ndarray:
-    """To UTC, if there is a zone."""
-    if zone:
-        is_summer = np.ones(len(times), bool)  # of an hour that comes twice, the first
-        times = times.tz_localize(zone, is_summer, "shift_forward").tz_convert(None)
-    return times.to_numpy()
+        return moments + length
+    return from_wall_clock(pd.DatetimeIndex(wall_clock(moments, zone)) + length, zone)
 
 
 def _counts_months(value: Any) -> bool:

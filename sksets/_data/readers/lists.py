@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sksets._data.checks.limits import check_column_count, check_densified_size, too_deep
-from sksets._data.readers.arrays import as_objects, is_sparse, is_tensor, to_array, way_out
+from sksets._data.checks.limits import check_column_count, too_deep
+from sksets._data.readers.arrays import as_objects, check_sparse, is_sparse, is_tensor, to_array
 from sksets._data.readers.columns import read_matrix
 from sksets._data.readers.frames import (
-    column_order,
+    column_names,
     frame_labels,
     frame_signature,
     is_frame,
@@ -23,9 +23,9 @@ from sksets._data.readers.frames import (
 from sksets._data.readers.vectors import read_any_column
 from sksets._data.store.field import Field, concatenate, object_array, pack
 from sksets._data.store.store import Store
-from sksets._data.store.table import expand, offsets_of
+from sksets._data.store.table import expand, starts_of
 
-_SEQUENCES = (list, tuple, np.ndarray)
+_ELEMENT = (list, tuple, np.ndarray, Mapping)  # a cell of such a type holds a whole element
 
 
 def is_collection(value: Any) -> bool:
@@ -59,122 +59,100 @@ def stack_lists(rows: Sequence[Any]) -> np.ndarray:
 
 def read_items(items: Sequence[Any]) -> Store:
     """Read sets given as arrays, lists, tensors, sparse matrices or data frames."""
-    if not all(type(item) is np.ndarray and item.dtype.kind != "V" for item in items):
-        _check_sparse([item for item in items if is_sparse(item)])
-        items = [_read_item(item, position) for position, item in enumerate(items)]
-        if not all(isinstance(item, np.ndarray) for item in items):
-            return _read_frames(items)
-    return _read_arrays(items)
+    check_sparse(item for item in items if not isinstance(item, np.ndarray))
+    items = [_read_item(item, position) for position, item in enumerate(items)]
+    is_arrays = all(isinstance(item, np.ndarray) for item in items)
+    return _read_arrays(items) if is_arrays else _read_frames(items)
 
 
 def read_named(columns: Mapping[Hashable, Any]) -> tuple[list[Field], bool]:
     """Read columns of scalars by label, and tell whether the labels are real names."""
-    labels, named = column_order(list(columns))
-    return [
-        read_any_column(columns[label], str(label) if named else f"x{label}") for label in labels
-    ], named
+    names, named = column_names(list(columns))
+    return [read_any_column(columns[label], name) for label, name in names.items()], named
+
+
+def columns_of(records: Sequence[Mapping[Hashable, Any]]) -> dict[Hashable, pd.Series]:
+    """A column of objects for each label that any of the records has."""
+    return {
+        label: pd.Series(object_array([record.get(label) for record in records]), dtype=object)
+        for label in dict.fromkeys(chain.from_iterable(records))
+    }
 
 
 def _starts_with_text(value: Any) -> bool:
+    """It saves building an array of strings, each as wide as the longest, only to discard it."""
     while isinstance(value, list | tuple) and value:
         value = value[0]
     return isinstance(value, str)
 
 
-def _check_sparse(matrices: list[Any]) -> None:
-    if matrices:
-        check_column_count(max(matrix.shape[-1] for matrix in matrices if matrix.ndim))
-        check_densified_size(sum(int(np.prod(matrix.shape, dtype=object)) for matrix in matrices))
-
-
 def _read_item(item: Any, position: int) -> Any:
-    """Return one set as an array or a data frame."""
+    """Return one set as an array of one or two dimensions, or a data frame."""
+    if type(item) is np.ndarray and item.ndim in (1, 2) and item.dtype.kind not in "OV":
+        return item  # the usual case
+    if not is_collection(item):
+        raise TypeError(
+            f"Set {position} is of type {type(item).__name__!r}. Each set must be an array, a list "
+            "or a data frame, and [] is an empty set. To pass one set, put it in a list: [one_set]."
+        )
     if isinstance(item, set | frozenset):
         item = sorted(item, key=repr)
     if isinstance(item, list | tuple):
-        if depth(item) > 2:
-            raise too_deep(f"Set {position}")
-        if item and all(isinstance(element, Mapping) for element in item):
-            labels = dict.fromkeys(chain.from_iterable(item))
-            columns = {label: object_array([row.get(label) for row in item]) for label in labels}
-            return pd.DataFrame(columns, index=range(len(item)), dtype=object)
-        array = stack_lists(item)
-    elif is_sparse(item):
-        array = item.toarray()
-    elif is_frame(item):
+        return _read_list(item, position)
+    if is_frame(item):
         return item
-    elif is_series(item):
-        series = to_series(item)
-        return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.to_frame(0)
-    elif isinstance(item, range) or hasattr(item, "__array__") or is_tensor(item):
-        array = to_array(item, f"Set {position}")
-    else:
-        raise _not_a_set(item, position)
+    if is_series(item):
+        item = to_series(item)
+        if not isinstance(item.dtype, np.dtype):  # an array would lose its type
+            return item.to_frame(0)
 
+    array = item.toarray() if is_sparse(item) else to_array(item)
     if array.dtype.names:
         return pd.DataFrame(array)
-    if array.dtype == object and array.ndim == 1 and len(array):
-        return _unnest(array, position, retry=not isinstance(item, list | tuple))
+    if array.ndim > 2:
+        raise too_deep(f"Set {position}, of shape {array.shape},")
+    if array.dtype == object and array.ndim == 1 and len(array) and isinstance(array[0], _ELEMENT):
+        return _read_list(list(array), position)
     return array
 
 
-def _unnest(array: np.ndarray, position: int, *, retry: bool) -> Any:
-    if not isinstance(array[0], (*_SEQUENCES, Mapping)):
-        return array
-    if retry:
-        return _read_item(list(array), position)
-    widths = {len(row) if isinstance(row, _SEQUENCES) else 1 for row in array}
-    if len(widths) > 1:
-        raise ValueError(
-            f"Set {position} has elements of {min(widths)} and of {max(widths)} columns. Give "
-            "every element the same columns."
-        )
-    return array
-
-
-def _not_a_set(item: Any, position: int) -> TypeError:
-    return TypeError(
-        f"Set {position} is of type {type(item).__name__!r}. Each set must be an array, a list or "
-        "a data frame, and [] is an empty set. To pass one set, put it in a list: [one_set]."
-        + (f" {way_out(item)}" if way_out(item) and not np.isscalar(item) else "")
-    )
+def _read_list(elements: Sequence[Any], position: int) -> Any:
+    """Each element is a value, a row of values or a dict."""
+    if depth(elements) > 2:
+        raise too_deep(f"Set {position}")
+    if elements and all(isinstance(element, Mapping) for element in elements):
+        return pd.DataFrame(columns_of(elements), index=range(len(elements)))
+    array = stack_lists(elements)
+    if array.ndim < depth(elements):
+        widths = {len(row) if isinstance(row, list | tuple | np.ndarray) else 1 for row in elements}
+        if len(widths) > 1:
+            raise ValueError(
+                f"Set {position} has elements of {min(widths)} and of {max(widths)} columns. Give "
+                "every element the same columns."
+            )
+    return pd.DataFrame(array) if array.dtype.names else array
 
 
 def _read_arrays(arrays: Sequence[np.ndarray]) -> Store:
-    nested = [a.dtype == object and a.ndim == 1 and len(a) and is_nested(a[0]) for a in arrays]
-    if any(nested):
-        arrays = [_read_item(array, position) for position, array in enumerate(arrays)]
-        if not all(isinstance(array, np.ndarray) for array in arrays):
-            return _read_frames(arrays)
-
-    filled: dict[int, np.ndarray] = {}
-    width = None
-    for position, array in enumerate(arrays):
-        if array.ndim > 2:
-            raise too_deep(f"Set {position}, of shape {array.shape},")
-        if array.ndim == 0:
-            raise _not_a_set(array.item(), position)
-        if len(array):
-            array = array if array.ndim == 2 else array[:, None]
-            if width is not None and array.shape[1] != width:
-                raise ValueError(
-                    f"Set {position} has {array.shape[1]} columns, but the sets before it have "
-                    f"{width}. Give every element the same columns.{_transposing_hint(arrays)}"
-                )
-            width = array.shape[1]
-            filled[position] = array
     sizes = [len(array) for array in arrays]
-    if width is None:
+    # An empty set has no say in the columns or their type, unless all are empty.
+    filled = {j: a if a.ndim == 2 else a[:, None] for j, a in enumerate(arrays) if len(a)}
+    if not filled:
         width = max((array.shape[1] for array in arrays if array.ndim == 2), default=0)
         return Store.from_elements(read_matrix(np.empty((0, width), dtype=np.float32)), sizes)
-
+    width = next(iter(filled.values())).shape[1]
+    for position, array in filled.items():
+        if array.shape[1] != width:
+            raise ValueError(
+                f"Set {position} has {array.shape[1]} columns, but the sets before it have "
+                f"{width}. Give every element the same columns.{_transposing_hint(arrays)}"
+            )
     check_column_count(width)
     kinds = {array.dtype.kind for array in filled.values()}
-    if len(kinds) == 1 or kinds <= set("biufc"):
-        return Store.from_elements(read_matrix(np.concatenate(list(filled.values()))), sizes)
-    _check_same_family(filled)
-    matrix = np.concatenate([as_objects(array) for array in filled.values()])
-    return Store.from_elements(read_matrix(matrix), sizes)
+    if len(kinds) > 1 and not kinds <= set("biufc"):
+        _check_same_family(filled)
+        filled = {position: as_objects(array) for position, array in filled.items()}
+    return Store.from_elements(read_matrix(np.concatenate(list(filled.values()))), sizes)
 
 
 def _transposing_hint(sets: Sequence[Any]) -> str:
@@ -185,10 +163,6 @@ def _transposing_hint(sets: Sequence[Any]) -> str:
         f" All the sets have {len(sets[0])} rows. If those are the channels of a series, make them "
         "the columns: [s.T for s in X]."
     )
-
-
-def is_nested(cell: Any) -> bool:
-    return isinstance(cell, (*_SEQUENCES, Mapping))
 
 
 def _check_same_family(arrays: dict[int, np.ndarray]) -> None:
@@ -211,8 +185,6 @@ def _read_frames(items: Sequence[Any]) -> Store:
     alike: dict[Hashable, list[int]] = {}
     for position, frame in frames.items():
         if isinstance(frame, np.ndarray):
-            if frame.ndim > 2:
-                raise too_deep(f"Set {position}, of shape {frame.shape},")
             frames[position] = frame = pd.DataFrame(frame)
         alike.setdefault(frame_signature(frame), []).append(position)
     if not alike:
@@ -231,7 +203,8 @@ def _read_frames(items: Sequence[Any]) -> Store:
     parts = [read_named({label: table[label] for label in tables[0]}) for table in tables]
     fields = [concatenate(same, places) for same in zip(*(p[0] for p in parts), strict=True)]
 
+    # Back into the order of the sets.
     stacked = np.concatenate(list(alike.values()))
     starts = np.zeros_like(sizes)
-    starts[stacked] = offsets_of(sizes[stacked])[:-1]
+    starts[stacked] = starts_of(sizes[stacked])
     return Store.from_elements(pack(fields, expand(starts, sizes)), sizes, named=parts[0][1])

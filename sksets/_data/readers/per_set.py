@@ -8,12 +8,13 @@ import pandas as pd
 
 from sksets._data.checks.spellings import warn_of_similar_keys
 from sksets._data.checks.warning import warn_of_data
-from sksets._data.readers.arrays import is_sparse, is_tensor, to_array, unreadable, way_out
+from sksets._data.readers.arrays import is_sparse, is_tensor, to_array, unreadable
 from sksets._data.readers.frames import is_frame, is_series, open_frame, to_series
-from sksets._data.readers.keys import read_keys
+from sksets._data.readers.keys import read_keys, show_keys
 from sksets._data.readers.lists import stack_lists
 from sksets._data.store.categories import spell
 from sksets._data.store.field import object_array
+from sksets._data.store.table import starts_of
 
 
 def read_per_set(values: Any, name: str) -> np.ndarray:
@@ -31,7 +32,7 @@ def read_per_set(values: Any, name: str) -> np.ndarray:
         return np.column_stack(columns) if columns else np.empty((len(values), 0))
     if isinstance(values, list | tuple):
         return _listed(stack_lists(values), name)
-    array = to_array(values, name)
+    array = to_array(values)
     if array.dtype == object and not array.ndim:
         raise unreadable(values, name, "Pass a list or an array, in the order of the sets.")
     return array
@@ -54,12 +55,10 @@ def target_values(column: pd.Series) -> np.ndarray:
     """Return labels as the plain numpy type that scikit-learn expects."""
     if isinstance(column.dtype, np.dtype) and column.dtype != object:
         return column.to_numpy(copy=True)
-    values = column.astype(object).to_numpy(copy=True)
-    missing = pd.isna(values)
-    found = pd.api.types.infer_dtype(values[~missing])
-    if found in ("integer", "boolean") and not missing.any():
+    values = column.astype(object).to_numpy(copy=True, na_value=np.nan)
+    found = pd.api.types.infer_dtype(values, skipna=True)
+    if found in ("integer", "boolean") and not column.hasnans:
         return np.array(values.tolist())
-    values[missing] = np.nan
     numeric = ("integer", "boolean", "floating", "mixed-integer-float", "decimal")
     return values.astype(np.float64) if found in numeric else values
 
@@ -68,15 +67,12 @@ def value_per_key(
     column: pd.Series, what: str, ids: pd.Index, sizes: np.ndarray, order: np.ndarray | None
 ) -> pd.Series:
     """The one value of each key, whose `sizes` rows follow each other in `order`."""
-
-    def name(key: Any) -> str:
-        return repr(ids[[int(key)]].tolist()[0])
-
     if not sizes.all():
         raise ValueError(
-            f"Set {name(sizes.argmin())} has no elements to take the {what} from. Put it in `sets`."
+            f"Set {show_keys(ids[sizes == 0][:1])} has no elements to take the {what} from. Put "
+            "it in `sets`."
         )
-    starts = sizes.cumsum() - sizes
+    starts = starts_of(sizes)
     plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
     values = column.to_numpy() if plain else pd.factorize(column)[0]
     values = values if order is None else values[order]
@@ -85,8 +81,8 @@ def value_per_key(
     if changes.any():
         key = starts.searchsorted(changes.argmax(), "right") - 1
         raise ValueError(
-            f"The {what} varies inside set {name(key)}. A set has one: aggregate it into a table "
-            "with one row per set, and pass that as `sets`."
+            f"The {what} varies inside set {show_keys(ids[[key]])}. A set has one: aggregate it "
+            "into a table with one row per set, and pass that as `sets`."
         )
     return column.iloc[starts if order is None else order[starts]]
 
@@ -94,15 +90,13 @@ def value_per_key(
 def read_groups(values: Any, n_sets: int, name: Any = None) -> pd.Index:
     if is_tensor(values) or isinstance(values, np.ndarray):
         values = to_array(values)
-    if not pd.api.types.is_list_like(values) and not is_series(values):
-        if way_out(values) and not np.isscalar(values):
-            raise unreadable(values, "`groups`", "")
-        raise TypeError(f"`groups` is {values!r}. Pass one label per set.")
-    if is_series(values):
-        series = to_series(values)
-    else:
-        listed = values if hasattr(values, "dtype") else object_array([*map(_label, values)])
-        series = to_series(pd.Series(listed))
+    if not is_series(values):
+        if not pd.api.types.is_list_like(values):
+            raise TypeError(f"`groups` is {values!r}. Pass one label per set.")
+        values = pd.Series(
+            values if hasattr(values, "dtype") else object_array([*map(_label, values)])
+        )
+    series = to_series(values)
     if len(series) != n_sets:
         raise ValueError(f"There are {n_sets} sets, but {len(series)} groups. Pass one per set.")
     keys = read_keys({name or "groups": series}, "`groups`")

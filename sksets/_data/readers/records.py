@@ -7,8 +7,7 @@ from typing import Any
 import pandas as pd
 
 from sksets._data.readers.frames import check_distinct, flatten_lists, record_fields
-from sksets._data.readers.lists import is_collection
-from sksets._data.store.field import object_array
+from sksets._data.readers.lists import columns_of, is_collection
 
 
 def record_columns(values: Any) -> dict[Hashable, Any] | None:
@@ -23,13 +22,10 @@ def record_columns(values: Any) -> dict[Hashable, Any] | None:
         return None
     if _as_mapping(next((value for value in values if not _is_gap(value)), None)) is None:
         return None
-    records = [{} if _is_gap(value) else _as_mapping(value) for value in values]
-    if None in records or not any(is_collection(v) for r in records if r for v in r.values()):
+    records: list[Any] = [{} if _is_gap(value) else _as_mapping(value) for value in values]
+    if None in records or not any(is_collection(v) for r in records for v in r.values()):
         return None
-    return {
-        label: pd.Series(object_array([r.get(label) if r else None for r in records]), dtype=object)
-        for label in dict.fromkeys(chain.from_iterable(filter(None, records)))
-    }
+    return columns_of(records)
 
 
 def with_records_opened(columns: Mapping[Hashable, Any]) -> dict[Hashable, Any]:

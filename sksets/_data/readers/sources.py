@@ -1,17 +1,16 @@
 """The tables that a user passes to group_sets or future_targets, opened and checked."""
 
-import os
+import sys
 from collections.abc import Callable, Hashable, Mapping
-from functools import partial
 from typing import Any, NamedTuple
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from sksets._data.readers.arrays import READ_THE_FILE, way_out
+from sksets._data.readers.arrays import unreadable
 from sksets._data.readers.frames import index_column, index_names, is_frame, open_frame, to_series
 from sksets._data.readers.keys import Keys, read_keys
-from sksets._data.readers.lazy import collect
 from sksets._data.store.store import ELEMENTS, describe_table
 
 
@@ -28,6 +27,20 @@ class Source(NamedTuple):
         return read_keys({key: to_series(column) for key, column in self.keys.items()}, self.where)
 
 
+def collect(table: Any, is_used: Callable[[str], bool]) -> tuple[Any, list[str]]:
+    """Read the columns in use of a lazy table, and name the others. Other values pass through."""
+    datasets = sys.modules.get("pyarrow.dataset")
+    if datasets is not None and isinstance(table, datasets.Dataset):  # which narwhals does not take
+        names = table.schema.names
+        table = table.to_table([name for name in names if is_used(name)])
+    elif isinstance(lazy := nw.from_native(table, pass_through=True), nw.LazyFrame):
+        names = lazy.collect_schema().names()
+        table = lazy.select([name for name in names if is_used(name)]).collect().to_native()
+    else:
+        names = []
+    return table, [name for name in names if not is_used(name)]
+
+
 def open_source(
     table: Any, name: str, where: str, keys: list[Hashable], is_used: Callable[[str], bool]
 ) -> Source:
@@ -35,16 +48,9 @@ def open_source(
     if isinstance(table, pd.Series):
         table = table.to_frame()
     if not is_frame(table):
-        is_array = isinstance(table, np.ndarray)
-        fix = (not is_array and way_out(table)) or "Convert it, for example with pandas.DataFrame."
-        fix += " Then pass that to pandas.DataFrame." if "list()" in fix else ""
-        fix = READ_THE_FILE if isinstance(table, str | os.PathLike) else fix
-        raise TypeError(
-            f"{where[0].upper()}{where[1:]} must be a pandas, polars or pyarrow table, not "
-            f"{type(table).__name__}. {fix}"
-        )
-    columns = open_frame(table)
-    source = Source(name, where, table, {}, columns, unread=tuple(unread))
+        fix = "Pass a pandas, polars or pyarrow table, as from pandas.DataFrame."
+        raise unreadable(table, where[0].upper() + where[1:], fix)
+    source = Source(name, where, table, {}, open_frame(table), unread=tuple(unread))
     for key in keys:
         hint = " A cutoff goes in `cutoff`, not in `by`." if len(keys) > 1 else ""
         source.keys[key] = find_column(source, key, "The key", hint)
@@ -75,41 +81,38 @@ def open_elements(
             f"The names of the tables in `elements` are {list(tables)}. Pass at least one table, "
             "each under a name that is text."
         )
-    sources = []
-    for name, label in _time_labels(time, list(tables)).items():
-        prefix = f"{name}." if is_named else ""
-        left_out = {str(own).removeprefix(prefix) for own in unused if str(own).startswith(prefix)}
-        left_out -= {str(label), str(label).removeprefix(prefix)}  # a dropped time still dates rows
-        is_used = partial(_is_not_in, left_out)
-        source = open_source(tables[name], name, describe_table(name), keys, is_used)
-        if label is not None:
-            if isinstance(label, str) and label not in source.columns:
-                label = label.removeprefix(f"{name}.")
-            hint = " Pass a dict as `time`, with each table's time or None." if is_named else ""
-            find_column(source, label, "The time", hint)
-        if is_named:
-            columns: dict[Hashable, Any] = {f"{name}.{k}": v for k, v in source.columns.items()}
-            label = None if label is None else f"{name}.{label}"
-            source = source._replace(
-                columns=columns, unread=tuple(prefix + n for n in source.unread)
-            )
-        sources.append(source._replace(time=label))
-    return sources
-
-
-def _is_not_in(names: set[str], name: str) -> bool:
-    return name not in names
-
-
-def _time_labels(time: Any, tables: list[str]) -> dict[str, Hashable | None]:
-    if not isinstance(time, Mapping):
-        time = dict.fromkeys(tables, time)
-    if set(time) != set(tables):
+    times = time if isinstance(time, Mapping) else dict.fromkeys(tables, time)
+    if set(times) != set(tables):
         raise ValueError(
-            f"`time` names the tables {list(time)}, but `elements` has {tables}. Name every table, "
-            "with None for one that has no time."
+            f"`time` names the tables {list(times)}, but `elements` has {list(tables)}. Name every "
+            "table, with None for one that has no time."
         )
-    return {name: one_label(time[name], "time") for name in tables}
+    return [
+        _open_table(table, name, is_named, keys, one_label(times[name], "time"), unused)
+        for name, table in tables.items()
+    ]
+
+
+def _open_table(
+    table: Any, name: str, is_named: bool, keys: list[Hashable], time: Any, unused: set[Hashable]
+) -> Source:
+    prefix = f"{name}." if is_named else ""
+    # A time may be given with its table's name or without. It dates its rows even if dropped.
+    left_out = set(map(str, unused)) - {str(time), f"{prefix}{time}"}
+    where = describe_table(name)
+    source = open_source(table, name, where, keys, lambda label: prefix + label not in left_out)
+    if time is not None:
+        if isinstance(time, str) and time not in source.columns:
+            time = time.removeprefix(f"{name}.")
+        hint = " Pass a dict as `time`, with each table's time or None." if is_named else ""
+        find_column(source, time, "The time", hint)
+    if not is_named:
+        return source._replace(time=time)
+    return source._replace(
+        columns={f"{prefix}{label}": column for label, column in source.columns.items()},
+        time=None if time is None else f"{prefix}{time}",
+        unread=tuple(prefix + label for label in source.unread),
+    )
 
 
 def is_list(labels: Any) -> bool:

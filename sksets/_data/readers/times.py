@@ -9,8 +9,9 @@ from sksets._data.checks.warning import warn_of_data
 from sksets._data.readers.columns import read_column
 from sksets._data.readers.frames import is_series, to_series
 from sksets._data.store.field import Field, object_array, to_pandas
+from sksets._data.store.times import wall_clock
 
-_SEARCHES_AT_ONCE = 2**16
+_SEARCHES_AT_ONCE = 2**16  # whose bounds stay in cache
 _SAMPLED_TIMES = 10_000
 _MAX_MERGED = 0.01  # of the times, that may become equal to another in whole microseconds
 
@@ -21,6 +22,7 @@ def read_times(column: Any, name: str, where: str, rows: np.ndarray | None = Non
     if isinstance(series.dtype, pd.CategoricalDtype):
         series = series.astype(object)
     if rows is not None and rows.any() and not rows.all():
+        # The other rows take a used row's time, so that they neither decide the type nor raise.
         series = series.iloc[np.where(rows, np.arange(len(rows)), rows.argmax())]
     field = read_column(series, name)
     if not len(series):
@@ -47,19 +49,17 @@ def read_times(column: Any, name: str, where: str, rows: np.ndarray | None = Non
     return field
 
 
-def nanoseconds(series: pd.Series) -> np.ndarray | None:
-    """What each timestamp has beyond whole microseconds, if any has something."""
-    if series.dtype.kind != "M":
-        series = series.infer_objects()
+def nanoseconds(series: pd.Series) -> np.ndarray:
+    """What each timestamp has beyond whole microseconds."""
+    series = series.infer_objects()
     if series.dtype.kind != "M" or series.dt.unit != "ns":
-        return None
-    beyond = pd.DatetimeIndex(series).asi8 % 1000
-    return beyond if beyond.any() else None
+        return np.zeros(len(series), int)
+    return pd.DatetimeIndex(series).asi8 % 1000
 
 
 def _warn_of_merged_times(series: pd.Series, field: Field, where: str) -> None:
     first = series.iloc[:_SAMPLED_TIMES]
-    if field.kind == "datetime" and nanoseconds(first) is not None:
+    if field.kind == "datetime" and nanoseconds(first).any():
         n_merged = first.nunique() - len(np.unique(field.read(slice(_SAMPLED_TIMES))))
         if n_merged > _MAX_MERGED * len(first):
             warn_of_data(
@@ -107,14 +107,13 @@ def check_comparable(time: Field, where: str, other: Field, other_where: str) ->
 def check_same_zone(time: Field, where: str, cutoffs: Field, cutoffs_where: str) -> None:
     """A midnight in another zone is seldom the one that was meant."""
     check_comparable(time, where, cutoffs, cutoffs_where)
-    if time.zone != cutoffs.zone:
-        ours, theirs = (as_index(cutoffs._replace(zone=field.zone)) for field in (time, cutoffs))
-        if not ours.tz_localize(None).equals(theirs.tz_localize(None)):
-            raise ValueError(
-                f"The time {time.name!r} of {where} is in the time zone {time.zone}, but "
-                f"{cutoffs.name!r} of {cutoffs_where} is in {cutoffs.zone}. Bring them into one "
-                "zone with tz_convert."
-            )
+    ours, theirs = (wall_clock(cutoffs.read(), field.zone) for field in (time, cutoffs))
+    if (ours != theirs).any():
+        raise ValueError(
+            f"The time {time.name!r} of {where} is in the time zone {time.zone}, but "
+            f"{cutoffs.name!r} of {cutoffs_where} is in {cutoffs.zone}. Bring them into one zone "
+            "with tz_convert."
+        )
 
 
 def as_index(field: Field) -> pd.Index:
@@ -139,13 +138,14 @@ def first_from(
     times: np.ndarray, starts: np.ndarray, stops: np.ndarray, moments: np.ndarray
 ) -> np.ndarray:
     """In each ascending run ``times[start:stop]``, the first position at or after its moment."""
+    times, moments = as_compared(times, moments)
     found = starts.copy()
     for first in range(0, len(found) if len(times) else 0, _SEARCHES_AT_ONCE):
         part = slice(first, first + _SEARCHES_AT_ONCE)
         low, high = found[part], stops[part].copy()
         while (is_open := low < high).any():  # one bisection of all the runs at once
             middle = (low + high) // 2
-            is_before = is_open & precedes(times[np.minimum(middle, len(times) - 1)], moments[part])
+            is_before = is_open & (times.take(middle, mode="clip") < moments[part])
             low[is_before] = middle[is_before] + 1
             np.copyto(high, middle, where=~is_before)
     return found

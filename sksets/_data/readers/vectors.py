@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from sksets._data.checks.limits import check_column_count, too_deep
 from sksets._data.readers.arrays import to_array
 from sksets._data.readers.columns import read_column
-from sksets._data.readers.frames import flatten_lists, to_series
+from sksets._data.readers.frames import first_object, flatten_lists, to_series
 from sksets._data.store.field import Field, missing_field
 
 
@@ -20,22 +19,13 @@ def read_any_column(column: Any, name: str) -> Field:
             raise too_deep(f"Column {name!r}")
         return _vectors(name, lists.sizes, lists.columns[name])
     series = to_series(column)
-    if series.dtype != object:
+    if not _is_vector(first_object(series)):
         return read_column(series, name)
-    cells = series.to_numpy()
-    present = ~pd.isna(cells)
-    if not present.any() or not _is_vector(cells[present.argmax()]):
-        return read_column(series, name)
-    try:
-        vectors = [
-            np.asarray(cell) if isinstance(cell, list | tuple) else to_array(cell)
-            for cell in cells[present]
-        ]
-    except ValueError:
-        raise too_deep(f"Column {name!r}") from None
+    present = series.notna().to_numpy()
+    vectors = [to_array(cell) for cell in series.to_numpy()[present]]
     if any(vector.ndim > 1 for vector in vectors):
         raise too_deep(f"Column {name!r}")
-    sizes = np.zeros(len(cells), np.int64)
+    sizes = np.zeros(len(series), np.int64)
     sizes[present] = [vector.size for vector in vectors]
     filled = [vector.ravel() for vector in vectors if vector.size]
     return _vectors(name, sizes, np.concatenate(filled) if filled else np.empty(0))

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from sksets._data.store.field import Field, Positions, take_rows
+from sksets._data.store.times import on_one_scale, wall_clock
 
 
 class Cells(NamedTuple):
@@ -18,15 +18,14 @@ class Cells(NamedTuple):
     times: np.ndarray  # float64 UTC seconds since the epoch
     clock: np.ndarray  # the same, as read on a wall clock in the column's time zone
 
+    @property
+    def values(self) -> np.ndarray:
+        """The numbers, and then the times."""
+        return np.hstack([self.numbers, self.times]) if self.times.shape[1] else self.numbers
+
     def take(self, rows: np.ndarray) -> "Cells":
         numbers, codes, levels, times, clock = self
         return Cells(numbers[rows], codes[rows], levels, times[rows], clock[rows])
-
-
-class _Run(NamedTuple):
-    matrix: np.ndarray
-    slots: Positions
-    targets: Positions
 
 
 class CellReader:
@@ -39,7 +38,7 @@ class CellReader:
         numbers = [field for field in fields if field.kind in ("number", "duration", "vector")]
         self.n_numbers = sum(field.width for field in numbers)
         self.runs = _runs(numbers)
-        single = all(run.matrix.dtype in (np.float16, np.float32) for run in self.runs)
+        single = all(matrix.dtype in (np.float16, np.float32) for matrix, _, _ in self.runs)
         self.dtype = np.dtype(np.float32 if single else np.float64)
 
     def read(self, positions: Positions) -> Cells:
@@ -50,8 +49,8 @@ class CellReader:
         times, clock = np.empty((2, n, len(self.datetimes)))
         for j, field in enumerate(self.datetimes):
             values = field.read(positions)
-            times[:, j] = _seconds(values)
-            clock[:, j] = _seconds(_wall_clock(values, field.zone)) if field.zone else times[:, j]
+            times[:, j] = on_one_scale(values)
+            clock[:, j] = on_one_scale(wall_clock(values, field.zone))
         levels = [field.levels for field in self.categories]
         return Cells(self._numbers(positions, n), codes, levels, times, clock)
 
@@ -65,7 +64,8 @@ class CellReader:
         return numbers
 
 
-def _runs(fields: Sequence[Field]) -> list[_Run]:
+def _runs(fields: Sequence[Field]) -> list[tuple[np.ndarray, Positions, Positions]]:
+    """For each matrix: itself, the slots to read, and their places among all the numbers."""
     runs: dict[int, tuple[np.ndarray, list[int], list[int]]] = {}
     done = 0
     for field in fields:
@@ -73,19 +73,10 @@ def _runs(fields: Sequence[Field]) -> list[_Run]:
         slots += range(field.slot, field.slot + field.width)
         targets += range(done, done + field.width)
         done += field.width
-    return [
-        _Run(matrix, _index(slots), _index(targets)) for matrix, slots, targets in runs.values()
-    ]
+    return [(matrix, _index(slots), _index(targets)) for matrix, slots, targets in runs.values()]
 
 
 def _index(positions: list[int]) -> Positions:
+    """A slice where that is possible, since it copies nothing."""
     start, stop = positions[0], positions[0] + len(positions)
     return slice(start, stop) if positions == list(range(start, stop)) else np.array(positions)
-
-
-def _seconds(values: np.ndarray) -> np.ndarray:
-    return (values - np.datetime64(0, "us")) / np.timedelta64(1, "s")
-
-
-def _wall_clock(values: np.ndarray, zone: str) -> np.ndarray:
-    return pd.DatetimeIndex(values).tz_localize("UTC").tz_convert(zone).tz_localize(None).to_numpy()

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sksets._data.store.field import object_array, to_pandas
+from sksets._data.store.field import Field, object_array, to_pandas
 from sksets._data.store.store import ELEMENTS, Store
-from sksets._data.store.table import Table, offsets_of
+from sksets._data.store.table import offsets_of
+from sksets._data.store.times import DAY, in_zone
 
 _SHOWN_CHARACTERS = 30
 
@@ -18,37 +19,26 @@ OUR_INSPECTION = (
 )
 
 
-def table_frame(table: Table) -> pd.DataFrame:
-    """The rows of one table, set after set, under their labels."""
-    positions = table.positions()
-    columns = {field.name: to_pandas(field, positions) for field in table.fields}
-    return pd.DataFrame(columns, index=table.row_labels())
-
-
 def long_frame(store: Store) -> pd.DataFrame:
     """A row per element, with the set-level features repeated.
 
     Named tables are stacked within each set, and a column ``table`` says which a row is from.
     """
     owners = np.concatenate([table.owners() for table in store.tables])
-    lengths = [int(table.sizes.sum()) for table in store.tables]
-    first_rows = dict(zip(store.table_names, offsets_of(lengths).tolist(), strict=False))
+    tables = np.arange(len(store.tables)).repeat([table.sizes.sum() for table in store.tables])
     columns = {}
     for table, field in store.columns:
-        if table is store.features:
-            columns[field.name] = to_pandas(field, table.starts[owners])
-            continue
-        values = to_pandas(field, table.positions())
+        rows = table.starts[owners] if table is store.features else table.positions()
+        values = to_pandas(field, rows)
         if len(values) < len(owners):  # it is missing in the rows of the other tables
-            rows = first_rows[table.name] + np.arange(len(values))
-            values = pd.Series(values, rows).reindex(range(len(owners))).array
+            places = np.flatnonzero(tables == store.table_names.index(table.name))
+            values = pd.Series(values, places).reindex(range(len(owners))).array
         columns[field.name] = values
     labels = [table.row_labels() for table in store.tables]
     first, *others = [own for own in labels if len(own)] or labels[:1]
     frame = pd.DataFrame(columns, index=first.append(others) if others else first)
     if store.table_names == (ELEMENTS,):
         return frame
-    tables = np.arange(len(lengths)).repeat(lengths)
     _insert(frame, 0, "table", pd.Categorical.from_codes(tables, store.table_names))
     return frame.iloc[owners.argsort(kind="stable")]
 
@@ -77,17 +67,23 @@ def object_matrix(store: Store) -> np.ndarray:
             f"bagging, raise the estimator's n_estimators. {OUR_INSPECTION}"
         )
     cells = np.empty((len(store), len(store.names)), dtype=object)
-    rows = {t.name: (t.positions(), offsets_of(t.sizes).tolist()) for t in store.all_tables}
+    offsets = offsets_of(store.sizes).tolist()
     for j, (table, field) in enumerate(store.columns):
-        positions, offsets = rows[table.name]
-        values = np.asarray(to_pandas(field, positions))
-        if table is store.features or store.flat:
-            cells[:, j] = object_array(list(values))
-        else:
-            values = values.view()
-            values.flags.writeable = False
-            cells[:, j] = object_array([values[a:b] for a, b in pairwise(offsets)])
+        values = np.asarray(to_pandas(field, table.positions())).view()
+        values.flags.writeable = False  # they may be the store's own
+        if table is not store.features and not store.flat:
+            values = object_array([values[a:b] for a, b in pairwise(offsets)])
+        cells[:, j] = object_array(list(values))
     return cells
+
+
+def as_value(number: float, field: Field) -> Any:
+    """A number from a column in that column's own type. Dates and durations come in seconds."""
+    if field.kind == "datetime":
+        return in_zone(np.round([number]).astype("datetime64[s]"), field.zone)[0]
+    if field.kind == "duration":
+        return pd.Timedelta(to_pandas(field.holding(np.array([number])), slice(None))[0])
+    return number
 
 
 def show_value(value: Any, digits: int = 4) -> str:
@@ -109,7 +105,7 @@ def show_value(value: Any, digits: int = 4) -> str:
 
 def show_seconds(seconds: float) -> str:
     """A length of time in its largest fitting unit, such as "12 days"."""
-    for unit, length in (("day", 86_400), ("hour", 3600), ("minute", 60)):
+    for unit, length in (("day", DAY), ("hour", 3600), ("minute", 60)):
         if abs(seconds) >= length:
             count = round(seconds / length)
             return f"{count} {unit}{'s' * (abs(count) != 1)}"

@@ -1,22 +1,19 @@
 """One stored column, and what can be done to it without knowing about sets."""
 
-import datetime as dt
-import os
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from sksets._data.checks.limits import check_category_count
-from sksets._data.checks.warning import warn_of_data
 from sksets._data.store.categories import recode
+from sksets._data.store.times import in_zone, warn_of_several_zones
 
 Kind = Literal["number", "category", "datetime", "duration", "vector"]
 Positions = np.ndarray | slice
 
-DATETIME = np.dtype("datetime64[us]")
-NO_LEVELS = np.empty(0, dtype=object)
 _MISSING: dict[Kind, Any] = {
     "number": np.float32("nan"),
     "category": np.int32(-1),
@@ -40,7 +37,7 @@ class Field(NamedTuple):
     slot: int = 0
     # What the values were, where storage hides it: "integer", "boolean", "text" or "blank".
     source: str = ""
-    levels: np.ndarray = NO_LEVELS
+    levels: np.ndarray = np.empty(0, dtype=object)
     zone: str | None = None
     # Numbers read as categories stay where they are: keys[i] has the code key_codes[i].
     keys: np.ndarray | None = None
@@ -54,6 +51,11 @@ class Field(NamedTuple):
     @property
     def dtype(self) -> np.dtype:
         return self.matrix.dtype if self.keys is None else np.dtype(np.int32)
+
+    @property
+    def matrix_key(self) -> Hashable:
+        """It is equal for the columns that can share a matrix."""
+        return id(self) if self.kind == "vector" else (self.kind == "category", self.dtype)
 
     def read(self, positions: Positions = slice(None)) -> np.ndarray:
         if self.kind == "vector":
@@ -100,36 +102,6 @@ def object_array(values: Collection[Any]) -> np.ndarray:
     return np.fromiter(values, dtype=object, count=len(values))
 
 
-def zone_name(zone: Any, column: Any) -> str:
-    """Return a name from which pandas rebuilds a time zone."""
-    name = getattr(zone, "key", None) or getattr(zone, "zone", None)
-    if name:
-        return str(name)
-    offset = zone.utcoffset(None)
-    if offset is not None:
-        return str(dt.timezone(offset))
-    # dateutil's zones know at most the file that they were read from, which may be a link.
-    file = str(getattr(zone, "_filename", ""))
-    if os.path.isabs(file):
-        file = file if "zoneinfo/" in file else os.path.realpath(file)
-        file = file.partition("zoneinfo/")[2]
-    if file:
-        return file
-    warn_of_data(
-        f"Column {column!r} has the time zone {zone!r}, which has no name, so its hours and days "
-        "are read in UTC. Name the zone, as in .dt.tz_convert('Europe/Paris')."
-    )
-    return "UTC"
-
-
-def warn_of_several_zones(name: str, zones: Collection[str], chosen: str | None) -> None:
-    warn_of_data(
-        f"Column {name!r} has timestamps in several time zones, such as {sorted(zones)[:3]}. Their "
-        f"hours and weekdays are all read in {chosen}, so the local ones are lost. To keep those, "
-        "add the local hour as a column. Converting the column to one zone ends this warning."
-    )
-
-
 def take_rows(matrix: np.ndarray, positions: Positions) -> np.ndarray:
     # take is the faster gather, but it would first copy a matrix that is not contiguous.
     if isinstance(positions, slice) or not matrix.flags.c_contiguous:
@@ -144,19 +116,12 @@ def take_fields(fields: Sequence[Field], positions: Positions) -> tuple[Field, .
     return tuple(field._replace(matrix=taken[id(field.matrix)]) for field in fields)
 
 
-def split_by_dtype(fields: Sequence[Field]) -> list[list[int]]:
-    """Return the positions of the fields that can share a matrix."""
-    by_dtype: dict[tuple, list[int]] = {}
-    for position, field in enumerate(fields):
-        key = (position,) if field.kind == "vector" else (field.kind == "category", field.dtype)
-        by_dtype.setdefault(key, []).append(position)
-    return list(by_dtype.values())
-
-
 def pack(fields: Sequence[Field], order: np.ndarray | None = None) -> list[Field]:
     """Copy columns into one row-major matrix per dtype, with the rows in ``order``."""
-    packed = list(fields)
-    for sharing in split_by_dtype(fields):
+    packed, by_key = list(fields), defaultdict(list)
+    for position, field in enumerate(fields):
+        by_key[field.matrix_key].append(position)
+    for sharing in by_key.values():
         first = fields[sharing[0]]
         if first.kind == "vector":
             copy = first.read().copy() if order is None else first.read(order)
@@ -174,9 +139,7 @@ def pack(fields: Sequence[Field], order: np.ndarray | None = None) -> list[Field
             for slot, column in enumerate(columns):
                 matrix[chunk, slot] = take_rows(column, picked)
         for slot, position in enumerate(sharing):
-            packed[position] = fields[position]._replace(
-                matrix=matrix, slot=slot, keys=None, key_codes=None
-            )
+            packed[position] = fields[position].holding(matrix)._replace(slot=slot)
     return packed
 
 
@@ -207,9 +170,9 @@ def unify(parts: Sequence[Field], places: Sequence[str]) -> Field:
     )
 
 
-def level_mapping(part: Field, unified: Field) -> np.ndarray:
-    """Return the unified code of each of the part's levels."""
-    return pd.Index(unified.levels, dtype=object).get_indexer(pd.Index(part.levels, dtype=object))
+def level_places(levels: np.ndarray, among: np.ndarray | pd.Index) -> np.ndarray:
+    """The position of each level among some others, or -1."""
+    return pd.Index(among, dtype=object).get_indexer(pd.Index(levels, dtype=object))
 
 
 def convert(part: Field, positions: Positions, unified: Field, mapping: np.ndarray) -> np.ndarray:
@@ -230,7 +193,7 @@ def concatenate(parts: Sequence[Field], places: Sequence[str]) -> Field:
         return parts[0]
     parts = [part._replace(source="blank") if part.is_missing().all() else part for part in parts]
     unified = unify(parts, places)
-    index = pd.Index(unified.levels, dtype=object)
+    index = pd.Index(unified.levels, dtype=object)  # hashed once, for all the parts
     values = [
         convert(part, slice(None), unified, index.get_indexer(pd.Index(part.levels, dtype=object)))
         for part in parts
@@ -255,6 +218,4 @@ def to_pandas(field: Field, positions: Positions) -> Any:
         return values.astype(np.float32)
     if field.kind == "duration":
         return np.round(values * 1e6).astype("timedelta64[us]")
-    if field.zone:
-        return pd.DatetimeIndex(values).tz_localize("UTC").tz_convert(field.zone).array
-    return values
+    return in_zone(values, field.zone).array if field.zone else values

@@ -6,7 +6,7 @@ import pandas as pd
 from sksets._data.store.ages import Clock
 from sksets._data.store.cells import Cells
 from sksets._data.store.store import Store
-from sksets._data.store.table import Table
+from sksets._data.store.table import Table, starts_of
 
 _CHUNK_CELLS = 2**15  # small enough for every pass to stay in cache
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio: its multiples spread evenly
@@ -28,18 +28,16 @@ def hash_rows(cells: Cells, level_hashes: list[np.ndarray] | None = None) -> np.
     """Return one uint64 per row, equal for equal rows.
 
     Categories count by their codes, which compare only within one store, unless `level_hashes`
-    gives a hash for each code of each column.
+    gives a hash for each code of each column. A row's hash is the sum of its cells' bits, each
+    times an odd number of its column, so that a whole matrix takes one pass.
     """
-    width = cells.numbers.shape[1] + cells.times.shape[1] + cells.codes.shape[1]
-    weights = _mix(np.arange(1, width + 1, dtype=np.uint64) * _GOLDEN) | np.uint64(1)
-    rows, column = np.full(len(cells.numbers), _GOLDEN), 0
-    for values in (cells.numbers, cells.times):
-        if values.shape[1]:
-            rows += np.einsum("ij,j->i", _bits(values), weights[column : column + values.shape[1]])
-            column += values.shape[1]
+    width = cells.numbers.shape[1] + cells.times.shape[1]
+    weights = _mix(np.arange(1, width + cells.codes.shape[1] + 1, dtype=np.uint64) * _GOLDEN)
+    weights |= np.uint64(1)
+    rows = np.einsum("ij,j->i", _bits(cells.values), weights[:width]) + _GOLDEN
     for j, codes in enumerate(cells.codes.T):
         hashes = codes.astype(np.uint64) if level_hashes is None else level_hashes[j][codes]
-        rows += hashes * weights[column + j]
+        rows += hashes * weights[width + j]
     return _mix(rows)
 
 
@@ -76,7 +74,7 @@ def _sum_of_row_hashes(table: Table, clock: Clock) -> np.ndarray:
         if table.time is not None:
             rows = hash_values(rows, clock.ages(table, positions, owners))
         filled = np.flatnonzero(counts)
-        totals[first + filled] += np.add.reduceat(rows, (counts.cumsum() - counts)[filled])
+        totals[first + filled] += np.add.reduceat(rows, starts_of(counts)[filled])
     return totals
 
 
@@ -84,9 +82,7 @@ def _bits(values: np.ndarray) -> np.ndarray:
     with np.errstate(invalid="ignore"):  # a signalling NaN is just another NaN
         wide = values.astype(np.float64)
         wide += 0.0  # turns -0.0 into 0.0
-    missing = np.isnan(values)
-    if missing.any():
-        wide[missing] = np.nan
+    np.copyto(wide, np.nan, where=np.isnan(values))
     bits = wide.view(np.uint64)
     # Round numbers differ only in their high bits, which a product would push out.
     bits ^= bits >> np.uint64(33)

@@ -172,14 +172,16 @@ class Store:
             tables.append(replace(table, fields=tuple(own.values()), time=time))
         return replace(self.with_tables(tables), names=tuple(f.name for _, f in columns))
 
-    def with_times(self, names: dict[str, str]) -> "Store":
-        """Make some columns, given by the name of their table, the times of their tables."""
+    def with_stored_columns(
+        self, columns: Sequence[tuple[str, Field]], times: dict[str, str], n_shown: int
+    ) -> "Store":
+        """The inverse of `stored_columns`, for reading a file. Tables are given by their names."""
         tables = []
         for table in self.all_tables:
-            own = {field.name: field for field in table.fields}
-            time = own.pop(names[table.name]) if table.name in names else None
+            own = {field.name: field for name, field in columns if name == table.name}
+            time = own.pop(times[table.name]) if table.name in times else None
             tables.append(replace(table, fields=tuple(own.values()), time=time))
-        return self.with_tables(tables)
+        return replace(self.with_tables(tables), names=tuple(f.name for _, f in columns[:n_shown]))
 
     def only_table(self, name: str) -> "Store":
         """A view of one table, without the set-level features."""

@@ -11,8 +11,8 @@ import pandas as pd
 from sksets._data.store.cells import CellReader, Cells
 from sksets._data.store.field import Field, Positions, take_fields
 
-_CHUNK_CELLS = 2**18
-_GOLDEN = (5**0.5 - 1) / 2
+_CHUNK_CELLS = 2**18  # read at a time: little memory, and yet few calls of numpy
+_GOLDEN = (5**0.5 - 1) / 2  # the fractions of its multiples spread evenly, with no period
 
 
 class Chunk(NamedTuple):
@@ -114,25 +114,20 @@ class Table:
 
     def chunks(self, step: int) -> Iterator[Chunk]:
         """The sets' rows, `step` at a time."""
-        ends = np.cumsum(self.sizes)
-        begins = ends - self.sizes
-        total = int(ends[-1]) if len(ends) else 0
-        for low in range(0, total, step):
-            high = min(low + step, total)
-            first = int(ends.searchsorted(low, "right"))
-            sets = slice(first, int(ends.searchsorted(high)) + 1)
-            entered = np.maximum(begins[sets], low)
-            counts = np.minimum(ends[sets], high) - entered
-            starts = self.starts[sets] + entered - begins[sets]
-            if self.is_consecutive:
-                yield Chunk(slice(int(starts[0]), int(starts[0]) + high - low), first, counts)
-            else:
-                yield Chunk(expand(starts, counts), first, counts)
+        offsets = offsets_of(self.sizes)
+        for low in range(0, offsets[-1], step):
+            high = min(low + step, offsets[-1])
+            first, stop = int(offsets.searchsorted(low, "right")) - 1, offsets.searchsorted(high)
+            edges = offsets[first : stop + 1].clip(low, high)  # of the sets' parts in this chunk
+            starts = self.starts[first:stop] + edges[:-1] - offsets[first:stop]
+            counts = np.diff(edges)
+            run = slice(int(starts[0]), int(starts[0] + high - low))
+            yield Chunk(run if self.is_consecutive else expand(starts, counts), first, counts)
 
     def spaced(self, count: int) -> tuple[Positions, np.ndarray]:
         """The positions of at most `count` rows from all over the sets, and the set of each."""
         ends = np.cumsum(self.sizes)
-        total = int(ends[-1]) if len(ends) else 0
+        total = self.sizes.sum()
         if total <= count:
             return self.positions(), self.owners()
         # One from each of equal stretches, at a place that varies so that no period can hide.
@@ -170,10 +165,12 @@ class Table:
         return replace(table, time=self.time and self.time.holding(self.time.read(positions)))
 
     def union(self) -> Union:
+        """Go through the sets in stored order, and leave each the rows that none before it had."""
         sets = np.lexsort((self.stops, self.starts))
         starts, stops = self.starts[sets], self.stops[sets]
         reached = np.zeros_like(stops)  # how far the sets before each one go
         np.maximum.accumulate(stops[:-1], out=reached[1:])
+        # A set moves down by all the rows before it that no set holds.
         moved = np.empty_like(starts)
         moved[sets] = starts - np.maximum(starts - reached, 0).cumsum()
         rows = replace(self, starts=np.maximum(starts, reached), stops=np.maximum(stops, reached))
@@ -202,6 +199,11 @@ def rows_per_chunk(width: int) -> int:
     return max(1, _CHUNK_CELLS // max(width, 1))
 
 
+def starts_of(sizes: np.ndarray) -> np.ndarray:
+    """Where each of consecutive runs starts, along the last axis."""
+    return sizes.cumsum(-1) - sizes
+
+
 def offsets_of(sizes: Sequence[int] | np.ndarray) -> np.ndarray:
     """Where each of consecutive runs starts, and where the last one stops."""
     offsets = np.zeros(len(sizes) + 1, dtype=np.int64)
@@ -211,7 +213,7 @@ def offsets_of(sizes: Sequence[int] | np.ndarray) -> np.ndarray:
 
 def expand(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Concatenate ``arange(start, start + size)`` for every start and size."""
-    positions = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
+    positions = np.repeat(starts - starts_of(sizes), sizes)
     positions += np.arange(len(positions))
     return positions
 
