@@ -16,9 +16,9 @@ from runner import run, table
 from tasks import Split, Task
 
 from sksets._data import replacing
-from sksets._encoding import HistoryEncoding, SetsEncoding, scaling, table_fit
+from sksets._encoding import scaling, table_fit
 from sksets._model import default_network
-from sksets._paths import PATHS, blending, kernel_fit
+from sksets._paths import PATHS, blending, kernel_leaving_one_out
 from sksets._training import trainer
 
 
@@ -30,11 +30,11 @@ def without_kernels(*parts: int) -> Any:
         blend = blending.fit_blend(objective, outputs * kept[:, None, None], *args)
         return blend._replace(weights=blend.weights * kept)
 
-    return patch.object(kernel_fit, "fit_blend", fit_blend)
+    return patch.object(kernel_leaving_one_out, "fit_blend", fit_blend)
 
 
 def without_path(name: str) -> Any:
-    return patch.object(PATHS[name], "applies", lambda *_: False)
+    return patch.object(PATHS[name], "seconds", lambda *_: None)
 
 
 def without_statistics() -> Any:
@@ -52,31 +52,19 @@ def without_repeat_counts() -> Iterator[None]:
         return np.ones(len(keys))
 
     with (
-        patch("sksets._encoding.table.count_repeats", ones),
+        patch("sksets._encoding.kinds.repeats.count_repeats", ones),
         patch("sksets._encoding.kinds.categories.count_repeats", ones),
     ):
         yield
 
 
-@contextmanager
-def with_the_kernel_of_histories() -> Iterator[None]:
-    with without_path("kernel"), patch.object(PATHS["fold_kernel"], "applies", lambda *_: True):
-        yield
-
-
-def with_the_encoding_of_histories() -> Any:
-    fit = partial(HistoryEncoding.fit, n_read=None, networks_alone=False)
-    return patch.object(SetsEncoding, "fit", fit)
-
-
 PATCHES: dict[str, Callable[[], Any]] = {
-    "its own kernel": with_the_kernel_of_histories,
-    "its own encoding": with_the_encoding_of_histories,
     "kernel path": partial(without_path, "kernel"),
     "linear map": partial(without_kernels, 0),
     "laplace kernel": partial(without_kernels, 1),
     "gaussian kernel": partial(without_kernels, 2),
     "focused kernel": partial(without_kernels, 3),
+    "small kernels": partial(without_kernels, 0, 2, 3),
     "rare-element path": partial(without_path, "rare"),
     "muon": lambda: patch("sksets._training.net.parameter_groups", lambda m: m.parameters()),
     "statistics in the network": without_statistics,

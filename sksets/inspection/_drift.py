@@ -32,7 +32,6 @@ def drift_report(estimator: Any, X: Any) -> pd.DataFrame:
         - ``distance``: from 0 to 1, the largest change in the share of the values under a
           quantile, in a level, or missing. Chance, the differences between the cutoffs of
           training, and the ageing of histories since then do not count.
-        - ``change``: in the words of `predict`'s warning, if the change is gross. Else missing.
 
     Raises
     ------

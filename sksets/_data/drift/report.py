@@ -114,5 +114,5 @@ def drift_frame(
     farthest = {row.name: row for row in sorted(rows[::-1], key=lambda row: row.distance)}
     # A table that had no rows in fit has no summary to compare with.
     shown = [farthest.get(name, Row(name, np.nan, np.nan, 0.0)) for name in names]
-    report = pd.DataFrame(shown, index=names).drop(columns=["name", "rule"])
+    report = pd.DataFrame(shown, index=names).drop(columns=["name", "rule", "change"])
     return report.sort_values("distance", ascending=False, kind="stable")
