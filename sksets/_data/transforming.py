@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
 from sksets._data.checks.values import check_values
 from sksets._data.formats.pickling import from_state, to_state
-from sksets._data.readers.arrays import check_sparse, is_sparse, to_array
+from sksets._data.readers.arrays import check_sparse, to_array
 from sksets._data.readers.columns import read_matrix
 from sksets._data.readers.frames import check_distinct, is_frame, open_frame
 from sksets._data.readers.lists import read_named
@@ -50,7 +51,7 @@ def table_from_state(state: dict[str, Any]) -> Table:
 
 def densify(table: Any) -> Any:
     check_sparse([table])
-    return table.toarray() if is_sparse(table) else table
+    return table.toarray() if issparse(table) else table
 
 
 def with_elements(store: Store, position: int, output: Any, names: list[str] | None) -> Store:

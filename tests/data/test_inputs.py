@@ -141,6 +141,16 @@ def test_kind_and_values_of_a_column(values, kind, expected):
     assert [row[0] for row in elements(sets)[0]] == expected
 
 
+@pytest.mark.parametrize("library", [pl.DataFrame, pa.table])
+@pytest.mark.parametrize(
+    "value", [2**60 + 1, True, Decimal("1.5"), b"x", dt.time(1), dt.date(2024, 1, 2), None]
+)
+def test_a_column_with_a_gap_is_read_as_pandas_objects_are(library, value):
+    found, schema = fit([library({"c": [value, None]})])
+    expected, expected_schema = fit([pd.DataFrame({"c": [value, None]}, dtype=object)])
+    assert (elements(found), schema) == (elements(expected), expected_schema)
+
+
 def test_frames_are_joined_by_value_in_their_own_order():
     frames = [
         pd.DataFrame({"c": pd.Categorical(["a", "b"]), "n": [1, 2]}),
@@ -189,6 +199,8 @@ def _endless():
         (iter(ARRAYS), TypeError, "cannot be read as sets"),
         (pl.LazyFrame({"a": [1]}), TypeError, "collect"),
         (np.array([[1, {}]], dtype=object), TypeError, "argument must be a string.* number"),
+        ([pd.DataFrame({"a": [dt.date.min, 1]})], TypeError, r"'a' .* \['date', 'int'\]"),
+        ([pd.DataFrame({"a": [np.timedelta64(1, "s"), 1.5]})], TypeError, "'timedelta64'"),
         ([np.array(["a"]), np.array([1.0])], ValueError, "Set 0 holds text, but set 1"),
         ([pd.DataFrame({"a": [1]}), pd.DataFrame({"b": [1]})], ValueError, r"set 1 lacks \['a'\]"),
         ([pd.DataFrame({"a": [1]}), pd.DataFrame({"a": ["x"]})], ValueError, "'a' holds text.*1"),

@@ -2,24 +2,19 @@
 
 import math
 import os
-import sys
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from sksets._data.checks.limits import MAX_DENSIFIED_CELLS, check_column_count
 from sksets._data.store.field import object_array
 
 
-def is_sparse(value: Any) -> bool:
-    sparse = sys.modules.get("scipy.sparse")
-    return sparse is not None and sparse.issparse(value)
-
-
 def check_sparse(values: Iterable[Any]) -> None:
     """Refuse the sparse matrices among some values, if they would be too large once dense."""
-    shapes = [value.shape for value in values if is_sparse(value)]
+    shapes = [value.shape for value in values if issparse(value)]
     check_column_count(max((shape[-1] for shape in shapes), default=0))
     if (cells := sum(map(math.prod, shapes))) > MAX_DENSIFIED_CELLS:
         raise ValueError(
@@ -54,6 +49,19 @@ def native(values: Any) -> Any:
 def as_objects(array: np.ndarray) -> np.ndarray:
     # astype(object) would turn nanosecond times into integers, and float32 into float.
     return object_array(list(array.ravel())).reshape(array.shape)
+
+
+def first_cell(value: Any) -> tuple[Any, int]:
+    """Also how deep in lists and arrays it lies. A list may hold itself, so the search gives up."""
+    nesting = 0
+    while isinstance(value, list | tuple) and nesting < 4:  # past any accepted depth
+        nesting += 1
+        value = value[0] if value else None
+    return value, nesting + len(getattr(value, "shape", ()))
+
+
+def depth(value: Any) -> int:
+    return first_cell(value)[1]
 
 
 def unreadable(value: Any, name: str, fix: str) -> TypeError:

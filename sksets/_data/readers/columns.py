@@ -1,7 +1,6 @@
 """Deciding the kind of a column, and converting its values for storage."""
 
 import datetime as dt
-from collections.abc import Iterable
 from decimal import Decimal
 from enum import Enum
 from numbers import Real
@@ -62,6 +61,16 @@ def read_matrix(matrix: np.ndarray) -> list[Field]:
     return [Field(f"x{j}", "number", matrix, j, source) for j in range(matrix.shape[1])]
 
 
+def with_gaps(field: Field, present: np.ndarray) -> Field:
+    """A column whose values go to the rows that are `present`. The others are missing."""
+    if present.all():
+        return field
+    dtype = field.dtype if field.dtype.kind in "fM" else np.float64
+    matrix = np.full((len(present), field.width), None, dtype)  # NaN or NaT
+    matrix[present] = field.matrix
+    return field.holding(matrix)
+
+
 def _seconds(durations: np.ndarray) -> np.ndarray:
     # Whole seconds are split off so that the result does not depend on the unit.
     second = np.timedelta64(1, "s")
@@ -83,65 +92,43 @@ def _categories(name: str, codes: np.ndarray, values: Any) -> Field:
 
 
 def _read_objects(array: np.ndarray, name: str) -> Field:
+    """Python's objects go by their types. Text, and text among numbers, is a category."""
     if pd.api.types.infer_dtype(array, skipna=True) == "string":
         return _categories(name, *pd.factorize(array))
     present = ~pd.isna(array)
     values = array[present]
-    if not len(values):
-        return missing_field(name, "number", len(array))
     types = set(map(type, values))
-    for found in types:
-        if issubclass(found, list | tuple | set | frozenset | np.ndarray):
-            raise too_deep(f"Column {name!r}")
-        if not issubclass(found, _NUMBERS + _TEXT + _DATETIMES + _DURATIONS):
-            raise TypeError(
-                f"Column {name!r} has a cell that cannot be read: the argument must be a string, a "
-                f"real number, a date or a duration, not {found.__name__!r}. Convert or drop it."
-            )
 
-    if _all(types, _DURATIONS):
-        seconds = np.full(len(array), np.nan)
-        seconds[present] = [_duration_seconds(value) for value in values]
-        return Field(name, "duration", seconds[:, None])
-    if _all(types, _DATETIMES):
-        return _read_datetimes(values, present, name)
-    if any(issubclass(t, _DURATIONS + _DATETIMES) for t in types):
+    def are_all(family: tuple[type, ...]) -> bool:
+        return all(issubclass(found, family) for found in types)
+
+    if not types:
+        return missing_field(name, "number", len(array))
+    if are_all(_DATETIMES):
+        return with_gaps(_read_datetimes(values, name), present)
+    if are_all(_DURATIONS):
+        spans = [
+            f"{value:%H:%M:%S.%f}" if isinstance(value, dt.time) else value for value in values
+        ]
+        return with_gaps(read_column(pd.to_timedelta(spans), name), present)
+    if any(issubclass(found, list | tuple | set | frozenset | np.ndarray) for found in types):
+        raise too_deep(f"Column {name!r}")
+    if not are_all(_NUMBERS + _TEXT) or np.timedelta64 in types:  # which numpy counts as an integer
         raise TypeError(
-            f"Column {name!r} mixes the types {sorted(t.__name__ for t in types)}. Convert it to "
-            "one type, for example with pandas.to_datetime."
+            f"Column {name!r} has cells of the types {sorted(t.__name__ for t in types)}, but the "
+            "argument must be a string or a real number in each, or a date in each, or a duration "
+            "in each. Convert it to one type, for example with pandas.to_datetime, or drop it."
         )
-    if _all(types, _NUMBERS):
-        return _read_numbers(values, present, types, name)
-    return _categories(name, *pd.factorize(array))
+    if not are_all(_NUMBERS):
+        return _categories(name, *pd.factorize(array))
+    numbers = np.array(values.tolist())
+    if numbers.dtype == object:  # a decimal, or beyond 64 bits. Past any float, it is infinite
+        numbers = np.array([Decimal(v) if isinstance(v, int) else v for v in values], float)
+    return with_gaps(read_column(numbers, name), present)
 
 
-def _all(types: Iterable[type], family: tuple[type, ...]) -> bool:
-    return all(issubclass(t, family) for t in types)
-
-
-def _read_numbers(values: np.ndarray, present: np.ndarray, types: set[type], name: str) -> Field:
-    source = ""
-    if _all(types, (int, np.integer, np.bool_)):
-        source = "boolean" if _all(types, (bool, np.bool_)) else "integer"
-        if present.all() and max(map(abs, map(int, values))) < 2**63:
-            whole = values.astype(bool if source == "boolean" else np.int64)
-            return Field(name, "number", whole[:, None], source=source)
-    numbers = np.full(len(present), np.nan, np.float32 if types == {np.float32} else np.float64)
-    try:
-        numbers[present] = values
-    except OverflowError:
-        raise ValueError(f"Column {name!r} has a number too large for float64.") from None
-    return Field(name, "number", numbers[:, None], source=source)
-
-
-def _duration_seconds(value: Any) -> float:
-    if isinstance(value, dt.time):
-        return value.hour * 3600 + value.minute * 60 + value.second + value.microsecond / 1e6
-    duration = value.to_timedelta64() if isinstance(value, pd.Timedelta) else np.timedelta64(value)
-    return float(_seconds(np.array([duration]))[0])
-
-
-def _read_datetimes(values: np.ndarray, present: np.ndarray, name: str) -> Field:
+def _read_datetimes(values: np.ndarray, name: str) -> Field:
+    """Each may have a zone of its own."""
     codes, distinct = pd.factorize(values)
     given = {id(zone): zone for zone in (getattr(value, "tzinfo", None) for value in distinct)}
     zones = {zone and zone_name(zone, name) for zone in given.values()}
@@ -152,6 +139,5 @@ def _read_datetimes(values: np.ndarray, present: np.ndarray, name: str) -> Field
     if len(zones) > 1:
         warn_of_several_zones(name, set(map(str, zones)), "UTC")
     stamps = [v.to_timestamp() if isinstance(v, pd.Period) else pd.Timestamp(v) for v in distinct]
-    times = np.full(len(present), "NaT", dtype=DATETIME)
-    times[present] = np.array([stamp.as_unit("us").asm8 for stamp in stamps], DATETIME)[codes]
+    times = np.array([stamp.as_unit("us").asm8 for stamp in stamps], DATETIME)[codes]
     return Field(name, "datetime", times[:, None], zone=zones.pop() if len(zones) == 1 else "UTC")

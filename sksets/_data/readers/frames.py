@@ -1,7 +1,10 @@
-"""Opening pandas, polars and pyarrow tables, and handing their columns on as pandas Series."""
+"""Opening pandas, polars and pyarrow tables, and handing their columns on as pandas Series.
+
+A column stays in its own library until it is known to be in use. The conversions are our own, since
+narwhals' need pyarrow for polars, and it is slow to wrap the columns of a single request.
+"""
 
 import re
-import sys
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
@@ -9,12 +12,16 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 import pandas as pd
+from narwhals.dependencies import get_polars, get_pyarrow, is_polars_series
 
 from sksets._data.checks.limits import check_column_count
-from sksets._data.readers.arrays import native
+from sksets._data.readers.arrays import is_tensor, native, to_array
 from sksets._data.store.field import object_array
 from sksets._data.store.times import in_zone
 
+# How Arrow and polars start the names of their types of lists.
+_FIXED_WIDTH = ("fixed_size_list<", "Array(")
+_LISTS = ("list<", "large_list<", "List(", *_FIXED_WIDTH)
 _STORED_INDEX = re.compile(r"__index_level_\d+__")  # what a file calls an index that has no name
 
 
@@ -26,11 +33,15 @@ class ListColumn(NamedTuple):
 
 
 def is_frame(value: Any) -> bool:
-    return _is_arrow_table(value) or nw.dependencies.is_into_dataframe(value)
+    return _is_arrow(value, "Table", "RecordBatch") or nw.dependencies.is_into_dataframe(value)
 
 
 def is_series(value: Any) -> bool:
-    return isinstance(value, pd.Series) or _is_polars(value) or _is_arrow(value)
+    return (
+        isinstance(value, pd.Series)
+        or is_polars_series(value)
+        or _is_arrow(value, "Array", "ChunkedArray")
+    )
 
 
 def open_frame(frame: Any) -> dict[Hashable, Any]:
@@ -46,7 +57,7 @@ def open_frame(frame: Any) -> dict[Hashable, Any]:
 def frame_labels(frame: Any) -> list[Hashable]:
     if isinstance(frame, pd.DataFrame):
         return list(frame.columns)
-    names = frame.column_names if _is_arrow_table(frame) else frame.columns
+    names = frame.column_names if _is_arrow(frame, "Table", "RecordBatch") else frame.columns
     index = index_names(frame)
     return [name for name in names if name not in index and not _STORED_INDEX.fullmatch(str(name))]
 
@@ -55,16 +66,9 @@ def index_names(frame: Any) -> list[Hashable]:
     """The levels of pandas' index, which pyarrow keeps as columns. They are no features."""
     if isinstance(frame, pd.DataFrame):
         return [name for name in frame.index.names if name is not None]
-    if not _is_arrow_table(frame):
-        return []
-    stored = (frame.schema.pandas_metadata or {}).get("index_columns", ())
+    metadata = _is_arrow(frame, "Table", "RecordBatch") and frame.schema.pandas_metadata
+    stored = metadata.get("index_columns", ()) if metadata else ()
     return [name for name in stored if name in frame.column_names]
-
-
-def index_column(frame: Any, name: Hashable) -> Any:
-    if isinstance(frame, pd.DataFrame):
-        return pd.Series(native(frame.index.get_level_values(name)))
-    return frame.column(name)
 
 
 def check_distinct(labels: Sequence[Hashable]) -> None:
@@ -73,9 +77,13 @@ def check_distinct(labels: Sequence[Hashable]) -> None:
         raise ValueError(f"More than one column is named {repeated[0]!r}. Rename or drop one.")
 
 
-def column_names(labels: Sequence[Hashable]) -> tuple[dict[Hashable, str], bool]:
+def column_names(
+    labels: Sequence[Hashable], always_named: bool = False
+) -> tuple[dict[Hashable, str], bool]:
     """The name of each label in reading order, and whether they are more than just 0, 1, 2."""
-    if set(labels) == set(range(len(labels))):
+    check_column_count(len(labels))
+    check_distinct(labels)
+    if not always_named and set(labels) == set(range(len(labels))):
         return {j: f"x{j}" for j in range(len(labels))}, False
     return {label: str(label) for label in labels}, True
 
@@ -92,7 +100,7 @@ def frame_signature(frame: Any) -> tuple:
     """Return a value that is equal for tables which ``stack_frames`` can join unchanged."""
     if isinstance(frame, pd.DataFrame):
         return tuple(frame.columns), tuple(frame.dtypes)
-    if _is_arrow_table(frame):
+    if _is_arrow(frame, "Table", "RecordBatch"):
         return type(frame), tuple(frame.column_names), tuple(frame.schema.types)
     return type(frame), tuple(nw.from_native(frame, eager_only=True).schema.items())
 
@@ -102,9 +110,8 @@ def stack_frames(frames: Sequence[Any]) -> Any:
         return frames[0]
     if isinstance(frames[0], pd.DataFrame):
         return pd.concat(frames, ignore_index=True)
-    if _is_arrow_table(frames[0]):
-        arrow = sys.modules["pyarrow"]
-        return arrow.concat_tables([arrow.table(open_frame(frame)) for frame in frames])
+    if _is_arrow(frames[0], "Table", "RecordBatch"):
+        return get_pyarrow().concat_tables([get_pyarrow().table(open_frame(f)) for f in frames])
     return nw.concat([nw.from_native(frame, eager_only=True) for frame in frames]).to_native()
 
 
@@ -113,25 +120,38 @@ def to_series(column: Any) -> pd.Series:
     column = _unwrap(column)
     if isinstance(column, pd.Series):
         return native(column)
-    if _is_arrow(column):
-        return _arrow_series(column)
-    if _is_polars(column):
-        return _polars_series(column)
+    if _is_arrow(column, "Array", "ChunkedArray"):
+        return _from_arrow(column)
+    if is_polars_series(column):
+        return _from_polars(column)
     return nw.from_native(column, series_only=True).to_pandas()
+
+
+def listed_series(values: Any) -> pd.Series:
+    """Labels or moments in any container of one dimension, each with its own type."""
+    if is_series(values) or isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
+        return to_series(values if is_series(values) else pd.Series(values))
+    if hasattr(values, "dtype"):
+        return pd.Series(to_array(values))
+    # A list that was made from a masked array or a tensor holds arrays of one value.
+    cells = [to_array(v)[()] if is_tensor(v) or isinstance(v, np.ndarray) else v for v in values]
+    return pd.Series(object_array(cells))
 
 
 def flatten_lists(column: Any, label: Hashable) -> ListColumn | None:
     """Flatten a typed column of lists of scalars or structs; return None for any other."""
     column = _unwrap(column)
-    if _is_arrow(column) and _is_list(column.type) and not _is_list(column.type.value_type):
-        import pyarrow.compute as pc
-
-        sizes, flat = np.asarray(pc.list_value_length(column).fill_null(0)), pc.list_flatten(column)
-    elif _is_polars(column) and _is_list(column.dtype) and not _is_list(column.dtype.inner):
+    if not _has_type(column, _LISTS):
+        return None
+    if is_polars_series(column):
         lists = column.arr.to_list() if is_fixed_width(column) else column
         sizes = lists.list.len().fill_null(0).to_numpy()
         flat = lists.filter(sizes > 0).explode()
     else:
+        import pyarrow.compute as pc
+
+        sizes, flat = np.asarray(pc.list_value_length(column).fill_null(0)), pc.list_flatten(column)
+    if _has_type(flat, _LISTS):
         return None
     children = record_fields(flat) or {label: flat}
     return ListColumn(sizes.astype(np.int64), {k: to_series(v) for k, v in children.items()})
@@ -147,101 +167,74 @@ def first_object(series: pd.Series) -> Any:
 def record_fields(column: Any) -> dict[Hashable, Any] | None:
     """The fields of a typed column of structs, as columns; None for any other."""
     column = _unwrap(column)
-    if _is_arrow(column) and sys.modules["pyarrow"].types.is_struct(column.type):
+    if _has_type(column, ("struct<",)):
         return {f.name: child for f, child in zip(column.type, column.flatten(), strict=True)}
-    if _is_polars(column) and column.dtype == sys.modules["polars"].Struct:
-        return open_frame(column.struct.unnest())
-    return None
+    return open_frame(column.struct.unnest()) if _has_type(column, ("Struct(",)) else None
 
 
 def take_values(column: Any, rows: np.ndarray) -> Any:
     """Some rows of a column, still in its own library."""
-    if isinstance(column, pd.Series):
-        return column.iloc[rows]
-    return column.take(rows) if _is_arrow(column) else column[rows]
+    return column[rows] if is_polars_series(column) else column.take(rows)
 
 
 def is_fixed_width(column: Any) -> bool:
     """Whether a column's type is that of arrays of one length."""
-    column = _unwrap(column)
-    if _is_arrow(column):
-        return sys.modules["pyarrow"].types.is_fixed_size_list(column.type)
-    return _is_polars(column) and column.dtype == sys.modules["polars"].Array
+    return _has_type(_unwrap(column), _FIXED_WIDTH)
 
 
-def _is_arrow_table(value: Any) -> bool:
-    arrow = sys.modules.get("pyarrow")
-    return arrow is not None and isinstance(value, arrow.Table | arrow.RecordBatch)
+def _is_arrow(value: Any, *classes: str) -> bool:
+    arrow = get_pyarrow()  # None unless the user has imported it
+    return bool(arrow) and any(isinstance(value, getattr(arrow, name)) for name in classes)
 
 
-def _is_arrow(value: Any) -> bool:
-    arrow = sys.modules.get("pyarrow")
-    return arrow is not None and isinstance(value, arrow.Array | arrow.ChunkedArray)
-
-
-def _is_polars(value: Any) -> bool:
-    return nw.dependencies.is_polars_series(value)
-
-
-def _is_list(dtype: Any) -> bool:
-    """Of a type of Arrow or of polars."""
-    return str(dtype).startswith(("list<", "large_list<", "fixed_size_list<", "List(", "Array("))
+def _has_type(column: Any, names: tuple[str, ...]) -> bool:
+    """Whether a column is Arrow's or polars', and the name of its type starts in one of these."""
+    if _is_arrow(column, "Array", "ChunkedArray"):
+        return str(column.type).startswith(names)
+    return is_polars_series(column) and str(column.dtype).startswith(names)
 
 
 def _unwrap(column: Any) -> Any:
-    if isinstance(column, pd.Series) and isinstance(column.dtype, pd.ArrowDtype):
-        return sys.modules["pyarrow"].array(column.array)
-    return column
+    is_backed = isinstance(column, pd.Series) and isinstance(column.dtype, pd.ArrowDtype)
+    return get_pyarrow().array(column.array) if is_backed else column
 
 
-def _categorical(codes: np.ndarray, levels: np.ndarray) -> pd.Series:
-    return pd.Series(pd.Categorical.from_codes(codes, pd.Index(levels, dtype=levels.dtype)))
+def _nullable(column: Any, is_boolean: bool) -> pd.Series:
+    """Arrow and polars would give floats, in which long integers lose digits, or objects."""
+    array = pd.arrays.BooleanArray if is_boolean else pd.arrays.IntegerArray
+    filled = column.fill_null(False if is_boolean else 0)
+    return pd.Series(array(np.asarray(filled), np.asarray(column.is_null())))
 
 
-def _nullable(values: np.ndarray, missing: np.ndarray) -> pd.Series:
-    array = pd.arrays.BooleanArray if values.dtype == bool else pd.arrays.IntegerArray
-    return pd.Series(array(values, missing))
-
-
-def _arrow_series(column: Any) -> pd.Series:
-    pa = sys.modules["pyarrow"]
+def _from_arrow(column: Any) -> pd.Series:
+    pa = get_pyarrow()
     types, dtype = pa.types, column.type
-    declared = types.is_dictionary(dtype)
-    if declared or str(dtype) in ("string", "large_string", "string_view"):
-        if not len(column):  # older pyarrow cannot combine the chunks of an empty dictionary
-            return _categorical(np.empty(0, int), object_array([]))
-        plain = dtype.value_type if declared else dtype
-        plain = pa.large_string() if "string" in str(plain) else plain
-        if declared:
-            column = column.cast(pa.dictionary(pa.int64(), plain))
-        column = column.cast(plain).dictionary_encode()
-        column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-        levels = column.dictionary.to_numpy(zero_copy_only=False)
-        return _categorical(np.asarray(column.indices.fill_null(-1)), levels)
     if column.null_count and (types.is_integer(dtype) or types.is_boolean(dtype)):
-        filled = column.fill_null(False if types.is_boolean(dtype) else 0)
-        return _nullable(np.asarray(filled), np.asarray(column.is_null()))
-    if types.is_time(dtype):  # Python's times of day have no nanoseconds
-        column = column.cast(pa.time64("us"), safe=False)
+        return _nullable(column, types.is_boolean(dtype))
     if types.is_nested(dtype):
         return pd.Series(object_array(column.to_pylist()), dtype=object)
+    if types.is_time(dtype):  # Python's times of day have no nanoseconds
+        column = column.cast(pa.time64("us"), safe=False)
+    if types.is_dictionary(dtype):  # whose levels may repeat, or be missing
+        plain = pa.large_string() if "string" in str(dtype.value_type) else dtype.value_type
+        column = column.cast(pa.dictionary(pa.int64(), plain)).cast(plain).dictionary_encode()
+    if str(dtype) in ("string", "large_string", "string_view"):
+        column = column.cast(pa.large_string()).dictionary_encode()
     return column.to_pandas(date_as_object=False)
 
 
-def _polars_series(column: Any) -> pd.Series:
-    pl = sys.modules["polars"]
+def _from_polars(column: Any) -> pd.Series:
+    pl = get_polars()
     dtype = column.dtype
     if dtype in (pl.String, pl.Categorical, pl.Enum):
         text = column.cast(pl.String)
         levels = text.drop_nulls().unique(maintain_order=True)
-        codes = text.cast(pl.Enum(levels)).to_physical().cast(pl.Int32).fill_null(-1)
-        return _categorical(codes.to_numpy(), object_array(levels.to_list()))
+        codes = text.cast(pl.Enum(levels)).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        return pd.Series(pd.Categorical.from_codes(codes, pd.Index(levels.to_list(), dtype=object)))
     is_plain = dtype.is_numeric() or dtype in (pl.Boolean, pl.Datetime, pl.Date, pl.Duration)
     if not is_plain or dtype == pl.Decimal or str(dtype).endswith("Int128"):
         return pd.Series(object_array(column.to_list()), dtype=object)
     if column.null_count() and (dtype.is_integer() or dtype == pl.Boolean):
-        filled = column.fill_null(False if dtype == pl.Boolean else 0)
-        return _nullable(filled.to_numpy(), column.is_null().to_numpy())
-    if dtype == pl.Datetime and dtype.time_zone:
-        return pd.Series(in_zone(column.to_numpy(), dtype.time_zone))
-    return pd.Series(column.to_numpy(), copy=False)
+        return _nullable(column, dtype == pl.Boolean)
+    zone = getattr(dtype, "time_zone", None)  # to_numpy gives UTC
+    return pd.Series(in_zone(column.to_numpy(), zone) if zone else column.to_numpy(), copy=False)

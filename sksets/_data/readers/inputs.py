@@ -9,12 +9,13 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
+from scipy.sparse import issparse
 
 from sksets._data.checks.limits import check_column_count, too_deep
 from sksets._data.checks.values import check_values
 from sksets._data.checks.warning import warn_of_data
 from sksets._data.readers.arrays import (
-    is_sparse,
+    depth,
     is_tensor,
     to_array,
     unreadable,
@@ -34,7 +35,6 @@ from sksets._data.readers.frames import (
 )
 from sksets._data.readers.keys import group_groupby
 from sksets._data.readers.lists import (
-    depth,
     is_collection,
     read_items,
     read_named,
@@ -61,10 +61,6 @@ _ONE_DIMENSIONAL = (
 )
 
 
-def read_input(X: Any, reading: Reading) -> Store:
-    return check_values(_dispatch(X, reading))
-
-
 def read_padded(values: Any, lengths: Any, mask: Any) -> Store:
     values = to_array(values)
     if values.ndim not in (2, 3):
@@ -77,16 +73,14 @@ def read_padded(values: Any, lengths: Any, mask: Any) -> Store:
     n_sets, max_size = values.shape[:2]
     if mask is None:
         sizes = np.full(n_sets, max_size) if lengths is None else to_array(lengths)
-        if sizes.shape != (n_sets,) or sizes.dtype.kind not in "iuf":
+        if (
+            sizes.shape != (n_sets,)
+            or sizes.dtype == bool
+            or not np.isin(sizes, range(max_size + 1)).all()
+        ):
             raise ValueError(
-                f"lengths has shape {sizes.shape} and dtype {sizes.dtype}. Pass one integer for "
-                f"each of the {n_sets} sets."
-            )
-        wrong = np.flatnonzero((sizes < 0) | (sizes > max_size) | (sizes != np.floor(sizes)))
-        if len(wrong):
-            raise ValueError(
-                f"lengths gives set {wrong[0]} the size {sizes[wrong[0]]}. Sizes must be whole "
-                f"numbers from 0 to {max_size}."
+                f"lengths is {sizes!r}. Pass a whole number from 0 to {max_size} for each of the "
+                f"{n_sets} sets."
             )
         mask = np.arange(max_size) < sizes[:, None]
     mask = to_array(mask)
@@ -100,12 +94,13 @@ def read_padded(values: Any, lengths: Any, mask: Any) -> Store:
     return check_values(Store.from_elements(fields, mask.sum(axis=1)))
 
 
-def _dispatch(X: Any, reading: Reading) -> Store:
+def read_input(X: Any, reading: Reading) -> Store:
+    """Its values are not yet checked."""
     if isinstance(X, Sequence) and not isinstance(X, str | bytes):
         return _read_sequence(list(X), reading)
     if isinstance(X, DataFrameGroupBy | SeriesGroupBy):
         return group_groupby(X)
-    if is_sparse(X):
+    if issparse(X):
         raise TypeError(
             "X is one sparse matrix, which is not supported. Pass a list with a sparse matrix "
             "for each set, or X.toarray() for sets of one element."
@@ -123,14 +118,9 @@ def _dispatch(X: Any, reading: Reading) -> Store:
     if hasattr(X, "__array__"):
         return _read_array(to_array(X))
     fix = (
-        "Pass a list of sets, a data frame, an array, or the result of sksets.group_sets. If it is "
-        "a lazy table, collect it first."
+        "Pass a list of sets, a data frame, an array, or the result of sksets.group_sets. Of a "
+        "dict of sets, pass list(X.values()), and of a lazy table, collect it first."
     )
-    if isinstance(X, Mapping):
-        fix = (
-            "If its values are the sets, pass list(X.values()). If they are columns, pass "
-            "pandas.DataFrame(X)."
-        )
     raise unreadable(X, "X", fix)
 
 
@@ -148,7 +138,7 @@ def _warn_of_vectors(columns: Mapping[Any, Any], store: Store) -> None:
         )
 
 
-def _read_sequence(items: Sequence[Any], reading: Reading) -> Store:
+def _read_sequence(items: list[Any], reading: Reading) -> Store:
     if records := record_columns(items):
         return _read_table(records, len(items), None)
     if items and all(pd.api.types.is_scalar(item) and not is_collection(item) for item in items):
@@ -234,6 +224,7 @@ def _read_table(
 ) -> Store:
     """Read a table with one row per set. Without a list column, it is flat.
 
+    A list column gives one or more columns of the elements, and any other a set-level feature.
     `hint` says what else can have left a row with lists of unequal length.
     """
     columns = with_records_opened(columns)

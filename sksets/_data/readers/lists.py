@@ -6,9 +6,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
 from sksets._data.checks.limits import check_column_count, too_deep
-from sksets._data.readers.arrays import as_objects, check_sparse, is_sparse, is_tensor, to_array
+from sksets._data.readers.arrays import (
+    as_objects,
+    check_sparse,
+    depth,
+    first_cell,
+    is_tensor,
+    to_array,
+)
 from sksets._data.readers.columns import read_matrix
 from sksets._data.readers.frames import (
     column_names,
@@ -26,6 +34,8 @@ from sksets._data.store.store import Store
 from sksets._data.store.table import expand, starts_of
 
 _ELEMENT = (list, tuple, np.ndarray, Mapping)  # a cell of such a type holds a whole element
+# Libraries for time series hold each in this shape.
+_TRANSPOSE = "If a set is a series of shape (channels, times), pass [s.T for s in X]."
 
 
 def is_collection(value: Any) -> bool:
@@ -37,21 +47,13 @@ def is_collection(value: Any) -> bool:
     return hasattr(value, "__array__") or is_series(value)
 
 
-def depth(value: Any) -> int:
-    """Count the lists down to the first cell, giving up past any accepted depth."""
-    nesting = 0
-    while isinstance(value, list | tuple) and nesting < 4:
-        nesting += 1
-        value = value[0] if value else None
-    return nesting + len(getattr(value, "shape", ()))
-
-
 def stack_lists(rows: Sequence[Any]) -> np.ndarray:
     """Convert nested lists, keeping numbers as numbers where np.array would make them text."""
     if any(isinstance(row, np.ma.MaskedArray) or is_tensor(row) for row in rows):
         rows = [to_array(row)[()] for row in rows]
     try:
-        array = np.array(rows, dtype=object if _starts_with_text(rows) else None)
+        # Text is not first made an array of strings, each as wide as the longest.
+        array = np.array(rows, dtype=object if isinstance(first_cell(rows)[0], str) else None)
     except ValueError:
         return object_array(rows)
     return np.array(rows, dtype=object) if array.dtype.kind in "US" else array
@@ -79,13 +81,6 @@ def columns_of(records: Sequence[Mapping[Hashable, Any]]) -> dict[Hashable, pd.S
     }
 
 
-def _starts_with_text(value: Any) -> bool:
-    """It saves building an array of strings, each as wide as the longest, only to discard it."""
-    while isinstance(value, list | tuple) and value:
-        value = value[0]
-    return isinstance(value, str)
-
-
 def _read_item(item: Any, position: int) -> Any:
     """Return one set as an array of one or two dimensions, or a data frame."""
     if type(item) is np.ndarray and item.ndim in (1, 2) and item.dtype.kind not in "OV":
@@ -106,7 +101,7 @@ def _read_item(item: Any, position: int) -> Any:
         if not isinstance(item.dtype, np.dtype):  # an array would lose its type
             return item.to_frame(0)
 
-    array = item.toarray() if is_sparse(item) else to_array(item)
+    array = item.toarray() if issparse(item) else to_array(item)
     if array.dtype.names:
         return pd.DataFrame(array)
     if array.ndim > 2:
@@ -145,7 +140,7 @@ def _read_arrays(arrays: Sequence[np.ndarray]) -> Store:
         if array.shape[1] != width:
             raise ValueError(
                 f"Set {position} has {array.shape[1]} columns, but the sets before it have "
-                f"{width}. Give every element the same columns.{_transposing_hint(arrays)}"
+                f"{width}. Give every element the same columns. {_TRANSPOSE}"
             )
     check_column_count(width)
     kinds = {array.dtype.kind for array in filled.values()}
@@ -153,16 +148,6 @@ def _read_arrays(arrays: Sequence[np.ndarray]) -> Store:
         _check_same_family(filled)
         filled = {position: as_objects(array) for position, array in filled.items()}
     return Store.from_elements(read_matrix(np.concatenate(list(filled.values()))), sizes)
-
-
-def _transposing_hint(sets: Sequence[Any]) -> str:
-    """Libraries for time series hold a series as (n_channels, n_times)."""
-    if len({len(one) for one in sets}) > 1:
-        return ""
-    return (
-        f" All the sets have {len(sets[0])} rows. If those are the channels of a series, make them "
-        "the columns: [s.T for s in X]."
-    )
 
 
 def _check_same_family(arrays: dict[int, np.ndarray]) -> None:
@@ -181,7 +166,8 @@ def _read_frames(items: Sequence[Any]) -> Store:
     frames = {i: item for i, item in enumerate(items) if sizes[i]} or {
         i: item for i, item in enumerate(items) if is_frame(item) and frame_labels(item)
     }
-    # Frames with equal dtypes are joined by their own library, which is far faster.
+    # Reading each frame alone would be slow. So frames with equal dtypes are stacked by their own
+    # library and read as one, and then the columns of those stacks are joined by value.
     alike: dict[Hashable, list[int]] = {}
     for position, frame in frames.items():
         if isinstance(frame, np.ndarray):
@@ -198,7 +184,7 @@ def _read_frames(items: Sequence[Any]) -> Store:
                 f"The data frames differ in their columns: {place} lacks "
                 f"{[label for label in tables[0] if label not in table]} and adds "
                 f"{[label for label in table if label not in tables[0]]}, compared with "
-                f"{places[0]}. Give every set the same columns.{_transposing_hint(items)}"
+                f"{places[0]}. Give every set the same columns. {_TRANSPOSE}"
             )
     parts = [read_named({label: table[label] for label in tables[0]}) for table in tables]
     fields = [concatenate(same, places) for same in zip(*(p[0] for p in parts), strict=True)]

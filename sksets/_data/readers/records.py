@@ -1,9 +1,10 @@
 """Sets that are stored column by column, as records of lists: dicts, structs and named tuples."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from sksets._data.readers.frames import check_distinct, flatten_lists, record_fields
@@ -11,21 +12,23 @@ from sksets._data.readers.lists import columns_of, is_collection
 
 
 def record_columns(values: Any) -> dict[Hashable, Any] | None:
-    """A column per field, if a column or a sequence holds records with lists in them."""
-    fields = record_fields(values)
-    if fields is not None:
+    """A column per field, if a column or a list holds records with lists in them."""
+    if fields := record_fields(values):
         has_lists = any(flatten_lists(child, label) for label, child in fields.items())
         return fields if has_lists else None
-    if isinstance(values, pd.Series) and values.dtype == object:
-        values = values.to_numpy()
-    elif not isinstance(values, Sequence):
+    if not isinstance(values, list) and getattr(values, "dtype", None) is not np.dtype(object):
         return None
-    if _as_mapping(next((value for value in values if not _is_gap(value)), None)) is None:
-        return None
-    records: list[Any] = [{} if _is_gap(value) else _as_mapping(value) for value in values]
-    if None in records or not any(is_collection(v) for r in records for v in r.values()):
-        return None
-    return columns_of(records)
+    records: list[Mapping] = []
+    for value in values:
+        record = value._asdict() if hasattr(value, "_asdict") else value
+        if isinstance(record, Mapping):
+            records.append(record)
+        elif pd.api.types.is_scalar(record) and pd.isna(record):
+            records.append({})
+        else:
+            return None
+    has_lists = any(is_collection(cell) for record in records for cell in record.values())
+    return columns_of(records) if has_lists else None
 
 
 def with_records_opened(columns: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
@@ -35,13 +38,3 @@ def with_records_opened(columns: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
     ]
     check_distinct([label for label, _ in chain(*opened)])
     return dict(chain(*opened))
-
-
-def _as_mapping(value: Any) -> Mapping[Hashable, Any] | None:
-    if isinstance(value, tuple) and hasattr(value, "_asdict"):
-        return value._asdict()
-    return value if isinstance(value, Mapping) else None
-
-
-def _is_gap(value: Any) -> bool:
-    return pd.api.types.is_scalar(value) and pd.isna(value)

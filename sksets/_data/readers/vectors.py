@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from sksets._data.checks.limits import check_column_count, too_deep
-from sksets._data.readers.arrays import to_array
-from sksets._data.readers.columns import read_column
+from sksets._data.readers.arrays import depth, to_array
+from sksets._data.readers.columns import read_column, with_gaps
 from sksets._data.readers.frames import first_object, flatten_lists, to_series
 from sksets._data.store.field import Field, missing_field
 
@@ -15,11 +15,11 @@ def read_any_column(column: Any, name: str) -> Field:
     """Convert a column of any library. A null or empty list is a missing vector."""
     lists = flatten_lists(column, name)
     if lists is not None:
-        if list(lists.columns) != [name]:
+        if list(lists.columns) != [name]:  # lists of structs
             raise too_deep(f"Column {name!r}")
         return _vectors(name, lists.sizes, lists.columns[name])
     series = to_series(column)
-    if not _is_vector(first_object(series)):
+    if not depth(first_object(series)):
         return read_column(series, name)
     present = series.notna().to_numpy()
     vectors = [to_array(cell) for cell in series.to_numpy()[present]]
@@ -29,10 +29,6 @@ def read_any_column(column: Any, name: str) -> Field:
     sizes[present] = [vector.size for vector in vectors]
     filled = [vector.ravel() for vector in vectors if vector.size]
     return _vectors(name, sizes, np.concatenate(filled) if filled else np.empty(0))
-
-
-def _is_vector(cell: Any) -> bool:
-    return isinstance(cell, list | tuple) or len(getattr(cell, "shape", ())) > 0
 
 
 def _vectors(name: str, sizes: np.ndarray, flat: Any) -> Field:
@@ -52,7 +48,4 @@ def _vectors(name: str, sizes: np.ndarray, flat: Any) -> Field:
     check_column_count(width)
     matrix = field.read().reshape(-1, width)
     matrix = matrix.astype(np.promote_types(matrix.dtype, np.float16), copy=False)
-    if not present.all():
-        values, matrix = matrix, np.full((len(sizes), width), np.nan, matrix.dtype)
-        matrix[present] = values
-    return Field(name, "vector", matrix)
+    return with_gaps(Field(name, "vector", matrix), present)
