@@ -8,29 +8,24 @@ from typing import Any, overload
 import numpy as np
 import pandas as pd
 
-from sksets._data.checks.clocks import Times, check_clocks
 from sksets._data.checks.histories import (
     check_candidates,
     warn_of_cutoff_in_key,
     warn_of_later_dates,
     warn_of_unused_cutoff,
 )
-from sksets._data.checks.limits import check_column_count
-from sksets._data.checks.spellings import warn_of_similar_keys
 from sksets._data.checks.values import check_values
 from sksets._data.readers.durations import as_days
 from sksets._data.readers.frames import (
-    check_distinct,
     column_names,
     index_names,
     row_labels,
     take_values,
     to_series,
 )
-from sksets._data.readers.joining import Join, join_at_cutoffs, join_whole
+from sksets._data.readers.joining import Joined, join_tables
 from sksets._data.readers.keys import stored_labels
-from sksets._data.readers.lengths import nominal
-from sksets._data.readers.per_set import read_groups, target_values, value_per_key
+from sksets._data.readers.per_set import read_groups, target_values, value_per_set
 from sksets._data.readers.sources import (
     Source,
     find_column,
@@ -40,11 +35,10 @@ from sksets._data.readers.sources import (
     open_elements,
     open_source,
 )
-from sksets._data.readers.times import as_index
 from sksets._data.readers.vectors import read_any_column
 from sksets._data.set_array import SetArray, as_set_array
 from sksets._data.store.field import Field, pack
-from sksets._data.store.store import ELEMENTS, FEATURES, Store, feature_table
+from sksets._data.store.store import ELEMENTS, FEATURES, Store
 
 
 @overload
@@ -145,8 +139,8 @@ def group_sets(
     (['orders.amount', 'orders.at'], [1, 1])
     """
     keys, targets, dropped = listed_labels(by), listed_labels(target), listed_labels(drop)
-    if not keys or (target is not None and not targets):
-        raise ValueError(f"`{'target' if keys else 'by'}` is empty. Name at least one column.")
+    if target is not None and not targets:
+        raise ValueError("`target` is empty. Name at least one column.")
     cutoff, groups = one_label(cutoff, "cutoff"), one_label(groups, "groups")
     # Open the tables, and read of a lazy one only what is used.
     roles = [*keys, *([] if groups is None else [groups])]
@@ -160,26 +154,28 @@ def group_sets(
     everything = [*sources, *([set_source] if set_source else [])]
     _check_known(targets, "target", everything)
     _check_known(dropped, "drop", everything)
-    _check_time_arguments(sources, set_source, keys, targets, cutoff, window)
+    if cutoff is not None or window is not None:
+        _check_cutting(sources, set_source, keys, targets, cutoff)
 
     # The keys and times alone decide which rows each set holds. Only then are features read.
-    if cutoff is None:
-        join = join_whole(sources, set_source)
-    else:
-        join = join_at_cutoffs(sources, set_source, cutoff, window)
+    store, joined = join_tables(sources, set_source, cutoff, window)
     excluded = {*roles, *targets, *dropped, *(f"{s.name}.{r}" for s in sources for r in roles)}
     excluded |= _copies_of_targets(targets, sources, cutoff)
-    store = _build(sources, set_source, join, excluded, cutoff)
+    store = check_values(_with_features(store, joined, set_source, excluded, cutoff))
+    if cutoff is not None:
+        check_candidates(store)
     if groups is not None:
-        values = _group_column(groups, keys, sources, set_source, join, store)
+        values = _per_set(groups, "group", store, joined, set_source)
         store = replace(store, groups=read_groups(values, len(store), groups))
 
-    _check_times(store, sources, set_source, join, cutoff)
+    warn_of_later_dates(store)
+    if set_source is None or cutoff not in set_source.columns:
+        warn_of_unused_cutoff(store)
     if cutoff is None and sets is not None:
         warn_of_cutoff_in_key(store, keys)
     if target is None:
         return as_set_array(store)
-    y = [target_values(_per_set(label, "target", sources, set_source, join)) for label in targets]
+    y = [target_values(_per_set(label, "target", store, joined, set_source)) for label in targets]
     if not is_list(target):
         return as_set_array(store), y[0]
     # Beside a timedelta, NumPy would turn an event flag into one too.
@@ -189,27 +185,8 @@ def group_sets(
 
 def group_with_order(table: Any, keys: list[Hashable]) -> tuple[Store, np.ndarray | None]:
     """The sets of one long table, and each element's position in it, unless they are in order."""
-    if not keys:
-        raise ValueError("`by` is empty. Name at least one column.")
-    sources = [open_source(table, ELEMENTS, "X", keys, lambda _: True)]
-    join = join_whole(sources, None)
-    return _build(sources, None, join, set(keys), None), join.rows[0].order
-
-
-def _check_times(
-    store: Store, sources: list[Source], sets: Source | None, join: Join, cutoff: Any
-) -> None:
-    is_column = sets is not None and cutoff in sets.columns
-    tables = {
-        source.name: Times(rows.time, source.where, source.columns[source.time])
-        for source, rows in zip(sources, join.rows, strict=True)
-        if rows.time is not None
-    }
-    given = sets.columns[cutoff] if sets and is_column else pd.Series([cutoff])
-    check_clocks(store, tables, join.cutoffs and Times(join.cutoffs, "", given))
-    warn_of_later_dates(store)
-    if not is_column:
-        warn_of_unused_cutoff(store)
+    store, joined = join_tables([open_source(table, ELEMENTS, "X", keys, lambda _: True)])
+    return check_values(_with_features(store, joined, None, set(keys), None)), joined[0].order
 
 
 def _check_known(labels: list[Hashable], argument: str, sources: list[Source]) -> None:
@@ -222,19 +199,16 @@ def _check_known(labels: list[Hashable], argument: str, sources: list[Source]) -
         )
 
 
-def _check_time_arguments(
+def _check_cutting(
     sources: list[Source],
     sets: Source | None,
     keys: list[Hashable],
     targets: list[Hashable],
     cutoff: Any,
-    window: Any,
 ) -> None:
     timed = [source for source in sources if source.time is not None]
-    if cutoff is None and window is not None:
-        raise ValueError("`window` counts back from a cutoff. Pass `time` and `cutoff` too.")
     if cutoff is None:
-        return
+        raise ValueError("`window` counts back from a cutoff. Pass `time` and `cutoff` too.")
     if not timed:
         raise ValueError("`cutoff` needs `time`. Name the column that dates each row.")
     if cutoff in keys:
@@ -257,52 +231,12 @@ def _copies_of_targets(
     return {f"{source.name}.{name}" for source in uncut for name in bare}
 
 
-def _build(
-    sources: list[Source], sets: Source | None, join: Join, excluded: set[Hashable], cutoff: Any
+def _with_features(
+    store: Store, joined: list[Joined], sets: Source | None, excluded: set[Hashable], cutoff: Any
 ) -> Store:
     """Copy the columns of each table into the order of the join."""
-    warn_of_similar_keys(join.keys)
-    chosen = [[label for label in s.columns if label not in excluded] for s in sources]
+    labels = [label for own in joined for label in own.source.columns if label not in excluded]
     features = [k for k in sets.columns if k not in excluded and k != cutoff] if sets else []
-    names, named = _column_names(sources, chosen, features)
-
-    def read(source: Source, labels: list[Hashable], rows: np.ndarray | None = None) -> list[Field]:
-        own = set(labels) - {source.time}
-        columns = ((source.columns[label], name) for label, name in names.items() if label in own)
-        return [read_any_column(c if rows is None else take_values(c, rows), n) for c, n in columns]
-
-    tables = []
-    for source, labels, rows in zip(sources, chosen, join.rows, strict=True):
-        table, order = join.table(source.name, rows)
-        if join.cutoffs is None:
-            fields = tuple(pack(read(source, labels), order))
-        else:  # rows that no set can see must not even decide a column's type
-            fields = tuple(pack(read(source, labels, order)))
-        time = rows.time and pack([rows.time], order)[0]
-        tables.append(
-            replace(table, fields=fields, time=time, labels=stored_labels(source.native, order))
-        )
-    ids, index = join.ids(), row_labels(sets and sets.native)
-    store = Store(
-        tuple(tables),
-        feature_table(pack(read(sets, features)) if sets else (), len(ids), ids),
-        tuple(names.values()),
-        named,
-        lineage=(index.to_numpy(),) if index is not None and index.dtype.kind == "i" else (),
-    )
-    if join.cutoffs is not None:
-        window = join.window and nominal(join.window)
-        groups = join.keys[join.key_of_set]
-        store = replace(store, cutoffs=as_index(join.cutoffs), window=window, groups=groups)
-        check_candidates(store)
-    return check_values(store)
-
-
-def _column_names(
-    sources: list[Source], chosen: list[list[Hashable]], features: list[Hashable]
-) -> tuple[dict[Hashable, str], bool]:
-    """The name of each label, in the order of the columns, and whether they are real names."""
-    labels = [label for own in chosen for label in own]
     shared = sorted(set(labels) & set(features), key=labels.index)
     if shared:
         raise ValueError(
@@ -310,38 +244,42 @@ def _column_names(
             "table, or leave them out with `drop`. To match a candidate in `sets` with the rows "
             "that equal it, name the table, as in {'orders': orders}."
         )
-    labels += features
-    check_column_count(len(labels))
-    check_distinct(labels)
-    if len(sources) == 1 and sources[0].time is None:
-        return column_names(labels)
-    return {label: str(label) for label in labels}, True
+    names, named = column_names(labels + features, always_named=len(joined) > 1 or store.is_history)
 
+    def read(source: Source, chosen: list[Hashable], rows: np.ndarray | None = None) -> list[Field]:
+        own = set(chosen) & set(source.columns) - {source.time}
+        columns = ((source.columns[label], name) for label, name in names.items() if label in own)
+        return [read_any_column(c if rows is None else take_values(c, rows), n) for c, n in columns]
 
-def _group_column(
-    label: Hashable,
-    keys: list[Hashable],
-    sources: list[Source],
-    sets: Source | None,
-    join: Join,
-    store: Store,
-) -> pd.Series:
-    if label in keys:
-        return store.ids.get_level_values(keys.index(label)).to_series()
-    everything = [*sources, *([sets] if sets else [])]
-    spellings = [label, *(f"{source.name}.{label}" for source in sources)]
-    label = next((own for own in spellings if any(own in s.columns for s in everything)), label)
-    _check_known([label], "groups", everything)
-    return _per_set(label, "group", sources, sets, join)
+    tables = []
+    for table, (source, _, order, *_) in zip(store.tables, joined, strict=True):
+        if cutoff is None:
+            fields = tuple(pack(read(source, labels), order))
+        else:  # rows that no set can see must not even decide a column's type
+            fields = tuple(pack(read(source, labels, order)))
+        tables.append(replace(table, fields=fields, labels=stored_labels(source.native, order)))
+    index = row_labels(sets and sets.native)
+    return replace(
+        store,
+        tables=tuple(tables),
+        features=replace(store.features, fields=tuple(pack(read(sets, features)) if sets else ())),
+        names=tuple(names.values()),
+        named=named,
+        lineage=(index.to_numpy(),) if index is not None and index.dtype.kind == "i" else (),
+    )
 
 
 def _per_set(
-    label: Hashable, role: str, sources: list[Source], sets: Source | None, join: Join
+    label: Hashable, role: str, store: Store, joined: list[Joined], sets: Source | None
 ) -> pd.Series:
-    """A column of `sets`, or else one of the elements that is constant within each key."""
+    """A column of `sets` or of the key, or else of the first table that has it."""
     if sets is not None and label in sets.columns:
         return to_series(sets.columns[label])
-    source, rows = next(p for p in zip(sources, join.rows, strict=True) if label in p[0].columns)
-    column = to_series(source.columns[label])
-    values = value_per_key(column, f"{role} {label!r}", join.keys, rows.sizes, rows.order)
-    return values if join.key_of_set is None else values.iloc[join.key_of_set]
+    if label in joined[0].source.keys:
+        return store.ids.get_level_values(list(joined[0].source.keys).index(label)).to_series()
+    for source, *_, by_key, order, keys in joined:
+        own = label if label in source.columns else f"{source.name}.{label}"
+        if own in source.columns:
+            column = to_series(source.columns[own])
+            return value_per_set(column, f"{role} {own!r}", store, by_key.take(keys), order)
+    raise ValueError(f"`groups` names {label!r}, which is no table's column. Check the spelling.")

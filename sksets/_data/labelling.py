@@ -7,7 +7,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from sksets._data.checks.clocks import Times, warn_of_calendar_codes
+from sksets._data.checks.clocks import warn_of_calendar_codes
 from sksets._data.checks.coverage import (
     check_coverage,
     check_horizon,
@@ -34,6 +34,7 @@ from sksets._data.store.store import ELEMENTS
 
 _AGGREGATES = ("any", "count", "sum", "mean", "max", "time_to_event")
 _OF_ROWS = ("any", "count", "time_to_event")  # these need no numbers
+_DENIALS = ("no", "n", "false", "0")
 
 
 def future_targets(
@@ -102,9 +103,10 @@ def future_targets(
     labels, time = listed_labels(by), one_label(time, "time")
     is_survival = agg == "time_to_event"
     results = ["cutoff", "event", "duration"] if is_survival else ["cutoff", "target"]
-    if not labels or set(results) & set(labels):
-        names = " nor ".join(map(repr, results))
-        raise ValueError(f"`by` is {by!r}. Name the key, and call it neither {names}.")
+    if set(results) & set(labels):
+        raise ValueError(
+            f"`by` is {by!r}, but the result has the columns {results}. Rename the key."
+        )
     column = one_label(column, "column")
     events = open_source(elements, ELEMENTS, "`elements`", labels, lambda n: n in (time, column))
     seen = events
@@ -118,7 +120,7 @@ def future_targets(
     if len(event_times.matrix):
         check_comparable(event_times, events.where, seen_times, seen.where)
     values = _read_values(events, column, agg)
-    warn_of_calendar_codes(Times(seen_times, seen.where))
+    warn_of_calendar_codes(seen_times, seen.where)
 
     moments = _read_cutoffs(cutoffs, seen_times, seen.where)
     covering = event_times if len(event_times.matrix) else seen_times
@@ -128,6 +130,7 @@ def future_targets(
         recently = read_length(seen_within, "seen_within", moments.kind == "datetime")
         since = moved(moments.read(), recently, moments.zone, back=True)
 
+    # There is a label for each pair of a key's code and a cutoff's position.
     past, future = _timelines(seen, seen_times, events, event_times)
     codes, positions = past.seen(moments.read(), since)
     used = np.flatnonzero(np.bincount(positions))
@@ -160,24 +163,17 @@ def _read_cutoffs(cutoffs: Any, times: Field, where: str) -> Field:
 
 
 def _stops(cutoffs: Field, horizon: Any, time: Field, until: Any, may_censor: bool) -> np.ndarray:
-    """Where the period after each cutoff ends."""
-    end = end_of_data(time, until, cutoffs)
+    """Where the period after each cutoff ends. If it may be censored, only its start needs data."""
     if horizon is None and not may_censor:
         raise ValueError("`horizon` is missing. Say how long after a cutoff the target covers.")
+    end = end_of_data(time, until, cutoffs)
     stops = end.read().repeat(len(cutoffs.matrix))
     if horizon is not None:
         length = read_length(horizon, "horizon", cutoffs.kind == "datetime")
         stops = moved(cutoffs.read(), length, cutoffs.zone)
-    if not may_censor:
-        check_horizon(cutoffs, cutoffs.holding(stops), length, time, end)
-        return stops
-    if cutoffs.read()[-1] > end.read()[0]:
-        raise ValueError(
-            f"The cutoff {as_index(cutoffs)[-1]} is past the end of the data: the time "
-            f"{time.name!r} of `elements` is known only until {as_index(end)[0]}. Use earlier "
-            "cutoffs, or pass `until` if the data is complete for longer."
-        )
-    return np.minimum(stops, end.read())
+    no_time = np.timedelta64(0, "us") if cutoffs.kind == "datetime" else 0
+    check_horizon(cutoffs, no_time if may_censor else length, time, end)
+    return np.minimum(stops, end.read()) if may_censor else stops
 
 
 def _timelines(
@@ -213,27 +209,20 @@ def _read_values(source: Source, column: Hashable | None, agg: str) -> np.ndarra
     )
     if field.kind == "number":
         return field.read().astype(np.float64)
-    if agg in _OF_ROWS:
-        if field.kind == "category":
-            _warn_of_text(field, source.where)
-        return np.where(field.is_missing(), np.nan, 1.0)
-    raise ValueError(
-        f"Column {column!r} of {source.where} holds {field.describe()}, but agg={agg!r} needs "
-        "numbers. Convert it, for example with pandas.to_numeric."
-    )
-
-
-def _warn_of_text(field: Field, where: str) -> None:
-    """Only one word beside gaps plainly marks the events."""
-    codes = np.unique(field.read())
-    levels = field.levels[codes[codes >= 0]].tolist()
-    denies = any(level.lower() in ("no", "n", "false", "0") for level in levels)
-    if len(levels) > 1 or len(levels) == len(codes) > 0 or denies:
-        warn_of_data(
-            f"Column {field.name!r} of {where} holds text, such as {levels[:3]}, and every row "
-            "that has any counts as an event, even 'no'. Make it a boolean, for example with "
-            f".eq({levels[-1]!r}) or .notna()."
+    if agg not in _OF_ROWS:
+        raise ValueError(
+            f"Column {column!r} of {source.where} holds {field.describe()}, but agg={agg!r} needs "
+            "numbers. Convert it, for example with pandas.to_numeric."
         )
+    # Only one word beside gaps plainly marks the events.
+    words, is_missing = field.levels.tolist(), field.is_missing()
+    if words and (words[1:] or not is_missing.any() or words[0].lower() in _DENIALS):
+        warn_of_data(
+            f"Column {column!r} of {source.where} holds text, such as {words[:3]}, and every row "
+            "that has any counts as an event, even 'no'. Make it a boolean, for example with "
+            f".eq({words[-1]!r}) or .notna()."
+        )
+    return np.where(is_missing, np.nan, 1.0)
 
 
 def _as_table(
@@ -243,10 +232,9 @@ def _as_table(
     if isinstance(source.native, pd.DataFrame):
         columns = {label: column.iloc[rows].array for label, column in source.keys.items()}
         return pd.DataFrame(columns | {"cutoff": as_index(cutoffs)} | found, copy=False)
-    native = source.native
-    backend = nw.dependencies.get_pyarrow() if hasattr(native, "column_names") else None
-    table = nw.from_native(backend.table(native) if backend else native, eager_only=True)
-    table = table.select(*map(str, source.keys))[rows]
+    is_arrow = hasattr(source.native, "column_names")  # narwhals takes none of Arrow's batches
+    native = nw.dependencies.get_pyarrow().table(source.native) if is_arrow else source.native
+    table = nw.from_native(native, eager_only=True).select(*map(str, source.keys))[rows]
     moments, *labels = (
         nw.new_series(name, values, backend=table.implementation)
         for name, values in ({"cutoff": cutoffs.read()} | found).items()

@@ -24,6 +24,7 @@ class KeyTimes(NamedTuple):
         return cls(order, offsets_of(sizes), time.read(order))
 
     def first_from(self, keys: np.ndarray, moments: np.ndarray) -> np.ndarray:
+        """The position of each key's first row at or after its moment."""
         return first_from(self.times, self.offsets[keys], self.offsets[keys + 1], moments)
 
     def seen(self, moments: np.ndarray, since: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,7 @@
 """Warnings that the times and the cutoffs are not on one clock, so that nothing is truly cut."""
 
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from sksets._data.readers.frames import to_series
 from sksets._data.readers.times import nanoseconds
 from sksets._data.store.export import as_value, show_value
 from sksets._data.store.field import Field, to_pandas
-from sksets._data.store.store import Store
+from sksets._data.store.store import Store, describe_table
 from sksets._data.store.table import Table, spaced
 from sksets._data.store.times import on_one_scale, wall_clock
 
@@ -38,39 +38,30 @@ _CODE_YEARS = (1900, 2099)
 _MAX_CHANCE = 1e-4  # that other numbers pass for codes
 
 
-class Times(NamedTuple):
-    """The times of a table in the user's order, or the cutoffs."""
-
-    field: Field
-    where: str  # the table, for a message
-    given: Any = None  # the user's own column
-
-    @property
-    def subject(self) -> str:
-        return f"The time {self.field.name!r} of {self.where}"
-
-    def sample(self) -> np.ndarray:
-        return self.field.read(spaced(len(self.field.matrix), _SAMPLED_ROWS))
-
-
-def check_clocks(store: Store, tables: dict[str, Times], cutoffs: Times | None) -> None:
-    """`tables` has the times of those tables of the store that have any."""
-    _warn_of_far_times(list(tables.values()), cutoffs and cutoffs.field)
-    for name, times in tables.items():
-        warn_of_calendar_codes(times)
+def check_clocks(store: Store, times: list[Field | None], cutoffs: Field | None) -> None:
+    """`times` are those of the user's tables, with the rows that the store leaves out."""
+    samples = {
+        table: _sample(time) for table, time in zip(store.tables, times, strict=True) if time
+    }
+    _warn_of_far_times(samples, cutoffs)
+    for table, sample in samples.items():
+        warn_of_calendar_codes(sample, describe_table(table.name))
         if cutoffs is not None:
-            _warn_of_coarse_times(times, store.tables[store.table_names.index(name)], cutoffs.field)
-            _warn_of_lost_nanoseconds(times, cutoffs)
+            _warn_of_coarse_times(sample, table, cutoffs)
 
 
-def _warn_of_far_times(tables: list[Times], cutoffs: Field | None) -> None:
+def _sample(time: Field) -> Field:
+    return time.holding(time.read(spaced(len(time.matrix), _SAMPLED_ROWS)))
+
+
+def _warn_of_far_times(times: dict[Table, Field], cutoffs: Field | None) -> None:
     """A wrong unit or epoch leaves a gap far longer than all the rest, also between tables."""
-    tables = [times for times in tables if len(times.field.matrix) >= ENOUGH]
-    if not tables or (len(tables) < 2 if cutoffs is None else len(cutoffs.matrix) < ENOUGH):
+    times = {table: time for table, time in times.items() if len(time.matrix) >= ENOUGH}
+    if not times or (len(times) < 2 if cutoffs is None else len(cutoffs.matrix) < ENOUGH):
         return
     # Without cutoffs, the latest row of all stands for them.
     marks = np.unique(on_one_scale(cutoffs.read())) if cutoffs else np.array([np.inf])
-    samples = [_seen_times(times, marks[-1]) for times in tables]
+    samples = [_seen_times(time, marks[-1]) for time in times.values()]
     marks = marks if cutoffs else np.array([max(sample[-1] for sample in samples)])
     # Put all the times on one line, and see whether its widest gap dwarfs the rest of it.
     ordered = np.sort(np.concatenate([marks, *samples]))
@@ -81,22 +72,22 @@ def _warn_of_far_times(tables: list[Times], cutoffs: Field | None) -> None:
         return
 
     edge = ordered[widest]  # the last time before the gap
-    for (times, sample), mark in product(zip(tables, samples, strict=True), marks[[-1, 0]]):
+    for (table, sample), mark in product(zip(times, samples, strict=True), marks[[-1, 0]]):
         far = sample[(sample <= edge) != (mark <= edge)]
         if len(far):
             other = "the latest rows" if cutoffs is None else "the cutoff"
             warn_of_data(
-                f"{times.subject} has values such as {show_time(far[0], times.field)}, far "
-                f"from {other} at {show_time(mark, times.field)}, so the sets may hold their "
-                "future, or nothing. Check the unit of each, as in "
-                "pandas.to_datetime(..., unit='s')."
+                f"The time {times[table].name!r} of {describe_table(table.name)} has values such "
+                f"as {show_time(far[0], times[table])}, far from {other} at "
+                f"{show_time(mark, times[table])}, so the sets may hold their future, or nothing. "
+                "Check the unit of each, as in pandas.to_datetime(..., unit='s')."
             )
             return
 
 
-def _seen_times(times: Times, latest_cutoff: float) -> np.ndarray:
+def _seen_times(time: Field, latest_cutoff: float) -> np.ndarray:
     """Ascending, without strays. Rows after all the cutoffs count only if there are no others."""
-    ordered = np.sort(on_one_scale(times.sample()))
+    ordered = np.sort(on_one_scale(time.read()))
     n_strays = int(_STRAYS * len(ordered))
     ordered = ordered[n_strays : len(ordered) - n_strays]
     return ordered[ordered < latest_cutoff] if ordered[0] < latest_cutoff else ordered
@@ -107,25 +98,30 @@ def show_time(moment: float, like: Field) -> str:
     return show_value(as_value(moment, like), 6)
 
 
-def _warn_of_coarse_times(times: Times, table: Table, cutoffs: Field) -> None:
+def _warn_of_coarse_times(time: Field, table: Table, cutoffs: Field) -> None:
     """A row dated by its day counts as its midnight, and so may be seen before it happened."""
-    filled, zone = np.flatnonzero(table.sizes), times.field.zone
-    if table.time is None or len(filled) < _MIN_SHARED_STEPS or len(times.field.matrix) < ENOUGH:
+    filled, zone = np.flatnonzero(table.sizes), time.zone
+    if table.time is None or len(filled) < _MIN_SHARED_STEPS or len(time.matrix) < ENOUGH:
         return
     latest = wall_clock(table.time.read(table.stops[filled] - 1), zone)
-    step, ends = _step_and_ends(wall_clock(times.sample(), zone), latest)
+    step, ends = _step_and_ends(wall_clock(time.read(), zone), latest)
     is_shared = wall_clock(cutoffs.read(filled), cutoffs.zone) < ends
     if is_shared.sum() >= _MIN_SHARED_STEPS:
         example = to_pandas(cutoffs, filled[is_shared][:1])[0]
         warn_of_data(
-            f"{times.subject} counts only to the {step}, but cutoffs such as {example} fall inside "
-            f"one. So {is_shared.sum():,} sets hold rows that may have happened after their "
-            "cutoff. Round the cutoffs down, or date each row by when it was known."
+            f"The time {time.name!r} of {describe_table(table.name)} counts only to the {step}, "
+            f"but cutoffs such as {example} fall inside one. So {is_shared.sum():,} sets hold rows "
+            "that may have happened after their cutoff. Round the cutoffs down, or date each row "
+            "by when it was known."
         )
 
 
 def _step_and_ends(rows: np.ndarray, starts: np.ndarray) -> tuple[str, np.ndarray]:
-    """The step to which the `rows` are rounded, and the end of the one at each start."""
+    """The step to which the `rows` are rounded, and the end of the one at each start.
+
+    For numbers, that is their greatest common divisor. For dates, it is the coarsest unit at whose
+    start nearly all of them lie.
+    """
     if rows.dtype.kind != "M":
         whole = np.unique(rows[(rows % 1 == 0) & (np.abs(rows) < 2**63)]).astype(np.int64)
         if np.mean(rows % 1 == 0) < NEARLY_ALL:
@@ -142,36 +138,32 @@ def _step_and_ends(rows: np.ndarray, starts: np.ndarray) -> tuple[str, np.ndarra
     return "", starts
 
 
-def _warn_of_lost_nanoseconds(times: Times, cutoffs: Times) -> None:
-    """A row that is under a microsecond before its cutoff is taken to be at it."""
-    moments = to_series(cutoffs.given)
-    beyond = nanoseconds(moments)
+def warn_of_lost_nanoseconds(time: Field, given: Any, cutoffs: Field, given_cutoffs: Any) -> None:
+    """A row under a microsecond before its cutoff is taken to be at it. `given` are the user's."""
+    beyond = nanoseconds(to_series(given_cutoffs))
     if not beyond.any():
         return
-    by_microsecond = pd.Series(nanoseconds(to_series(times.given)), times.field.read())
-    earliest = by_microsecond.groupby(level=0).min()
-    is_lost = earliest.reindex(cutoffs.field.read()[: len(beyond)]).to_numpy() < beyond
+    earliest = pd.Series(nanoseconds(to_series(given))).groupby(time.read()).min()
+    is_lost = earliest.reindex(cutoffs.read()).to_numpy() < beyond
     if is_lost.any():
         warn_of_data(
-            f"{times.subject} has rows only nanoseconds before a cutoff, such as "
-            f"{moments.iloc[is_lost.argmax()]}. Times count to the microsecond, so those rows are "
+            f"The time {time.name!r} has rows only nanoseconds before a cutoff, such as "
+            f"{to_pandas(cutoffs, is_lost)[0]}. Times count to the microsecond, so those rows are "
             'left out. Move the cutoffs by a microsecond, or pass both as .astype("int64").'
         )
 
 
-def warn_of_calendar_codes(times: Times) -> None:
-    problem = calendar_codes(times.sample()) if times.field.kind == "number" else None
+def warn_of_calendar_codes(time: Field, where: str) -> None:
+    problem = calendar_codes(_sample(time).read()) if time.kind == "number" else None
     if problem:
-        warn_of_data(f"{times.subject} {problem}")
+        warn_of_data(f"The time {time.name!r} of {where} {problem}")
 
 
 def calendar_codes(values: np.ndarray) -> str | None:
     """The rest of a sentence, if these numbers are dates such as 20231215. None may be missing."""
     distinct = np.unique(values)
     if len(distinct) >= ENOUGH:  # either end may stand for "none", as 0 and 99991231 do
-        is_real = np.ones(len(distinct), bool)
-        is_real[[0, -1]] = distinct[0] > distinct[1] / 2, distinct[-1] / 2 < distinct[-2]
-        distinct = distinct[is_real]
+        distinct = distinct[(distinct > distinct[1] / 2) & (distinct / 2 < distinct[-2])]
     n_digits = len(str(int(distinct[0]))) if len(distinct) else 0
     if n_digits not in _CODES or (distinct % 1).any():
         return None

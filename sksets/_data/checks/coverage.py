@@ -8,6 +8,7 @@ import pandas as pd
 
 from sksets._data.checks.clocks import show_time
 from sksets._data.checks.warning import warn_of_data
+from sksets._data.readers.lengths import moved
 from sksets._data.readers.times import as_compared, as_index, check_comparable, read_moments
 from sksets._data.store.export import show_value
 from sksets._data.store.field import Field
@@ -33,14 +34,16 @@ def end_of_data(time: Field, until: Any, cutoffs: Field) -> Field:
     return last.holding(_days(last, later=1) if time.kind == "datetime" else last.read() + 1)
 
 
-def check_horizon(cutoffs: Field, stops: Field, horizon: Any, time: Field, end: Field) -> None:
+def check_horizon(cutoffs: Field, horizon: Any, time: Field, end: Field) -> None:
+    """Refuse cutoffs whose labels need data from after its `end`."""
+    stops = cutoffs.holding(moved(cutoffs.read(), horizon, cutoffs.zone))
     last, stop, known = as_index(cutoffs)[-1], as_index(stops)[-1], as_index(end)[0]
     overshoots = stop > known
     if overshoots and cutoffs.zone:  # the hour that a change of the clocks adds does not count
         overshoots = last.tz_localize(None) + horizon > known.tz_convert(last.tz).tz_localize(None)
     if overshoots:
         raise ValueError(
-            f"The horizon of the cutoff {last} runs to {stop}, past the end of the data: "
+            f"The labels at the cutoff {last} reach to {stop}, past the end of the data: "
             f"the time {time.name!r} of `elements` is known only until {known}. Use cutoffs up to "
             f"{known - horizon} or a shorter horizon, or pass `until` if the data is complete for "
             "longer."

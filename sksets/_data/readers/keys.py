@@ -48,6 +48,7 @@ def read_keys(columns: Mapping[Hashable, pd.Series], table: str) -> Keys:
     parts = [_factorize(column, label, table, runs) for label, column in columns.items()]
     codes, ids = parts[0]
     if len(parts) > 1:
+        # Fold in a column at a time. Numbering anew after each keeps the codes from overflowing.
         for other_codes, other_ids in parts[1:]:
             codes = pd.factorize(codes * len(other_ids) + other_codes)[0]
         # Codes count up in order of appearance, so each new maximum is a key's first row.
@@ -56,16 +57,6 @@ def read_keys(columns: Mapping[Hashable, pd.Series], table: str) -> Keys:
             [part for _, part in parts], [c[firsts] for c, _ in parts], names=list(columns)
         )
     return Keys(ids, codes, runs)
-
-
-def check_unique(sets: Keys) -> None:
-    counts = np.bincount(sets.per_row())
-    if (counts > 1).any():
-        raise ValueError(
-            f"`sets` has duplicate keys in {_key_names(sets.ids)}, such as "
-            f"{show_keys(sets.ids[counts > 1])}. Give it one row for each set. For a set per key "
-            "and date, pass the date column as `cutoff`."
-        )
 
 
 def match_keys(keys: Keys, table: str, ids: pd.Index, other: str, *, strict: bool) -> Keys:
@@ -77,21 +68,12 @@ def match_keys(keys: Keys, table: str, ids: pd.Index, other: str, *, strict: boo
     rows = theirs.get_indexer(ours)
     if strict and (rows < 0).any():
         raise ValueError(
-            f"{(rows < 0).sum():,} of the keys in {_key_names(ids)} of {table} are not in "
+            f"{(rows < 0).sum():,} of the keys in {key_names(ids)} of {table} are not in "
             f"{other}, such as {show_keys(keys.ids[rows < 0])}. Add them to {other}, or filter "
             "their elements out."
         )
     warn_of_near_misses(keys.ids[rows < 0], table, ids, other)
     return Keys(ids, rows[keys.codes], keys.runs)
-
-
-def join_ids(found: Mapping[str, pd.Index]) -> pd.Index:
-    """The keys of several tables, given by their descriptions, in order of first appearance."""
-    filled = [(table, ids) for table, ids in found.items() if len(ids)] or list(found.items())
-    (first_table, first), *others = filled
-    for table, ids in others:
-        check_same_types(ids, table, first, first_table)
-    return stack_ids([ids for _, ids in filled]).unique() if others else first
 
 
 def stack_ids(parts: list[pd.Index]) -> pd.Index:
@@ -112,9 +94,8 @@ def _exactly_comparable(parts: list[pd.Index]) -> list[pd.Index]:
     if len(kinds) == 1 or not kinds <= set("iuf"):
         return parts
     is_exact = all(not len(ids) or -(2**53) < ids.min() <= ids.max() < 2**53 for ids in parts)
-    if is_exact:
-        return [ids.astype(np.float64 if "f" in kinds else np.int64) for ids in parts]
-    return [ids.astype(object) for ids in parts]
+    common = np.float64 if "f" in kinds else np.int64
+    return [ids.astype(common if is_exact else object) for ids in parts]
 
 
 def check_same_types(ids: pd.Index, table: str, other_ids: pd.Index, other: str) -> None:
@@ -138,12 +119,15 @@ def arrange_in_time(keys: Keys, times: np.ndarray | None) -> tuple[np.ndarray, n
     return sizes, rows[_stable_order(codes[rows])]
 
 
-def arrange(keys: Keys) -> tuple[np.ndarray, np.ndarray | None]:
-    """Return the sets' sizes, and the stable order of the rows (None if already in order).
+def arrange(keys: Keys, times: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return each key's number of rows, and their stable order (None if already in order).
 
-    To save memory, the order may overwrite ``keys.codes``.
+    Where the codes are those of runs, only the runs are sorted, and then each gives its rows. To
+    save memory, the order may overwrite ``keys.codes``.
     """
     codes, runs = keys.codes, keys.runs
+    if times is not None or codes.min(initial=0) < 0:
+        return arrange_in_time(keys, times)
     lengths = None if runs is None else np.diff(runs)
     sizes = np.bincount(codes, lengths, minlength=len(keys.ids)).astype(np.int64, copy=False)
     if (codes[1:] >= codes[:-1]).all():
@@ -170,19 +154,18 @@ def group_groupby(groups: Any) -> Store:
             "have no key, or fill it in."
         )
     sizes = groups.size()
-    if isinstance(sizes, pd.DataFrame):
+    if isinstance(sizes, pd.DataFrame):  # with as_index=False
         sizes = sizes.set_index(list(sizes.columns[:-1])).iloc[:, 0]
     warn_of_similar_keys(sizes.index)
     # ngroup may skip the unobserved categories that size lists.
     observed = np.flatnonzero(sizes.to_numpy())[pd.factorize(codes, sort=True)[0]]
     counts, order = arrange(Keys(sizes.index, observed))
 
-    if isinstance(table, pd.Series):
-        columns = {0 if table.name is None else table.name: table}
-    else:
-        # count names the selected columns without taking rows, which fails if they are big-endian.
-        wanted = set(pd.DataFrame(groups.count()).columns) - set(groups.exclusions)
-        columns = {label: c for label, c in open_frame(table).items() if label in wanted}
+    # count names the selected columns without taking rows, which fails if they are big-endian.
+    wanted = set(pd.DataFrame(groups.count()).columns) - set(groups.exclusions)
+    columns = {
+        k: c for k, c in open_frame(pd.DataFrame(table)).items() if k in wanted or table.ndim == 1
+    }
     fields, named = read_named(columns)
     return Store.from_elements(
         pack(fields, order),
@@ -214,12 +197,10 @@ def _find_runs(columns: list[pd.Series]) -> np.ndarray | None:
     changes = np.zeros(length + 1, dtype=bool)
     changes[[0, -1]] = True
     for column in columns:
-        if isinstance(column.dtype, pd.CategoricalDtype):
-            values = column.array.codes
-        elif isinstance(column.dtype, np.dtype) and column.dtype != object:
-            values = column.to_numpy()
-        else:
+        column = column.cat.codes if isinstance(column.dtype, pd.CategoricalDtype) else column
+        if not isinstance(column.dtype, np.dtype) or column.dtype == object:
             return None
+        values = column.to_numpy()
         changes[1:-1] |= values[1:] != values[:-1]
     return np.flatnonzero(changes) if 2 * np.count_nonzero(changes) <= length else None
 
@@ -227,11 +208,10 @@ def _find_runs(columns: list[pd.Series]) -> np.ndarray | None:
 def _factorize(
     column: pd.Series, label: Hashable, table: str, runs: np.ndarray | None
 ) -> tuple[np.ndarray, pd.Index]:
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu":
-        values = column.to_numpy()
-        # Ascending integers are distinct, which is ten times as quick to see as by hashing.
-        if (values[1:] > values[:-1]).all():
-            return np.arange(len(values)), pd.Index(values, name=label, copy=True)
+    # Ascending integers are distinct, which is ten times as quick to see as by hashing.
+    is_integer = isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu"
+    if is_integer and (column.to_numpy()[1:] > column.to_numpy()[:-1]).all():
+        return np.arange(len(column)), pd.Index(column.to_numpy(), name=label, copy=True)
     try:
         codes, ids = pd.factorize(column)
     except TypeError:
@@ -265,7 +245,7 @@ def _key_type(ids: pd.Index) -> str:
     return _KEY_TYPES.get(ids.inferred_type, ids.inferred_type)
 
 
-def _key_names(ids: pd.Index) -> str:
+def key_names(ids: pd.Index) -> str:
     return ", ".join(map(repr, ids.names))
 
 

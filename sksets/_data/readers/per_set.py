@@ -5,21 +5,23 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
 from sksets._data.checks.spellings import warn_of_similar_keys
 from sksets._data.checks.warning import warn_of_data
-from sksets._data.readers.arrays import is_sparse, is_tensor, to_array, unreadable
-from sksets._data.readers.frames import is_frame, is_series, open_frame, to_series
-from sksets._data.readers.keys import read_keys, show_keys
+from sksets._data.readers.arrays import to_array, unreadable
+from sksets._data.readers.columns import read_column
+from sksets._data.readers.frames import is_frame, is_series, listed_series, open_frame, to_series
+from sksets._data.readers.keys import read_keys
 from sksets._data.readers.lists import stack_lists
 from sksets._data.store.categories import spell
-from sksets._data.store.field import object_array
-from sksets._data.store.table import starts_of
+from sksets._data.store.store import Store
+from sksets._data.store.table import Table
 
 
 def read_per_set(values: Any, name: str) -> np.ndarray:
     """Targets or weights in any container, as a plain array with NaN or None where missing."""
-    if is_sparse(values):
+    if issparse(values):
         return values.toarray()
     if is_series(values):
         if getattr(getattr(values, "dtype", None), "shape", ()):  # polars' Array: a row per set
@@ -56,54 +58,40 @@ def target_values(column: pd.Series) -> np.ndarray:
     if isinstance(column.dtype, np.dtype) and column.dtype != object:
         return column.to_numpy(copy=True)
     values = column.astype(object).to_numpy(copy=True, na_value=np.nan)
-    found = pd.api.types.infer_dtype(values, skipna=True)
-    if found in ("integer", "boolean") and not column.hasnans:
-        return np.array(values.tolist())
     numeric = ("integer", "boolean", "floating", "mixed-integer-float", "decimal")
-    return values.astype(np.float64) if found in numeric else values
+    is_numeric = pd.api.types.infer_dtype(values, skipna=True) in numeric
+    return read_column(values, "y").read().copy() if is_numeric else values
 
 
-def value_per_key(
-    column: pd.Series, what: str, ids: pd.Index, sizes: np.ndarray, order: np.ndarray | None
+def value_per_set(
+    column: pd.Series, what: str, store: Store, rows: Table, order: np.ndarray | None
 ) -> pd.Series:
-    """The one value of each key, whose `sizes` rows follow each other in `order`."""
-    if not sizes.all():
+    """The one value that all of a set's `rows` have. `order` gives their places in the column."""
+    if not rows.sizes.all():
         raise ValueError(
-            f"Set {show_keys(ids[sizes == 0][:1])} has no elements to take the {what} from. Put "
-            "it in `sets`."
+            f"Set {store.name_set(rows.sizes.argmin())} has no elements to take the {what} from. "
+            "Put it in `sets`."
         )
-    starts = starts_of(sizes)
     plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
     values = column.to_numpy() if plain else pd.factorize(column)[0]
     values = values if order is None else values[order]
-    changes = (values[1:] != values[:-1]) & ~(np.isnan(values[1:]) & np.isnan(values[:-1]))
-    changes[starts[1:] - 1] = False
-    if changes.any():
-        key = starts.searchsorted(changes.argmax(), "right") - 1
+    # Count the changes of value before each set's first row, and before its last.
+    is_change = (values[1:] != values[:-1]) & ~(np.isnan(values[1:]) & np.isnan(values[:-1]))
+    first, last = np.flatnonzero(is_change).searchsorted([rows.starts, rows.stops - 1])
+    if (first < last).any():
         raise ValueError(
-            f"The {what} varies inside set {show_keys(ids[[key]])}. A set has one: aggregate it "
-            "into a table with one row per set, and pass that as `sets`."
+            f"The {what} varies inside set {store.name_set((first < last).argmax())}. A set has "
+            "one: aggregate it into a table with one row per set, and pass that as `sets`."
         )
-    return column.iloc[starts if order is None else order[starts]]
+    return column.iloc[rows.starts if order is None else order[rows.starts]]
 
 
 def read_groups(values: Any, n_sets: int, name: Any = None) -> pd.Index:
-    if is_tensor(values) or isinstance(values, np.ndarray):
-        values = to_array(values)
-    if not is_series(values):
-        if not pd.api.types.is_list_like(values):
-            raise TypeError(f"`groups` is {values!r}. Pass one label per set.")
-        values = pd.Series(
-            values if hasattr(values, "dtype") else object_array([*map(_label, values)])
-        )
-    series = to_series(values)
+    if not pd.api.types.is_list_like(values):
+        raise TypeError(f"`groups` is {values!r}. Pass one label per set.")
+    series = listed_series(values)
     if len(series) != n_sets:
         raise ValueError(f"There are {n_sets} sets, but {len(series)} groups. Pass one per set.")
     keys = read_keys({name or "groups": series}, "`groups`")
     warn_of_similar_keys(keys.ids)
     return keys.ids[keys.per_row()].rename(name)
-
-
-def _label(value: Any) -> Any:
-    """A list made from a masked array or a tensor holds arrays of one value."""
-    return to_array(value)[()] if is_tensor(value) or isinstance(value, np.ndarray) else value

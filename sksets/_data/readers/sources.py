@@ -8,8 +8,8 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from sksets._data.readers.arrays import unreadable
-from sksets._data.readers.frames import index_column, index_names, is_frame, open_frame, to_series
+from sksets._data.readers.arrays import native, unreadable
+from sksets._data.readers.frames import index_names, is_frame, open_frame, to_series
 from sksets._data.readers.keys import Keys, read_keys
 from sksets._data.store.store import ELEMENTS, describe_table
 
@@ -44,8 +44,10 @@ def collect(table: Any, is_used: Callable[[str], bool]) -> tuple[Any, list[str]]
 def open_source(
     table: Any, name: str, where: str, keys: list[Hashable], is_used: Callable[[str], bool]
 ) -> Source:
+    if not keys:
+        raise ValueError("`by` is empty. Name at least one column.")
     table, unread = collect(table, lambda label: label in keys or is_used(label))
-    if isinstance(table, pd.Series):
+    if isinstance(table, pd.Series):  # whose index holds the key
         table = table.to_frame()
     if not is_frame(table):
         fix = "Pass a pandas, polars or pyarrow table, as from pandas.DataFrame."
@@ -61,7 +63,10 @@ def find_column(source: Source, label: Hashable, role: str, hint: str = "") -> A
     """A column, which may also be a level of pandas' index."""
     table, columns = source.native, source.columns
     if label not in columns and label in index_names(table):
-        columns[label] = index_column(table, label)
+        if isinstance(table, pd.DataFrame):
+            columns[label] = pd.Series(native(table.index.get_level_values(label)))
+        else:
+            columns[label] = table[label]
     if label not in columns:
         raise ValueError(
             f"{role} {label!r} is not a column of {source.where}, which has "
@@ -120,15 +125,13 @@ def is_list(labels: Any) -> bool:
 
 
 def listed_labels(labels: Any) -> list[Hashable]:
-    if labels is None:
-        return []
     listed = list(labels) if is_list(labels) else [labels]
     if not all(pd.api.types.is_hashable(label) for label in listed):
         raise TypeError(
             f"`by`, `target` and `drop` take column names, but one is a {type(labels).__name__}. "
             "Put the values in a column, and pass its name."
         )
-    return listed
+    return [] if labels is None else listed
 
 
 def one_label(label: Any, argument: str) -> Hashable | None:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from sksets._data.checks.warning import warn_of_data
 from sksets._data.readers.columns import read_column
-from sksets._data.readers.frames import is_series, to_series
+from sksets._data.readers.frames import listed_series, to_series
 from sksets._data.store.field import Field, object_array, to_pandas
 from sksets._data.store.times import wall_clock
 
@@ -16,28 +16,25 @@ _SAMPLED_TIMES = 10_000
 _MAX_MERGED = 0.01  # of the times, that may become equal to another in whole microseconds
 
 
-def read_times(column: Any, name: str, where: str, rows: np.ndarray | None = None) -> Field:
-    """A complete column of timestamps or numbers. Only the `rows`, if given, are looked at."""
+def read_times(column: Any, name: str, where: str, rows: Any = np.True_) -> Field:
+    """A complete column of timestamps or numbers. Only the `rows` of a mask are looked at."""
     series = to_series(column)
     if isinstance(series.dtype, pd.CategoricalDtype):
         series = series.astype(object)
-    if rows is not None and rows.any() and not rows.all():
+    if rows.any() and not rows.all():
         # The other rows take a used row's time, so that they neither decide the type nor raise.
         series = series.iloc[np.where(rows, np.arange(len(rows)), rows.argmax())]
     field = read_column(series, name)
     if not len(series):
         return field if field.kind == "datetime" else read_column(np.empty(0), name)
     if field.kind not in ("datetime", "number") or field.source == "boolean":
-        fix = "Parse it, for example with pandas.to_datetime"
-        if field.kind == "duration":
-            fix = "Make it a number, for example with .dt.total_seconds()"
         raise ValueError(
             f"Column {name!r} of {where} must hold timestamps or numbers, but it holds "
             f"{'booleans' if field.source == 'boolean' else field.describe()}, such as "
-            f"{next(iter(series.dropna()), None)!r}. {fix}."
+            f"{next(iter(series.dropna()), None)!r}. Parse text, for example with "
+            "pandas.to_datetime, and make a duration a number with .dt.total_seconds()."
         )
-    unusable = ~np.isfinite(field.read())
-    unusable = unusable if rows is None else unusable & rows
+    unusable = rows & ~np.isfinite(field.read())
     if unusable.any():
         raise ValueError(
             f"Column {name!r} of {where} is missing or infinite in {unusable.sum():,} of its rows, "
@@ -72,10 +69,7 @@ def _warn_of_merged_times(series: pd.Series, field: Field, where: str) -> None:
 
 def read_moments(values: Any, name: str, like: Field) -> Field:
     """One moment, or several, as the user writes them in a call. Text is parsed as dates."""
-    if not is_series(values):
-        listed = values if pd.api.types.is_list_like(values) else [values]
-        values = pd.Series(listed if hasattr(listed, "dtype") else object_array(list(listed)))
-    series = to_series(values)
+    series = listed_series(values if pd.api.types.is_list_like(values) else [values])
     if like.kind == "datetime" and any(isinstance(value, str) for value in series):
         try:
             # Only ISO dates: 01/02/2024 could be either of two days.
@@ -95,12 +89,10 @@ def read_moments(values: Any, name: str, like: Field) -> Field:
 
 def check_comparable(time: Field, where: str, other: Field, other_where: str) -> None:
     if time.describe() != other.describe():
-        fix = "pandas.to_datetime"
-        if time.kind == other.kind:
-            fix = f".dt.tz_localize(zone) or pandas.Timestamp(date, tz={time.zone or other.zone!r})"
         raise ValueError(
             f"The time {time.name!r} of {where} holds {time.describe()}, but {other.name!r} of "
-            f"{other_where} holds {other.describe()}. Convert one of them, for example with {fix}."
+            f"{other_where} holds {other.describe()}. Convert one of them: pandas.to_datetime "
+            "makes dates, and .dt.tz_localize(zone) or pandas.Timestamp(date, tz=zone) adds a zone."
         )
 
 
@@ -122,28 +114,27 @@ def as_index(field: Field) -> pd.Index:
 
 def as_compared(times: np.ndarray, moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """In the narrower float of the two, or a float32 0.7 would come before a cutoff of 0.7."""
-    floats = [values.dtype for values in (times, moments) if values.dtype.kind == "f"]
-    narrowest = min(floats, key=lambda dtype: dtype.itemsize, default=None)
-    if narrowest is None or narrowest.itemsize == 8:
-        return times, moments
-    with np.errstate(over="ignore"):
-        return times.astype(narrowest), moments.astype(narrowest)
-
-
-def precedes(times: np.ndarray, moments: np.ndarray) -> np.ndarray:
-    return np.less(*as_compared(times, moments))
+    for narrow in (np.float16, np.float32):
+        if narrow in (times.dtype, moments.dtype):
+            with np.errstate(over="ignore"):
+                return times.astype(narrow), moments.astype(narrow)
+    return times, moments
 
 
 def first_from(
     times: np.ndarray, starts: np.ndarray, stops: np.ndarray, moments: np.ndarray
 ) -> np.ndarray:
-    """In each ascending run ``times[start:stop]``, the first position at or after its moment."""
+    """In each ascending run ``times[start:stop]``, the first position at or after its moment.
+
+    numpy's searchsorted takes one run at a time. So this is a binary search that halves the bounds
+    of many runs in each step.
+    """
     times, moments = as_compared(times, moments)
     found = starts.copy()
     for first in range(0, len(found) if len(times) else 0, _SEARCHES_AT_ONCE):
         part = slice(first, first + _SEARCHES_AT_ONCE)
         low, high = found[part], stops[part].copy()
-        while (is_open := low < high).any():  # one bisection of all the runs at once
+        while (is_open := low < high).any():
             middle = (low + high) // 2
             is_before = is_open & (times.take(middle, mode="clip") < moments[part])
             low[is_before] = middle[is_before] + 1
