@@ -98,6 +98,15 @@ def test_the_order_is_checked_however_the_keys_are_written(by, index):
         check_target_alignment(X, y[::-1])
 
 
+def test_a_square_grid_of_keys_is_checked_in_the_order_of_its_other_part():
+    grid = pd.MultiIndex.from_product([range(3), range(3)], names=["a", "b"])
+    X = group_sets(grid.to_frame(index=False).assign(v=1.0), ["a", "b"])
+    y = pd.Series(0, grid)
+    check_target_alignment(X, y.swaplevel())
+    with pytest.raises(ValueError, match="another order"):
+        check_target_alignment(X, y.sort_index(level="b"))
+
+
 def test_dates_as_keys_are_checked_in_any_type():
     days = pd.date_range("2024-01-01", periods=6)[::-1]
     X = group_sets(pd.DataFrame({"day": days, "v": 1.0}), "day")

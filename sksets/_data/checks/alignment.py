@@ -12,7 +12,6 @@ from sksets._data.store.field import Field, missing_field
 from sksets._data.store.store import ELEMENTS, FEATURES, Store, describe_table
 from sksets._data.store.table import Table
 
-_AS_FOR_FIT = "Call group_sets with the same arguments as for fit."
 _ONE_SET = "To take one set from a SetArray with its set-level features, use X[[i]], not [X[i]]."
 _PROBE = (
     "To pass one set, put it in a list: [X]. If a tool such as MAPIE is probing the model with a "
@@ -21,7 +20,11 @@ _PROBE = (
 
 
 def align(store: Store, schema: Schema, owner: str) -> Store:
-    """Return the store with the schema's columns, in its order, or refuse it."""
+    """Return the store with the schema's columns, in its order, or refuse it.
+
+    First the tables and their times must agree. Then each of fit's columns is found, by its name or
+    else by its position, and is given the kind that it had.
+    """
     store = _align_tables(store, schema, owner)
     could_hide_columns = store.table_names == (ELEMENTS,) and not schema.times
     if could_hide_columns and not schema.flat and (store.flat or not store.tables[0].n_rows):
@@ -38,53 +41,47 @@ def align(store: Store, schema: Schema, owner: str) -> Store:
         (tables[column.table], _conform(*given, tables[column.table], column, schema, owner))
         for given, column in zip(found, schema.columns, strict=True)
     ]
-    pairs = zip(columns, store.columns, strict=True)
-    if store.named == schema.named and all(new is old for (_, new), (_, old) in pairs):
-        return store
     return replace(store.with_columns(columns), named=schema.named)
 
 
 def _align_tables(store: Store, schema: Schema, owner: str) -> Store:
     """Return the store with the tables in the schema's order, or refuse other tables or times."""
-    if set(store.table_names) != set(schema.tables):
-        given, fitted = (
-            "one unnamed table" if names == (ELEMENTS,) else f"the tables {list(names)}"
-            for names in (store.table_names, schema.tables)
-        )
-        raise ValueError(
-            f"X has {given}, but {owner} was fitted on {fitted}. Give group_sets the same tables, "
-            "even empty ones, and select a single set as X[[i]]."
-        )
-    if (store.cutoffs is not None) != schema.has_cutoffs:
-        fix = " To score today, pass today as `cutoff`." if schema.has_cutoffs else ""
-        raise ValueError(
-            f"X was built {'without' if schema.has_cutoffs else 'with'} `cutoff`, but {owner} was "
-            f"fitted {'with' if schema.has_cutoffs else 'without'} one, so the ages of the rows "
-            f"would mean something else. {_AS_FOR_FIT}{fix}"
-        )
+    times = {table.name: [table.time.name] for table in store.tables if table.time}
+    given = _how_built(store.table_names, store.cutoffs is not None, times, store.window, schema)
+    fitted = _how_built(schema.tables, schema.has_cutoffs, schema.times, schema.window, schema)
+    for now, then in zip(given, fitted, strict=True):
+        if now != then:
+            raise ValueError(
+                f"X was built {now}, but {owner} was fitted {then}. Call group_sets with the same "
+                "tables, even empty ones, and the same arguments as for fit. Where that had a "
+                "`cutoff`, today's sets take today as theirs. Select a single set as X[[i]]."
+            )
     tables = {table.name: table for table in store.tables}
-    aligned = tuple(_align_time(tables[name], schema, owner) for name in schema.tables)
-    if store.window != schema.window:
-        given, fitted = (
-            show_length(window) if window and schema.has_dates else repr(window)
-            for window in (store.window, schema.window)
-        )
-        raise ValueError(
-            f"X was built with window={given}, but {owner} was fitted with window={fitted}. "
-            f"{_AS_FOR_FIT}"
-        )
-    return replace(store, tables=aligned)
+    return replace(
+        store, tables=tuple(_align_time(tables[n], schema, owner) for n in schema.tables)
+    )
+
+
+def _how_built(
+    tables: tuple[str, ...], has_cutoffs: bool, times: dict, window: float | None, schema: Schema
+) -> list[str]:
+    """The arguments of group_sets that must not change, in words."""
+    return [
+        "with one unnamed table" if tables == (ELEMENTS,) else f"with the tables {sorted(tables)}",
+        "with `cutoff`" if has_cutoffs else "without `cutoff`",
+        *(
+            f"so that in {describe_table(name)}, `time` is {times.get(name, [None])[0]!r}"
+            for name in sorted(tables)
+        ),
+        f"with window={show_length(window) if window and schema.has_dates else window}",
+    ]
 
 
 def _align_time(table: Table, schema: Schema, owner: str) -> Table:
-    name, kind = schema.times.get(table.name, (None, None))
-    if (table.time and table.time.name) != name:
-        raise ValueError(
-            f"In {describe_table(table.name)}, `time` is {table.time and table.time.name!r}, but "
-            f"it was {name!r} when {owner} was fitted. {_AS_FOR_FIT}"
-        )
-    if table.time is None or name is None:
+    """A time takes its zone from fit. With no rows, its kind was a guess, and it takes that too."""
+    if table.time is None:
         return table
+    name, kind = schema.times[table.name]
     fitted: Field = missing_field(
         name, "datetime" if kind == "datetime" else "number", 0, zone=schema.zones.get(name)
     )
@@ -111,9 +108,8 @@ def _complete_empty_sets(store: Store, schema: Schema) -> Store:
         if table is store.features or (store.flat and field.name in set_names)
     }
     others = [field for _, field in store.columns if field.name not in features]
-    if any(f.source != "blank" for f in others) or (store.flat and not others):
-        return store
-    if features.keys() != set_names or (store.flat and not store.named):
+    may_be_lists = not store.flat or (store.named and others)
+    if not may_be_lists or features.keys() != set_names or any(f.source != "blank" for f in others):
         return store
     empty = Table.from_sizes(ELEMENTS, (), np.zeros(len(store), int))
     columns = [
@@ -127,21 +123,19 @@ def _complete_empty_sets(store: Store, schema: Schema) -> Store:
 
 def _match_columns(store: Store, schema: Schema, owner: str) -> list[tuple[Table, Field]]:
     names, given = [column.name for column in schema.columns], list(store.names)
-    if given == names:
-        return store.columns
     # scikit-learn's convention for flat tables is to refuse another order.
-    if store.named and set(given) == set(names) and not store.flat:
+    if given == names or (store.named and set(given) == set(names) and not store.flat):
         by_name = dict(zip(given, store.columns, strict=True))
         return [by_name[name] for name in names]
     if store.named and (schema.named or set(given) == set(names)):
         raise ValueError(_name_mismatch(given, names))
     if len(given) != len(names):
-        hint = "" if store.flat else " Give every element the columns that fit saw."
-        if len(given) == 1 and not store.flat:
-            hint += " If X is one set, put it in a list: [X]."
+        hint = (
+            " Give every element the columns that fit saw. If X is one set, put it in a list: [X]."
+        )
         raise ValueError(
             f"X has {len(given)} features, but {owner} is expecting {len(names)} features as "
-            f"input.{hint}"
+            f"input.{'' if store.flat else hint}"
         )
     if schema.named and len(names) > 1:
         warn_of_data(
@@ -178,8 +172,11 @@ def _conform(
     same_table = table is home
     width = schema.widths.get(name, 1)
     zone = schema.zones.get(name)
-    # Categories take their spellings from fit, and dates their zone.
-    if same_table and kind == "category" and _can_be_category(given, schema):
+    # Categories take their spellings from fit, and dates their zone. Numbers may stand for
+    # categories, unless those were all words.
+    may_stand = given.kind in ("category", schema.declared.get(name))
+    may_stand = name not in schema.words if given.kind == "number" else may_stand
+    if same_table and kind == "category" and may_stand:
         return as_category(table, given, schema.spellings.get(name, {}))
     if same_table and (given.kind, given.width, not given.zone) == (kind, width, not zone):
         return given._replace(zone=zone) if zone else given
@@ -205,9 +202,3 @@ def _conform(
         f"Column {name!r} holds {given.describe()}, but it held {fitted.describe()} when {owner} "
         "was fitted. Convert it to that type."
     )
-
-
-def _can_be_category(given: Field, schema: Schema) -> bool:
-    if given.kind == "number":
-        return given.name not in schema.words
-    return given.kind in ("category", schema.declared.get(given.name))

@@ -98,7 +98,7 @@ def _check_category(table: Table, field: Field, groups: np.ndarray, noun: str) -
 
 
 def _is_shared(table: Table, field: Field, groups: np.ndarray) -> np.ndarray:
-    """For each level, whether several groups have it."""
+    """For each level, whether any of its rows is of another group than its first."""
     first, is_shared = np.full(len(field.levels) + 1, -1), np.zeros(len(field.levels) + 1, bool)
     for chunk in table.chunks(rows_per_chunk(1)):
         codes, own = field.read(chunk.positions), groups[chunk.owners]

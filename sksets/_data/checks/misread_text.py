@@ -31,7 +31,11 @@ _KEEP = "or name it in categorical_features if its values are categories."
 
 
 def misread_text(levels: np.ndarray, counts: np.ndarray, is_text: bool) -> str | None:
-    """The rest of a sentence about the column, given its levels that occur and how often."""
+    """The rest of a sentence about the column, given its levels that occur and how often.
+
+    A sample of the levels, without placeholders, is tried as dates, as numbers, and as numbers
+    with a unit. The first reading that fits nearly all of them is the one that is told.
+    """
     sample = slice(None, None, -(-len(levels) // SAMPLED_VALUES) or 1)
     found = {
         _cleaned(level): (level, n) for level, n in zip(levels[sample], counts[sample], strict=True)
@@ -56,7 +60,7 @@ def misread_text(levels: np.ndarray, counts: np.ndarray, is_text: bool) -> str |
         others = (level for level in levels if not _NUMBER.fullmatch(_cleaned(level)))
         offenders = sorted(others, key=lambda level: _cleaned(level) in _GAPS)[:_FEW_OTHERS]
         spelled = [found[text][0] for text in numbers]
-        if _are_codes(spelled, offenders) or _are_article_numbers(numbers, texts):
+        if _are_codes(spelled, offenders, texts):
             return None
         examples = [level for level in spelled if not level.isdigit()] or spelled
         among = f", and among them {', '.join(map(repr, offenders))}" if offenders else ""
@@ -83,29 +87,20 @@ def _cleaned(level: str) -> str:
 
 def _are_mostly(n_numbers: int, n_values: int, share_of_rows: float) -> bool:
     """A few other values do not make a column of numbers a category, however often any repeat."""
-    n_others = n_values - n_numbers
-    if n_numbers < 2 or n_others >= n_numbers:
-        return n_numbers >= 2 and share_of_rows >= 0.95
-    if n_others <= _FEW_OTHERS:
-        return share_of_rows >= 0.5 or n_numbers > ENOUGH / 2 or not n_others
-    return n_others <= 0.05 * n_values or share_of_rows >= NEARLY_ALL
+    are_few = n_values - n_numbers <= min(n_numbers - 1, max(_FEW_OTHERS, 0.05 * n_values))
+    is_much = share_of_rows >= 0.5 or n_numbers > ENOUGH / 2
+    return n_numbers >= 2 and (share_of_rows >= NEARLY_ALL or (are_few and is_much))
 
 
-def _are_codes(numbers: list[str], others: list[str]) -> bool:
-    """Zero-padded integers, or a few plain ones beside capitals at most: postcodes, cards."""
-    if not all(number.isdigit() for number in numbers):
-        return False
-    is_padded = any(len(number) > 1 and number.startswith("0") for number in numbers)
-    are_capitals = all(len(other) == 1 and other.isupper() for other in others)
-    return is_padded or (len(numbers) <= ENOUGH and are_capitals)
-
-
-def _are_article_numbers(numbers: list[str], texts: list[str]) -> bool:
-    """Long integers of one length, of which some have a letter added, as in "85099B"."""
+def _are_codes(numbers: list[str], others: list[str], texts: list[str]) -> bool:
+    """Whether integers name things: postcodes, cards, or articles such as "85099" and "85099B"."""
     length = len(numbers[0])
-    if length < _CODE_DIGITS or any(len(n) != length or not n.isdigit() for n in numbers):
-        return False
-    return sum(text[:length].isdigit() and text[length:].isalpha() for text in texts) > _FEW_OTHERS
+    is_padded = any(len(number) > 1 and number.startswith("0") for number in numbers)
+    are_cards = len(numbers) <= ENOUGH and all(len(own) == 1 and own.isupper() for own in others)
+    are_long = length >= _CODE_DIGITS and all(len(number) == length for number in numbers)
+    n_lettered = sum(text[:length].isdigit() and text[length:].isalpha() for text in texts)
+    are_articles = are_long and n_lettered > _FEW_OTHERS
+    return all(map(str.isdigit, numbers)) and (is_padded or are_cards or are_articles)
 
 
 def _dates_in_any_spelling(texts: list[str]) -> list[str]:

@@ -1,9 +1,7 @@
 """Refusing a pandas object that holds the sets' ids in another order, however it writes them."""
 
 import datetime as dt
-from collections.abc import Iterable
-from itertools import permutations
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,15 +9,8 @@ import pandas as pd
 from sksets._data.checks.warning import warn_of_data
 from sksets._data.readers.arrays import native
 from sksets._data.store.categories import spell
+from sksets._data.store.hashing import hash_values
 from sksets._data.store.store import Store
-
-_MAX_PERMUTED_LEVELS = 4
-
-
-class _Comparison(NamedTuple):
-    differs: np.ndarray  # for each set, whether the index has another key in its place
-    is_stored: np.ndarray  # whether the index's key there is an id, perhaps of a set out of view
-    is_in_view: np.ndarray
 
 
 def check_order(store: Store, y: Any, name: str, refuse: bool = True) -> None:
@@ -37,15 +28,25 @@ def check_order(store: Store, y: Any, name: str, refuse: bool = True) -> None:
         ours = ours[:-1]  # under an index of the keys alone, the sets count by their keys alone
         if theirs[0].dtype.kind in "iu" and len(theirs) == 1 and index.name != ours[0].name:
             return  # probably positions
-    found = [_compare(own, ours, store.features.starts) for own in _arrangements(theirs, ours)]
-    if not found or not all(comparison.differs.any() for comparison in found):
+    given, stored = _hashed(theirs, ours)
+    in_view = stored[store.features.starts]
+    if (given == in_view).all():
         return
-    best = max(found, key=lambda comparison: comparison.is_stored.sum())
-    are_ids = _are_ids(best, theirs, ours, store)
+
+    # A fold of a pandas X knows only its own ids, and so only most of those of y.
+    is_stored, are_in_view = np.isin(given, stored), np.isin(given, in_view).all()
+    are_ids = is_stored.mean() > 0.5
+    if index.dtype.kind in "iu" and (index.name is None or index.name != ours[0].name):
+        # Integers may be the positions of a default index, before or after splits and shuffles.
+        places = (np.arange(len(index)), *store.lineage)
+        are_places = any(np.array_equal(index, own) for own in places)
+        is_traced = ours[0].dtype.kind in "iuf"  # only then does the store keep its lineage
+        is_telling = (is_traced and are_in_view) or theirs[0].max() > len(stored)
+        are_ids = is_stored.all() and is_telling and not are_places
     # A default index has no name, so one with a name of its own is more likely a key.
-    if not are_ids and not (index.name is not None and best.is_in_view.all()):
+    if not are_ids and not (index.name is not None and are_in_view):
         return
-    position = int(best.differs.argmax())
+    position = int((given != in_view).argmax())
     label = native(index)[position : position + 1].tolist()[0]
     message = (
         f"The index of {name} holds the sets' ids in another order: position {position} is "
@@ -64,26 +65,22 @@ def _levels(index: pd.Index) -> list[pd.Index]:
     return [native(index.get_level_values(j)) for j in range(index.nlevels)]
 
 
-def _arrangements(theirs: list[pd.Index], ours: list[pd.Index]) -> Iterable[Iterable[pd.Index]]:
-    """The ways in which their levels may stand for ours: by name, or else in any order."""
-    by_name, names = {level.name: level for level in theirs}, [level.name for level in ours]
-    if None not in names and set(names) <= set(by_name):
-        return [[by_name[name] for name in names]]
-    if len(theirs) != len(ours):
-        return []
-    return permutations(theirs) if len(theirs) <= _MAX_PERMUTED_LEVELS else [theirs]
+def _hashed(theirs: list[pd.Index], ours: list[pd.Index]) -> list[np.ndarray]:
+    """For both sides, a number for each key.
 
-
-def _compare(theirs: Iterable[pd.Index], ours: list[pd.Index], rows: np.ndarray) -> _Comparison:
-    """`ours` holds all the stored ids, and `rows` the places of the sets in view among them."""
-    # Give each distinct key of both sides one number, by folding in a level at a time.
-    keys = np.zeros(len(rows) + len(ours[0]), np.int64)
-    for pair in zip(theirs, ours, strict=True):
-        are_integers = pair[0].dtype.kind == pair[1].dtype.kind == "i" and not pair[0].hasnans
-        codes = pd.factorize(np.concatenate(pair if are_integers else [*map(_spelled, pair)]))[0]
-        keys = pd.factorize(keys * len(keys) + codes)[0]
-    given, stored = keys[: len(rows)], keys[len(rows) :]
-    return _Comparison(given != stored[rows], np.isin(given, stored), np.isin(given, stored[rows]))
+    The parts of a key are matched by name. Without names they may come in any order, so their
+    hashes are summed.
+    """
+    by_name = {level.name: level for level in theirs if level.name is not None}
+    is_named = all(level.name in by_name for level in ours)
+    theirs = [by_name[level.name] for level in ours] if is_named else theirs
+    are_integers = all(level.dtype.kind == "i" and not level.hasnans for level in theirs + ours)
+    found = []
+    for levels in (theirs, ours):
+        parts = [level.to_numpy(np.int64) if are_integers else _spelled(level) for level in levels]
+        hashes = [pd.util.hash_array(part) for part in parts]
+        found.append(hash_values(*hashes) if is_named else np.sum(hashes, axis=0))
+    return found
 
 
 def _spelled(level: pd.Index) -> np.ndarray:
@@ -100,20 +97,3 @@ def _spelled(level: pd.Index) -> np.ndarray:
 
     codes, distinct = level.factorize(use_na_sentinel=False)
     return np.array([text(key) for key in distinct.tolist()], object)[codes]
-
-
-def _are_ids(
-    found: _Comparison, theirs: list[pd.Index], ours: list[pd.Index], store: Store
-) -> bool:
-    index = theirs[0]
-    is_named = index.name is not None and index.name == ours[0].name
-    if theirs[1:] or index.dtype.kind not in "iu" or is_named:
-        # A fold of a pandas X knows only its own ids, and so only most of those of y.
-        return bool(found.is_stored.mean() > 0.5)
-    # Integers may be the positions of a default index, before or after splits and shuffles.
-    labels = index.to_numpy()
-    places = (np.arange(len(labels)), *store.lineage)
-    if not found.is_stored.all() or any(np.array_equal(labels, own) for own in places):
-        return False
-    is_traced = ours[0].dtype.kind in "iuf"  # only then does the store keep its lineage
-    return bool((is_traced and found.is_in_view.all()) or labels.max() > len(ours[0]))

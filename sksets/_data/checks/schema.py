@@ -1,5 +1,6 @@
 """What fit saw of its input."""
 
+import copy
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -51,9 +52,11 @@ class Schema:
         return any(kind == "datetime" for _, kind in self.times.values())
 
     def having_seen(self, store: Store) -> "Schema":
-        """The schema after training has continued on these sets."""
-        tables = {table.name: table for table in store.all_tables}
-        seen = {name: own.having_seen(tables[name], store) for name, own in self.summaries.items()}
+        """After training has continued on these sets. The known levels stay, as a model's do."""
+        seen = copy.deepcopy(self.summaries)
+        for table in store.all_tables:
+            if table.name in seen:
+                seen[table.name].widen(table, store)
         return replace(self, summaries=seen)
 
     def names_of(self, table: str, *kinds: str) -> list[str]:

@@ -43,22 +43,24 @@ def warn_of_similar_keys(ids: pd.Index) -> None:
 
 def warn_of_near_misses(ignored: pd.Index, table: str, ids: pd.Index, other: str) -> None:
     """`ignored` are the keys of a table that are not among the `ids` of another."""
-    levels = (level for index in (ids, ignored) for level in getattr(index, "levels", [index]))
-    may_be_respelled = (own.inferred_type == "string" or own.dtype == np.float32 for own in levels)
-    if not len(ignored) or not any(may_be_respelled):
-        return
-    ours, theirs = _plain_ids(ignored), _plain_ids(ids)
-    near = np.flatnonzero(ours.isin(theirs))
-    if len(near):
-        meant = ids[np.flatnonzero(theirs.isin(ours[near[:1]]))[:1]].tolist()[0]
-        shown = ignored[near[:3]].tolist()
-        parts = [[key] if ids.nlevels == 1 else key for key in (shown[0], meant)]
-        how, fix = _difference([" ".join(map(spell, key)) for key in parts])
-        warn_of_data(
-            f"The rows of {shown} in the key {', '.join(map(repr, ids.names))} of {table} are "
-            f"ignored, but {other} has keys that differ only in {how}, such as {meant!r}. If they "
-            f"are the same, {fix}."
-        )
+    parts = [getattr(index, "levels", [index]) for index in (ignored, ids)]
+    for ours, theirs in zip(*parts, strict=True) if len(ignored) and len(ids) else ():
+        if ours.inferred_type == "string":
+            plain, known = plain_keys(ours.tolist()), plain_keys(theirs.tolist())
+        elif ours.dtype.kind == theirs.dtype.kind == "f" and ours.dtype != theirs.dtype:
+            plain, known = ours.astype(np.float32).tolist(), theirs.astype(np.float32).tolist()
+        else:
+            continue
+        places = {key: place for place, key in enumerate(known)}
+        near = [j for j in np.flatnonzero(~ours.isin(theirs)).tolist() if plain[j] in places]
+        if near:
+            shown, (meant,) = ours[near[:3]].tolist(), theirs[[places[plain[near[0]]]]].tolist()
+            how, fix = _difference([spell(shown[0]), spell(meant)])
+            warn_of_data(
+                f"The rows of {shown} in the key {ours.name!r} of {table} are ignored, but {other} "
+                f"has keys that differ only in {how}, such as {meant!r}. If they are the same, "
+                f"{fix}."
+            )
 
 
 def warn_of_rounded_keys(ids: pd.Index, table: str) -> None:
@@ -75,18 +77,6 @@ def warn_of_rounded_keys(ids: pd.Index, table: str) -> None:
             "long for a float to hold exactly, so rows may go to the wrong set or to none. Read "
             "the key from its source as integers or text."
         )
-
-
-def _plain_ids(ids: pd.Index) -> pd.Index:
-    def plain(level: pd.Index) -> pd.Index:
-        if level.inferred_type == "string":
-            return pd.Index(plain_keys(level.tolist()), dtype=object)
-        return level.astype(np.float32) if level.dtype.kind == "f" else level
-
-    if not isinstance(ids, pd.MultiIndex):
-        return plain(ids)
-    parts = zip(ids.levels, ids.codes, strict=True)
-    return pd.MultiIndex.from_arrays([plain(level)[codes] for level, codes in parts])
 
 
 def _difference(alike: list[str]) -> tuple[str, str]:

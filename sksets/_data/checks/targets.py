@@ -52,20 +52,17 @@ def _warn_of_long_table(store: Store, y: Any) -> None:
     candidates = [f for _, f in store.columns if f.source == "integer" or f.kind == "category"]
     if not candidates or np.ndim(y) != 1:
         return
-    targets, distinct = pd.factorize(native(np.asarray(y)))
-    if len(distinct) < 2:
-        return
+    targets = pd.Series(pd.factorize(native(np.asarray(y)))[0])
     for field in candidates:
         values = field.read(store.tables[0].positions())
-        codes, keys = pd.factorize(values, use_na_sentinel=False)
-        if not _MIN_KEYS <= len(keys) <= len(codes) / 2 or looks_like_key(field, values):
+        if not _MIN_KEYS <= len(pd.unique(values)) <= len(values) / 2 or looks_like_key(
+            field, values
+        ):
             continue
-        per_key = np.empty(len(keys), dtype=targets.dtype)
-        per_key[codes] = targets
+        lowest, highest = targets.groupby(values, dropna=False).agg(["min", "max"]).to_numpy().T
         # A number that merely predicts y changes it at few thresholds; a key, all the time.
-        changes = np.count_nonzero(np.diff(per_key[np.argsort(keys)]))
-        is_arbitrary = field.kind == "category" or changes > len(keys) / 4
-        if is_arbitrary and np.array_equal(per_key[codes], targets):
+        by_thresholds = 0 if field.kind == "category" else len(lowest) / 4
+        if (lowest == highest).all() and np.count_nonzero(np.diff(lowest)) > by_thresholds:
             warn_of_data(
                 f"Column {field.name!r} looks like the key of a long table: its values repeat, "
                 f"and y never varies within one. {LONG_TABLE}"

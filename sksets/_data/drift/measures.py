@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from sksets._data.drift.bands import Band, Shares
 from sksets._stored import Stored
@@ -147,12 +148,7 @@ def _quantiles(ordered: np.ndarray, quantiles: tuple[float, ...]) -> np.ndarray:
 
 def _recurring(draws: Draws) -> list[str]:
     """A level that only one group has would have been new, had that group come later."""
-    is_present = draws.codes >= 0
-    codes, groups = draws.codes[is_present], draws.groups[is_present]
-    used, inverse, counts = np.unique(codes, return_inverse=True, return_counts=True)
-    one_group = np.empty(len(used), groups.dtype)
-    one_group[inverse] = groups
-    shared = np.flatnonzero(np.bincount(inverse, one_group[inverse] != groups))
-    shared = shared[np.argsort(draws.levels[used[shared]])]  # ties go by value, never by code
-    kept = shared[np.argsort(-counts[shared], kind="stable")[:_MAX_KNOWN]]
-    return draws.levels[used[kept]].tolist()
+    by_code = pd.Series(draws.groups).groupby(draws.codes).agg(["size", "nunique"])
+    counts = by_code["size"][(by_code["nunique"] > 1) & (by_code.index >= 0)]
+    ranked = sorted(zip(-counts, draws.levels[counts.index], strict=True))  # ties go by value
+    return [level for _, level in ranked[:_MAX_KNOWN]]

@@ -1,7 +1,8 @@
 """Reading the measures of one table from a sample: its rows' values, and its sets' extents."""
 
 from dataclasses import replace
-from typing import NamedTuple, Self
+from itertools import chain
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -66,16 +67,14 @@ class Sample(NamedTuple):
     def words(self, category: int, n_texts: int, *, every: bool = False) -> Draws:
         """One word from each of some texts, or `every` word. A text with none is missing."""
         rows = spaced(len(self.codes), n_texts)
-        words, groups = list[str | None](), []
-        for turn, (code, group) in enumerate(
-            zip(self.codes[rows, category].tolist(), self.groups[rows].tolist(), strict=True)
-        ):
-            own = split_words(self.levels[category][code][:_READ_CHARACTERS]) if code >= 0 else []
-            chosen = own if every else [own[turn % len(own)] if own else None]
-            words += chosen
-            groups += [group] * len(chosen)
-        codes, levels = pd.factorize(object_array(words))
-        return Draws(codes, levels, np.array(groups, int))
+        cells = [
+            self.levels[category][code] if code >= 0 else "" for code in self.codes[rows, category]
+        ]
+        words: list[Any] = [split_words(cell[:_READ_CHARACTERS]) for cell in cells]
+        if not every:  # the place of the word goes round, so that no place is favoured
+            words = [[own[turn % len(own)] if own else None] for turn, own in enumerate(words)]
+        codes, levels = pd.factorize(object_array(list(chain(*words))))
+        return Draws(codes, levels, self.groups[rows].repeat([len(own) for own in words]))
 
 
 def value_fields(table: Table) -> list[Field]:

@@ -1,6 +1,5 @@
 """What fit saw of each table, and of its own predictions, for later sets to be compared with."""
 
-import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
@@ -57,44 +56,36 @@ class Summary(Stored):
         summary.widen(table, store)
         return summary
 
-    def having_seen(self, table: Table, store: Store) -> Self:
-        """After training on these sets too. The known levels stay, as a model's do."""
-        seen = copy.deepcopy(self)
-        seen.widen(table, store)
-        return seen
-
     def widen(self, table: Table, store: Store) -> None:
+        """Let each band hold every period of these sets, and each range all their values."""
         for period in _periods(store):
-            self._add_period(table.take(period), store.take(period))
+            rows, sets = table.take(period), store.take(period)
+            groups = group_numbers(sets)
+            sample = Sample.take(rows, groups, QUICK)
+            self.values.band.widen(self.values.shares(sample.values, sample.n_groups))
+            for j, levels in enumerate(self.categories):
+                levels.band.widen(levels.shares(sample.draws(j, levels.of_words, QUICK)))
+            found = extents(rows, sets, np.arange(len(sets)), QUICK)
+            self.extents.band.widen(self.extents.shares(found, groups.max() + 1))
+            self.extents.reach(found)
         for positions in table.union().rows.scan(table.width):  # so that none is out of range
             self.values.reach(table.read(positions).values)
         self._note_latest(table, store)
 
     def time_passed(self, store: Store) -> float:
         """From the latest cutoff of training to the latest of these sets, or zero."""
-        latest = _latest_cutoff(store)
-        if latest is None or self.latest_cutoff is None:
+        if store.cutoffs is None or self.latest_cutoff is None:
             return 0.0
-        return max(0.0, latest - self.latest_cutoff)
-
-    def _add_period(self, table: Table, store: Store) -> None:
-        groups = group_numbers(store)
-        sample = Sample.take(table, groups, QUICK)
-        self.values.band.widen(self.values.shares(sample.values, sample.n_groups))
-        for j, levels in enumerate(self.categories):
-            levels.band.widen(levels.shares(sample.draws(j, levels.of_words, QUICK)))
-        found = extents(table, store, np.arange(len(store)), QUICK)
-        self.extents.band.widen(self.extents.shares(found, groups.max() + 1))
-        self.extents.reach(found)
+        return max(0.0, on_one_scale(as_moments(store.cutoffs)).max() - self.latest_cutoff)
 
     def _note_latest(self, table: Table, store: Store) -> None:
         """Sizes and spans only grow, so later sets should not fall short of the latest ones."""
-        band, latest = self.extents.band, _latest_cutoff(store)
+        band = self.extents.band
         self.latest_band = Band(band.low, band.high.copy())
-        if store.cutoffs is None or latest is None:
+        if store.cutoffs is None:
             return
-        self.latest_cutoff = max(latest, self.latest_cutoff or latest)
-        cutoffs = as_moments(store.cutoffs)
+        cutoffs = on_one_scale(as_moments(store.cutoffs))
+        self.latest_cutoff = float(cutoffs.max(initial=self.latest_cutoff or -np.inf))
         sets = np.flatnonzero(cutoffs >= np.sort(cutoffs)[-_LATEST_SETS:][0])
         found = extents(table, store, sets, QUICK._replace(sets=THOROUGH.sets))
         shares = self.extents.shares(found, len(np.unique(group_numbers(store)[sets])))
@@ -132,10 +123,3 @@ def _periods(store: Store) -> Iterator[np.ndarray]:
     bounds = np.append(starts[kept], len(order))
     for j in np.unique(np.append(0, spaced(len(kept), _MAX_PERIODS))):
         yield order[bounds[j] : bounds[j + 1]]
-
-
-def _latest_cutoff(store: Store) -> float | None:
-    """In the unit of the ages."""
-    if store.cutoffs is None:
-        return None
-    return float(on_one_scale(as_moments(store.cutoffs).max(keepdims=True))[0])
