@@ -16,10 +16,9 @@ from sksets._data.checks.warning import warn_of_data
 from sksets._data.drift.report import TRANSFORM_INPUT, check_drift, drift_frame
 from sksets._data.drift.summary import summarise
 from sksets._data.readers.inputs import Reading
-from sksets._data.set_array import read_sets
-from sksets._data.store.field import Field, missing_field
+from sksets._data.set_array import column_positions, read_sets
+from sksets._data.store.field import missing_field
 from sksets._data.store.store import Store
-from sksets._data.store.table import Table
 from sksets._data.store.words import text_columns
 
 
@@ -44,7 +43,14 @@ def read_for_fit(
             f"required by {owner}. Give the elements at least one column."
         )
     if store.cutoffs is not None:
-        store = store.with_columns([(t, _forget_kind_if_blank(t, f)) for t, f in store.columns])
+        # Where these sets see no value in a column, only later rows can have given it its kind.
+        blank = {f.name for t in store.all_tables for f in t.fields if t.is_blank(f)}
+        store = store.with_columns(
+            [
+                (t, missing_field(f.name, "number", t.n_rows) if f.name in blank else f)
+                for t, f in store.columns
+            ]
+        )
     chosen = _chosen_names(categorical_features, "categorical_features", store)
     for table, field in store.columns:
         if field.name in chosen and (field is table.time or field.kind == "vector"):
@@ -114,12 +120,6 @@ def _read(X: Any, reading: Reading, owner: str) -> Store:
     return store
 
 
-def _forget_kind_if_blank(table: Table, field: Field) -> Field:
-    """Where these sets see no value in a column, only later rows can have given it its kind."""
-    is_blank = field is not table.time and table.is_blank(field)
-    return missing_field(field.name, "number", table.n_rows) if is_blank else field
-
-
 def _mark_text(store: Store, text_features: Any, categorical: set[str]) -> Store:
     if isinstance(text_features, str) and text_features == "auto":
         chosen = text_columns(store) - categorical
@@ -138,26 +138,12 @@ def _mark_text(store: Store, text_features: Any, categorical: set[str]) -> Store
 def _chosen_names(chosen: Any, parameter: str, store: Store) -> set[str]:
     if chosen is None:
         return set()
-    names = list(store.names)
     if isinstance(chosen, str) or not np.iterable(chosen):
         raise TypeError(
             f"{parameter} is {chosen!r}. Pass a list of names, a list of positions or a "
             "boolean mask."
         )
-    chosen = list(chosen)
-    if chosen and all(isinstance(item, bool | np.bool_) for item in chosen):
-        if len(chosen) != len(names):
-            raise ValueError(
-                f"{parameter} is a mask of length {len(chosen)}, but X has {len(names)} "
-                "columns. Give it one entry for each column."
-            )
-        return {name for name, flag in zip(names, chosen, strict=True) if flag}
-    known: dict[Any, str] = {name: name for name in names}
-    known |= {position: names[position] for position in range(-len(names), len(names))}
-    for item in chosen:
-        if not isinstance(item, str | int | np.integer) or item not in known:
-            raise ValueError(
-                f"{parameter} holds {item!r}, which is not the name or position of a "
-                f"column. X has {len(names)} columns: {names[:20]}."
-            )
-    return {known[item] for item in chosen}
+    try:
+        return {store.names[j] for j in column_positions(store, list(chosen))}
+    except LookupError as error:
+        raise ValueError(f"{parameter} does not fit the columns of X. {error.args[0]}") from None

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sksets._data.checks.targets import check_target_alignment
+from sksets._data.checks.values import check_values
 from sksets._data.formats.folder import load_folder
 from sksets._data.formats.folder_writing import save_folder
 from sksets._data.formats.pickling import from_state, to_state
@@ -187,7 +188,11 @@ class SetArray(PickledByPublicName, module="sksets"):
         SetArray
             The view, with the same ids, cutoffs and groups.
         """
-        return as_set_array(self._store.only_table(name), type(self))
+        if name not in self.tables:
+            raise KeyError(f"There is no table {name!r} among {self.tables}.")
+        view = replace(self._store, tables=(self._store.tables[self.tables.index(name)],))
+        columns = [(table, field) for table, field in self._store.columns if table.name == name]
+        return as_set_array(view.with_columns(columns), type(self))
 
     def to_frame(self) -> pd.DataFrame:
         """Return a long table with one row per element, in the order of the sets.
@@ -227,7 +232,13 @@ class SetArray(PickledByPublicName, module="sksets"):
         store = store.take(_resolve(rows, len(store), "set"))
         if isinstance(rows, slice) or np.ndim(rows):
             return as_set_array(store, type(self))
-        return _only_set(store)
+        if (
+            store.named
+            or store.features.fields
+            or any(f.kind != "number" for _, f in store.columns)
+        ):
+            return long_frame(store)
+        return store.tables[0].read().numbers.copy()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         """Return an object array of 1-D arrays, with scalars for set-level features."""
@@ -290,13 +301,7 @@ def as_set_array(store: Store, cls: type[SetArray] = SetArray) -> SetArray:
 
 def read_sets(X: Any, reading: Reading = "guess") -> Store:
     """The store behind a SetArray, or one from any other accepted input, with no fitted schema."""
-    return X._store if isinstance(X, SetArray) else read_input(X, reading)  # noqa: SLF001
-
-
-def _only_set(store: Store) -> np.ndarray | pd.DataFrame:
-    if store.named or store.features.fields or any(f.kind != "number" for _, f in store.columns):
-        return long_frame(store)
-    return store.tables[0].read().numbers.copy()
+    return X._store if isinstance(X, SetArray) else check_values(read_input(X, reading))  # noqa: SLF001
 
 
 def _resolve(key: Any, length: int, noun: str) -> np.ndarray:
@@ -316,14 +321,20 @@ def _resolve(key: Any, length: int, noun: str) -> np.ndarray:
     return index.astype(np.int64) % max(length, 1)
 
 
+def column_positions(store: Store, key: Any) -> np.ndarray:
+    """Of the columns that a name, a position, a list of those, a slice or a mask selects."""
+    labels = (
+        range(len(store.names))[key] if isinstance(key, slice) else np.array(key, object, ndmin=1)
+    )
+    places = {name: place for place, name in enumerate(store.names)}
+    if unknown := [label for label in labels if isinstance(label, str) and label not in places]:
+        raise KeyError(f"There are no columns {unknown} among {list(store.names[:20])}.")
+    key = [places[label] if isinstance(label, str) else label for label in labels]
+    return _resolve(key, len(store.names), "column")
+
+
 def _select_columns(store: Store, key: Any) -> Store:
-    labels = [key] if np.ndim(key) == 0 else list(key)
-    if labels and all(isinstance(label, str) for label in labels):
-        key = pd.Index(store.names).get_indexer(labels)
-        if (key < 0).any():
-            unknown = [label for label in labels if label not in store.names]
-            raise KeyError(f"There are no columns {unknown} among {list(store.names[:20])}.")
-    columns = [store.columns[j] for j in _resolve(key, len(store.names), "column")]
+    columns = [store.columns[j] for j in column_positions(store, key)]
     if not store.named:
         columns = [(table, f._replace(name=f"x{j}")) for j, (table, f) in enumerate(columns)]
     check_distinct([field.name for _, field in columns])

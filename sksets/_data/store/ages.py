@@ -21,8 +21,12 @@ class Clock:
         else:
             dtype = np.result_type(*(time.dtype for time in times)) if times else float
             self.now = np.zeros(len(store), dtype)
-            for table in store.tables:
-                self._advance_to_latest_row(table)
+            for table in store.tables:  # a set's moment is that of its latest row in any table
+                if table.time and len(filled := np.flatnonzero(table.sizes)):
+                    last = table.time.read(table.stops[filled] - 1)
+                    later = np.maximum(self.now[filled], last)
+                    self.now[filled] = np.where(self.is_known[filled], later, last)
+                    self.is_known[filled] = True
         self.has_dates = self.now.dtype == DATETIME
 
     def ages(self, table: Table, positions: Positions, owners: np.ndarray) -> np.ndarray:
@@ -45,13 +49,6 @@ class Clock:
         now = on_one_scale(self.now[owners])
         now[~self.is_known[owners]] = np.nan
         return cells._replace(times=elapsed(cells.times, now))
-
-    def _advance_to_latest_row(self, table: Table) -> None:
-        if table.time and len(filled := np.flatnonzero(table.sizes)):
-            last = table.time.read(table.stops[filled] - 1)
-            later = np.maximum(self.now[filled], last)
-            self.now[filled] = np.where(self.is_known[filled], later, last)
-            self.is_known[filled] = True
 
 
 def elapsed(dates: np.ndarray, now: np.ndarray) -> np.ndarray:

@@ -109,15 +109,11 @@ def take_rows(matrix: np.ndarray, positions: Positions) -> np.ndarray:
     return matrix.take(positions, axis=0)
 
 
-def take_fields(fields: Sequence[Field], positions: Positions) -> tuple[Field, ...]:
-    """Return the columns with only some rows, gathering each shared matrix once."""
-    matrices = {id(field.matrix): field.matrix for field in fields}
-    taken = {key: take_rows(matrix, positions) for key, matrix in matrices.items()}
-    return tuple(field._replace(matrix=taken[id(field.matrix)]) for field in fields)
-
-
 def pack(fields: Sequence[Field], order: np.ndarray | None = None) -> list[Field]:
-    """Copy columns into one row-major matrix per dtype, with the rows in ``order``."""
+    """Copy columns into one row-major matrix per dtype, with the rows in ``order``.
+
+    Models read whole rows, and gathering those from one matrix is far faster than column by column.
+    """
     packed, by_key = list(fields), defaultdict(list)
     for position, field in enumerate(fields):
         by_key[field.matrix_key].append(position)

@@ -176,19 +176,13 @@ class Store:
         self, columns: Sequence[tuple[str, Field]], times: dict[str, str], n_shown: int
     ) -> "Store":
         """The inverse of `stored_columns`, for reading a file. Tables are given by their names."""
-        tables = []
-        for table in self.all_tables:
-            own = {field.name: field for name, field in columns if name == table.name}
-            time = own.pop(times[table.name]) if table.name in times else None
-            tables.append(replace(table, fields=tuple(own.values()), time=time))
-        return replace(self.with_tables(tables), names=tuple(f.name for _, f in columns[:n_shown]))
-
-    def only_table(self, name: str) -> "Store":
-        """A view of one table, without the set-level features."""
-        if name not in self.table_names:
-            raise KeyError(f"There is no table {name!r} among {list(self.table_names)}.")
-        view = replace(self, tables=(self.tables[self.table_names.index(name)],))
-        return view.with_columns([(t, field) for t, field in self.columns if t.name == name])
+        found = {field.name: field for _, field in columns}
+        tables = {
+            t.name: replace(t, time=found[times[t.name]]) if t.name in times else t
+            for t in self.all_tables
+        }
+        shown = [(tables[name], field) for name, field in columns[:n_shown]]
+        return self.with_tables(tables.values()).with_columns(shown)
 
     def batches(self, max_elements: int, max_sets: int | None = None) -> Iterator["Store"]:
         """Consecutive views of at most `max_elements` elements, or of one larger set."""

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sksets._data.store.cells import CellReader, Cells
-from sksets._data.store.field import Field, Positions, take_fields
+from sksets._data.store.field import Field, Positions, take_rows
 
 _CHUNK_CELLS = 2**18  # read at a time: little memory, and yet few calls of numpy
 _GOLDEN = (5**0.5 - 1) / 2  # the fractions of its multiples spread evenly, with no period
@@ -113,7 +113,11 @@ class Table:
         return labels[self.positions()]
 
     def chunks(self, step: int) -> Iterator[Chunk]:
-        """The sets' rows, `step` at a time."""
+        """The sets' rows, `step` at a time.
+
+        Count the rows as if the sets followed each other, cut that line into equal parts, and give
+        each part the stretches of the sets that it overlaps.
+        """
         offsets = offsets_of(self.sizes)
         for low in range(0, offsets[-1], step):
             high = min(low + step, offsets[-1])
@@ -161,7 +165,10 @@ class Table:
     def gather(self, positions: Positions, sizes: Sequence[int] | np.ndarray) -> "Table":
         """A table of its own, whose sets take `sizes` of the rows at `positions` in turn."""
         labels = None if self.labels is None else self.labels[positions]
-        table = Table.from_sizes(self.name, take_fields(self.fields, positions), sizes, labels)
+        matrices = {id(field.matrix): field.matrix for field in self.fields}  # each once
+        taken = {key: take_rows(matrix, positions) for key, matrix in matrices.items()}
+        fields = [field._replace(matrix=taken[id(field.matrix)]) for field in self.fields]
+        table = Table.from_sizes(self.name, fields, sizes, labels)
         return replace(table, time=self.time and self.time.holding(self.time.read(positions)))
 
     def union(self) -> Union:
