@@ -59,6 +59,13 @@ def test_a_later_piece_may_widen_or_decide_a_column(tmp_path):
     assert len({file.stem for file in files_of(tmp_path)}) == 2
 
 
+def test_a_piece_may_have_its_tables_in_another_order(tmp_path):
+    a, b = pd.DataFrame({"k": [1, 1], "v": [1, 2]}), pd.DataFrame({"k": [1], "v": [3]})
+    for tables in ({"a": a, "b": b}, {"b": b, "a": a}):
+        group_sets(tables, "k").save(tmp_path, append=True)
+    assert elements(SetArray.load(tmp_path, verify=True)) == [[[1], [2], [3]]] * 2
+
+
 @pytest.mark.parametrize("columns", [{"m": [1]}, {"n": ["a"]}])
 def test_a_piece_with_other_columns_is_refused(tmp_path, columns):
     SetArray([pd.DataFrame({"n": [1]})]).save(tmp_path)

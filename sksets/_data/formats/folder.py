@@ -22,7 +22,7 @@ from sksets._data.store.table import Table
 INT64, _BYTE = np.dtype("<i8"), np.dtype("u1")
 
 # The file behind each mapping that an array of this process still uses.
-_MAPPED: weakref.WeakKeyDictionary[Any, Path] = weakref.WeakKeyDictionary()
+MAPPED: weakref.WeakKeyDictionary[Any, Path] = weakref.WeakKeyDictionary()
 
 
 def load_folder(folder: str | os.PathLike[str], verify: bool = False) -> Store:
@@ -37,10 +37,6 @@ def load_folder(folder: str | os.PathLike[str], verify: bool = False) -> Store:
         if read_manifest(path)["token"] == manifest["token"]:
             raise
         return load_folder(path, verify)  # another process replaced the sets meanwhile
-
-
-def mapped_files() -> set[Path]:
-    return set(_MAPPED.copy().values())
 
 
 def _verify_mapped_files(path: Path, manifest: Manifest) -> None:
@@ -127,5 +123,5 @@ def _map_array(file: Path, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarra
     if 0 in shape:
         return np.empty(shape, dtype)
     mapped = np.memmap(file, dtype=dtype, mode="r", shape=shape)
-    _MAPPED[mapped.base] = file
+    MAPPED[mapped.base] = file
     return np.asarray(mapped)

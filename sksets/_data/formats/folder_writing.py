@@ -21,7 +21,7 @@ import pandas as pd
 from sksets._data.checks.spellings import warn_of_similar_keys
 from sksets._data.checks.warning import warn_of_data
 from sksets._data.formats.atomic import remove_partials
-from sksets._data.formats.folder import INT64, load_folder, mapped_files
+from sksets._data.formats.folder import INT64, MAPPED, load_folder
 from sksets._data.formats.labels import index_to_json
 from sksets._data.formats.manifest import (
     MANIFEST,
@@ -41,12 +41,10 @@ from sksets._data.store.field import (
     take_rows,
     unify,
 )
-from sksets._data.store.store import Store
+from sksets._data.store.store import Store, describe_table
 from sksets._data.store.table import Table
 
-# The folder's columns, in their order: the name of each one's table, and a field with no rows.
-Columns = list[tuple[str, Field]]
-
+Columns = list[tuple[Table, Field]]  # in the folder's order
 
 _LOCK = ".sksets.lock"
 
@@ -65,7 +63,12 @@ def save_folder(store: Store, folder: str | os.PathLike[str], *, append: bool) -
             previous = None
         else:
             _reclaim(path, previous)  # first, since a killed save may have filled the disk
-        _reclaim(path, _write(path, store, previous if append else None))
+        # A later piece may still decide the kind of a column that has no value.
+        marked = [(t, f._replace(source="blank") if t.is_blank(f) else f) for t, f in store.columns]
+        piece = store.with_columns(marked)
+        manifest = _add(path, previous, piece) if append and previous else _write(path, [piece])
+        write_manifest(path, manifest)
+        _reclaim(path, manifest)
 
 
 def _previous(path: Path) -> Manifest | None:
@@ -77,45 +80,46 @@ def _previous(path: Path) -> Manifest | None:
     return None
 
 
-def _write(path: Path, store: Store, previous: Manifest | None) -> Manifest:
-    """The sets after those of `previous`, and last the manifest."""
-    # A later piece may still decide the kind of a column that has no value.
-    marked = [(t, f._replace(source="blank") if t.is_blank(f) else f) for t, f in store.columns]
-    pieces = [store.with_columns(marked)]
-    columns = [
-        (t.name, f.holding(np.empty((0, f.width), f.dtype))) for t, f in pieces[0].stored_columns
-    ]
-    if previous is not None:
-        saved = load_folder(path)
-        pieces = [saved, _align(pieces[0], saved)]
-        columns = [
-            (table.name, unify([old, new], ["the folder", "the appended sets"]))
-            for (table, old), (_, new) in zip(
-                saved.stored_columns, pieces[1].stored_columns, strict=True
-            )
-        ]
-        if _fit_in_place(saved, columns):
-            manifest = previous | _layout(columns)
-            _append(
-                path, manifest, pieces[1], columns, [len(f.levels) for _, f in saved.stored_columns]
-            )
-            write_manifest(path, manifest)
-            return manifest
-        # The new files get checksums of their own, which would hide damage in the old ones.
-        load_folder(path, verify=bool(previous["checksums"]))
-
-    # A first save, or a column had to widen: write new files beside any earlier ones.
-    manifest = _empty_manifest(store) | _layout(columns)
+def _write(path: Path, pieces: list[Store]) -> Manifest:
+    """New files, beside any earlier ones."""
+    columns = _unified(pieces)
+    manifest = _empty_manifest(pieces[0]) | _layout(columns)
     data_file(path, manifest, "unfinished").touch()  # a mark, which `_reclaim` removes
     try:
-        for number, piece in enumerate(pieces):
-            _append(path, manifest, piece, columns, [len(f.levels) * number for _, f in columns])
+        for number, piece in enumerate(pieces):  # the first brings all the levels
+            _append(path, manifest, piece, columns, columns if number else [])
     except BaseException:
         for file in path.glob(f"{manifest['token']}.*"):
             file.unlink()
         raise
-    write_manifest(path, manifest)
     return manifest
+
+
+def _add(path: Path, manifest: Manifest, piece: Store) -> Manifest:
+    """At the end of the files, unless a column has to widen."""
+    saved = load_folder(path)
+    _check_alike(piece, saved)
+    piece = _with_keys_of(piece, saved)
+    columns = _unified([saved, piece])
+    for (_, old), (_, new) in zip(saved.stored_columns, columns, strict=True):
+        # Unused levels of a blank column are dropped, which would shift the new ones.
+        has_unused_levels = old.source == "blank" and len(old.levels)
+        if (old.kind, old.dtype) != (new.kind, new.dtype) or has_unused_levels:
+            # The new files get checksums of their own, which would hide damage in the old ones.
+            return _write(path, [load_folder(path, verify=bool(manifest["checksums"])), piece])
+    manifest |= _layout(columns)
+    _append(path, manifest, piece, columns, saved.stored_columns)
+    return manifest
+
+
+def _unified(pieces: list[Store]) -> Columns:
+    """Columns that can hold the values of the folder, and of any piece after it."""
+    parts = [{field.name: field for _, field in piece.stored_columns} for piece in pieces]
+    places = ["the folder", "the appended sets"][: len(pieces)]
+    return [
+        (table, unify([own[field.name] for own in parts], places))
+        for table, field in pieces[0].stored_columns
+    ]
 
 
 def _empty_manifest(store: Store) -> Manifest:
@@ -142,7 +146,7 @@ def _reclaim(path: Path, manifest: Manifest | None) -> None:
     """Delete the files of replaced and of unfinished saves. A mapped one waits for a later save."""
     remove_partials(path / MANIFEST)
     token = manifest and manifest["token"]
-    files = set(data_files(path)) - mapped_files()
+    files = set(data_files(path)) - set(MAPPED.copy().values())
     # The marks go last, in case this save is killed too.
     for file in sorted(files, key=lambda file: file.suffix == ".unfinished"):
         if file.stem != token or file.suffix == ".unfinished":
@@ -150,25 +154,30 @@ def _reclaim(path: Path, manifest: Manifest | None) -> None:
                 file.unlink()
 
 
-def _align(piece: Store, saved: Store) -> Store:
-    by_name = {(field.name, table.name): (table, field) for table, field in piece.stored_columns}
-    expected = [(field.name, table.name) for table, field in saved.stored_columns]
-    if by_name.keys() != set(expected) or piece.named != saved.named:
-        differing = sorted({name for name, _ in by_name.keys() ^ set(expected)})
-        raise ValueError(
-            f"The appended sets and the folder differ in the columns {differing[:20]}. Give every "
-            "piece the same columns and set-level features."
-        )
-    for what, (ours, theirs) in _settings(piece, saved).items():
+def _check_alike(piece: Store, saved: Store) -> None:
+    expected = _settings(saved)
+    for what, ours in _settings(piece).items():
+        theirs = expected[what]
         if ours != theirs:
             raise ValueError(
-                f"The appended sets and the folder differ in their {what}: {ours} against "
-                f"{theirs}. Build every piece in the same way."
+                f"The appended sets and the folder differ in their {what}: "
+                f"{list(ours - theirs)[:20]} against {list(theirs - ours)[:20]}. Build every piece "
+                "in the same way."
             )
-    tables = {table.name: table for table in piece.tables}
-    piece = replace(piece, tables=tuple(tables[name] for name in saved.table_names))
-    piece = piece.with_columns([by_name[key] for key in expected[: len(saved.names)]])
-    return _with_keys_of(piece, saved)
+
+
+def _settings(store: Store) -> dict[str, set[Any]]:
+    """What all the pieces of a folder must have in common."""
+    cutoffs, groups = store.cutoffs, store.groups
+    return {
+        "columns": {f"{f.name!r} in {describe_table(t.name)}" for t, f in store.stored_columns},
+        "naming of columns": {store.named},
+        "number of key columns": {store.ids.nlevels if store.has_ids else 0},
+        "tables and times": {(t.name, t.time and t.time.name) for t in store.tables},
+        "cutoffs": {cutoffs is not None and str(getattr(cutoffs, "tz", True))},
+        "window": {store.window},
+        "groups": {0 if groups is None else groups.nlevels},
+    }
 
 
 def _with_keys_of(piece: Store, saved: Store) -> Store:
@@ -195,32 +204,13 @@ def _with_keys_of(piece: Store, saved: Store) -> Store:
     return replace(piece, features=replace(piece.features.compact(), labels=ids))
 
 
-def _settings(*stores: Store) -> dict[str, list[Any]]:
-    return {
-        "number of key columns": [s.ids.nlevels if s.has_ids else 0 for s in stores],
-        "tables and times": [{t.name: t.time and t.time.name for t in s.tables} for s in stores],
-        "cutoffs": [s.cutoffs is not None and str(getattr(s.cutoffs, "tz", True)) for s in stores],
-        "window": [s.window for s in stores],
-        "groups": [0 if s.groups is None else s.groups.nlevels for s in stores],
-    }
-
-
-def _fit_in_place(saved: Store, columns: Columns) -> bool:
-    return all(
-        (old.kind, old.dtype) == (new.kind, new.dtype)
-        # Unused levels of a blank column are dropped, which would shift the new ones.
-        and (old.source != "blank" or not len(old.levels))
-        for (_, old), (_, new) in zip(saved.stored_columns, columns, strict=True)
-    )
-
-
 def _layout(columns: Columns) -> Manifest:
     """The columns of one table that can share a matrix share a file, which is called a block."""
     described, blocks = [], dict[Hashable, dict[str, Any]]()
     for table, field in columns:
-        key, dtype = (table, field.matrix_key), field.dtype.newbyteorder("<").str
-        block = blocks.setdefault(key, {"dtype": dtype, "width": 0, "table": table})
-        place = {"table": table, "block": list(blocks).index(key), "slot": block["width"]}
+        key, dtype = (table.name, field.matrix_key), field.dtype.newbyteorder("<").str
+        block = blocks.setdefault(key, {"dtype": dtype, "width": 0, "table": table.name})
+        place = {"table": table.name, "block": list(blocks).index(key), "slot": block["width"]}
         described.append({k: getattr(field, k) for k in ("name", "kind", "source", "zone")} | place)
         block["width"] += field.width
     return {"columns": described, "blocks": list(blocks.values())}
@@ -240,83 +230,75 @@ def _extend(file: Path, length: int, contents: Iterable[bytes], checksum: int = 
     return [length, checksum]
 
 
-def _extend_mapped(file: Path, manifest: Manifest, length: int, contents: Iterable[bytes]) -> None:
-    part, checksums = file.suffix[1:], manifest["checksums"]
-    extended = _extend(file, length, contents, checksums.get(part, [0, 0])[1])
-    if part in checksums or not manifest["n_sets"]:  # a file that began without one gets none
-        checksums[part] = extended
+def _append(path: Path, manifest: Manifest, piece: Store, columns: Columns, known: Columns) -> None:
+    """Add a piece to the files, and count it in the manifest. They have the levels of `known`."""
+    tables = {table.name: table for table in piece.tables}
+    for number, entry in enumerate(manifest["tables"]):
+        rows = _append_sets(path, manifest, number, tables[entry["name"]], piece.has_ids)
+        _append_blocks(path, manifest, rows, entry["n_rows"], columns)
+        entry["n_rows"] += int(rows.sizes.sum())
+    _append_blocks(path, manifest, piece.features, manifest["n_sets"], columns)
 
-
-def _append(
-    path: Path, manifest: Manifest, piece: Store, columns: Columns, n_levels: list[int]
-) -> None:
-    """Add a piece to the files, given how many levels they hold, and update the manifest."""
-    n_rows = {entry["name"]: entry["n_rows"] for entry in manifest["tables"]}
-    n_rows[piece.features.name] = manifest["n_sets"]
-    # Rows that several cutoffs share are written once.
-    unions = {t.name: t.union() for t in piece.tables if manifest["has_cutoffs"]}
-    written = {t.name: unions[t.name].rows if t.name in unions else t for t in piece.all_tables}
-    for number, block in enumerate(manifest["blocks"]):
-        positions = [j for j, entry in enumerate(manifest["columns"]) if entry["block"] == number]
-        dtype = np.dtype(block["dtype"])
-        chunks = _chunks(
-            written[block["table"]],
-            [piece.stored_columns[j][1] for j in positions],
-            [columns[j][1] for j in positions],
-        )
-        _extend_mapped(
-            data_file(path, manifest, f"block{number}"),
-            manifest,
-            n_rows[block["table"]] * block["width"] * dtype.itemsize,
-            (chunk.astype(dtype, copy=False).tobytes() for chunk in chunks),
-        )
-    for number, table in enumerate(piece.tables):
-        _append_per_set(path, manifest, number, "sizes", table.sizes)
-        if unions:
-            starts = n_rows[table.name] + unions[table.name].starts
-            _append_per_set(path, manifest, number, "starts", starts)
-        _append_row_labels(path, manifest, number, written[table.name], piece.has_ids)
-
-    levels = {
-        field.name: field.levels[known:].tolist()
-        for (_, field), known in zip(columns, n_levels, strict=True)
-        if len(field.levels) > known
-    }
+    n_known = {field.name: len(field.levels) for _, field in known}
+    levels = {f.name: f.levels[n_known.get(f.name, 0) :].tolist() for _, f in columns}
     ids = piece.ids if piece.has_ids else None
     per_set = {"ids": ids, "cutoffs": piece.cutoffs, "groups": piece.groups}
-    encoded = {key: index_to_json(labels) for key, labels in per_set.items()}
-    line = json.dumps(encoded | {"levels": levels}).encode() + b"\n"
+    line: dict[str, Any] = {key: index_to_json(labels) for key, labels in per_set.items()}
+    line |= {"levels": {name: new for name, new in levels.items() if new}}
     manifest["labels_bytes"], manifest["labels_crc32"] = _extend(
         data_file(path, manifest, "labels"),
         manifest["labels_bytes"],
-        [line],
+        [json.dumps(line).encode() + b"\n"],
         manifest["labels_crc32"],
     )
     manifest["flat"] &= piece.flat
     manifest["n_sets"] += len(piece)
 
 
-def _append_per_set(
-    path: Path, manifest: Manifest, number: int, part: str, values: np.ndarray
-) -> None:
-    entry, file = manifest["tables"][number], data_file(path, manifest, part, number)
-    content, key = values.astype(INT64).tobytes(), f"{part}_crc32"
-    _, entry[key] = _extend(file, 8 * manifest["n_sets"], [content], entry[key])
+def _append_sets(path: Path, manifest: Manifest, number: int, table: Table, keyed: bool) -> Table:
+    """Write which rows the sets hold in a table, and those rows' labels. Return the rows."""
+    entry, per_set = manifest["tables"][number], {"sizes": table.sizes}
+    if manifest["has_cutoffs"]:  # rows that several cutoffs share are written once
+        table, _, starts = table.union()
+        per_set["starts"] = entry["n_rows"] + starts
+    for part, values in per_set.items():
+        file, key = data_file(path, manifest, part, number), f"{part}_crc32"
+        content = values.astype(INT64).tobytes()
+        _, entry[key] = _extend(file, 8 * manifest["n_sets"], [content], entry[key])
 
-
-def _append_row_labels(
-    path: Path, manifest: Manifest, number: int, table: Table, keyed: bool
-) -> None:
-    entry, labels = manifest["tables"][number], table.labels
-    if labels is None and keyed:
-        labels = pd.RangeIndex(table.n_rows)  # a table that was already in order
+    # A table that was already in order has no labels, and its rows' positions stand for them.
+    labels = pd.RangeIndex(table.n_rows) if table.labels is None and keyed else table.labels
     entry["origin"] &= labels is not None and labels.dtype.kind == "i" and not labels.hasnans
     if entry["origin"] and labels is not None:
         chunks = (np.asarray(labels[rows], dtype=INT64).tobytes() for rows in table.scan())
-        _extend_mapped(
-            data_file(path, manifest, "origin", number), manifest, 8 * entry["n_rows"], chunks
-        )
-    entry["n_rows"] += int(table.sizes.sum())
+        file = data_file(path, manifest, "origin", number)
+        _extend_mapped(file, manifest, 8 * entry["n_rows"], chunks)
+    return table
+
+
+def _append_blocks(
+    path: Path, manifest: Manifest, rows: Table, n_rows: int, columns: Columns
+) -> None:
+    """Write one table's values, after the `n_rows` that its blocks have."""
+    fields = {field.name: field for field in rows.columns}
+    for number, block in enumerate(manifest["blocks"]):
+        if block["table"] == rows.name:
+            entries = zip(manifest["columns"], columns, strict=True)
+            stored = [field for entry, (_, field) in entries if entry["block"] == number]
+            chunks = _chunks(rows, [fields[field.name] for field in stored], stored)
+            _extend_mapped(
+                data_file(path, manifest, f"block{number}"),
+                manifest,
+                n_rows * block["width"] * np.dtype(block["dtype"]).itemsize,
+                (chunk.astype(block["dtype"], copy=False).tobytes() for chunk in chunks),
+            )
+
+
+def _extend_mapped(file: Path, manifest: Manifest, length: int, contents: Iterable[bytes]) -> None:
+    part, checksums = file.suffix[1:], manifest["checksums"]
+    extended = _extend(file, length, contents, checksums.get(part, [0, 0])[1])
+    if part in checksums or not manifest["n_sets"]:  # a file that began without one gets none
+        checksums[part] = extended
 
 
 def _chunks(table: Table, fields: Sequence[Field], stored: Sequence[Field]) -> Iterator[np.ndarray]:

@@ -10,16 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-# Types that are rebuilt from their text.
-_FROM_TEXT: dict[str, Any] = {
-    "float": float,
-    "decimal": Decimal,
-    "path": Path,
-    "device": str,  # only read: `save` now writes a device as text
-    "timestamp": pd.Timestamp,
-    "date": datetime.date.fromisoformat,
-}
-
 
 class NotStorable(TypeError):
     pass
@@ -57,27 +47,34 @@ def unpack(value: Any, tensors: dict[str, np.ndarray]) -> Any:
     if not isinstance(value, dict):
         return value
     ((kind, content),) = value.items()
-    if kind in _FROM_TEXT:
-        return _FROM_TEXT[kind](content)
-    content = unpack(content, tensors)
-    match kind:
-        case "scalar":
-            return content[0]
-        case "tuple":
-            return tuple(content)
-        case "dict":
-            return dict(content)
-        case "tensor":
-            return tensors[content[0]].reshape(content[1])
-        case "empty":
-            return np.empty((0,), content[0]).reshape(content[1])
-        case "array":
-            return np.array(content[1], dtype=content[0])
-        case "random_state":
-            generator = np.random.RandomState()
-            generator.set_state(content)
-            return generator
-    raise ValueError(f"unknown kind of value {kind!r}")
+    if kind == "tensor":
+        return tensors[content[0]].reshape(content[1])
+    if kind not in _MAKERS:
+        raise ValueError(f"unknown kind of value {kind!r}")
+    return _MAKERS[kind](unpack(content, tensors))
+
+
+def _random_state(state: Any) -> np.random.RandomState:
+    generator = np.random.RandomState()
+    generator.set_state(state)
+    return generator
+
+
+# How each kind of value is made from its content.
+_MAKERS: dict[str, Any] = {
+    "float": float,
+    "decimal": Decimal,
+    "path": Path,
+    "device": str,  # only read: `save` now writes a device as text
+    "timestamp": pd.Timestamp,
+    "date": datetime.date.fromisoformat,
+    "tuple": tuple,
+    "dict": dict,
+    "scalar": lambda array: array[0],
+    "empty": lambda content: np.empty((0,), content[0]).reshape(content[1]),
+    "array": lambda content: np.array(content[1], dtype=content[0]),
+    "random_state": _random_state,
+}
 
 
 def _pack_array(array: np.ndarray, tensors: dict[str, np.ndarray]) -> dict[str, Any]:
