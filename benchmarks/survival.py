@@ -17,11 +17,11 @@ from histories import timed
 from history_baselines import windowed_features
 from history_tasks import HistoryTask, history_folders
 from joblib import Parallel, delayed
+from sksurv.metrics import concordance_index_censored
 from survival_baselines import BASELINES, Curves, kaplan_meier
 from threadpoolctl import threadpool_limits
 
 from sksets import SetTransformerClassifier, SetTransformerSurvival, group_sets
-from sksets._estimators.concordance import concordance
 
 QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)  # of the test sets' event times, at which curves are scored
 FEW_SETS = 1000  # under which a score is the mean over all folds
@@ -68,7 +68,7 @@ def measure(folder: Path, lenders: Path | None, fold: int, models: list[str], se
     def record(model: str, seconds: float, curves: Curves, risk: Callable | None = None) -> None:
         survival = curves(times)
         risks = risk() if risk else 1 - survival.mean(1)
-        scores = {"concordance": concordance(y[test], risks, np.ones(test.sum()))}
+        scores = {"concordance": concordance_index_censored(y[test, 0] > 0, y[test, 1], risks)[0]}
         scores["skill"] = 1 - brier(survival, y[test], times) / of_no_model
         records.append({"task": task.name, "model": model, "seconds": seconds} | scores)
 
