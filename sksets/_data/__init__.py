@@ -10,7 +10,13 @@ from sksets._data.drift.guard import check_validation_target
 from sksets._data.drift.measures import outside
 from sksets._data.drift.report import drift_table, summarise_predictions
 from sksets._data.drift.samples import THOROUGH, Sample, value_fields
-from sksets._data.figures import figures_of, is_read_as_age, level_shares, mean_vectors
+from sksets._data.figures import (
+    figures_of,
+    is_read_as_age,
+    level_shares,
+    mean_vectors,
+    typical_figures,
+)
 from sksets._data.formats.atomic import remove_partials, replacing
 from sksets._data.formats.values import NotStorable, pack, unpack
 from sksets._data.grouping import group_sets
@@ -32,12 +38,11 @@ from sksets._data.set_array import SetArray, as_set_array
 from sksets._data.store.ages import Clock, as_moments, elapsed, span
 from sksets._data.store.categories import spell
 from sksets._data.store.cells import Cells
-from sksets._data.store.derived import permute_column, subsets
+from sksets._data.store.derived import permute_column
 from sksets._data.store.export import show_seconds, show_value
 from sksets._data.store.field import Field, Positions, to_pandas
 from sksets._data.store.hashing import fingerprints, hash_rows, hash_values, row_hashes
-from sksets._data.store.mixing import Mix, Swap, mixed, pool_with
-from sksets._data.store.splicing import Rows, Splice, resampled, spliced
+from sksets._data.store.mixing import Mix, Pick, mixed, pool_with
 from sksets._data.store.store import ELEMENTS, FEATURES, Store
 from sksets._data.store.table import Table, expand
 from sksets._data.store.words import split_words
@@ -63,15 +68,13 @@ __all__ = [
     "GroupedRows",
     "Mix",
     "NotStorable",
+    "Pick",
     "Positions",
     "Reference",
-    "Rows",
     "Sample",
     "Schema",
     "SetArray",
-    "Splice",
     "Store",
-    "Swap",
     "Table",
     "as_days",
     "as_moments",
@@ -112,20 +115,18 @@ __all__ = [
     "read_sets",
     "remove_partials",
     "replacing",
-    "resampled",
     "row_hashes",
     "rows_to_transform",
     "show_seconds",
     "show_value",
     "span",
     "spell",
-    "spliced",
     "split_words",
     "stretches",
-    "subsets",
     "summarise_predictions",
     "table_from_state",
     "to_pandas",
+    "typical_figures",
     "unpack",
     "upgrade_schema_1",
     "value_fields",

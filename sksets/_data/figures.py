@@ -15,28 +15,23 @@ _MAX_COLUMNS = 256  # whose typical figures a model stores. The others go by its
 _MAX_LEVELS = 200  # likewise
 
 
-def figures_of(store: Store, table: Table, field: Field) -> dict[str, np.ndarray]:
-    """By name, the plainest first: a number per set, or NaN. Times and dates are in seconds."""
+def figures_of(store: Store, table: Table, field: Field) -> pd.DataFrame:
+    """A row per set and a column per figure, the plainest first. Times and dates are in seconds."""
     owners = table.owners()
-    values = _numbers(store, table, field, owners)
-
-    def per_set(how: str, values: np.ndarray = values) -> np.ndarray:
-        found = np.full(len(store), np.nan)
-        by_set = pd.Series(values).groupby(owners).agg(how)
-        found[by_set.index] = by_set.to_numpy()
-        return found
-
+    by_set = pd.Series(_numbers(store, table, field, owners)).groupby(owners)
     if field is table.time:
-        return {"latest": per_set("min"), "mean": per_set("mean"), "earliest": per_set("max")}
-    missing = {"missing": per_set("mean", 1.0 * np.isnan(values))}
-    if table is store.features or store.flat:
-        return {"value": per_set("first")} | missing
-    figures = {"mean": per_set("mean")}
-    if table.time is not None:
-        figures["last"] = per_set("last")
-    if field.source != "boolean":
-        figures |= {"highest": per_set("max"), "lowest": per_set("min"), "spread": per_set("std")}
-    return figures | missing
+        figures = {"latest": by_set.min(), "mean": by_set.mean(), "earliest": by_set.max()}
+    elif table is store.features or store.flat:
+        figures = {"value": by_set.first()}
+    else:
+        figures = {"mean": by_set.mean()}
+        if table.time is not None:
+            figures["last"] = by_set.last()
+        if field.source != "boolean":
+            figures |= {"highest": by_set.max(), "lowest": by_set.min(), "spread": by_set.std()}
+    if field is not table.time:
+        figures["missing"] = (by_set.size() - by_set.count()) / by_set.size()
+    return pd.DataFrame(figures).reindex(range(len(store)))  # NaN for a set with no rows
 
 
 def is_read_as_age(store: Store, field: Field) -> bool:
@@ -60,6 +55,7 @@ def level_shares(table: Table, field: Field, of_words: bool) -> tuple[list[str],
     owners, codes = owners[codes >= 0], codes[codes >= 0]
     used, cells = np.unique(codes, return_inverse=True)
     by_cell = csr_matrix((1 / table.sizes[owners], (owners, cells)), (len(table.sizes), len(used)))
+    # Each distinct cell is split only once, and a product of two matrices does the counting.
     held = [set(split_words(level)) if of_words else {level} for level in field.levels[used]]
     levels = sorted(set().union(*held))
     places = {level: place for place, level in enumerate(levels)}
@@ -77,16 +73,20 @@ def mean_vectors(table: Table, field: Field) -> np.ndarray:
     return means @ np.nan_to_num(field.read(table.positions()).astype(np.float32, copy=False))
 
 
-def typical_figures(store: Store) -> dict[str, dict[str, float]]:
-    """By column: the median of each figure over the first sets, or the mean share of each level."""
+def typical_by_column(store: Store) -> dict[str, dict[str, float]]:
+    """The `typical_figures` that a model stores. They come from the first sets."""
     sample = next(store.batches(_SAMPLED_CELLS // max(store.width, 1), _SAMPLED_SETS))
-    found = {}
-    for table, field in sample.columns[:_MAX_COLUMNS]:
-        if field.kind == "category":
-            levels, shares = level_shares(table, field, field.is_text)
-            means = np.ravel(shares.sum(0)) / max(np.count_nonzero(table.sizes), 1)
-            commonest = np.argsort(-means, kind="stable")[:_MAX_LEVELS]
-            found[field.name] = {levels[j]: float(means[j]) for j in commonest}
-        elif field.kind != "vector":
-            found[field.name] = pd.DataFrame(figures_of(sample, table, field)).median().to_dict()
-    return found
+    return {
+        field.name: typical_figures(sample, table, field)
+        for table, field in sample.columns[:_MAX_COLUMNS]
+        if field.kind != "vector"
+    }
+
+
+def typical_figures(store: Store, table: Table, field: Field) -> dict[str, float]:
+    """The median of each figure over the sets, or the mean share of each level."""
+    if field.kind != "category":
+        return figures_of(store, table, field).median().to_dict()
+    levels, shares = level_shares(table, field, field.is_text)
+    means = np.ravel(shares.sum(0)) / max(np.count_nonzero(table.sizes), 1)
+    return {levels[j]: float(means[j]) for j in np.argsort(-means, kind="stable")[:_MAX_LEVELS]}

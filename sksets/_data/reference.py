@@ -1,11 +1,10 @@
 """The few training sets that a model keeps, for explanations to compare a set with."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from sksets._data.figures import typical_figures
+from sksets._data.figures import typical_by_column
 from sksets._data.formats.pickling import from_state, to_state
 from sksets._data.store.mixing import detached
 from sksets._data.store.store import Store
@@ -45,22 +44,11 @@ class Reference(NamedTuple):
         kept = Store(tuple(tables[:-1]), tables[-1], sets.names, sets.named, cutoffs=chosen.cutoffs)
         sizes = np.array([table.sizes for table in chosen.tables])
         medians = np.median([table.sizes for table in among.tables], axis=1)
-        return cls(kept, sizes, shares, medians, typical_figures(among))
+        return cls(kept, sizes, shares, medians, typical_by_column(among))
 
     @property
     def predicted_sizes(self) -> np.ndarray:
         return np.minimum(self.sizes, _MAX_PREDICTED_SIZE)
-
-    def at_true_sizes(self, max_cells: int) -> Iterator[Store]:
-        """The sets in batches, with the rows of a sampled one repeated."""
-        filled = self.predicted_sizes.sum(0).cumsum() * self.sets.width // max_cells
-        for some in np.split(np.arange(len(filled)), np.flatnonzero(np.diff(filled)) + 1):
-            sets, tables = self.sets.take(some), []
-            for table, sizes in zip(sets.tables, self.predicted_sizes[:, some], strict=True):
-                stretch = (table.sizes / sizes.clip(1)).repeat(sizes)
-                places = ((expand(np.zeros_like(sizes), sizes) + 0.5) * stretch).astype(int)
-                tables.append(table.gather(table.starts.repeat(sizes) + places, sizes))
-            yield sets.with_tables([*tables, sets.features])
 
     def state(self) -> dict[str, Any]:
         return self._asdict() | {"sets": to_state(self.sets)}

@@ -1,12 +1,11 @@
 """One value per element."""
 
 import warnings
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from sksets.inspection._removal import MAX_REMOVALS, Search, element_positions, run_searches
+from sksets.inspection._removal import MAX_REMOVALS, removal_effects
 from sksets.inspection._unwrap import in_order_of, model_and_sets
 
 
@@ -49,17 +48,10 @@ def element_importance(estimator: Any, X: Any) -> list[np.ndarray]:
     [1.0, -2.0, 1.0]
     """
     model, sets, given = model_and_sets(estimator, X)
-    encoding = model.encoding
-    found = []
-    for batch in sets.batches(encoding.batch_size):
-        whole = model.raw_predict(batch)
-        searches = [
-            Search(size, partial(element_positions, batch, row, encoding))
-            for row, size in enumerate(batch.sizes.tolist())
-        ]
-        run_searches(searches, batch, whole, model.raw_predict)
-        effects = [search.effects(whole.shape[1]) for search in searches]
-        share = model.credited_share
+    found, share = [], model.credited_share
+    for batch in sets.batches(model.encoding.batch_size):
+        effects = removal_effects(batch, model.encoding, model.raw_predict)
+        # Removal misses elements that would each suffice. A path that scores each alone does not.
         large = np.flatnonzero(batch.sizes > MAX_REMOVALS)
         if share and len(large):
             for row, own in zip(large, model.element_effects(batch.take(large)), strict=True):

@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,16 +11,20 @@ import pandas as pd
 from sksets._data import Reference, Store, Table
 from sksets._encoding import describe_columns
 from sksets._estimators import Probe
-from sksets.inspection._by_column import Part, column_effects
+from sksets.inspection._by_column import column_effects
+from sksets.inspection._by_element import ElementWalks
 from sksets.inspection._column_labels import Described, describe_column, describe_size
-from sksets.inspection._labels import column_weights, element_labels, named_values, size_label
-from sksets.inspection._removal import element_positions
-from sksets.inspection._shapley import share_out
-from sksets.inspection._starts import Respond, Starts
+from sksets.inspection._element_labels import (
+    cell_weights,
+    element_labels,
+    named_values,
+    size_label,
+)
+from sksets.inspection._pool import Pool, Respond, predict_mixes
 from sksets.inspection._summaries import choose_summaries
-from sksets.inspection._thinning import read_rows, thin
+from sksets.inspection._thinning import read_reference, read_rows, thin
 from sksets.inspection._unwrap import model_and_sets
-from sksets.inspection._walker import Walker
+from sksets.inspection._walk import Gap
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,52 +119,34 @@ def explain(
         raise TypeError("An encoder has no prediction to explain. Use element_importance.")
     predictions = model.respond(sets)
     outputs = _positions(model, predictions, output)
-    reference = model.reference or _own_reference(sets, predictions)
-    reference = _as_read(reference, model)
+    reference = read_reference(model.reference or _own_reference(sets, predictions), model)
     # Single precision is twice as fast, and rounds far less than the estimates err.
     respond = partial(model.respond, precision="float32")
-    of_references = Starts.predict(reference, respond).astype(float)
-    columns = _describe_columns(model, sets, reference, respond) if by == "column" else None
+    # Each reference set is predicted at its own cutoff, so that all sets have the same base.
+    pool = Pool(reference.sets)
+    at_true_sizes = (pool.mix(k, sizes) for k, sizes in enumerate(reference.predicted_sizes.T))
+    starts = predict_mixes(pool.sets, at_true_sizes, respond)
+    columns = _describe_columns(model, sets, reference, respond) if by == "column" else []
 
     classes, explanations = getattr(model.estimator, "classes_", None), []
     for row, position in enumerate(outputs.tolist()):
-        one, source = (store.take(slice(row, row + 1)) for store in (sets, given))
-        starts = Starts(of_references[:, position], reference.weights)
-        prediction = float(predictions[row, position])
-        gap = _Gap(reference, starts, prediction, partial(_one_output, respond, position))
-        if columns is None:
-            contributions, value_names = _by_element(model, one, source, gap), None
+        one, prediction = sets.take(slice(row, row + 1)), float(predictions[row, position])
+        gap = Gap(reference, starts[:, position], prediction, partial(_output, respond, position))
+        if by == "column":
+            contributions = _by_column(column_effects(read_rows(one, model), gap), columns, row)
         else:
-            contributions = _by_column(column_effects(read_rows(one, model), *gap), columns, row)
-            value_names = [described.value_name for *_, described in columns]
+            contributions = _by_element(model, one, given.take(slice(row, row + 1)), gap)
         name = position if model.last_followed is None else "risk"
         name = name if classes is None else classes[[position]].tolist()[0]
+        value_names = [described.value_name for described in columns] or None
         explanations.append(
-            Explanation(
-                starts.base, prediction, contributions, name, classes is not None, value_names
-            )
+            Explanation(gap.base, prediction, contributions, name, classes is not None, value_names)
         )
     return explanations
 
 
-class _Gap(NamedTuple):
-    """What there is to explain of one set, and with what."""
-
-    reference: Reference
-    starts: Starts
-    prediction: float
-    respond: Respond
-
-
-def _one_output(respond: Respond, position: int, sets: Store) -> np.ndarray:
+def _output(respond: Respond, position: int, sets: Store) -> np.ndarray:
     return respond(sets)[:, position]
-
-
-def _as_read(reference: Reference, model: Probe) -> Reference:
-    sets = read_rows(reference.sets, model)
-    if sets is reference.sets:
-        return reference
-    return reference._replace(sets=sets, sizes=np.array([table.sizes for table in sets.tables]))
 
 
 def _positions(model: Probe, predictions: np.ndarray, output: Any) -> np.ndarray:
@@ -190,68 +176,65 @@ def _own_reference(sets: Store, predictions: np.ndarray) -> Reference:
     return Reference.choose(sets, predictions, np.ones(len(sets)), sets)
 
 
-# A part of the sets: its key among the effects, its table and its column, and its description.
-_Column = tuple[Part, str | None, str | None, Described]
-
-
 def _describe_columns(
     model: Probe, sets: Store, reference: Reference, respond: Respond
-) -> list[_Column]:
+) -> list[Described]:
+    """In the order of the parts. The rows of a flat table have no size to speak of."""
     kinds = describe_columns(model.schema, model.encoding)["read_as"]
     summaries = choose_summaries(reference, respond, set(kinds.index[kinds == "text"]), sets.flat)
-    columns: list[_Column] = []
-    for table, field in sets.columns:
-        described = describe_column(sets, table, field, summaries[field.name], reference)
-        columns.append((field.name, table.name or None, field.name, described))
+    columns = [
+        describe_column(sets, table, field, summaries[field.name], reference)
+        for table, field in sets.columns
+    ]
     if sets.flat and (reference.sets.sizes == 1).all():
         return columns
-    for j, table in enumerate(sets.tables):
-        described = describe_size(sets, table, reference.typical_sizes[j])
-        columns.append((j, table.name, None, described))
-    return columns
+    return [*columns, *map(partial(describe_size, sets), sets.tables, reference.typical_sizes)]
 
 
-def _by_column(effects: dict[Part, float], columns: list[_Column], row: int) -> pd.DataFrame:
+def _by_column(effects: np.ndarray, columns: list[Described], row: int) -> pd.DataFrame:
     rows = [
-        (own.labels[row], table, column, own.values[row], own.typical, effects[part])
-        for part, table, column, own in columns
+        (own.labels[row], own.table, own.column, own.values[row], own.typical, effect)
+        for own, effect in zip(columns, effects, strict=False)
     ]
     names = ["label", "table", "column", "value", "typical", "effect"]
     frame = pd.DataFrame(rows, columns=names, dtype=object)
     return frame.astype({"label": str, "value": float, "typical": float, "effect": float})
 
 
-def _by_element(model: Probe, one: Store, given: Store, gap: _Gap) -> pd.DataFrame:
-    reference, starts, prediction, respond = gap
-    sample, nearest = thin(one, model)
-    walker, reached = Walker(sample, reference, respond), prediction
-    is_sampled = sample is not one and not one.is_history
-    if is_sampled:
-        reached = float(respond(sample)[0])
-    positions = partial(element_positions, sample, 0, model.encoding)
-    shares = share_out(walker, starts, reached, positions)
-    weights, sizes = column_weights(walker, shares), shares.sizes
-    if is_sampled:  # the step from the sample to the whole set
-        largest = int(walker.sizes.argmax())
-        sizes = sizes | {largest: sizes.get(largest, 0.0) + prediction - reached}
+def _by_element(model: Probe, one: Store, given: Store, gap: Gap) -> pd.DataFrame:
+    sample, speakers = thin(one, model)
+    walks = ElementWalks(one, sample, gap)
+    effects, entries = walks.take(model.encoding)
 
     rows = list[tuple[Any, ...]]()
     for table in given.tables:
         j = one.table_names.index(table.name)
-        labels = element_labels(one.tables[j], weights[j][nearest[j]], one, given)
-        of_sample = shares.elements[walker.tables == j] / np.bincount(nearest[j][nearest[j] >= 0])
-        effects = np.where(nearest[j] >= 0, of_sample[nearest[j]], 0)
-        elements = zip(labels, _source_rows(table, given), effects, strict=True)
+        weights = cell_weights(walks, j, effects, entries)[speakers[j]]
+        labels = element_labels(one.tables[j], weights, one, given)
+        shares = _spread(effects[walks.elements[j]], walks.hashes[j], speakers[j])
+        elements = zip(labels, _source_rows(table, given), shares, strict=True)
         rows += [(label, table.name, row, None, effect) for label, row, effect in elements]
-    for j, effect in sizes.items():
-        label = size_label(one.table_names[j], one.tables[j].sizes[0], reference.typical_sizes[j])
-        rows.append((label, None, None, None, effect))
-    for field, effect in zip(one.features.fields, shares.features, strict=True):
+    for table, typical, part in zip(
+        one.tables, gap.reference.typical_sizes, walks.size_parts, strict=True
+    ):
+        if part in entries:  # or no walk had to change this size
+            rows.append((size_label(table, typical), None, None, None, effects[part]))
+    for field, effect in zip(one.features.fields, effects[walks.features], strict=True):
         rows.append((*named_values(one.features, field, given), None, None, field.name, effect))
     frame = pd.DataFrame(rows, columns=["label", "table", "row", "column", "effect"], dtype=object)
     if all(type(row) is int for row in frame["row"].dropna()):
         frame["row"] = frame["row"].astype("Int64")
     return frame.astype({"label": str, "effect": float})
+
+
+def _spread(effects: np.ndarray, hashes: np.ndarray, speakers: np.ndarray) -> np.ndarray:
+    """From the rows of a sample to the elements that they speak for.
+
+    Equal rows differ only by the luck of the orders, so their elements all get the same share.
+    """
+    _, distinct = np.unique(hashes, return_inverse=True)
+    shares = np.bincount(distinct, effects) / np.bincount(distinct[speakers[speakers >= 0]])
+    return np.where(speakers >= 0, shares[distinct[speakers]], 0)
 
 
 def _source_rows(table: Table, store: Store) -> list[Any]:

@@ -1,56 +1,57 @@
-"""The elements through which a set is explained, where those are not all of them."""
-
-from typing import NamedTuple
+"""The rows through which a set is explained, where those are not all of them."""
 
 import numpy as np
 from sklearn.metrics import pairwise_distances_argmin
 
-from sksets._data import Store, subsets
+from sksets._data import Reference, Store
 from sksets._estimators import Probe
-from sksets.inspection._removal import element_positions
+from sksets.inspection._removal import element_points
 
-_MIN_SAMPLE, _TIMES_LARGEST = 256, 2  # elements; of the largest training set
+# A table is sampled down to so many times the largest training set, but not below so many rows.
+_TIMES_LARGEST, _MIN_SAMPLE = 2, 256
 _UNUSUAL = 8  # elements per table that are always in the sample, since one may decide the set
 
 
-class Thinned(NamedTuple):
-    sample: Store
-    # For each table, the row of the sample that speaks for each element, or -1 if it is never read.
-    nearest: list[np.ndarray]
-
-
 def read_rows(sets: Store, model: Probe) -> Store:
-    """The sets without the rows that the model never reads."""
-    if model.encoding.n_statistics or not sets.is_history:
+    """The sets without the rows that the model never reads. Statistics read them all."""
+    if model.encoding.n_statistics:
         return sets
-    tables, read = [], zip(model.encoding.places(sets), model.encoding.sizes(sets), strict=True)
-    for table, (places, sizes) in zip(sets.tables, read, strict=True):
-        tables.append(table.gather(np.sort(table.starts.repeat(sizes) + places), sizes))
+    read = zip(sets.tables, model.encoding.places(sets), model.encoding.sizes(sets), strict=True)
+    tables = [
+        table.gather(np.sort(table.starts.repeat(sizes) + places), sizes)
+        for table, places, sizes in read
+    ]
     return sets.with_tables([*tables, sets.features])
 
 
-def thin(one: Store, model: Probe) -> Thinned:
-    """A set far larger than any in training is sampled, or full attention would take minutes."""
-    sizes = [int(table.sizes[0]) for table in one.tables]
-    read = read_rows(one, model)
-    if read is not one:
-        rows = [np.full(size, -1) for size in sizes]
-        for own, places in zip(rows, model.encoding.places(one), strict=True):
-            own[np.sort(places)] = np.arange(len(places))
-        return Thinned(read, rows)
+def read_reference(reference: Reference, model: Probe) -> Reference:
+    """Likewise for the reference sets. One that loses rows counts as having its new size."""
+    sets = read_rows(reference.sets, model)
+    before, after = (np.array([t.sizes for t in own.tables]) for own in (reference.sets, sets))
+    return reference._replace(sets=sets, sizes=np.where(after < before, after, reference.sizes))
+
+
+def thin(one: Store, model: Probe) -> tuple[Store, list[np.ndarray]]:
+    """A sample of a set, and by table, the row of the sample that speaks for each element.
+
+    That is -1 for an element that the model never reads. A table far larger than any in training
+    is sampled too, or full attention would take minutes, and then the nearest row speaks. A table
+    with times stays whole, since a sample of it would have other gaps and rates.
+    """
     limit = max(_MIN_SAMPLE, _TIMES_LARGEST * (model.size_range or [0, 0])[1])
-    # A sample of a history would have other gaps and rates.
-    if one.is_history or sum(sizes) <= limit:
-        return Thinned(one, [np.arange(size) for size in sizes])
-    rng, positions = np.random.default_rng(0), element_positions(one, 0, model.encoding)
-    kept, nearest = [], []
-    for start, size in zip(np.cumsum([0, *sizes]), sizes, strict=False):
-        points, chosen = positions[start : start + size], np.arange(size)
-        if size > _UNUSUAL:
+    tables, speakers = [], []
+    for j, table in enumerate(one.tables):
+        kept = np.arange(table.sizes[0])
+        nearest = np.full(len(kept), -1)
+        if not model.encoding.n_statistics:
+            kept = np.sort(model.encoding.places(one)[j])
+        if table.time is None and len(kept) > limit:
+            points = element_points(one, model.encoding)[j][kept]
             unusual = np.square(points - points.mean(0)).sum(1).argsort()[-_UNUSUAL:]
-            chosen = np.union1d(unusual, rng.permutation(size)[: limit * size // sum(sizes)])
-        own = pairwise_distances_argmin(points, points[chosen]) if size else np.arange(0)
-        own[chosen] = np.arange(len(chosen))
-        kept.append(start + chosen)
-        nearest.append(own)
-    return Thinned(subsets(one, np.zeros(1, int), [np.concatenate(kept)]), nearest)
+            chosen = np.union1d(unusual, np.random.default_rng(0).permutation(len(kept))[:limit])
+            nearest[kept] = pairwise_distances_argmin(points, points[chosen])
+            kept = kept[chosen]
+        nearest[kept] = np.arange(len(kept))
+        tables.append(table.gather(table.starts[0] + kept, [len(kept)]))
+        speakers.append(nearest)
+    return one.with_tables([*tables, one.features]), speakers

@@ -4,6 +4,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy.stats import CensoredData, ecdf
 from sklearn.utils import check_scalar
 
 from sksets._data import read_outcomes
@@ -69,8 +70,10 @@ def survival_curves(
         label = f"{_name(group, groups.max() + 1)} ({is_own.sum():,} sets)"
         ax.plot(times, curves[is_own].mean(0), color=colour, linewidth=2, label=label)
         if outcomes is not None:
-            observed = _kaplan_meier(outcomes[is_own])
-            ax.step(*observed, where="post", color=colour, linewidth=1.2, linestyle=":")
+            events, durations = outcomes[is_own].T
+            observed = ecdf(CensoredData.right_censored(durations, events == 0)).sf
+            times_seen, chances = [0, *observed.quantiles], [1, *observed.probabilities]
+            ax.step(times_seen, chances, where="post", color=colour, linewidth=1.2, linestyle=":")
     if outcomes is not None:
         ax.plot([], [], color="0.3", linestyle=":", label="Observed (Kaplan-Meier)")
     ax.set(
@@ -84,9 +87,3 @@ def survival_curves(
 def _name(group: int, n_groups: int) -> str:
     names = {1: ["All"], 2: ["Low risk", "High risk"], 3: ["Low risk", "Middle risk", "High risk"]}
     return names[n_groups][group] if n_groups in names else f"Risk {group + 1} of {n_groups}"
-
-
-def _kaplan_meier(outcomes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    times, places, counts = np.unique(outcomes[:, 1], return_inverse=True, return_counts=True)
-    hazards = np.bincount(places, outcomes[:, 0]) / counts[::-1].cumsum()[::-1]
-    return np.append(0, times), np.append(1, (1 - hazards).cumprod())

@@ -10,9 +10,8 @@ from scipy.stats import spearmanr
 import sksets
 from sksets import SetArray, SetTransformerRegressor, group_sets
 from sksets._estimators import Probe
-from sksets.inspection import _by_column, explain
+from sksets.inspection import explain
 from tests.data.contents import every_type
-from tests.histories.tables import group, shop
 from tests.inspection.test_explain import totals
 from tests.persistence.test_fixtures import FIXTURES
 from tests.small import classifier, regressor, two_classes
@@ -64,20 +63,6 @@ def test_what_alone_decides_gets_the_effects_and_a_plain_label(column, label):
     assert all(re.fullmatch(label, text) for text in own["label"])
     if column != "orders.item":
         np.testing.assert_allclose(own["value"], truths[column][:50], atol=1e-3)
-
-
-@pytest.mark.parametrize("clock", ["naive", "zoned", "integers", "floats"])
-def test_every_walk_ends_at_the_set_itself(clock):
-    X, y = group(*shop(30, clock))
-    model = Probe(regressor(early_stopping=False).fit(X, y))
-    sets = model.read(X)
-    for row in X.sizes.argsort()[[0, 30, -1]]:
-        one = sets.take(np.array([row]))
-        walker = _by_column._ColumnWalker(one, model.reference)
-        order = np.arange(len(walker.columns))
-        ends = [list(walker.steps(_by_column.Walk(k, 1, order), k))[-1][1] for k in range(16)]
-        (batch,) = walker.splicer.batches(ends)
-        np.testing.assert_allclose(model.respond(batch), model.respond(one).item(), atol=1e-6)
 
 
 @pytest.mark.filterwarnings("ignore::sksets.DataWarning")

@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 import sksets
 from sksets import SetArray, group_sets
 from sksets._estimators import Probe
-from sksets.inspection import _shapley, element_importance, explain
+from sksets.inspection import element_importance, explain
 from sksets.preprocessing import ElementWise
 from tests.histories.sales import cut, labels, sales
 from tests.histories.tables import group, shop
@@ -23,20 +23,6 @@ from tests.persistence.test_fixtures import FIXTURES
 from tests.small import classifier, encoder, regressor, sets_of_sizes, two_classes
 
 pytestmark = pytest.mark.filterwarnings("ignore:The size of")
-
-
-@pytest.fixture(autouse=True)
-def _every_walk_ends_at_the_set(monkeypatch):
-    """The effects add up because a walk's last step is taken to be the set. So it must be."""
-    take_walks = _shapley._take_walks
-
-    def checked(walker, walks, clusters, resized, end):
-        if clusters:
-            ends = [list(_shapley._steps(walker, walk, clusters))[-1].mix for walk in walks[:2]]
-            np.testing.assert_allclose(walker.predict(ends), end, rtol=1e-5, atol=1e-5)
-        return take_walks(walker, walks, clusters, resized, end)
-
-    monkeypatch.setattr(_shapley, "_take_walks", checked)
 
 
 def totals(explanations):

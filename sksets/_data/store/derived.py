@@ -36,19 +36,3 @@ def _permute_ages(store: Store, table: Table, rng: np.random.Generator) -> Store
     return replace(
         store.with_tables(own if t is table else t for t in store.all_tables), folder=None
     )
-
-
-def subsets(store: Store, sets: np.ndarray, kept: list[np.ndarray]) -> Store:
-    """New sets: number ``i`` holds the elements ``kept[i]`` of set ``sets[i]``.
-
-    Elements are numbered through the tables in order, and each ``kept[i]`` ascends.
-    """
-    view = store.take(sets)
-    owners = np.arange(len(sets)).repeat([len(elements) for elements in kept])
-    places, tables = np.concatenate(kept), []
-    for table in view.tables:
-        inside = (places >= 0) & (places < table.sizes[owners])
-        sizes = np.bincount(owners[inside], minlength=len(sets))
-        tables.append(table.gather((table.starts[owners] + places)[inside], sizes))
-        places = places - table.sizes[owners]
-    return replace(view, tables=tuple(tables), flat=False, folder=None)

@@ -1,4 +1,8 @@
-"""New sets from the rows of one set and of some others, for measuring what each row does."""
+"""New sets from the cells of others, for measuring what each row or column does.
+
+The sets that give the cells are the *pool*. A new set is a *mix*, which only says where in the
+pool each of its cells lies. So thousands of sets can be planned first, and then built together.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,21 +17,82 @@ from sksets._data.store.store import Store
 from sksets._data.store.table import Table
 
 
-class Swap(NamedTuple):
-    """One cell of a pool's row, taken from another row."""
+class Pick(NamedTuple):
+    """One table of a new set, as positions in the same table of a pool."""
 
-    table: int
-    field: int
-    row: int
-    source: int
+    rows: np.ndarray
+    times: np.ndarray | None = None  # for those rows, in place of their own
+    # Each row takes the cells of some fields from its donor, which is another row.
+    donors: np.ndarray | None = None
+    is_donated: np.ndarray | bool = False  # by field
 
 
-class Mix(NamedTuple):
-    """One set, as positions in a pool."""
+Mix = list[Pick]  # for each of the pool's `all_tables`
 
-    rows: list[np.ndarray]  # for each table
-    features: np.ndarray  # for each set-level feature, the pool's set that it comes from
-    swap: Swap | None = None
+
+def mixed(pool: Store, mixes: Sequence[Mix]) -> Store:
+    """Build the sets. Each has the cutoff of the set whose row of features it picked.
+
+    The pool must be `compact`, so that such a row has the position of its set.
+    """
+    has_dates = Clock(pool).has_dates
+    by_table = zip(pool.all_tables, zip(*mixes, strict=True), strict=True)
+    tables = [_mixed_table(table, picks, has_dates) for table, picks in by_table]
+    return _like(pool.take(np.concatenate([mix[-1].rows for mix in mixes])), tables)
+
+
+def _mixed_table(table: Table, picks: Sequence[Pick], has_dates: bool) -> Table:
+    sizes = [len(pick.rows) for pick in picks]
+    rows = np.concatenate([pick.rows for pick in picks])
+    donors = np.concatenate([pick.rows if pick.donors is None else pick.donors for pick in picks])
+    no_field = np.zeros(len(table.fields), bool)
+    is_donated = np.array([no_field | pick.is_donated for pick in picks])  # (n_sets, n_fields)
+
+    time = None
+    if table.time is not None:
+        times = np.concatenate(
+            [table.time.read(pick.rows) if pick.times is None else pick.times for pick in picks]
+        )
+        # A pick may have its rows in any order, but a set's times must ascend.
+        order = np.lexsort((times, np.arange(len(picks)).repeat(sizes)))
+        rows, donors, time = rows[order], donors[order], table.time.holding(times[order])
+
+    # Whole rows are the quickest to copy. Only the fields that differ are then read again.
+    new = table.gather(rows, sizes)
+    fields = list(new.fields)
+    for j, field in enumerate(table.fields):
+        is_date = has_dates and field.kind == "datetime" and len(rows) > 0
+        if is_date or is_donated[:, j].any():
+            sources = np.where(is_donated[:, j].repeat(sizes), donors, rows)
+            values = field.read(sources)
+            if is_date and table.time and time:
+                # A date moves with its row: a delivery stays two days after its order.
+                values = values + (time.read() - table.time.read(sources))
+            fields[j] = field.holding(values)
+    return replace(new, fields=tuple(fields), time=time)
+
+
+def pool_with(others: Store, one: Store) -> Store:
+    """Some sets and then one more, in one store and all at the cutoff of that last set.
+
+    The others move in time, so that their rows keep their ages. Any rows can then share a set.
+    """
+    clock = Clock(one)
+    shifts = clock.now[0] - Clock(others).now
+    tables = []
+    for theirs, own in zip(others.all_tables, one.all_tables, strict=True):
+        joined = []
+        for their_field, field in zip(theirs.columns, own.columns, strict=True):
+            moved = _own_values(their_field, theirs.positions())
+            is_moment = field is own.time or (field.kind == "datetime" and clock.has_dates)
+            if is_moment and len(moved.matrix):
+                moved = moved.holding(moved.read() + shifts.repeat(theirs.sizes))
+            parts = [moved, _own_values(field, own.positions())]
+            joined.append(concatenate(parts, ["the training sets", "X"]))
+        time = own.time and joined.pop()
+        table = Table.from_sizes(own.name, pack(joined), np.append(theirs.sizes, own.sizes))
+        tables.append(replace(table, time=time))
+    return _like(one.take(np.zeros(len(others) + 1, int)), tables)
 
 
 def detached(table: Table, positions: Positions, sizes: np.ndarray) -> Table:
@@ -37,50 +102,9 @@ def detached(table: Table, positions: Positions, sizes: np.ndarray) -> Table:
     return replace(Table.from_sizes(table.name, fields, sizes), time=time)
 
 
-def pool_with(one: Store, others: Store) -> Store:
-    """A set, followed by other sets that are moved in time so that their rows keep their ages."""
-    clock = Clock(one)
-    shifts = clock.now[0] - Clock(others).now
-    tables = []
-    for own, theirs in zip(one.all_tables, others.all_tables, strict=True):
-        own, joined = detached(own, own.positions(), own.sizes), []
-        for ours, field in zip(own.columns, theirs.columns, strict=True):
-            field = _own_values(field, theirs.positions())
-            is_moment = ours is own.time or (field.kind == "datetime" and clock.has_dates)
-            if is_moment and len(field.matrix):
-                field = field.holding(field.read() + shifts.repeat(theirs.sizes))
-            joined.append(concatenate([ours, field], ["X", "the training sets"]))
-        time = own.time and joined.pop()
-        table = Table.from_sizes(own.name, pack(joined), np.append(own.sizes, theirs.sizes))
-        tables.append(replace(table, time=time))
-    return at_first_cutoff(one, tables)
-
-
-def mixed(pool: Store, mixes: Sequence[Mix]) -> Store:
-    tables = []
-    for position, table in enumerate(pool.tables):
-        parts = [mix.rows[position] for mix in mixes]
-        if table.time is not None:
-            parts = [rows[table.time.read(rows).argsort(kind="stable")] for rows in parts]
-        new = table.gather(np.concatenate(parts), [len(rows) for rows in parts])
-        for start, rows, (_, _, swap) in zip(new.starts, parts, mixes, strict=True):
-            if swap is not None and swap.table == position:
-                place = start + (rows == swap.row).argmax()
-                _copy(table.fields[swap.field], swap.source, new.fields[swap.field], place)
-        tables.append(new)
-    features = pool.features.gather(np.zeros(len(mixes), int), np.ones(len(mixes), int))
-    sources = np.array([mix.features for mix in mixes]).T
-    for old, field, rows in zip(pool.features.fields, features.fields, sources, strict=True):
-        _copy(old, rows, field, slice(None))
-    return at_first_cutoff(pool, [*tables, features])
-
-
-def at_first_cutoff(store: Store, all_tables: list[Table]) -> Store:
-    """Other sets with the columns of `store`, all at the cutoff of its first."""
-    *tables, features = all_tables
-    first = np.zeros(len(features.starts), int)
-    cutoffs = None if store.cutoffs is None else store.cutoffs[first]
-    return Store(tuple(tables), features, store.names, store.named, cutoffs=cutoffs)
+def _like(sets: Store, all_tables: list[Table]) -> Store:
+    """Sets with the same cutoffs and other rows, which may be any number and lie in no folder."""
+    return replace(sets.with_tables(all_tables), flat=False, folder=None)
 
 
 def _own_values(field: Field, positions: Positions) -> Field:
@@ -91,8 +115,3 @@ def _own_values(field: Field, positions: Positions) -> Field:
     levels, ranks = np.unique(field.levels[used], return_inverse=True)
     codes = recode(np.where(values < 0, -1, used.searchsorted(values)), ranks)
     return field.holding(codes)._replace(levels=levels)
-
-
-def _copy(old: Field, rows: Positions | int, new: Field, places: Positions | int) -> None:
-    slots = slice(old.slot, old.slot + old.width)
-    new.matrix[places, slots] = old.matrix[rows, slots]
