@@ -1,11 +1,13 @@
 """Figures by which a person would sum up one column of a set, such as its mean or its last age."""
 
+from itertools import chain
+
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix
 
 from sksets._data.store.ages import Clock, on_one_scale, span
-from sksets._data.store.field import Field
+from sksets._data.store.field import Field, object_array
 from sksets._data.store.store import Store
 from sksets._data.store.table import Table
 from sksets._data.store.words import split_words
@@ -57,20 +59,17 @@ def level_shares(table: Table, field: Field, of_words: bool) -> tuple[list[str],
     by_cell = csr_matrix((1 / table.sizes[owners], (owners, cells)), (len(table.sizes), len(used)))
     # Each distinct cell is split only once, and a product of two matrices does the counting.
     held = [set(split_words(level)) if of_words else {level} for level in field.levels[used]]
-    levels = sorted(set().union(*held))
-    places = {level: place for place, level in enumerate(levels)}
-    columns = [places[level] for own in held for level in own]
+    columns, levels = pd.factorize(object_array([*chain.from_iterable(held)]), sort=True)
     offsets = np.cumsum([0, *map(len, held)])
     holds = csr_matrix((np.ones(len(columns)), columns, offsets), (len(used), len(levels)))
-    return levels, by_cell @ holds
+    return levels.tolist(), by_cell @ holds
 
 
 def mean_vectors(table: Table, field: Field) -> np.ndarray:
     """(n_sets, width), where a missing component counts as zero."""
-    owners = table.owners()
-    rows = np.arange(len(owners))
-    means = csr_matrix((1 / table.sizes[owners], (owners, rows)), (len(table.sizes), len(rows)))
-    return means @ np.nan_to_num(field.read(table.positions()).astype(np.float32, copy=False))
+    vectors = np.nan_to_num(field.read(table.positions()).astype(np.float32, copy=False))
+    means = pd.DataFrame(vectors).groupby(table.owners()).mean()
+    return means.reindex(range(len(table.sizes)), fill_value=0).to_numpy(float)
 
 
 def typical_by_column(store: Store) -> dict[str, dict[str, float]]:

@@ -118,7 +118,7 @@ def explain(
     if model.is_encoder:
         raise TypeError("An encoder has no prediction to explain. Use element_importance.")
     predictions = model.respond(sets)
-    outputs = _positions(model, predictions, output)
+    names, positions = _outputs(model, predictions, output)
     reference = read_reference(model.reference or _own_reference(sets, predictions), model)
     # Single precision is twice as fast, and rounds far less than the estimates err.
     respond = partial(model.respond, precision="float32")
@@ -128,42 +128,44 @@ def explain(
     starts = predict_mixes(pool.sets, at_true_sizes, respond)
     columns = _describe_columns(model, sets, reference, respond) if by == "column" else []
 
-    classes, explanations = getattr(model.estimator, "classes_", None), []
-    for row, position in enumerate(outputs.tolist()):
+    is_probability, explanations = hasattr(model.estimator, "classes_"), []
+    for row, position in enumerate(positions.tolist()):
         one, prediction = sets.take(slice(row, row + 1)), float(predictions[row, position])
-        gap = Gap(reference, starts[:, position], prediction, partial(_output, respond, position))
+        gap = Gap(
+            reference, starts[:, position], prediction, partial(_one_output, respond, position)
+        )
         if by == "column":
             contributions = _by_column(column_effects(read_rows(one, model), gap), columns, row)
         else:
             contributions = _by_element(model, one, given.take(slice(row, row + 1)), gap)
-        name = position if model.last_followed is None else "risk"
-        name = name if classes is None else classes[[position]].tolist()[0]
         value_names = [described.value_name for described in columns] or None
         explanations.append(
-            Explanation(gap.base, prediction, contributions, name, classes is not None, value_names)
+            Explanation(
+                gap.base, prediction, contributions, names[position], is_probability, value_names
+            )
         )
     return explanations
 
 
-def _output(respond: Respond, position: int, sets: Store) -> np.ndarray:
+def _one_output(respond: Respond, position: int, sets: Store) -> np.ndarray:
     return respond(sets)[:, position]
 
 
-def _positions(model: Probe, predictions: np.ndarray, output: Any) -> np.ndarray:
-    """The column of the predictions to explain for each set."""
+def _outputs(model: Probe, predictions: np.ndarray, output: Any) -> tuple[list[Any], np.ndarray]:
+    """The name of each column of the predictions, and the one to explain for each set."""
     n_sets, n_outputs = predictions.shape
-    classes = getattr(model.estimator, "classes_", None)
-    if output is None and classes is not None:
-        is_binary = n_outputs == 2 and not model.has_labels
-        return np.ones(n_sets, int) if is_binary else predictions.argmax(1)
-    known = list(range(n_outputs)) if classes is None else classes.tolist()
-    is_risk = model.last_followed is not None and isinstance(output, str) and output == "risk"
-    output = 0 if output is None or is_risk else np.asarray(output).tolist()
-    if output in known:
-        return np.full(n_sets, known.index(output))
-    if output in range(n_outputs) and isinstance(known[0], str):
-        return np.full(n_sets, output)
-    raise ValueError(f"output is {output!r}, but the model's outputs are {known[:20]}. Pass one.")
+    names: list[Any] = list(range(n_outputs)) if model.last_followed is None else ["risk"]
+    if hasattr(model.estimator, "classes_"):
+        names = model.estimator.classes_.tolist()
+        if output is None:
+            is_binary = n_outputs == 2 and not model.has_labels
+            return names, np.ones(n_sets, int) if is_binary else predictions.argmax(1)
+    output = 0 if output is None else np.asarray(output).tolist()
+    if output in names:
+        return names, np.full(n_sets, names.index(output))
+    if output in range(n_outputs) and isinstance(names[0], str):  # a position among words
+        return names, np.full(n_sets, output)
+    raise ValueError(f"output is {output!r}, but the model's outputs are {names[:20]}. Pass one.")
 
 
 def _own_reference(sets: Store, predictions: np.ndarray) -> Reference:

@@ -1,6 +1,7 @@
 """Measuring what elements do by removing them, in a bounded number of passes."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -72,7 +73,7 @@ def removal_effects(sets: Store, encoding: Encoding, respond: Respond) -> list[n
     """For each set, (size, n_outputs): the outputs with each element, less those without it."""
     sets, whole = sets.compact(), respond(sets)
     searches = [
-        Search(size, lambda k=k: element_points(sets.take(slice(k, k + 1)), encoding))  # type: ignore[misc]
+        Search(size, partial(element_points, sets.take(slice(k, k + 1)), encoding))
         for k, size in enumerate(sets.sizes.tolist())
     ]
     # Each round predicts for all the sets together, since a call costs more than a small set.

@@ -22,11 +22,12 @@ from sksets._data import (
 )
 from sksets.inspection._pool import Pool, Respond
 
-_HOSTS = 4
-_MAX_PROBES, _MIN_PROBES = 192, 16  # of one column
+_HOSTS = 4  # spread over the predictions, since a column may matter only in some sets
+_MAX_PROBES, _MIN_PROBES = 192, 16  # of one column. The most give correlations to within 0.07
 _ALL_PROBES, _ALL_ROWS = 2048, 2**17  # over all columns, unless that leaves each too few
-_MAX_HOST_SIZE = 128  # rows in a table
-_MIN_ADVANTAGE = 0.05  # in correlation, by which a summary must beat the plainest
+_MAX_HOST_SIZE = 128  # rows in a table, beyond which a probe costs more and tells no more
+_MIN_ADVANTAGE = 0.1  # in Fisher's z, by which a figure must beat the plainest: about its noise
+_RARE_ADVANTAGE = 0.05  # in correlation. Of two levels that mirror each other, the rarer tells more
 
 
 class ColumnSummary(NamedTuple):
@@ -101,13 +102,14 @@ def _best(probes: Store, name: str, respond: Respond, is_text: bool) -> ColumnSu
         levels, shares = level_shares(table, field, is_text)
         # Having a level at all often matters more than how often.
         candidates = np.sqrt(shares.toarray())
-        # Of two levels that mirror each other, the rarer tells more.
-        scores = _correlations(candidates, effects) - _MIN_ADVANTAGE * candidates.mean(0)
+        scores = _correlations(candidates, effects) - _RARE_ADVANTAGE * candidates.mean(0)
         level = levels[scores.argmax()] if levels else None
         return ColumnSummary("word" if is_text else "level", level)
 
     ranks = figures_of(probes, table, field).rank()
-    scores = _correlations(ranks.fillna(ranks.mean()).fillna(0).to_numpy(), effects)
+    correlations = _correlations(ranks.fillna(ranks.mean()).fillna(0).to_numpy(), effects)
+    # A mean and a highest value go together, so both correlate well. Fisher's z spreads them out.
+    scores = np.arctanh(correlations.clip(max=0.99))
     scores[0] += _MIN_ADVANTAGE
     return ColumnSummary(ranks.columns[scores.argmax()])
 

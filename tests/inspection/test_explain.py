@@ -230,6 +230,7 @@ def test_rows_that_the_model_never_reads_have_no_effect(size):
     np.testing.assert_allclose(totals([why]), model.predict(one))
 
 
+@pytest.mark.slow
 def test_the_base_is_the_same_at_any_cutoff_and_size_and_nothing_is_left_over():
     table = sales(rate=0.3)
     noons = pd.date_range("2024-01-01 12:00", periods=9, freq="29D")
@@ -238,6 +239,34 @@ def test_the_base_is_the_same_at_any_cutoff_and_size_and_nothing_is_left_over():
     found = explain(model, some) + explain(model, some, by="column")
     assert len({why.base for why in found}) == 1
     np.testing.assert_allclose(totals(found), [why.prediction for why in found], atol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::sksets.DataWarning")
+def test_a_huge_table_is_sampled_unless_it_has_times(monkeypatch):
+    X, _ = group(*shop(30))
+    model, respond, sizes = regressor(max_epochs=1).fit(X, X.sizes), Probe.respond, []
+
+    def counted(self, sets, **options):
+        sizes.append([table.sizes.max() for table in sets.tables])
+        return respond(self, sets, **options)
+
+    monkeypatch.setattr(Probe, "respond", counted)
+    tables, sets = shop(1, cutoffs=[50], n_rows=600)
+    tables["cards"] = pd.DataFrame({"key": 0, "limit": np.linspace(-2, 2, 2000)})
+    huge, _ = group(tables, sets)
+    (why,) = explain(model, huge)
+    n_orders, _, n_cards = np.max(sizes[1:], axis=0)  # after the set's own prediction
+    assert n_orders == huge.table("orders").sizes[0] > 270 > n_cards
+    assert why.contributions["row"].count() == huge.sizes[0]
+    np.testing.assert_allclose(totals([why]), model.predict(huge))
+
+
+def test_effects_do_not_depend_on_the_order_of_the_rows_and_equal_rows_have_one():
+    X, y = two_classes(60)
+    model, one = classifier().fit(X, y), sets_of_sizes([3])[0][[0, 1, 2, 1]]
+    forwards, backwards = (why.contributions["effect"] for why in explain(model, [one, one[::-1]]))
+    np.testing.assert_allclose(forwards[:4], backwards[3::-1], atol=1e-5)
+    assert forwards[1] == forwards[3] != forwards[2]
 
 
 def test_the_typical_size_is_the_median_of_the_training_sets():
