@@ -24,7 +24,7 @@ from sksets.inspection._walk import Step
 
 # The predictions that find out which of an element's values matter. A large set gets fewer.
 _MIN_TRIALS, _MAX_TRIALS, _MAX_TRIED_ROWS = 24, 96, 2**17
-_MAX_TRIED_ELEMENTS = 10  # of a table: as many as a waterfall shows
+_MAX_TRIED_ELEMENTS = 10  # as many as a waterfall shows
 _SAMPLED_ROWS = 256  # of the reference sets, which is plenty to find a typical value
 _MAX_VALUES = 3  # in a label
 _MIN_SHARE = 0.25  # of the strongest value's effect, for another value to be named too
@@ -93,11 +93,11 @@ def cell_weights(
     """
     elements, n_fields = walks.elements[j], len(walks.pool.tables[j].fields)
     strengths = np.abs(effects[elements])
-    # The tables share the trials by their effects.
     n_trials = np.clip(_MAX_TRIED_ROWS // max(walks.sizes.sum(), 1), _MIN_TRIALS, _MAX_TRIALS)
-    n_trials *= strengths.sum() / (np.abs(effects[np.concatenate(walks.elements)]).sum() or 1)
-    n_tried = np.clip(n_trials // max(n_fields, 1), 1, _MAX_TRIED_ELEMENTS)
-    tried = np.argsort(-strengths, kind="stable")[: int(n_tried)]
+    n_tried = min(n_trials / max(n_fields, 1), _MAX_TRIED_ELEMENTS)
+    # The tables share those by their effects, and each gets at least one.
+    share = strengths.sum() / (np.abs(effects[np.concatenate(walks.elements)]).sum() or 1)
+    tried = np.argsort(-strengths, kind="stable")[: max(1, round(share * n_tried))]
 
     steps = {row: entries[elements[row]] for row in tried}
     mixes = (mix for row, step in steps.items() for mix in _trials(walks, j, row, step.mix))

@@ -129,8 +129,8 @@ def test_the_model_predicts_for_the_end_of_every_walk_as_for_the_set(clock, monk
 def test_a_table_with_dates_may_have_no_rows(empty_in):
     tables, sets = shop(20)
     tables["tickets"]["closed"] = tables["tickets"]["opened"] + pd.Timedelta("1D")
-    late = tables["tickets"].assign(opened=JUNE)  # after every cutoff
-    full, empty = group(tables, sets)[0], group(tables | {"tickets": late}, sets)[0]
+    none = tables["tickets"][:0]
+    full, empty = group(tables, sets)[0], group(tables | {"tickets": none}, sets)[0]
     model = regressor(max_epochs=1).fit(full if empty_in == "predict" else empty, full.sizes)
     X = (full if empty_in == "fit" else empty)[[full.table("tickets").sizes.argmax()]]
     for by in ("element", "column"):

@@ -61,8 +61,7 @@ def _mixed_table(table: Table, picks: Sequence[Pick], has_dates: bool) -> Table:
     new = table.gather(rows, sizes)
     fields = list(new.fields)
     for j, field in enumerate(table.fields):
-        # A table with no rows may have times of any kind, and nothing to move.
-        is_date = has_dates and field.kind == "datetime" and len(rows) > 0
+        is_date = has_dates and field.kind == "datetime"
         if is_date or is_donated[:, j].any():
             sources = np.where(is_donated[:, j].repeat(sizes), donors, rows)
             values = field.read(sources)
