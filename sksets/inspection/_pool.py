@@ -9,7 +9,7 @@ from sksets._data import Mix, Pick, Store, hash_values, mixed, row_hashes
 Respond = Callable[[Store], np.ndarray]
 
 OWN = -1  # where `pool_with` puts the set being explained, after the reference sets
-_BATCH_CELLS = 2**21  # built and predicted at once: a few megabytes, and more is no faster
+_BATCH_CELLS = 2**21  # built and predicted at once, which is 16 MiB in double precision
 
 
 def predict_mixes(pool: Store, mixes: Iterable[Mix], respond: Respond) -> np.ndarray:
