@@ -21,7 +21,6 @@ from sksets._model.objectives import (
 from sksets._model.paper_network import PaperEnsemble
 from sksets._model.pooling import PoolingNetwork
 from sksets._model.spec import InputSpec, NetworkSpec, plan_embeddings
-from sksets._model.workers import Workers, cpu_workers
 
 # By the name that stored models give.
 OBJECTIVES: dict[str, type[Objective]] = {
@@ -59,8 +58,6 @@ __all__ = [
     "PoolingNetwork",
     "SetBatch",
     "SquaredError",
-    "Workers",
-    "cpu_workers",
     "exportable",
     "keep_freed_memory",
     "plan_embeddings",

@@ -12,8 +12,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sksets._model.workers import Workers
-
 
 class Inputs(NamedTuple):
     """Encoded columns, along the last axis."""
@@ -61,7 +59,6 @@ class SetBatch:
     weights: Tensor | None = None  # (members, B): each set's part in each member's loss
     generator: torch.Generator | None = None  # the source of dropout
     member: int | None = None  # the only one whose outputs are wanted
-    workers: Workers | None = None  # that share out the buckets
     compiled_pooling: Callable[..., Tensor] | None = None  # in place of `pool_whole`
     training: bool = False
     share: float = 1.0  # of a full batch's gradient

@@ -99,5 +99,5 @@ def _read_for_block(block: Any, h: Tensor, chunk: PaddedChunk) -> Any:
 
 
 def side_by_side(parts: Sequence[Tensor]) -> Tensor:
-    """The (..., N, D) elements of several tables as one set."""
+    """Several (..., N, D) tensors as one, such as the elements of tables. One is not copied."""
     return torch.cat(list(parts), -2) if len(parts) > 1 else parts[0]

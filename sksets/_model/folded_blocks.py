@@ -48,14 +48,6 @@ class _Folded(TakesShortcuts):
 
 
 class FoldedSAB(_Folded, SAB):
-    @classmethod
-    def of(cls, block: SAB) -> "FoldedSAB":
-        """The folded form of a published block, which shares its weights."""
-        with torch.device("meta"):
-            folded = cls(1, 1, 1)
-        folded.mab = block.mab
-        return folded
-
     def forward(self, X: Tensor, mask: Tensor | None = None) -> Tensor:
         return self.attend_over(self.mab, X, _keys_and_values(self.mab, X), mask)
 

@@ -1,7 +1,6 @@
 """The network behind ``architecture="paper"``."""
 
 from collections.abc import Sequence
-from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +12,7 @@ from sksets._model.embeddings import MemberEmbedding
 from sksets._model.folded_blocks import FoldedISAB, FoldedPMA, FoldedSAB
 from sksets._model.pooling import PoolingNetwork
 from sksets._model.spec import NetworkSpec
-from sksets.nn import ISAB, PMA, SAB
+from sksets.nn import ISAB, PMA
 
 
 class PaperNetwork(PoolingNetwork):
@@ -36,7 +35,7 @@ class PaperNetwork(PoolingNetwork):
             self.pool = FoldedPMA(dim, heads, spec.num_seeds, ln)
             self.seed_block: nn.Module = nn.Identity()
             if spec.num_seeds > 1:
-                self.seed_block = SAB(dim, dim, heads, ln)
+                self.seed_block = FoldedSAB(dim, dim, heads, ln)
             self.head = nn.Linear(spec.num_seeds * dim, spec.output_width)
         self.to_empty(device="cpu")
         for module in self.modules():
@@ -79,11 +78,6 @@ class PaperNetwork(PoolingNetwork):
             ]
             stacked.append(torch.cat(columns, -1))
         return side_by_side(stacked)
-
-    def for_export(self) -> Self:
-        if isinstance(self.seed_block, SAB):
-            self.seed_block = FoldedSAB.of(self.seed_block).for_export()
-        return self
 
     def forward(self, batch: SetBatch) -> Tensor:
         pooled = self.pool_batch(batch)

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from sksets._attention import element_weights
 from sksets._model.batch import PaddedChunk, SetBatch
-from sksets._model.element_encoder import ElementEncoder
+from sksets._model.element_encoder import ElementEncoder, side_by_side
 
 
 class PoolingNetwork(ElementEncoder):
@@ -20,19 +19,11 @@ class PoolingNetwork(ElementEncoder):
     def pool_batch(self, batch: SetBatch) -> Tensor:
         """Pooled vectors, (..., B, width), in the precision of the batch."""
         pool_whole = batch.compiled_pooling or PoolingNetwork.pool_whole
-        calls = [
-            partial(pool_whole, self, chunks[0])
-            if len(chunks) == 1
-            else partial(self._pool_chunks, chunks)
+        pooled = [
+            pool_whole(self, chunks[0]) if len(chunks) == 1 else self._pool_chunks(chunks)
             for chunks in batch.buckets
         ]
-        if batch.workers is None:
-            pooled = [call() for call in calls]
-        else:  # the largest sets come last, and should start first
-            largest_first = batch.workers.differentiable(calls[::-1], list(self.parameters()))
-            pooled = list(reversed(largest_first))
-        joined = torch.cat(pooled, -2) if len(pooled) > 1 else pooled[0]
-        return joined.to(batch.sizes.dtype)
+        return side_by_side(pooled).to(batch.sizes.dtype)
 
     def pool_whole(self, chunk: PaddedChunk) -> Tensor:
         return self.pool.finish(self.pool.read(self.encode(chunk), chunk, partial=False))

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,16 +16,15 @@ from sksets._encoding import Encoding
 from sksets._model import (
     Objective,
     SetBatch,
-    cpu_workers,
     keep_freed_memory,
 )
 from sksets._predicting import Noise
 from sksets._runtime.buckets import Limits, check_full_attention
 from sksets._runtime.model import SetModel
 from sksets._runtime.sources import ResidentSource
+from sksets._runtime.workers import MAX_WORKERS, share_out
 from sksets._tasks import Task
 
-_MAX_WORKERS = 8  # each holds a batch
 _MIN_BUCKETS = 2  # per batch, to repay its overhead
 
 
@@ -147,7 +146,7 @@ class FittedModel:
     def _run(
         self, sets: Store, device: torch.device, precision: str, method: Callable[..., Any]
     ) -> Iterator[tuple[np.ndarray, Any]]:
-        """Yield some rows of the outputs, and the method's result for them."""
+        """For each batch, its rows of the outputs, and the method's result for them."""
         encoding, spec = self.encoding, self.module.spec
         if not spec.n_coordinates:  # with which a large set is read in tiles
             check_full_attention(spec.block, spec.num_blocks, encoding.sizes(sets).sum(0))
@@ -172,13 +171,11 @@ class FittedModel:
                 ]
 
         # A CPU gets enough batches to share out, whatever the number of threads.
-        max_pairs = max(_MIN_BUCKETS * limits.bucket, int(sets.sizes.sum()) // _MAX_WORKERS)
+        max_pairs = max(_MIN_BUCKETS * limits.bucket, int(sets.sizes.sum()) // MAX_WORKERS)
         batches = encoding.batches(sets, max_pairs if device.type == "cpu" else None)
         # In a model of elements, an empty set has no output.
-        calls = [partial(run, own[counts[own] > 0]) for own in batches if counts[own].any()]
-        with cpu_workers(device, min(len(calls), _MAX_WORKERS)) as workers:
-            for results in workers.run(calls) if workers else (call() for call in calls):
-                yield from results
+        batches = [own[counts[own] > 0] for own in batches if counts[own].any()]
+        return chain.from_iterable(share_out(run, batches, device))
 
     def _module_for(self, device: torch.device, double: bool) -> SetModel:
         if not double and self.device == device:

@@ -1,6 +1,5 @@
 """Resuming a fit that was killed."""
 
-import errno
 import hashlib
 import io
 from pathlib import Path
@@ -35,20 +34,11 @@ class Checkpoint(Callback):
             "best": None if self.best is None else self.best.state_,
             "average": average and {"kept": average.kept, "progress": average.progress},
         }
+        self.path.parent.mkdir(parents=True, exist_ok=True)
         content = io.BytesIO()
         torch.save(state, content)
-        try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(self.path) as file:
-                file.write(content.getvalue() + _checksum(content.getvalue()))
-        except OSError as error:
-            cause = "the disk is full" if error.errno == errno.ENOSPC else "it refused the write"
-            raise OSError(
-                error.errno,
-                f"Cannot write a checkpoint to {self.path.parent}: {cause} ({error.strerror}). "
-                "Free some space or mend the folder, and run the fit again: it resumes from the "
-                "last checkpoint. Or choose another checkpoint_dir.",
-            ) from error
+        with replacing(self.path) as file:
+            file.write(content.getvalue() + hashlib.sha256(content.getvalue()).digest())
 
     def resume(self, net: SetNet) -> None:
         assert net.run_ is not None
@@ -69,12 +59,10 @@ class Checkpoint(Callback):
             return None
         stored = self.path.read_bytes()
         content, checksum = stored[:-_CHECKSUM_BYTES], stored[-_CHECKSUM_BYTES:]
-        if checksum != _checksum(content):  # torch reads altered weights without complaint
+        if (
+            checksum != hashlib.sha256(content).digest()
+        ):  # torch reads altered weights without complaint
             raise ValueError(
                 f"The checkpoint {self.path} is damaged. Delete it to start this fit afresh."
             )
         return torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
-
-
-def _checksum(content: bytes) -> bytes:
-    return hashlib.sha256(content).digest()

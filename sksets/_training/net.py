@@ -17,7 +17,7 @@ from torch import Tensor
 
 from sksets._attention import mixed_precision
 from sksets._data import read_for_predict
-from sksets._model import SetBatch, Workers, schedule
+from sksets._model import SetBatch, schedule
 from sksets._runtime import FittedModel, Limits
 from sksets._training.averaging import WeightAverage
 from sksets._training.batches import EvaluationBatches, SetDataset, TrainingBatches
@@ -45,7 +45,6 @@ class Run:
     compiled_pooling: Callable[..., Tensor] | None = None
     cuda_graphs: bool = False
     processes: ProcessGroup = ALONE
-    workers: Workers | None = None
     average: WeightAverage | None = None
     clock: Callable[[], float] | None = None  # the share of the networks' time that has passed
     time_used: float = 0.0  # its last reading, which all ranks share
@@ -218,8 +217,7 @@ class SetNet(skorch.NeuralNet):
         run = self.current_run()
         if run.cuda_graphs:  # whose outputs the next pass may overwrite
             torch.compiler.cudagraph_mark_step_begin()
-        workers = run.workers if _is_worth_sharing(x, run) else None
-        batch = replace(x, workers=workers, compiled_pooling=run.compiled_pooling)
+        batch = replace(x, compiled_pooling=run.compiled_pooling)
         with mixed_precision(x.sizes.device, run.bfloat16):
             return self.module_(batch)
 
@@ -306,14 +304,6 @@ class SetNet(skorch.NeuralNet):
         history.record(name, loss)
         history.record(f"{name}_best", loss < best)
         history.record(f"{prefix}_batch_count", len(losses))
-
-
-def _is_worth_sharing(batch: SetBatch, run: Run) -> bool:
-    """Small buckets would only queue for Python's lock, and one large one needs all the threads."""
-    if run.workers is None:
-        return False
-    work = [sum(chunk.shape.numel() for chunk in chunks) for chunks in batch.buckets]
-    return sum(work) >= 1.5 * max(*work, run.limits.bucket)
 
 
 def build_net(model: FittedModel) -> SetNet:

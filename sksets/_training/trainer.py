@@ -14,7 +14,7 @@ from torch import Tensor
 
 from sksets._data import remove_partials
 from sksets._encoding import Pieces
-from sksets._model import Objective, PoolingNetwork, cpu_workers, keep_freed_memory
+from sksets._model import Objective, PoolingNetwork, keep_freed_memory
 from sksets._paths import Stack
 from sksets._runtime import Limits, Source, make_source
 from sksets._tasks import ChoiceTarget
@@ -34,8 +34,6 @@ from sksets._training.recipe import Recipe
 from sksets._training.splits import choose_held_out, recency_weights
 from sksets._training.stopping import BestEpoch
 from sksets._training.time_limit import TimeLimit
-
-_BUCKETS_AT_ONCE = 4  # a step seldom has more
 
 
 @dataclass
@@ -67,24 +65,22 @@ class Trainer:
         keep_freed_memory()
         net.module_.set_blend(1.0, {}, torch.zeros(()))
         self.processes.share_weights(net.module_)
-        with cpu_workers(device, 1 if recipe.compile else _BUCKETS_AT_ONCE) as workers:
-            net.run_ = Run(
-                limits,
-                seed=net.model_.seed,
-                first_epoch=len(net.history),
-                scheduled=not self.incremental,
-                # A model of elements has cut its large sets up already.
-                max_set_size=None if net.module_.spec.per_element else recipe.max_set_size,
-                bfloat16=bfloat16,
-                compiled_pooling=_compile_pooling(cuda_graphs) if recipe.compile else None,
-                cuda_graphs=cuda_graphs,
-                workers=workers,
-                processes=self.processes,
-            )
-            try:
-                yield
-            finally:
-                net.run_ = None
+        net.run_ = Run(
+            limits,
+            seed=net.model_.seed,
+            first_epoch=len(net.history),
+            scheduled=not self.incremental,
+            # A model of elements has cut its large sets up already.
+            max_set_size=None if net.module_.spec.per_element else recipe.max_set_size,
+            bfloat16=bfloat16,
+            compiled_pooling=_compile_pooling(cuda_graphs) if recipe.compile else None,
+            cuda_graphs=cuda_graphs,
+            processes=self.processes,
+        )
+        try:
+            yield
+        finally:
+            net.run_ = None
 
     def split(self, examples: Examples, validation: Examples | None) -> SetDataset:
         """The training dataset, which carries the validation dataset if there is one."""
