@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from sksets._attention import Attended, full_precision
+from sksets._attention import Attended
 from sksets._model.batch import PaddedChunk
 from sksets._model.member_blocks import LearnedQueries
 from sksets._model.member_layers import normalised
@@ -54,19 +54,18 @@ class Pool(nn.Module):
         return self.reader.scores(normalised(h, self.ln))
 
     def read(self, h: Tensor, chunk: PaddedChunk, partial: bool) -> _Pooled:
-        weights = self.plain.expand(h.shape[1], -1, h.shape[2])  # (B, n_means, N)
-        if self.own.numel():
-            recency = torch.cat([rows.numbers[..., -1] for rows in chunk.tables], 1)  # (B, N)
-            columns = zip(self.own.split(1, 1), chunk.widths, strict=True)
-            belongs = torch.cat([column.expand(-1, width) for column, width in columns], 1)
-            weights = self.plain.addcmul(belongs, recency[:, None])
-        if chunk.mask is not None:
-            weights = weights * chunk.mask[:, None]
         attended = self.reader.read(normalised(h, self.ln), chunk.mask, partial)
-        maximum = h.max(2).values  # whose gradient takes fewer operations than that of `amax`
-        with full_precision(h.device):
-            sums = weights.to(h.dtype) @ h
-        return _Pooled(attended, maximum, sums, weights.sum(-1, keepdim=True))
+        # `amax` is ten times as fast as `max`, but its gradient is slower still.
+        maximum = h.max(2).values if h.requires_grad else h.amax(2)
+        counts = h.new_ones(h.shape[1:3]) if chunk.mask is None else chunk.mask
+        if not self.own.numel():
+            sums = (h * counts[..., None]).sum(2, keepdim=True)
+            return _Pooled(attended, maximum, sums, counts.sum(1)[:, None, None])
+        recency = torch.cat([rows.numbers[..., -1] for rows in chunk.tables], 1)  # (B, N)
+        columns = zip(self.own.split(1, 1), chunk.widths, strict=True)
+        belongs = torch.cat([column.expand(-1, width) for column, width in columns], 1)
+        weights = self.plain.addcmul(belongs, recency[:, None]) * counts[:, None]  # (B, means, N)
+        return _Pooled(attended, maximum, weights.to(h.dtype) @ h, weights.sum(-1, keepdim=True))
 
     def finish(self, part: _Pooled) -> Tensor:
         means = (part.sums / part.weights).flatten(2)

@@ -59,9 +59,8 @@ class Checkpoint(Callback):
             return None
         stored = self.path.read_bytes()
         content, checksum = stored[:-_CHECKSUM_BYTES], stored[-_CHECKSUM_BYTES:]
-        if (
-            checksum != hashlib.sha256(content).digest()
-        ):  # torch reads altered weights without complaint
+        # torch reads altered weights without complaint.
+        if checksum != hashlib.sha256(content).digest():
             raise ValueError(
                 f"The checkpoint {self.path} is damaged. Delete it to start this fit afresh."
             )
