@@ -7,7 +7,6 @@ from sksets._model.element_network import ElementNetwork
 from sksets._model.embeddings import sum_of_rows
 from sksets._model.exporting import exportable
 from sksets._model.hazards import HazardLoss
-from sksets._model.heap import keep_freed_memory
 from sksets._model.learning_rate import schedule
 from sksets._model.member_layers import HiddenLinear, MemberLinear
 from sksets._model.objectives import (
@@ -59,7 +58,6 @@ __all__ = [
     "SetBatch",
     "SquaredError",
     "exportable",
-    "keep_freed_memory",
     "plan_embeddings",
     "schedule",
     "send",

@@ -16,7 +16,6 @@ from sksets._encoding import Encoding
 from sksets._model import (
     Objective,
     SetBatch,
-    keep_freed_memory,
 )
 from sksets._predicting import Noise
 from sksets._runtime.buckets import Limits, check_full_attention
@@ -157,7 +156,6 @@ class FittedModel:
         limits = Limits.choose(spec, device, precision == "bfloat16")
         counts = encoding.output_counts(sets)
         starts = starts_of(counts)
-        keep_freed_memory()
 
         def run(positions: np.ndarray) -> list[tuple[np.ndarray, Any]]:
             batch = sets.take(positions) if len(sets) > 1 else sets

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from sksets._data import remove_partials
 from sksets._encoding import Pieces
-from sksets._model import Objective, PoolingNetwork, keep_freed_memory
+from sksets._model import Objective, PoolingNetwork
 from sksets._paths import Stack
 from sksets._runtime import Limits, Source, make_source
 from sksets._tasks import ChoiceTarget
@@ -62,7 +62,6 @@ class Trainer:
         limits = Limits.choose(net.module_.spec, device, bfloat16)
         if cuda_graphs:
             limits = limits._replace(few_shapes=True)
-        keep_freed_memory()
         net.module_.set_blend(1.0, {}, torch.zeros(()))
         self.processes.share_weights(net.module_)
         net.run_ = Run(
