@@ -203,7 +203,8 @@ def latency() -> str:
     model = SetTransformerRegressor(max_epochs=2, random_state=0).fit(X, y)
     module, device = model.net_.module_, torch.device(model.net_.device)
     limits = Limits.choose(module.spec, device, False)
-    source = make_source(read_sets(X[:1]), model._model.encoding, limits, device)
+    sets, encoding = read_sets(X[:1]), model._model.encoding
+    source = make_source(sets, encoding, encoding.pieces(sets, np.float32), limits, device)
     batch = source.batch(np.arange(1))
     with torch.no_grad():
         bare = 1e3 * seconds(lambda: module.predict(batch).cpu(), 300)

@@ -45,3 +45,9 @@ def output(model, X):
     """The most detailed output that the estimator has."""
     method = next(m for m in ("predict_proba", "transform", "predict") if hasattr(model, m))
     return getattr(model, method)(X)
+
+
+def joined_output(model, X):
+    """A model of elements gives an array for each set of a SetArray."""
+    found = output(model, X)
+    return np.concatenate(found) if isinstance(found, list) else found

@@ -17,7 +17,7 @@ class LengthEncoder(KindEncoder):
     n_columns: int
 
     @classmethod
-    def fit(cls, table, store, target):
+    def fit(cls, table, store, scores):
         return cls(len(table.fields_of("category")))
 
     @property

@@ -10,7 +10,7 @@ import sksets
 from sksets import DataWarning, group_sets
 from sksets._data import read_for_fit, split_words
 from sksets._encoding.kinds.keywords import choose_keywords
-from sksets._targets import ClassTarget
+from sksets._tasks.targets import ClassTarget
 from tests.small import classifier, encoder, regressor
 
 LATIN, CHINESE = list("abcdefghiklmnoprstuvw"), [chr(0x4E00 + 7 * j) for j in range(300)]
@@ -133,7 +133,9 @@ def test_text_with_nothing_to_learn_still_fits(cells):
 def test_noise_gets_no_keyword_even_with_rare_classes_or_groups():
     rng = np.random.default_rng(0)
     counts, alone = csr_matrix(rng.random((600, 2000)) < 0.02), np.arange(600)
-    assert not len(choose_keywords(counts, ClassTarget((alone < 12).astype(int), 2), alone))
+    of_a_rare_class = ClassTarget((alone < 12).astype(int), 2).scores()
+    assert not len(choose_keywords(counts, of_a_rare_class, alone))
     groups = alone // 10
-    assert not len(choose_keywords(counts[groups], ClassTarget(groups % 2, 2), groups))
-    assert len(choose_keywords(counts[groups], ClassTarget(groups % 2, 2), alone)) > 0
+    by_group = ClassTarget(groups % 2, 2).scores()
+    assert not len(choose_keywords(counts[groups], by_group, groups))
+    assert len(choose_keywords(counts[groups], by_group, alone)) > 0

@@ -17,7 +17,7 @@ import sksets
 from sksets import DataWarning, ElementClassifier, ElementRegressor, group_sets, inspection
 from sksets._encoding.elements.geometry import Geometry, tiles
 from sksets._model.element_network import ElementNetwork
-from sksets._training import elements as training
+from sksets._training import trainer
 from tests.alone import only_paths
 from tests.small import SMALL
 
@@ -122,10 +122,8 @@ def test_the_conditional_logit_has_slopes_for_each_kind_of_option(monkeypatch):
 
 
 def test_sets_that_agree_in_all_their_own_columns_are_held_out_together(monkeypatch):
-    seen, choose = [], training.choose_held_out
-    monkeypatch.setattr(
-        training, "choose_held_out", lambda *a: seen.append(a[0].sets) or choose(*a)
-    )
+    seen, choose = [], trainer.choose_held_out
+    monkeypatch.setattr(trainer, "choose_held_out", lambda *a: seen.append(a[0].sets) or choose(*a))
     table, y = tastes(30, 0)
     classifier(max_epochs=0).fit(table, y).fit(table.assign(age=table["age"] > 0), y)
     assert seen[0].groups.value_counts().tolist() == [6] * 30 and seen[1].groups is None
@@ -138,7 +136,7 @@ def test_the_networks_learn_a_choice():
     assert model.predict(test)[is_highest(test)].mean() > 0.85
 
 
-@pytest.mark.parametrize("path", ["linear", "fold_kernel"])
+@pytest.mark.parametrize("path", ["linear", "kernel"])
 def test_each_simple_path_learns_values_and_choices_alone(path, monkeypatch):
     only_paths(monkeypatch, path)
     train, test = points(), points(60, 1)

@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from skorch import callbacks
 
 from sksets import DataWarning, SetTransformerClassifier
-from sksets._estimators import base, fitting
+from sksets._estimators import fitting
 from tests.small import MAKERS, classifier, output, regressor, sets_of_sizes, two_classes
 
 EACH = pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
@@ -164,15 +164,14 @@ def test_a_failed_refit_leaves_the_earlier_model_whole(warm_start):
 def test_ctrl_c_after_any_step_leaves_no_trace_of_the_fit(make, method, step, monkeypatch):
     X, y = two_classes(40)
     model, untouched = (make(warm_start=True, max_epochs=2).fit(X, y) for _ in range(2))
-    module = fitting if step.startswith("Trainer") else base
-    completed = attrgetter(step)(module)
+    completed = attrgetter(step)(fitting)
 
-    def interrupted(*args):
-        completed(*args)
+    def interrupted(*args, **options):
+        completed(*args, **options)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(f"{module.__name__}.{step}", interrupted)
+        patch.setattr(f"{fitting.__name__}.{step}", interrupted)
         getattr(model, method)(X, 1 - y)
     assert len(model.history_) == len(model.net_.history) == 2
     np.testing.assert_array_equal(output(model, X), output(untouched, X))

@@ -7,12 +7,11 @@ import pandas as pd
 import polars as pl
 import pytest
 from sklearn.model_selection import GridSearchCV
-from sksurv.metrics import concordance_index_censored, integrated_brier_score
+from sksurv.metrics import integrated_brier_score
 from sksurv.nonparametric import kaplan_meier_estimator
 from sksurv.util import Surv
 
 from sksets import DataWarning, SetTransformerSurvival, group_sets, inspection, plot
-from sksets._estimators.concordance import concordance
 from sksets.model_selection import CutoffSplit
 from tests.histories.sales import cut, labels, sales
 from tests.problems import lives
@@ -91,16 +90,6 @@ def test_past_the_follow_up_a_curve_stays_level_and_warns(model):
     with pytest.warns(DataWarning, match="followed no set beyond 1"):
         curves = model.predict_survival(lives(5)[0], [1, 2, np.inf])
     assert (curves == curves[:, :1]).all()
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_the_concordance_is_scikit_survivals_with_ties_and_weights(seed):
-    rng = np.random.default_rng(seed)
-    y = np.column_stack([rng.random(200) < 0.6, rng.integers(3 + 20 * seed, size=200)])
-    risks, weights = rng.integers(9, size=200) - y[:, 1] / 10, rng.integers(3, size=200)
-    own = np.arange(200).repeat(weights)
-    expected = concordance_index_censored(y[own, 0] > 0, y[own, 1], risks[own])[0]
-    assert concordance(y, risks, weights) == pytest.approx(expected)
 
 
 def as_frame(y):

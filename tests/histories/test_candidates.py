@@ -1,6 +1,7 @@
 """Several sets for one key and cutoff, each matched against the history that they share."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from sksets import SetArray, group_sets
 from sksets._data import read_sets
 from sksets.inspection import explain
 from tests.alone import path_alone
+from tests.internals import raw_statistics
 from tests.small import classifier, needs_exporter, regressor
 
 
@@ -58,7 +60,7 @@ EACH_SPELLING = pytest.mark.parametrize("spell", [names, np.asarray], ids=["text
 @NEW_PRODUCTS
 @EACH_SPELLING
 def test_the_statistics_match_a_level_that_fit_never_saw(spell, monkeypatch):
-    path_alone(monkeypatch, "fold_kernel")
+    path_alone(monkeypatch, "kernel")
     check_matching_is_learned(spell)
 
 
@@ -76,15 +78,50 @@ def test_the_statistics_of_the_matching_rows_equal_a_plain_filter():
     sets.loc[0, "product"] = orders.loc[:5, "product"] = None  # which must not match each other
     store = read_sets(X := cut(orders, sets))
     encoding = classifier(max_epochs=0).fit(X, y)._model.encoding
-    (match,), (timeline,) = encoding.matches, encoding._timelines(store)
-    with np.errstate(all="ignore"):
-        found = match.statistics(timeline, [10.0], np.arange(len(X)), match.set_keys(store))
+    (matched,) = (own for own in encoding.statistics if own.kind == "matched")
+    found = raw_statistics(encoding, store, [replace(matched, decay_ages=[10.0])])
     for (key, product), row in zip(sets.to_numpy(), found, strict=True):
         own = orders[(orders["key"] == key) & (orders["product"] == product).fillna(False)]
         ages = 50 - own["at"]
         expected = [len(own), len(own) / 80, ages.nunique(), np.nan_to_num(1 / (ages.min() + 10))]
         np.testing.assert_allclose(row[:4], expected)
         np.testing.assert_allclose(row[6:8], [np.exp(-ages / 10).sum(), own["amount"].sum()])
+
+
+def without_time(n_keys, seed):
+    """The same offers, with no time. Each candidate has a key, and its orders, to itself."""
+    orders, sets, y = offers(n_keys, seed, spell=names)
+    sets["offer"] = sets.index
+    orders = orders.merge(sets[["key", "offer"]]).drop(columns=["key", "at"])
+    return group_sets({"orders": orders}, "offer", sets=sets.drop(columns="key")), y
+
+
+def auc_without_time(model):
+    X, y = without_time(50, 1)
+    return roc_auc_score(y, model.decision_function(X))
+
+
+def test_the_kernel_matches_a_candidate_in_a_table_with_no_time(monkeypatch):
+    path_alone(monkeypatch, "kernel")
+    assert auc_without_time(classifier().fit(*without_time(75, 0))) > 0.95
+
+
+@pytest.mark.networks_learn
+@pytest.mark.parametrize("architecture", ["auto", "paper"])
+def test_the_networks_match_a_candidate_in_a_table_with_no_time(architecture):
+    model = classifier(architecture=architecture, n_estimators=1, max_epochs=8, lr=0.01)
+    assert auc_without_time(model.fit(*without_time(150, 0))) > 0.95
+
+
+@needs_exporter
+@pytest.mark.slow
+def test_a_candidate_in_a_table_with_no_time_is_matched_after_export(tmp_path):
+    # The networks predict alone, and they read both the rows' flags and the statistics.
+    model = classifier(num_blocks=0, early_stopping=False).fit(*without_time(150, 0))
+    sksets.export_onnx(model, tmp_path / "model.onnx")
+    served, (X, _) = sksets.serving.load(tmp_path / "model.onnx"), without_time(50, 1)
+    assert auc_without_time(served) > 0.95
+    np.testing.assert_allclose(served.decision_function(X), model.decision_function(X), atol=1e-4)
 
 
 def test_candidates_copy_no_row_and_their_ids_repeat(tmp_path):

@@ -7,37 +7,51 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 from sksets import group_sets
-from sksets._encoding.history.shared_rows import sample_rows
-from sksets._runtime import Limits, make_source
+from sksets._data import read_sets
+from sksets._encoding import Needs, fit_encoding
+from sksets._encoding.timing import Timing
 from tests import problems
 from tests.alone import path_alone
 from tests.histories.tables import group, shop, visible
+from tests.internals import source_of
 from tests.small import classifier, regressor
 
 
 def test_a_sample_keeps_the_latest_rows_and_stands_for_every_other_equally():
-    places, weights = sample_rows(np.full(20_000, 40), 8, False, np.random.default_rng(0))
+    timing = Timing(1.0, 0.0, 1.0, n_read=None, latest_only=False)
+    places, weights = timing.sample(np.full(20_000, 40), 8, np.random.default_rng(0))
     assert (places[:, 4:] == [36, 37, 38, 39]).all() and (np.diff(places) > 0).all()
     np.testing.assert_allclose(np.bincount(places.ravel(), weights.ravel()) / 20_000, 1, atol=0.1)
 
 
+def rows_read(sizes, needs):
+    """For histories of these sizes, the places of the rows that a prediction reads, and weights."""
+    rows = pd.DataFrame({"key": np.arange(len(sizes)).repeat(sizes)})
+    sets = pd.DataFrame({"key": range(len(sizes))})
+    store = read_sets(group_sets(rows.assign(t=rows.index), "key", sets=sets, time="t"))
+    (index,) = fit_encoding(store, None, needs).encode(store, np.float32).indexes
+    read, weights = index.read(np.arange(len(sizes)), needs.n_read)
+    return read - index.starts[:, None], weights
+
+
 def test_a_prediction_samples_by_the_sets_own_size_alone():
-    alone, together = (sample_rows(np.array(sizes), 6, False) for sizes in ([99], [3, 99, 0, 500]))
-    np.testing.assert_array_equal(alone.places[0], together.places[1])
-    assert together.weights[[0, 2]].sum(1).tolist() == [3, 1] and alone.places.min() < 50
-    assert sample_rows(np.array([99]), 3, True).places.tolist() == [[96, 97, 98]]
+    alone, _ = rows_read([99], Needs(n_read=6))
+    together, weights = rows_read([3, 99, 0, 500], Needs(n_read=6))
+    np.testing.assert_array_equal(alone[0], together[1])
+    assert weights[[0, 2]].sum(1).tolist() == [3, 1] and alone.min() < 50
+    latest, _ = rows_read([99], Needs(statistics=False, n_read=3))
+    assert latest.tolist() == [[96, 97, 98]]
 
 
 def test_shared_rows_get_each_sets_own_ages_and_ranks():
     tables, sets = shop(clock="floats")
     X, y = group(tables, sets)
     model = classifier(max_epochs=0).fit(X, y)
-    encoding, store = model._model.encoding, model._read(X)
-    source = make_source(store, encoding, Limits(9, 99, 99, None, 0, False), torch.device("cpu"))
+    encoding, source = model._model.encoding, source_of(model, model._read(X))
     for row, (key, cutoff) in enumerate(zip(sets["key"], sets["cutoff"], strict=True)):
         ages = cutoff - visible(tables["orders"], "at", key, cutoff)["at"]
         if 0 < len(ages) <= encoding.n_read:
-            expected = encoding.recencies[0].transform(ages, ages.rank(method="dense") - 1)
+            expected = encoding.tables[0].timing.columns(ages, ages.rank(method="dense") - 1)
             (chunk,) = source.batch(np.array([row])).buckets[0]
             np.testing.assert_allclose(chunk.tables[0].numbers[0, :, -4:], expected, atol=1e-5)
 
@@ -46,8 +60,7 @@ def test_a_weighted_sample_pools_like_the_rows_that_it_stands_for():
     rows = pd.DataFrame({"key": np.arange(20).repeat(60), "t": 0})
     X = group_sets(rows.assign(x=0.5 * rows["key"]), "key", time="t")
     model = regressor(max_epochs=0, max_set_size=4, block="isab").fit(X, np.arange(20.0))
-    limits = Limits(10**9, 10**9, 10**9, None, 0, False)
-    source = make_source(model._read(X), model._model.encoding, limits, torch.device("cpu"))
+    source = source_of(model, model._read(X))
     sampled = source.batch(np.arange(20), 4, np.random.default_rng(0))
     assert sampled.buckets[0][0].mask.sum(1).tolist() == [60] * 20
     module = model.net_.module_
@@ -81,7 +94,7 @@ def test_rare_elements_are_found_anywhere_in_a_history(monkeypatch):
 
 
 def test_wide_vectors_give_few_statistics_and_the_latest_one_still_counts(monkeypatch):
-    path_alone(monkeypatch, "fold_kernel")
+    path_alone(monkeypatch, "kernel")
     rng = np.random.default_rng(0)
     topics = rng.normal(size=(1600, 3))
     vectors = topics @ rng.normal(size=(3, 200)) + rng.normal(size=(1600, 200))

@@ -5,15 +5,13 @@ import torch
 
 from sksets._model import MemberLinear
 from sksets._model.default_network import DefaultEncoder
-from sksets._runtime import Limits, make_source
 from tests.histories.tables import group, shop
+from tests.internals import WHOLE, source_of
 from tests.small import classifier, sets_of_sizes, two_classes
-
-WHOLE = Limits(10**9, 10**9, 10**9, None, 0, False)
 
 
 def chunks_of(model, X, limits):
-    source = make_source(model._read(X), model._model.encoding, limits, torch.device("cpu"))
+    source = source_of(model, model._read(X), limits)
     (chunks,) = source.batch(source.sizes.argsort()).buckets
     return chunks
 

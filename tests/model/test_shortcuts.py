@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from sksets import SetArray
 from sksets._attention import attend, attend_quickly
 from sksets._data import read_sets
+from sksets._encoding import row_index
 from sksets._model import cpu_workers, default_network, spec
 from sksets._model.embeddings import CategoryEmbeddings
 from sksets._model.member_layers import normalised
@@ -20,18 +21,15 @@ from sksets._runtime.buckets import Limits, cut_into_buckets
 from sksets._training import net
 from sksets.inspection import attention_weights
 from sksets.nn import SetTransformer, pad_collate
+from tests.internals import CPU, WHOLE, source_of
 from tests.small import classifier, regressor, sets_of_sizes, two_classes
 from tests.strategies import seeded
 
-CPU = torch.device("cpu")
-WHOLE = Limits(10**9, 10**9, 10**9, None, 0, False)
 SIZES = [1, 3, 7, 9, 33, 43, 50, 130]
 
 
 def batch_of(model, X, limits, cap=None):
-    sets, encoding = read_sets(X), model._model.encoding
-    encoded = encoding.encode(sets, np.float64)
-    source = sources.ResidentSource(encoded, sets.sizes[None], limits, CPU, move=True)
+    source = source_of(model, read_sets(X), limits, np.float64)
     return source.batch(np.arange(len(X)), cap, np.random.default_rng(0))
 
 
@@ -156,8 +154,9 @@ def test_threads_change_no_prediction_and_are_left_as_they_were(monkeypatch):
 
 def test_shared_embedding_tables_equal_a_lookup_per_column(monkeypatch):
     monkeypatch.setattr(spec, "_MAX_TABLE_ENTRIES", 400)
-    shape, n_levels = regressor().fit(*two_classes(10)).net_.module_.spec, [50, 3, 60, 4]
-    wide, narrow = layer = CategoryEmbeddings(shape, n_levels, 16, torch.Generator().manual_seed(0))
+    n_levels = [50, 3, 60, 4]
+    inputs = spec.InputSpec(0, n_levels, 0, spec.plan_embeddings(n_levels, 2, 16, True))
+    wide, narrow = layer = CategoryEmbeddings(2, inputs, 16, torch.Generator().manual_seed(0))
     codes = torch.tensor([[49, 1, 0, 3], [7, 2, 59, 0]], dtype=torch.int32)
     direct = wide.table[codes[:, 1]] + wide.table[3 + codes[:, 3]]
     stored = narrow.table[codes[:, 0]] + narrow.table[50 + codes[:, 2]]
@@ -167,7 +166,7 @@ def test_shared_embedding_tables_equal_a_lookup_per_column(monkeypatch):
 
 
 def test_each_element_has_the_same_chance_to_be_sampled():
-    places = sources._sample(np.full(20_000, 7), 5, np.random.default_rng(0))
+    places = row_index._sample_evenly(np.full(20_000, 7), 5, np.random.default_rng(0))
     assert (np.diff(np.sort(places)) > 0).all()
     np.testing.assert_allclose(np.bincount(places.ravel()) / 20_000, 5 / 7, atol=0.015)
 

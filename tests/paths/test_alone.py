@@ -12,13 +12,15 @@ from tests.alone import path_alone
 from tests.small import classifier, regressor, sets_of_sizes
 
 
-@pytest.fixture(params=["kernel", "fold_kernel"])
+def in_pairs(X):
+    return SetArray(X, groups=np.arange(len(X)) // 2)
+
+
+@pytest.fixture(params=[SetArray, in_pairs], ids=["leaving one out", "by folds"])
 def sets_for_a_kernel(request, monkeypatch):
-    """Makes the training sets on which this kernel path applies."""
-    path_alone(monkeypatch, request.param)
-    if request.param == "kernel":
-        return SetArray
-    return lambda X: SetArray(X, groups=np.arange(len(X)) // 2)
+    """Makes the training sets on which the kernel is fitted in this way."""
+    path_alone(monkeypatch, "kernel")
+    return request.param
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "poisson", "quantile"])
@@ -26,9 +28,7 @@ def test_a_kernel_learns_under_every_loss_at_any_scale(sets_for_a_kernel, loss):
     X, unit, scales = problems.outputs_of_any_scale()
     model = regressor(loss=loss).fit(sets_for_a_kernel(X[:250]), (unit * scales)[:250])
     # The few steps of L-BFGS that a fit by folds takes do not quite solve a loss with a kink.
-    is_rough = (
-        loss in ("absolute_error", "quantile") and model.net_.module_.fold_kernel.widths.any()
-    )
+    is_rough = loss in ("absolute_error", "quantile") and sets_for_a_kernel is in_pairs
     assert r2_score(unit[250:], model.predict(X[250:]) / scales) > (0.75 if is_rough else 0.85)
     assert model.path_weights_["kernel"] == 1
 
@@ -62,7 +62,7 @@ def test_the_statistics_use_columns_as_they_come(problem, monkeypatch):
 
 
 def test_the_kernel_of_histories_leans_to_the_later_cutoffs(monkeypatch):
-    path_alone(monkeypatch, "fold_kernel")
+    path_alone(monkeypatch, "kernel")
     x, cutoff = np.random.default_rng(0).normal(size=600), np.arange(600) % 2 + 1
     sets = pd.DataFrame({"key": range(600), "cutoff": cutoff})
     rows = pd.DataFrame({"key": range(600), "t": cutoff - 1, "x": x})

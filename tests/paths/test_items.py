@@ -25,7 +25,7 @@ def histories(rows):
 
 @pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "poisson"])
 def test_every_item_counts(loss, monkeypatch):
-    path_alone(monkeypatch, "items")
+    path_alone(monkeypatch, "item_counts")
     rows, y = baskets(1500, 300)
     X, y = histories(rows), y + 20
     model = regressor(loss=loss).fit(X[:1300], y[:1300])
@@ -33,28 +33,29 @@ def test_every_item_counts(loss, monkeypatch):
 
 
 def test_classes_are_learned_from_items(monkeypatch):
-    path_alone(monkeypatch, "items")
+    path_alone(monkeypatch, "item_counts")
     rows, y = baskets(1500, 100)
     X, y = histories(rows), np.digitize(y, [-1.5, 2])
     assert classifier().fit(X[:1300], y[:1300]).score(X[1300:], y[1300:]) > 0.7
 
 
 def test_with_no_time_it_takes_over_where_the_statistics_stop_counting(monkeypatch):
-    path_alone(monkeypatch, "items")
+    path_alone(monkeypatch, "item_counts")
     rows, y = baskets(1000, 200)
     X = group_sets(rows, "key", drop="t")
     assert regressor().fit(X[:800], y[:800])._model.encoding.items == []
-    monkeypatch.setattr("sksets._encoding.statistics._MAX_COUNTED_LEVELS", 50)
+    monkeypatch.setattr("sksets._encoding.statistics.plan._MAX_COUNTED_LEVELS", 50)
     assert regressor().fit(X[:800], y[:800]).score(X[800:], y[800:]) > 0.95
 
 
 def test_a_level_that_goes_with_the_target_gets_statistics_of_its_own(monkeypatch):
-    path_alone(monkeypatch, "fold_kernel")
+    path_alone(monkeypatch, "kernel")
     rows, _ = baskets(800, 300, size=30)
     is_it = (rows["product"] == "p7").groupby(rows["key"]).any().to_numpy()
     X = histories(rows)
     model = classifier().fit(X[:600], is_it[:600])
-    assert keys_of(["p7"])[0] in model._model.encoding.followed[0].keys
+    (followed,) = (own for own in model._model.encoding.statistics if own.kind == "followed")
+    assert keys_of(["p7"])[0] in followed.keys
     assert model.score(X[600:], is_it[600:]) > 0.99
 
 
@@ -99,10 +100,11 @@ def test_levels_that_only_later_sets_see_do_not_shape_the_fit():
 
 def test_conjugate_gradients_find_the_ridge_solution(monkeypatch):
     monkeypatch.setattr(items_fit, "_ITERATIONS", 40)
+    monkeypatch.setattr(items_fit, "_PENALTIES", [5.0, 0.5])
     rng = np.random.default_rng(0)
     counts = sparse_random(80, 12, 0.3, "csr", np.float32, random_state=0)
     weights, targets = rng.random((2, 80, 2), np.float32)
-    slopes, intercepts = items_fit._Ridge(counts, weights, targets).solve(0.5)
+    _, (slopes, intercepts) = items_fit._ridge_path(counts, weights, targets)
     for j in range(2):
         twin = Ridge(0.5).fit(counts.toarray(), targets[:, j], weights[:, j])
         np.testing.assert_allclose(slopes[:, j], twin.coef_, atol=1e-4)

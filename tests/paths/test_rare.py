@@ -14,8 +14,9 @@ from sksets import group_sets
 from sksets._data import read_sets
 from sksets._estimators import Probe
 from sksets._paths import rare, rare_fit
-from sksets._runtime import Limits, sources
+from sksets._runtime import Limits
 from sksets.inspection import attention_weights, element_importance
+from tests.internals import WHOLE, source_of
 from tests.problems import KINDS, bags
 from tests.small import classifier, encoder, regressor, sets_of_sizes, two_classes
 
@@ -71,7 +72,7 @@ def test_a_rare_pair_of_values_is_found_in_the_second_table():
 
 def test_the_path_is_dropped_where_it_does_not_help():
     fitted = classifier(**QUICK).fit(bags(0 * KINDS), KINDS)
-    assert fitted.path_weights_["rare elements"] == 0 and fitted.net_.module_.rare.is_idle
+    assert fitted.path_weights_["rare elements"] == 0 and "rare" not in fitted.net_.module_.paths
 
 
 @pytest.mark.parametrize("is_planted", [False, True])
@@ -83,18 +84,16 @@ def test_with_enough_sets_a_useless_path_is_given_up_halfway(is_planted, monkeyp
     assert (found[0] is not None) == is_planted
 
 
-@pytest.mark.parametrize(
-    "limits", [Limits(10**9, 10**9, 10**9, None, 0, False), Limits(4, 50, 50, 50, 0, False)]
-)
+@pytest.mark.parametrize("limits", [WHOLE, Limits(4, 50, 50, 50, 0, False)])
 @pytest.mark.parametrize("with_gradients", [False, True])
 def test_padding_chunks_and_rescoring_equal_a_plain_loop(model, limits, with_gradients):
-    path = copy.deepcopy(model.net_.module_.rare).double()
+    path = copy.deepcopy(model.net_.module_.paths["rare"]).double()
     X = read_sets([np.tile(elements, 8) for elements in sets_of_sizes([1, 9, 70, 200])])
-    encoded = model._model.encoding.encode(X, np.float64)
-    source = sources.ResidentSource(encoded, X.sizes[None], limits, torch.device("cpu"), True)
+    source = source_of(model, X, limits, np.float64)
     with torch.set_grad_enabled(with_gradients):
         found = path.detectors.member_outputs(source.batch(np.arange(4)))
-    for row, elements in enumerate(torch.tensor(encoded.tables[0].numbers).split(X.sizes.tolist())):
+    numbers = source.tables[0].numbers[:-1]  # without the null row
+    for row, elements in enumerate(numbers.split(X.sizes.tolist())):
         for member in range(len(path.weight)):
             h = elements @ path.weight[member] + path.bias[member]
             scores = h[:, :1] + h[:, 1:].relu() @ path.readout[member]

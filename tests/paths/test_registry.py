@@ -1,7 +1,6 @@
 import pickle
 import re
 from pathlib import Path as FilePath
-from typing import ClassVar
 
 import numpy as np
 import pytest
@@ -18,27 +17,20 @@ class ParityPath(Path):
     """A new path: the mean target of the sets of even and of odd size."""
 
     label = "parity"
-    stores: ClassVar = {"means": torch.float64}
 
     @classmethod
-    def applies(cls, sets, spec):
-        return True
-
-    @classmethod
-    def seconds(cls, sizes, spec):
-        return np.zeros(len(sizes))
+    def seconds(cls, problem):
+        return np.zeros(len(problem.sizes))
 
     @classmethod
     def fit(cls, data, helps):
-        target, parity = data.objective.regression_target(data.y), data.sizes % 2
+        target, parity = data.objective.regression_target(data.y), data.problem.sizes % 2
 
         def means(seen):
             return torch.stack([target[seen & (parity == own)].mean(0) for own in (0, 1)])
 
         by_fold = torch.stack([means(data.folds != fold) for fold in range(N_FOLDS)])
-        path = cls(data.spec)
-        path.means = by_fold.mean(0)
-        return PathFit(path, by_fold[data.folds, parity][None])
+        return PathFit(cls(means=by_fold.mean(0)), by_fold[data.folds, parity][None])
 
     def forward(self, batch):
         return self.means[batch.sizes.long() % 2]
@@ -107,17 +99,17 @@ def test_the_model_predicts_the_blend_that_calibration_chose(registered, monkeyp
 def test_a_path_that_does_not_help_is_dropped(registered):
     X, _ = problem(0)
     model = regressor().fit(X, [elements[:, 0].mean() for elements in X])
-    assert model.path_weights_["parity"] == 0 and model.net_.module_.parity.is_idle
+    assert model.path_weights_["parity"] == 0 and "parity" not in model.net_.module_.paths
 
 
 def test_models_stored_before_a_path_existed_still_open(registered):
     check_stored_model(FIXTURES / "kinds_v4" / "values.sksets")
 
 
-def test_only_the_registry_and_public_names_name_a_path():
+def test_only_the_paths_the_migrations_and_a_docstring_name_a_path():
     names = re.compile(
-        r"KernelPath|RarePath|ItemPath|(kernel|item) path|"
-        r"rare.element|fold_kernel|\.(kernel|rare)\b|\"kernel\"",
+        r"(Kernel|Linear|Rare|Item)Path|(kernel|item) path|rare.element|"
+        r"\.(kernel|rare)\b|\"(kernel|rare|item_counts)\"",
         re.IGNORECASE,
     )
     package = FilePath(sksets.__file__).parent
@@ -125,13 +117,7 @@ def test_only_the_registry_and_public_names_name_a_path():
         file.relative_to(package).as_posix()
         for file in package.rglob("*.py")
         if names.search(file.read_text("utf-8"))
-        and not re.fullmatch(
-            r"_paths/(fold_)?(kernel|rare|items)\w*.py", file.relative_to(package).as_posix()
-        )
     }
+    own_files = re.compile(r"_paths/(kernel|distances|rare|items|registry)|_migrations/")
     # The parameters' docstring lists the keys of path_weights_.
-    assert naming == {
-        "_paths/registry.py",
-        "_persistence/migrations.py",
-        "_estimators/parameters.py",
-    }
+    assert {name for name in naming if not own_files.match(name)} == {"_estimators/parameters.py"}

@@ -92,7 +92,7 @@ def test_a_process_killed_while_saving_leaves_the_earlier_file(saved):
     code = """
 import os, signal, sksets
 model = sksets.load("model")
-model.net_.module_.set_blend(0.0)
+model.net_.module_.shift[0] += 1
 os.fsync = lambda _: os.kill(os.getpid(), signal.SIGKILL)
 sksets.save(model, "model")
 """

@@ -3,6 +3,7 @@
 import json
 import pickle
 import sys
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,10 @@ from sklearn.base import is_classifier
 
 import sksets
 from sksets import serving
+from sksets._model import DefaultNetwork, ElementNetwork, PaperEnsemble
+from sksets._paths import PATHS, distances, kernel
 from sksets.inspection import element_importance, explain
-from tests.small import output
+from tests.small import joined_output, output
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 CONSTANTS_IN = ("sksets._encoding.", "sksets._model.", "sksets._paths.")
@@ -58,12 +61,6 @@ def stored(path, suffix):
     return np.array(json.loads(path.with_suffix(suffix).read_text()))
 
 
-def joined_output(model, X):
-    """A model of elements gives an array for each set of a SetArray."""
-    found = output(model, X)
-    return np.concatenate(found) if isinstance(found, list) else found
-
-
 def check_predictions(model, X, path, atol=1e-7):
     np.testing.assert_allclose(joined_output(model, X), stored(path, ".json"), atol=atol)
     if path.with_suffix(".intervals").exists():
@@ -97,6 +94,70 @@ def test_stored_predictions_differ_from_set_to_set(path):
     """A constant would still match if its model read the sets wrongly."""
     is_constant = stored(path, ".json").std(axis=0).max() < 1e-3
     assert is_constant == (name_of(path) in CONSTANT_MODELS)
+
+
+def a_path(name):
+    return PATHS[name], "forward", lambda path: type(path) is PATHS[name]
+
+
+def a_metric(metric):
+    return kernel, "distances", lambda asked: asked == metric
+
+
+def a_network(network_type, has_spec=lambda spec: True):
+    return network_type, "forward", lambda network: has_spec(getattr(network, "spec", None))
+
+
+# Where each part is computed, and by which first argument a call is that part's.
+PARTS = {name: a_path(name) for name in PATHS} | {
+    "manhattan": a_metric(distances.MANHATTAN),
+    "euclidean": a_metric(distances.EUCLIDEAN),
+    "squared euclidean": a_metric(distances.SQUARED_EUCLIDEAN),
+    "default network": a_network(DefaultNetwork, lambda spec: not spec.is_history),
+    "with times": a_network(DefaultNetwork, lambda s: s.is_history and not s.head_features),
+    "with head features": a_network(DefaultNetwork, lambda spec: spec.head_features),
+    "paper": a_network(PaperEnsemble),
+    "elements": a_network(ElementNetwork, lambda spec: not spec.n_coordinates),
+    "elements with distances": a_network(ElementNetwork, lambda spec: spec.n_coordinates),
+}
+
+
+class Broken(Exception):
+    pass
+
+
+def raising(result):
+    raise Broken
+
+
+@cache
+def opened(path):
+    return sksets.load(path), input_for(path)
+
+
+@pytest.mark.filterwarnings("ignore:The size of")
+@pytest.mark.parametrize(
+    ("fault", "failure"),
+    [(raising, Broken), (lambda result: 1.01 * result, AssertionError)],
+    ids=["raises", "is off by a hundredth"],
+)
+@pytest.mark.parametrize("part", PARTS)
+def test_with_any_one_part_broken_some_fixture_fails(part, fault, failure, monkeypatch):
+    """A part could be run and have no weight, so raising alone would not show that it counts."""
+    owner, name, is_the_part = PARTS[part]
+    compute = getattr(owner, name)
+
+    def broken(first, *others):
+        result = compute(first, *others)
+        return fault(result) if is_the_part(first) else result
+
+    monkeypatch.setattr(owner, name, broken)
+    # The order only saves time: these few have most of the parts between them.
+    first = ("slides_v5", "points_v5", "ledgers_v4", "ledgers_v5")
+    paths = sorted([*FIXTURES.glob("*/*.sksets"), *FIXTURES.glob("*/*.model")])
+    with pytest.raises(failure):
+        for path in sorted(paths, key=lambda path: path.parent.name not in first):
+            check_predictions(*opened(path), path)
 
 
 @pytest.mark.slow

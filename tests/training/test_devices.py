@@ -11,16 +11,25 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import sksets
-from sksets import SetTransformerClassifier, datasets
+from sksets import ElementClassifier, ElementRegressor, SetTransformerClassifier, datasets
 from sksets._attention import attention
-from sksets._data import read_sets
 from sksets._persistence import model_from_state, model_state
 from sksets._runtime import Limits, make_source, resolve_device, sources
 from sksets._training import distributed
 from sksets._training.batches import SetDataset
 from sksets._training.net import Run, build_net
 from tests.histories.tables import group, shop
-from tests.small import EACH_NETWORK, classifier, encoder, regressor, sets_of_sizes, two_classes
+from tests.small import (
+    EACH_NETWORK,
+    SMALL,
+    classifier,
+    encoder,
+    regressor,
+    sets_of_sizes,
+    two_classes,
+)
+
+META = torch.device("meta")
 
 
 class OneDevice(TorchDispatchMode):
@@ -62,15 +71,50 @@ def test_a_step_on_histories_stays_on_the_device(params):
     check_step(group(*shop(4))[0], params, classifier, lambda y: y)
 
 
+@pytest.mark.parametrize(
+    ("make", "params"),
+    [
+        (ElementRegressor, {"block": "isab", "max_set_size": 30}),
+        (ElementRegressor, {"coordinates": [0, 1]}),
+        (ElementClassifier, {"one_per_set": True}),
+    ],
+    ids=["pieces", "tiles", "choices"],
+)
+def test_a_step_on_elements_stays_on_the_device(make, params):
+    X = sets_of_sizes([3, 5, 9, 140])
+    model = make(**SMALL | params | {"max_epochs": 0, "dropout": 0.1, "num_blocks": 1})
+    check_step_of(model, X, is_highest(X), Limits(1000, 256, 256, None, 0, False))
+
+
+def is_highest(X):
+    return [elements[:, 2] == elements[:, 2].max() for elements in X]
+
+
+class KeepDataset(Callback):
+    def on_train_begin(self, net, X, **kwargs):
+        self.dataset = X
+
+
+def batches_on_meta(model, X, y, limits=None):
+    """A net, and the batches that a fit would give it, if the meta device were a GPU."""
+    model.set_params(callbacks=[("keep", KeepDataset())]).fit(X, y)
+    fitted, dataset = model._model, dict(model.net_.callbacks_)["keep"].dataset
+    net = build_net(model_from_state(model_state(fitted), META))
+    net.run_ = Run(limits or Limits.choose(fitted.module.spec, torch.device("cuda"), False))
+    examples, pieces = dataset.examples, dataset.source.pieces
+    source = make_source(examples.sets, fitted.encoding, pieces, net.run_.limits, META)
+    moved = SetDataset(source, examples, dataset.pieces, dataset.weights)
+    return net, net.get_iterator(moved, training=True)
+
+
 def check_step(X, params, make, shape):
-    rows, meta = np.arange(len(X)), torch.device("meta")
-    y = shape(rows % 2)
-    fitted = make(max_epochs=0, dropout=0.1, num_blocks=1, **params).fit(X, y)._model
-    net = build_net(model_from_state(model_state(fitted), meta))
+    model = make(max_epochs=0, dropout=0.1, num_blocks=1, **params)
     limits = Limits(1000, 8, 8, 8 if params["block"] == "isab" else None, 0, False)
-    net.run_ = Run(limits)
-    source = make_source(read_sets(X), fitted.encoding, limits, meta)
-    batches = net.get_iterator(SetDataset(source, rows, y, np.ones((2, len(X)))), True)
+    check_step_of(model, X, shape(np.arange(len(X)) % 2), limits)
+
+
+def check_step_of(model, X, y, limits):
+    net, batches = batches_on_meta(model, X, y, limits)
     with OneDevice():
         step = net.train_step(next(iter(batches)))
     assert step["loss"].is_meta
@@ -88,14 +132,8 @@ class Counting(TorchDispatchMode):
 
 
 def operations_per_step(X, **params):
-    y, meta = np.arange(len(X)) % 2, torch.device("meta")
     model = SetTransformerClassifier(max_epochs=0, early_stopping=False, device="cpu", **params)
-    fitted = model.fit(X, y)._model
-    net = build_net(model_from_state(model_state(fitted), meta))
-    net.run_ = Run(Limits.choose(fitted.module.spec, torch.device("cuda"), False))
-    source = make_source(model._read(X), fitted.encoding, net.run_.limits, meta)
-    weights = np.ones((fitted.recipe["n_estimators"], len(X)))
-    first, second, *_ = net.get_iterator(SetDataset(source, np.arange(len(X)), y, weights), True)
+    net, (first, second, *_) = batches_on_meta(model, X, np.arange(len(X)) % 2)
     net.train_step(first)  # which also builds the optimizer's state
     with Counting() as counted:
         net.train_step(second)
@@ -140,14 +178,24 @@ def test_attention_cut_to_cudas_limits_equals_plain_attention(dtype, monkeypatch
     assert all(n_sets <= 3 and width == 16 for n_sets, _, width in shapes)
 
 
-def test_data_too_large_for_the_host_stays_on_a_device_with_room(monkeypatch):
-    X, y = two_classes()
-    encoding, limits = classifier().fit(X, y)._model.encoding, Limits(8, 8, 8, None, 0, False)
-    monkeypatch.setattr(sources, "_MAX_RESIDENT_BYTES", 0)
-    source = make_source(read_sets(X), encoding, limits, torch.device("meta"))
-    assert source.is_at_hand and source.tables[0].numbers.is_meta
-    monkeypatch.setattr(sources, "fits_on", lambda *_: False)
-    assert not make_source(read_sets(X), encoding, limits, torch.device("meta")).is_at_hand
+@pytest.mark.parametrize("per_element", [False, True], ids=["sets", "elements"])
+@pytest.mark.parametrize("has_room", [True, False])
+def test_data_stays_on_a_device_with_room_and_is_else_prepared_ahead(
+    per_element, has_room, monkeypatch
+):
+    monkeypatch.setattr(sources, "_MAX_RESIDENT_BYTES", 0)  # the host has no room in either case
+    monkeypatch.setattr(sources, "fits_on", lambda *_: has_room)
+    (X, y), settings = two_classes(), {"max_epochs": 0, "early_stopping": False}
+    model = ElementClassifier(**SMALL | settings) if per_element else classifier(**settings)
+    _, batches = batches_on_meta(model, X, is_highest(X) if per_element else y)
+    source, readers = batches.dataset.source, set()
+    read = source.batch
+    source.batch = lambda *args: readers.add(threading.current_thread()) or read(*args)
+    assert all(sets.buckets[0][0].tables[0].numbers.is_meta for sets, _ in batches)
+    if has_room:
+        assert source.tables[0].numbers.is_meta and readers == {threading.current_thread()}
+    else:
+        assert readers and threading.current_thread() not in readers
 
 
 @pytest.mark.parametrize(("other", "expected"), [(0, False), (1, True)])

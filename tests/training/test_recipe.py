@@ -1,15 +1,20 @@
+from dataclasses import replace
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
 
 from sksets import SetTransformerClassifier
-from sksets._targets import ClassTarget
+from sksets._data import read_sets
+from sksets._tasks.targets import ClassTarget
+from sksets._training import Examples
 from sksets._training.budget import Hardware
 from sksets._training.recipe import Facts, resolve_recipe
-from sksets._training.splits import hold_out
+from sksets._training.splits import choose_held_out
 from tests.small import regressor, sets_of_sizes, two_classes
 
-CPU = Hardware(torch.device("cpu"))
+CPU, CUDA = Hardware(torch.device("cpu")), Hardware(torch.device("cuda"))
 
 
 def recipe(sizes, **params):
@@ -40,7 +45,8 @@ def test_given_values_are_kept():
 
 def test_members_hold_out_separate_stratified_folds_and_no_lonely_class():
     y = np.r_[np.zeros(64, int), np.ones(16, int), 2]
-    held_out = hold_out(ClassTarget(y, y.max() + 1), 8, 0.125, np.random.default_rng(0))
+    examples = Examples.of_sets(read_sets(sets_of_sizes([1] * 81)), ClassTarget(y, 3), np.ones(81))
+    held_out = choose_held_out(examples, 8, 0.125, seed=0)
     assert held_out.sum(0).tolist() == [1] * 80 + [0]
     assert all(np.bincount(y[mask]).tolist() == [8, 2] for mask in held_out)
 
@@ -73,3 +79,30 @@ def test_a_history_whose_sets_share_no_row_trains_like_any_set():
     params, sizes = SetTransformerClassifier().get_params(), np.full((1, 2000), 500)
     timed, plain = (resolve_recipe(params, Facts(sizes, 3, flag), CPU) for flag in (True, False))
     assert timed == plain
+
+
+KINDS_OF_DATA = {
+    "sets": {},
+    "histories": {"is_history": True},
+    "shared rows": {"is_history": True, "sets_per_row": 5},
+    "elements": {"per_element": True},
+    "points": {"per_element": True, "has_coordinates": True},
+}
+
+
+@pytest.mark.parametrize("kind", KINDS_OF_DATA.values(), ids=KINDS_OF_DATA)
+@pytest.mark.parametrize("n_sets", [10, 500, 20_000, 200_000])
+def test_cuda_changes_only_the_precision_and_on_large_data_the_batches(kind, n_sets, monkeypatch):
+    monkeypatch.setattr("sksets._training.recipe.has_fast_bfloat16", lambda _: True)
+    per_element = kind.get("per_element", False)
+    architectures = ["auto"] if per_element else ["auto", "paper"]
+    for architecture, largest, n_columns in product(architectures, [1, 20, 2000], [3, 1000]):
+        params = SetTransformerClassifier(architecture=architecture).get_params()
+        facts = Facts(1 + np.arange(n_sets)[None] * 37 % largest, n_columns, **kind)
+        on_cpu, on_cuda = (resolve_recipe(params, facts, own) for own in (CPU, CUDA))
+        assert replace(on_cuda, batch_size=on_cpu.batch_size, precision=on_cpu.precision) == on_cpu
+        # With equal epochs and members, a batch that is no smaller takes no more steps.
+        if (facts.sizes.sum() if per_element else n_sets) > 50_000:
+            assert on_cuda.batch_size > on_cpu.batch_size
+        else:
+            assert on_cuda.batch_size == on_cpu.batch_size

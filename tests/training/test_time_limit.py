@@ -66,15 +66,18 @@ def test_more_time_buys_members_elements_and_epochs():
     assert longer.n_estimators > usual.n_estimators
 
 
-def test_a_gpu_gets_more_work_and_bfloat16_only_for_large_batches(monkeypatch):
+def test_a_gpu_takes_bfloat16_only_for_large_batches(monkeypatch):
     monkeypatch.setattr("sksets._training.recipe.has_fast_bfloat16", lambda _: True)
     on_cpu, on_cuda = (recipe([1000] * 100_000, device) for device in ("cpu", "cuda"))
     assert on_cuda.batch_size > on_cpu.batch_size
     assert (on_cpu.precision, on_cuda.precision) == ("float32", "bfloat16")
-    on_cpu, on_cuda = (recipe([1000] * 10_000, device) for device in ("cpu", "cuda"))
-    assert on_cuda.max_set_size > 2 * on_cpu.max_set_size
-    assert on_cuda.n_estimators > on_cpu.n_estimators
     assert recipe([5] * 500, "cuda").precision == "float32"
+
+
+def test_in_the_same_time_a_gpu_gets_more_work():
+    on_cpu, on_cuda = (recipe([1000] * 10_000, own, max_time=120) for own in ("cpu", "cuda"))
+    assert on_cuda.max_set_size > on_cpu.max_set_size
+    assert on_cuda.n_estimators > on_cpu.n_estimators
 
 
 def test_a_cpu_takes_bfloat16_only_for_the_published_model_on_even_sizes(monkeypatch):

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from sksets._targets import ClassTarget, LabelTarget, ValueTarget
+from sksets._tasks.targets import ClassTarget, LabelTarget, Target
 from tests.small import classifier, encoder, regressor, sets_of_sizes, two_classes
 
 
 def test_a_target_goes_by_its_type_and_not_by_its_shape():
-    classes, values = ClassTarget(np.array([2, 0, 2]), 5), ValueTarget(np.array([[2.0], [0], [2]]))
+    classes, values = ClassTarget(np.array([2, 0, 2]), 5), Target(np.array([[2.0], [0], [2]]))
     assert (classes.n_outputs, classes.take(slice(1)).n_outputs, values.n_outputs) == (5, 5, 1)
     assert classes.scores().tolist() == [[0, 1], [1, 0], [0, 1]]
     assert values.scores().tolist() == [[2.5], [1], [2.5]]
@@ -18,7 +18,7 @@ def test_a_target_goes_by_its_type_and_not_by_its_shape():
 def test_a_group_is_indispensable_if_it_alone_has_a_class():
     groups, y = np.array([0, 0, 1, 1, 2, 3]), np.array([0, 1, 0, 0, 2, 2])
     assert ClassTarget(y, 3).indispensable(groups).tolist() == [0]
-    assert ValueTarget(y[:, None]).indispensable(groups).tolist() == []
+    assert Target(y[:, None]).indispensable(groups).tolist() == []
 
 
 @pytest.mark.parametrize("multilabel", [False, True])

@@ -1,4 +1,6 @@
-"""The kernel path of groups, against plain twins."""
+"""The kernel's fit on groups, against plain twins."""
+
+from dataclasses import fields
 
 import numpy as np
 import pytest
@@ -6,8 +8,8 @@ import torch
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from sksets._model import LabelLogLoss, SetBatch, SquaredError
-from sksets._paths import Blend, fold_kernel_fit, ridge
-from sksets._paths.fold_kernel import FoldKernelPath
+from sksets._paths import Blend, PathData, Problem, kernel_by_folds, ridge
+from sksets._paths.kernel import KernelPath
 
 
 @pytest.mark.parametrize("is_binary", [False, True])
@@ -26,20 +28,33 @@ def test_the_kernel_regression_is_ridge_or_logistic(is_binary):
     np.testing.assert_allclose(found[:, 0], twin.coef_.ravel(), atol=2e-3)
 
 
+def fit_on_folds(statistics, y, folds):
+    unread = dict.fromkeys(field.name for field in fields(PathData))
+    given = {
+        "problem": Problem(None, None, is_independent=False, reads_all_rows=True),
+        "objective": SquaredError(np.zeros(1), scale=np.ones(1)),
+        "y": y,
+        "recency_weights": torch.ones(len(y)).double(),
+        "folds": folds,
+        "statistics": statistics,
+        "n_candidate_statistics": 0,
+    }
+    fit = KernelPath.fit(PathData(**unread | given), helps=None)
+    return fit.path, fit.out_of_fold[0]
+
+
 def test_a_fold_is_predicted_without_its_targets_and_the_path_averages_the_folds(monkeypatch):
     monkeypatch.setattr(ridge, "PENALTIES", [1e-3])
     even = Blend(torch.full((2,), 0.5).double(), torch.zeros(1).double())
-    monkeypatch.setattr(fold_kernel_fit, "fit_blend", lambda *_, **__: even)
+    monkeypatch.setattr(kernel_by_folds, "fit_blend", lambda *_, **__: even)
     torch.manual_seed(0)
-    X, weights, folds = torch.randn(200, 6), torch.ones(200).double(), np.arange(200) % 4
+    X, folds = torch.randn(200, 6), np.arange(200) % 4
     X[100:] = X[:100].roll(1, 0)  # each set has a twin, in another fold
-    y, objective = X[:, :1].sin().double(), SquaredError(np.zeros(1), scale=np.ones(1))
-    state, out_of_fold = fold_kernel_fit.fit_fold_kernels(objective, X, y, weights, folds)
+    y = X[:, :1].sin().double()
+    path, out_of_fold = fit_on_folds(X, y, folds)
     changed = y.where(torch.tensor(folds != 0)[:, None], -y)
-    _, other = fold_kernel_fit.fit_fold_kernels(objective, X, changed, weights, folds)
+    _, other = fit_on_folds(X, changed, folds)
     assert out_of_fold[::4].equal(other[::4]) and not out_of_fold[1::4].equal(other[1::4])
-    path = FoldKernelPath(spec=None)
-    path.load_state_dict(state)
     assert (path.relevance.argmax(1) == 0).all()
-    predicted = path(SetBatch([], torch.ones(200), X))
+    predicted = path(SetBatch([], torch.ones(200), X, None))
     assert max((found - y).square().mean() for found in (out_of_fold, predicted)) < 0.05 * y.var()
