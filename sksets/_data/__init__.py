@@ -12,7 +12,13 @@ from sksets._data.checks.warning import DataWarning, warn_of_data
 from sksets._data.checks.wild_values import warn_of_wild_targets, warn_of_wild_weights
 from sksets._data.drift.report import check_sizes
 from sksets._data.drift.summary import summarise_predictions
-from sksets._data.figures import figures_of, is_read_as_age, level_shares, mean_vectors
+from sksets._data.figures import (
+    figures_of,
+    is_read_as_age,
+    level_shares,
+    mean_vectors,
+    typical_figures,
+)
 from sksets._data.formats.atomic import remove_partials, replacing
 from sksets._data.formats.values import NotStorable, pack, unpack
 from sksets._data.grouping import group_sets
@@ -34,12 +40,11 @@ from sksets._data.set_array import SetArray, as_set_array, read_sets
 from sksets._data.store.ages import Clock, elapsed
 from sksets._data.store.categories import spell
 from sksets._data.store.cells import Cells
-from sksets._data.store.derived import permute_column, subsets
+from sksets._data.store.derived import permute_column
 from sksets._data.store.export import show_seconds, show_value
 from sksets._data.store.field import Field, Positions, level_places, to_pandas
 from sksets._data.store.hashing import fingerprints, hash_rows, hash_values, row_hashes
-from sksets._data.store.mixing import Mix, Swap, mixed, pool_with
-from sksets._data.store.splicing import Rows, Splice, resampled, spliced
+from sksets._data.store.mixing import Mix, Pick, mixed, pool_with
 from sksets._data.store.store import ELEMENTS, FEATURES, Store
 from sksets._data.store.table import Table, expand, rows_per_chunk, starts_of
 from sksets._data.store.times import DAY, as_moments, span
@@ -65,14 +70,12 @@ __all__ = [
     "GroupedRows",
     "Mix",
     "NotStorable",
+    "Pick",
     "Positions",
     "Reference",
-    "Rows",
     "Schema",
     "SetArray",
-    "Splice",
     "Store",
-    "Swap",
     "Table",
     "as_days",
     "as_moments",
@@ -114,7 +117,6 @@ __all__ = [
     "read_sets",
     "remove_partials",
     "replacing",
-    "resampled",
     "row_hashes",
     "rows_per_chunk",
     "rows_to_transform",
@@ -122,14 +124,13 @@ __all__ = [
     "show_value",
     "span",
     "spell",
-    "spliced",
     "split_words",
     "starts_of",
     "stretches",
-    "subsets",
     "summarise_predictions",
     "table_from_state",
     "to_pandas",
+    "typical_figures",
     "unpack",
     "warn_of_data",
     "warn_of_leak",
