@@ -149,6 +149,7 @@ def test_a_column_with_a_gap_is_read_as_pandas_objects_are(library, value):
     found, schema = fit([library({"c": [value, None]})])
     expected, expected_schema = fit([pd.DataFrame({"c": [value, None]}, dtype=object)])
     assert (elements(found), schema) == (elements(expected), expected_schema)
+    assert table_of(found).fields[0].source == table_of(expected).fields[0].source
 
 
 def test_frames_are_joined_by_value_in_their_own_order():
