@@ -8,6 +8,7 @@ from sksets._attention.attention import (
     attend_with_pairs,
     element_weights,
     inducing_weights,
+    joined,
     read_by_head,
     read_elements,
 )
@@ -24,6 +25,7 @@ __all__ = [
     "element_weights",
     "full_precision",
     "inducing_weights",
+    "joined",
     "mixed_precision",
     "onnx_translations",
     "read_by_head",

@@ -110,8 +110,8 @@ def attend_within_limits(
     parts = []
     for q, k, v, own in zip(*batches, masks, strict=True):
         runs = q.split(step, 1) if step < q.shape[1] else [q]
-        parts.append(_joined([attend(run, k, v, own, num_heads, 1.0) for run in runs], 1))
-    heads = _joined(parts, 0)
+        parts.append(joined([attend(run, k, v, own, num_heads, 1.0) for run in runs], 1))
+    heads = joined(parts, 0)
     return heads.unflatten(2, (num_heads, -1))[..., :head_width].flatten(2) if spare else heads
 
 
@@ -169,7 +169,8 @@ def _without_cudnn() -> Iterator[None]:
         yield
 
 
-def _joined(parts: list[Tensor], axis: int) -> Tensor:
+def joined(parts: list[Tensor], axis: int) -> Tensor:
+    """`torch.cat`, which does not copy a single part."""
     return torch.cat(parts, axis) if len(parts) > 1 else parts[0]
 
 

@@ -6,9 +6,15 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 import torch
 
 
-def mixed_precision(device: torch.device, enabled: bool) -> AbstractContextManager[object]:
+@contextmanager
+def mixed_precision(device: torch.device, enabled: bool) -> Iterator[None]:
     """Matrix products in bfloat16 if `enabled`, and in full precision if not, whoever calls."""
-    return _bfloat16(device) if enabled else full_precision(device)
+    try:
+        with torch.autocast(device.type, torch.bfloat16) if enabled else full_precision(device):
+            yield
+    finally:
+        # Inside a caller's autocast, torch would keep its casts of the weights for the next step.
+        torch.clear_autocast_cache()
 
 
 def full_precision(device: torch.device) -> AbstractContextManager[object]:
@@ -16,13 +22,3 @@ def full_precision(device: torch.device) -> AbstractContextManager[object]:
     if device.type != "meta" and torch.is_autocast_enabled(device.type):
         return torch.autocast(device.type, enabled=False)
     return nullcontext()
-
-
-@contextmanager
-def _bfloat16(device: torch.device) -> Iterator[None]:
-    try:
-        with torch.autocast(device.type, torch.bfloat16):
-            yield
-    finally:
-        # Inside a caller's autocast, torch would keep these casts of the weights for the next step.
-        torch.clear_autocast_cache()

@@ -8,9 +8,7 @@ import torch
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
-from sksets._constraints import (
-    one_of,
-)
+from sksets._constraints import one_of
 from sksets._data import read_per_set
 from sksets._estimators.base import BaseSetTransformer
 from sksets._estimators.parameters import CONSTRAINTS, Auto, with_shared_docs

@@ -11,12 +11,12 @@ from sklearn.metrics import accuracy_score
 from sksets._constraints import one_of
 from sksets._data import GroupedRows, Store, starts_of
 from sksets._estimators.elements import ELEMENT_CONSTRAINTS, BaseElementEstimator
-from sksets._estimators.parameters import Auto, with_element_docs
+from sksets._estimators.parameters import Auto, with_shared_docs
 from sksets._model import ChoiceLoss
 from sksets._tasks import ChoiceTarget, ClassTask, Target
 
 
-@with_element_docs
+@with_shared_docs
 class ElementClassifier(ClassifierMixin, BaseElementEstimator, module="sksets"):
     """Predict a class for each row, given the other rows of its set.
 
@@ -206,10 +206,6 @@ class ElementClassifier(ClassifierMixin, BaseElementEstimator, module="sksets"):
         chosen = scores - np.logaddexp.reduceat(scores, starts_of(sizes)).repeat(sizes)
         with np.errstate(divide="ignore"):  # the only row of a set is surely chosen
             return rows, np.column_stack([np.log(-np.expm1(chosen)), chosen])
-
-    def _is_context(self, weights: np.ndarray, rows: Store) -> np.ndarray | None:
-        """In a choice, every row's target counts: it was chosen, or it was not."""
-        return None if self.one_per_set else super()._is_context(weights, rows)
 
     def _target_of_elements(self, task: Any, target: Target, sets: Store, first: bool) -> Target:
         if task.label_dtype is not None:

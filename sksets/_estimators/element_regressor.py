@@ -8,11 +8,11 @@ import torch
 from sklearn.metrics import r2_score
 
 from sksets._estimators.elements import ELEMENT_CONSTRAINTS, BaseElementEstimator
-from sksets._estimators.parameters import VALUE_CONSTRAINTS, Auto, with_element_docs
+from sksets._estimators.parameters import VALUE_CONSTRAINTS, Auto, with_shared_docs
 from sksets._estimators.regressor import LearnsValues
 
 
-@with_element_docs
+@with_shared_docs
 class ElementRegressor(LearnsValues, BaseElementEstimator, module="sksets"):
     """Predict one or several numbers for each row, given the other rows of its set.
 

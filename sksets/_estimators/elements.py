@@ -1,6 +1,6 @@
 """The fit and the input that the two estimators of elements share."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -34,17 +34,9 @@ ELEMENT_CONSTRAINTS = {name: own for name, own in CONSTRAINTS.items() if name no
 }
 
 
-class _RowTargets(NamedTuple):
-    """What `Fitting` is given as y. The values are in the user's order."""
-
-    rows: GroupedRows
-    y: Any
-
-
 class BaseElementEstimator(Fitting):
     by: Any
     coordinates: Any
-    _input_labels: list[Any] | None  # of a long table, with its key
     _key_sizes: np.ndarray  # the hashes of some training keys, and their sets' sizes
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -71,7 +63,7 @@ class BaseElementEstimator(Fitting):
             if first:
                 self._input_labels, self._key_sizes = rows.labels, _key_sizes(rows.sets)
             sets = as_set_array(with_likely_groups(rows.sets))
-            self._fit(sets, _RowTargets(rows, y), sample_weight)
+            self._fit(sets, (rows, y), sample_weight)
         return self
 
     def _parameters(self) -> dict[str, Any]:
@@ -83,21 +75,22 @@ class BaseElementEstimator(Fitting):
     def _read_examples(
         self, task: Task, sets: Store, y: Any, weights: Any, name: str, first: bool
     ) -> Examples:
-        """Each row is checked as a set of its own, so that messages name the user's rows."""
+        """`y` is the rows, and their targets in the user's order.
+
+        Each row is checked as a set of its own, so that messages name the user's rows.
+        """
         rows, values = y
         one_per_row = rows.as_rows()
         weights = None if weights is None else rows.read(weights, "sample_weight")
         if values is not None:
-            is_context = None if weights is None else self._is_context(weights, one_per_row)
+            # A row of no weight is only context. But in a choice, every row's target counts.
+            reads_all = weights is None or getattr(self, "one_per_set", False)
+            is_context = None if reads_all else read_weights(weights, one_per_row) == 0
             values = rows.read(values, "y", is_context)
         target, weights = self._read_target(task, one_per_row, values, weights, name, first)
         assert target is not None
         target = self._target_of_elements(task, target.take(rows.order), rows.sets, first)
         return Examples.of_elements(sets, target, weights[rows.order])
-
-    def _is_context(self, weights: np.ndarray, rows: Store) -> np.ndarray | None:
-        """Which rows have a target that is never read."""
-        return read_weights(weights, rows) == 0
 
     def _target_of_elements(self, task: Any, target: Target, sets: Store, first: bool) -> Target:
         """Its rows are in the order of the sets' elements."""
@@ -123,20 +116,11 @@ class BaseElementEstimator(Fitting):
         _refuse_missing_points(sets, names)
         return names
 
-    def _publish(self, model: FittedModel, net: Any) -> None:
-        super()._publish(model, net)
-        if self._input_labels is not None:  # as in scikit-learn, all the columns of X count
-            self.n_features_in_ = len(self._input_labels)
-            self.__dict__.pop("feature_names_in_", None)
-            if all(isinstance(label, str) for label in self._input_labels):
-                self.feature_names_in_ = np.array(self._input_labels, dtype=object)
-
     def _reading(self) -> Any:
         return "flat" if self._model.schema.flat else "sets"
 
     def _rows_and_results(self, X: Any) -> tuple[GroupedRows, np.ndarray]:
         """The results are in the order of the sets' elements."""
-        self._check_fitted()
         rows = group_rows(X, self.by, self._reading())
         self._warn_of_cut_sets(rows.sets)
         sets, context = self._read(as_set_array(rows.sets)), self._model.encoding.per_element
@@ -174,9 +158,8 @@ class BaseElementEstimator(Fitting):
         if isinstance(predicted, list):
             predicted, rows = np.concatenate(predicted), group_rows(X, None, self._reading())
             y = rows.read(y, "y")
-            sample_weight = (
-                None if sample_weight is None else rows.read(sample_weight, "sample_weight")
-            )
+            if sample_weight is not None:
+                sample_weight = rows.read(sample_weight, "sample_weight")
         y, sample_weight = for_scoring(None, y, sample_weight)
         return float(metric(y, predicted, sample_weight=sample_weight))
 

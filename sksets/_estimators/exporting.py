@@ -3,8 +3,6 @@
 import os
 from pathlib import Path
 
-from sklearn.utils.validation import check_is_fitted
-
 from sksets._data import NotStorable, replacing
 from sksets._estimators.base import BaseSetTransformer
 from sksets._estimators.elements import BaseElementEstimator
@@ -47,7 +45,6 @@ def export_onnx(estimator: BaseSetTransformer, path: str | os.PathLike[str]) -> 
             "search's best_estimator_. Other steps of a pipeline cannot go into the file: export "
             "the sksets step, and run the others in your server."
         )
-    check_is_fitted(estimator)
     model = estimator._model
     public = estimator._public_class()
     document = {

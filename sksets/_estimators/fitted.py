@@ -9,33 +9,19 @@ import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from sksets._data import (
-    Store,
-    check_sizes,
-    html_table,
-    read_for_predict,
-)
+from sksets._data import Store, check_sizes, html_table, read_for_predict
 from sksets._encoding import describe_columns
 from sksets._migrations import MODEL_VERSION, upgrade_estimator
 from sksets._persistence import model_from_state, model_state
 from sksets._public_names import PickledByPublicName
-from sksets._runtime import (
-    FittedModel,
-    resolve_device,
-    threads,
-)
-from sksets._training import (
-    SetNet,
-    as_history,
-    build_net,
-)
+from sksets._runtime import FittedModel, resolve_device, threads
+from sksets._training import History, SetNet, build_net
 
 # Attributes that are rebuilt from the stored model, and so are not stored themselves.
 _DERIVED = (
-    "_model",
+    "_published",
     "_net",
     "_placed_for",
-    "_is_placed",
     "classes_",
     "target_type_",
     "n_iter_",
@@ -52,31 +38,34 @@ class FittedState(PickledByPublicName, BaseEstimator):
     device: str | torch.device
     precision: str
     n_jobs: int | None
-    _model: FittedModel
+    _published: FittedModel
     _net: SetNet | None  # None until training or the user needs it
-    # The value of `device` that the model's place answers, or that it was unpickled with.
-    _placed_for: str | torch.device
-    _is_placed: bool
+    _placed_for: str | torch.device  # what `device` was when the model was fitted or loaded
+    _input_labels: list[Any] | None = None  # of a long table of elements, with its key
+
+    @property
+    def _model(self) -> FittedModel:
+        """All that needs a fitted estimator comes through here, and so raises NotFittedError."""
+        if not self.__sklearn_is_fitted__():  # scikit-learn's own check is slow
+            check_is_fitted(self)
+        return self._published
 
     @property
     def net_(self) -> SetNet:
-        check_is_fitted(self)
-        if self._net is None:
-            self._net = build_net(self._model)
+        model = self._model
+        self._net = self._net or build_net(model)
         return self._net
 
     @property
     def history_(self) -> Any:
-        check_is_fitted(self)
         return self._model.history
 
     @property
     def _task(self) -> Any:
-        self._check_fitted()
         return self._model.task
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_model" in vars(self)
+        return "_published" in vars(self)
 
     @classmethod
     def _public_class(cls) -> type[Self]:
@@ -109,30 +98,23 @@ class FittedState(PickledByPublicName, BaseEstimator):
         if state["model"] is not None:
             # Starting CUDA here would break a server that forks its workers afterwards.
             self._publish(model_from_state(state["model"], torch.device("cpu")), None)
-            self._is_placed = False
 
     def _publish(self, model: FittedModel, net: SetNet | None) -> None:
-        model.history = as_history(model.history)
-        if net is not None:
-            net.model_ = model
-        self._model, self._net, self._placed_for = model, net, self.device
-        self._is_placed = True
+        model.history = History(model.history)
+        self._published, self._net, self._placed_for = model, net, self.device
         self.__dict__.update(model.task.attributes)
         self.n_iter_ = len(model.history)
         self.path_weights_ = dict(model.path_weights)
         self.resolved_params_ = dict(model.recipe)
-        self.n_features_in_ = len(model.schema.columns)
+        # As in scikit-learn, all the columns of X count, and only strings are names.
+        labels = self._input_labels or model.schema.feature_names()
+        self.n_features_in_ = len(labels)
         self.__dict__.pop("feature_names_in_", None)
-        if model.schema.named:
-            self.feature_names_in_ = np.array(model.schema.feature_names(), dtype=object)
-
-    def _check_fitted(self) -> None:
-        if not self.__sklearn_is_fitted__():  # scikit-learn's own check is slow
-            check_is_fitted(self)
+        if (self._input_labels or model.schema.named) and all(isinstance(n, str) for n in labels):
+            self.feature_names_in_ = np.array(labels, dtype=object)
 
     def _read(self, X: Any) -> Store:
         """The sets to predict."""
-        self._check_fitted()
         sets = read_for_predict(X, self._model.schema, owner=type(self).__name__)
         check_sizes(sets, self._model.size_range)
         return sets
@@ -145,7 +127,7 @@ class FittedState(PickledByPublicName, BaseEstimator):
     def _device(self) -> torch.device:
         if self.device != self._placed_for:
             return resolve_device(self.device)
-        if not self._is_placed:
+        if self._model.device.type == "cpu":  # where loading leaves it, whatever `device` says
             with suppress(ValueError):  # a model fitted on CUDA still predicts without it
                 return resolve_device(self.device)
         return self._model.device

@@ -4,7 +4,7 @@ import copy
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -23,10 +23,8 @@ from sksets._data import (
 )
 from sksets._encoding import Encoding, Needs, fit_encoding
 from sksets._estimators.fitted import FittedState
-from sksets._estimators.job import Job
 from sksets._estimators.parameters import CONSTRAINTS, Auto, check_combinations, keep_structure
 from sksets._model import OBJECTIVES
-from sksets._paths import path_weights
 from sksets._persistence import model_from_state, model_state
 from sksets._runtime import (
     FittedModel,
@@ -40,21 +38,17 @@ from sksets._tasks import EmbeddingTask, Target, Task, read_weights
 from sksets._training import (
     Examples,
     Facts,
-    Hardware,
+    Job,
     Recipe,
     SetNet,
     TimeLimit,
     Trainer,
     build_net,
     canonical_order,
-    choose_reference,
-    network_spec,
+    note_training_sets,
+    plan_networks,
     resolve_recipe,
     rows_read,
-    standardise_embeddings,
-    warn_if_constant,
-    with_predictions_seen,
-    with_sizes_seen,
 )
 
 
@@ -167,64 +161,42 @@ class Fitting(FittedState):
         training = limit.to_encode(training)
         if validation is not None:
             digest += canonical_order(validation, rescale=True)[1]
-        job = Job(type(self).__name__, params, digest, device, None if first else self._model.seed)
+        seed = None if first else self._model.seed
+        job = Job(type(self).__name__, params, digest, device, incremental, seed)
 
-        # Resolve each "auto", and refuse sets that the networks then cannot train on.
+        # Resolve each "auto".
         coordinates = self._coordinates(sets)
         facts = Facts.of(training, validation is not None, coordinates)
-        recipe = self._recipe(params, facts, job, first, incremental and not sets.flat)
-        n_read = rows_read(recipe, facts)
-        for own in (own.sets for own in (given, validation) if own and not facts.per_element):
-            sizes = np.clip([table.sizes for table in own.tables], 0, n_read).sum(0)
-            check_full_attention(recipe.block, recipe.num_blocks, sizes)
+        recipe = self._recipe(job, facts, may_grow=incremental and not sets.flat)
+        _refuse_huge_sets(recipe, facts, given, validation)
 
-        # Fit the encoding and draw the first weights, or go on from a copy of the model.
+        # Fit the encoding. Later training keeps it, but sees the true sizes.
         if first:
-            is_alone = incremental or not recipe.early_stopping or "n_components" in params
-            needs = Needs(recipe.architecture == "auto", incremental, n_read, is_alone, coordinates)
-            net, training = _start(schema, task, training, params, recipe, needs, job)
+            encoding = _fit_encoding(training, job, recipe, facts, coordinates)
         else:
-            net = self._resume(recipe, device)
-            net.model_ = replace(net.model_, schema=schema, task=task, recipe=asdict(recipe))
-            training = _with_target(training, task, net.model_.encoding, net.model_.seed)
-        if validation is not None:
-            validation = _with_target(validation, task, net.model_.encoding, net.model_.seed)
+            encoding = replace(self._model.encoding, size_range=None)
+        training = _with_target(training, task, encoding, job.seed)
+        validation = validation and _with_target(validation, task, encoding, job.seed)
+
+        # Draw the first weights, or go on from a copy of the model.
+        if first:
+            net = build_net(_new_model(schema, task, encoding, recipe, job, training))
+        else:
+            net = self._copy_of_net(recipe["dropout"], device)
+            net.model_ = replace(
+                net.model_, schema=schema, task=task, encoding=encoding, recipe=recipe
+            )
 
         # Split, fit the other paths, train the networks, and blend them.
-        trainer = Trainer(
-            net,
-            recipe,
-            job.processes,
-            list(self.callbacks or []),
-            int(self.verbose),
-            None if incremental else job.checkpoint(recipe, len(net.history)),
-            incremental,
-            limit,
-            has_auto_epochs=self.max_epochs == "auto",
-        )
-        with trainer.running():
-            dataset = trainer.split(training, validation)
-            stack = trainer.fit_paths(dataset, training)
-            trainer.train(dataset)
-            calibration = trainer.calibrate(stack, dataset)
+        trainer = Trainer(net, job, limit)
+        dataset = trainer.split(training, validation)
+        stack = trainer.fit_paths(dataset, training)
+        trainer.train(dataset)
+        calibration = trainer.calibrate(stack, dataset)
 
-        # Note what the model keeps of its training sets, and publish it.
-        shares = path_weights(calibration.shares, net.module_.spec)
-        model = replace(
-            net.model_, history=net.history, path_weights=shares, noise=calibration.noise
-        )
-        model = with_sizes_seen(model, training.sets, may_limit=first and stack is not None)
-        model.encoding.size_range = job.processes.broadcast(model.encoding.size_range)
-        is_encoder = isinstance(task, EmbeddingTask)
-        if not (is_encoder or facts.per_element):
-            model = with_predictions_seen(model, calibration, training, validation)
-            if first or not incremental:
-                model.reference = choose_reference(model, training)
-        if is_encoder and not incremental:
-            standardise_embeddings(model, training, self.precision)
-        elif not incremental:
-            warn_if_constant(calibration, training)
-        self._publish(model, net)
+        # Publish.
+        note_training_sets(net.model_, job, calibration, training, validation)
+        self._publish(net.model_, net)
         trainer.discard_checkpoint()
 
     def _starts_afresh(self, incremental: bool = False) -> bool:
@@ -275,50 +247,60 @@ class Fitting(FittedState):
             check_validation_target(training.target.values, validation.target.values)
         return validation
 
-    def _recipe(
-        self, params: dict[str, Any], facts: Facts, job: Job, first: bool, may_grow: bool
-    ) -> Recipe:
+    def _recipe(self, job: Job, facts: Facts, may_grow: bool) -> Recipe:
         """`may_grow` says that later calls may bring larger sets, which would need attention."""
-        if not first:
-            params = keep_structure(params, self._model)
-        elif may_grow and params["architecture"] == params["num_blocks"] == "auto":
+        params = job.params if job.is_first else keep_structure(job.params, self._model)
+        if may_grow and params["architecture"] == params["num_blocks"] == "auto":
             params = params | {"num_blocks": 1}
-        hardware = Hardware(job.device, torch.get_num_threads() * job.processes.size)
-        return job.processes.broadcast(resolve_recipe(params, facts, hardware))
+        n_threads = torch.get_num_threads() * job.processes.size
+        return job.processes.broadcast(resolve_recipe(params, facts, job.device, n_threads))
 
-    def _resume(self, recipe: Recipe, device: torch.device) -> SetNet:
-        """A copy of our net, which stays as it is until the fit has succeeded."""
-        if device == self._model.device and recipe.dropout == self._model.module.spec.dropout:
+    def _copy_of_net(self, dropout: float, device: torch.device) -> SetNet:
+        """Our own net stays as it is until the fit has succeeded."""
+        if device == self._model.device and dropout == self._model.module.spec.dropout:
             return self.net_.copy()
         state = model_state(self._model)  # it is built anew, and its optimizer starts afresh
-        state["spec"]["dropout"] = recipe.dropout
+        state["spec"]["dropout"] = dropout
         return build_net(model_from_state(state, device))
 
 
-def _start(
-    schema: Schema,
-    task: Task,
-    training: Examples,
-    params: dict[str, Any],
-    recipe: Recipe,
-    needs: Needs,
-    job: Job,
-) -> tuple[SetNet, Examples]:
-    """Learn the encoding and the target's scale, and draw the first weights."""
-    sets, seed = training.sets, job.draw_seed()
-    scores = training.set_means(training.target.scores()) if training.target.values.size else None
-    encoding = fit_encoding(sets, scores, needs)
-    training = _with_target(training, task, encoding, seed)
-    weights = training.weights[training.owners] * training.shares
-    objective = task.fit_loss(training.target, weights, params, OBJECTIVES)
-    if needs.keep_constant:
-        objective.expect_variation()
-    n_outputs, n_components = training.target.n_outputs, params.get("n_components")
-    module = SetModel(network_spec(recipe, encoding, sets, n_outputs, n_components), seed)
-    model = FittedModel(
-        schema, task, encoding, module.to(job.device), objective, asdict(recipe), seed, []
+def _refuse_huge_sets(recipe: Recipe, facts: Facts, *all_examples: Examples | None) -> None:
+    """Those that full attention cannot train on. A model of elements cuts its sets up."""
+    for examples in all_examples:
+        if examples is not None and not facts.per_element:
+            sizes = [table.sizes for table in examples.sets.tables]
+            read = np.clip(sizes, 0, rows_read(recipe, facts))
+            check_full_attention(recipe["block"], recipe["num_blocks"], read.sum(0))
+
+
+def _fit_encoding(
+    training: Examples, job: Job, recipe: Recipe, facts: Facts, coordinates: list[str] | None
+) -> Encoding:
+    needs = Needs(
+        statistics=recipe["architecture"] == "auto",
+        keep_constant=job.incremental,
+        n_read=rows_read(recipe, facts),
+        networks_alone=job.incremental
+        or not recipe["early_stopping"]
+        or "n_components" in job.params,
+        coordinates=coordinates,
     )
-    return build_net(model), training
+    scores = training.set_means(training.target.scores()) if training.target.values.size else None
+    return fit_encoding(training.sets, scores, needs)
+
+
+def _new_model(
+    schema: Schema, task: Task, encoding: Encoding, recipe: Recipe, job: Job, training: Examples
+) -> FittedModel:
+    """With the target's scale learned, and the first weights drawn."""
+    weights = training.weights[training.owners] * training.shares
+    objective = task.fit_loss(training.target, weights, job.params, OBJECTIVES)
+    if job.incremental:
+        objective.expect_variation()
+    n_outputs, n_components = training.target.n_outputs, job.params.get("n_components")
+    spec = plan_networks(recipe, encoding, training.sets, n_outputs, n_components)
+    module = SetModel(spec, job.seed).to(job.device)
+    return FittedModel(schema, task, encoding, module, objective, recipe, job.seed, [])
 
 
 def _with_target(examples: Examples, task: Task, encoding: Encoding, seed: int) -> Examples:

@@ -228,28 +228,19 @@ def keep_structure(params: dict[str, Any], model: FittedModel) -> dict[str, Any]
 
 
 def with_shared_docs(cls: _Class) -> _Class:
-    """Fill the two placeholders in a class's docstring."""
-    return _filled(cls, _PARAMETERS, _ATTRIBUTES)
-
-
-def with_element_docs(cls: _Class) -> _Class:
-    """Likewise, with only the parameters that the class has, and some in other words."""
-    entries = _entries(_OF_ELEMENTS)
-    parameters, attributes = (_entries(text) for text in (_PARAMETERS, _ATTRIBUTES))
-    names = [name for name in inspect.signature(cls).parameters if name in parameters | entries]
-    listed = [(parameters | entries)[name] for name in names]
-    of_attributes = [entries.get(name, entry) for name, entry in attributes.items()]
-    return _filled(cls, "\n    ".join(listed), "\n    ".join(of_attributes))
+    """Fill the two placeholders in a class's docstring, with the entries that apply to it."""
+    if cls.__doc__:
+        parameters = inspect.signature(cls).parameters
+        entries = _entries(_PARAMETERS) | _entries(_ATTRIBUTES)
+        if "by" in parameters:
+            entries |= _entries(_OF_ELEMENTS)
+        # Python 3.13 and later strip a docstring's indentation.
+        indent = "\n    " if "\n    Parameters" in cls.__doc__ else "\n"
+        for heading, names in (("parameters", parameters), ("attributes", _entries(_ATTRIBUTES))):
+            text = "\n    ".join(entries[name] for name in names if name in entries)
+            cls.__doc__ = cls.__doc__.replace(f"{{{heading}}}", text.replace("\n    ", indent))
+    return cls
 
 
 def _entries(text: str) -> dict[str, str]:
     return {entry.partition(" ")[0]: entry for entry in re.split(r"\n    (?=\S)", text)}
-
-
-def _filled(cls: _Class, parameters: str, attributes: str) -> _Class:
-    if cls.__doc__:
-        # Python 3.13 and later strip a docstring's indentation.
-        indent = "\n    " if "\n    Parameters" in cls.__doc__ else "\n"
-        for placeholder, text in (("{parameters}", parameters), ("{attributes}", attributes)):
-            cls.__doc__ = cls.__doc__.replace(placeholder, text.replace("\n    ", indent))
-    return cls

@@ -8,9 +8,7 @@ import torch
 
 from sksets._data import Store, drift_table
 from sksets._estimators.base import BaseSetTransformer
-from sksets._paths import NETWORKS
 from sksets._runtime import FittedModel
-from sksets._tasks import EmbeddingTask
 
 
 class Probe:
@@ -21,11 +19,6 @@ class Probe:
         self._model = model = estimator._model
         self.encoding, self.schema = model.encoding, model.schema
         self.reference, self.size_range = model.reference, model.size_range
-        self.is_encoder = isinstance(self.task, EmbeddingTask)
-        self.has_labels = getattr(self.task, "label_dtype", None) is not None
-        # The longest duration that a survival model trained on.
-        self.last_followed: float | None = getattr(self.task, "last_followed", None)
-        self.network_share = model.path_weights[NETWORKS]
         # The share of the prediction that `element_effects` accounts for.
         credited = (path for path in model.module.paths.values() if path.has_element_effects)
         self.credited_share = sum(model.path_weights[path.label] for path in credited)

@@ -149,7 +149,6 @@ class SetTransformerRegressor(ValuePredictions, LearnsValues, BaseSetTransformer
 
     @property
     def _noise(self) -> Noise | None:  # type: ignore[override]
-        self._check_fitted()
         return self._model.noise
 
     def _results_and_spreads(self, X: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -5,7 +5,6 @@ from sksets._model.choices import ChoiceLoss
 from sksets._model.default_network import DefaultNetwork
 from sksets._model.element_network import ElementNetwork
 from sksets._model.embeddings import sum_of_rows
-from sksets._model.exporting import exportable
 from sksets._model.hazards import HazardLoss
 from sksets._model.learning_rate import schedule
 from sksets._model.member_layers import HiddenLinear, MemberLinear
@@ -57,7 +56,6 @@ __all__ = [
     "PoolingNetwork",
     "SetBatch",
     "SquaredError",
-    "exportable",
     "plan_embeddings",
     "schedule",
     "send",

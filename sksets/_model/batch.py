@@ -78,10 +78,7 @@ class SetBatch:
             buckets.append(chunks)
             stop += chunks[0].shape[0] if chunks[0].own is None else len(chunks[0].own)
             held += elements
-        if start == 0:  # the whole batch fits
-            yield slice(None), self
-        else:
-            yield self._micro_batch(buckets, slice(start, stop))
+        yield self._micro_batch(buckets, slice(start, stop))
 
     def _micro_batch(
         self, buckets: list[list[PaddedChunk]], rows: slice

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sksets._attention import full_precision
+from sksets._attention import full_precision, joined
 from sksets._model.batch import Inputs, PaddedChunk, SetBatch
 from sksets._model.column_dropout import with_hidden_columns
-from sksets._model.element_encoder import ElementEncoder, side_by_side
+from sksets._model.element_encoder import ElementEncoder
 from sksets._model.embeddings import CategoryEmbeddings
 from sksets._model.member_blocks import make_blocks
 from sksets._model.member_layers import FeedForward, HiddenLinear, MemberLinear
@@ -47,13 +47,10 @@ class DefaultEncoder(ElementEncoder):
             self.set_numbers = MemberLinear(members, spec.features.n_numbers, 2 * dim, rng)
         self.set_categories = categories(spec.features)
         self.feed_forward = FeedForward(members, dim, spec.ln, rng)
-        self.blocks = self.make_blocks(rng)
+        self.blocks = make_blocks(spec, rng)
         self.add_head(rng)
         self.other_numbers = nn.ModuleList(map(numbers, other_tables))
         self.other_categories = nn.ModuleList(map(categories, other_tables))
-
-    def make_blocks(self, rng: torch.Generator) -> nn.ModuleList:
-        return make_blocks(self.spec, rng)
 
     def embed(self, chunk: PaddedChunk) -> Tensor:
         numbers: list[Any] = [self.numbers, *self.other_numbers]
@@ -71,7 +68,7 @@ class DefaultEncoder(ElementEncoder):
                 if not at_once:
                     terms, n_terms = terms + of_the_set, n_terms + n_set_terms
                 parts.append(_modulated(numbers[j](rows.numbers[None]), terms, n_terms))
-            h = side_by_side(parts)
+            h = joined(parts, -2)
             if at_once:
                 h = _modulated(h, of_the_set, n_set_terms)
         return self.feed_forward(h)

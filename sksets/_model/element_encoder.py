@@ -1,7 +1,8 @@
 """The part of a network that gives each element a vector, whatever head then reads them."""
 
+import ctypes
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from typing import Any
 
 import torch
@@ -9,8 +10,10 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from sksets._model.batch import PaddedChunk
-from sksets._model.heap import release_freed_memory
 
+# glibc cannot reuse a freed tensor while small live blocks surround it. Unless it is told to
+# release such memory, training on a huge set grows the heap.
+_RELEASE = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
 _CHUNKS_PER_RELEASE = 8  # releasing takes time
 
 # Takes a chunk's vectors and the chunk. What it returns has a method `merged`.
@@ -53,15 +56,11 @@ class ElementEncoder(nn.Module):
         for chunk in chunks:
             yield self._replay(chunk, summaries)
 
-    def read_chunks(self, reader: Reader, chunks: Sequence[PaddedChunk]) -> Any:
-        """What a head reads from a set that is too large to encode at once."""
-        return self._read_all(reader, chunks, self._summaries(chunks))
-
     def _summaries(self, chunks: Sequence[PaddedChunk]) -> tuple[Any, ...]:
         """One pass over the chunks per block, so that no hidden state of the whole set is held."""
         summaries: tuple[Any, ...] = ()
         for block in self.blocks:
-            attended = self._read_all(partial(_read_for_block, block), chunks, summaries)
+            attended = self._read_all(block.read, chunks, summaries)
             summaries += (block.summarise(attended.values),)
         return summaries
 
@@ -73,8 +72,8 @@ class ElementEncoder(nn.Module):
         total = self._read(reader, chunks[0], summaries)
         for position, chunk in enumerate(chunks[1:], 1):
             total = total.merged(self._read(reader, chunk, summaries))
-            if position % _CHUNKS_PER_RELEASE == 0 and torch.is_grad_enabled():
-                release_freed_memory()  # the graph does keep something from every chunk
+            if _RELEASE and position % _CHUNKS_PER_RELEASE == 0 and torch.is_grad_enabled():
+                _RELEASE(0)  # the graph does keep something from every chunk
         return total
 
     def _read(self, reader: Reader, chunk: PaddedChunk, summaries: Sequence[Any]) -> Any:
@@ -92,12 +91,3 @@ class ElementEncoder(nn.Module):
         for block, summary in zip(self.blocks, summaries, strict=False):
             h = block.write(h, summary)
         return h
-
-
-def _read_for_block(block: Any, h: Tensor, chunk: PaddedChunk) -> Any:
-    return block.read(h, chunk.mask, True)
-
-
-def side_by_side(parts: Sequence[Tensor]) -> Tensor:
-    """Several (..., N, D) tensors as one, such as the elements of tables. One is not copied."""
-    return torch.cat(list(parts), -2) if len(parts) > 1 else parts[0]

@@ -6,15 +6,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sksets._model.exporting import TakesShortcuts
 from sksets._model.member_layers import MemberLinear
 from sksets._model.spec import InputSpec
 
 
-class MemberEmbedding(TakesShortcuts, nn.Module):
+class MemberEmbedding(nn.Module):
     """One table for some columns, whose vectors it sums. Each unknown level starts at zero."""
 
     firsts: Tensor
+    is_exported = False
 
     def __init__(
         self, members: int, n_levels: list[int], stored: int, dim: int, rng: torch.Generator

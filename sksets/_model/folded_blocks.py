@@ -18,15 +18,16 @@ from sksets._attention import (
     read_elements,
 )
 from sksets._model.batch import PaddedChunk
-from sksets._model.exporting import TakesShortcuts
 from sksets.nn import ISAB, MAB, PMA, SAB
 
 _NARROW = 32  # columns, up to which averaging them first is always cheaper
 _LONG = 96  # elements, from which a product per set is as fast as one for the bucket
 
 
-class _Folded(TakesShortcuts):
+class _Folded:
     """The steps that choose a shortcut by the size of the sets."""
+
+    is_exported = False  # then it takes no shortcut by a size, as one graph serves all sizes
 
     def is_long(self, X: Tensor) -> bool:
         return not self.is_exported and X.shape[1] >= _LONG
@@ -54,15 +55,16 @@ class FoldedSAB(_Folded, SAB):
 
 class FoldedISAB(_Folded, ISAB):
     def forward(self, X: Tensor, mask: Tensor | None = None) -> Tensor:
-        if self.is_exported or self._averages_first(X):
-            return self.write(X, self.summarise(self.read(X, mask, False).values))
         mab = self.mab0
+        if self.is_exported or self._averages_first(X):
+            attended = read_elements(self.learned_scores(mab, self.I, X), X, mask, partial=False)
+            return self.write(X, self.summarise(attended.values))
         values = linear(X, mab.fc_v.weight)
         values = read_by_head(self.learned_scores(mab, self.I, X), values, mask, mab.num_heads)
         return self.write(X, _keys_and_values(self.mab1, _from_values(mab, self.I, values)))
 
-    def read(self, X: Tensor, mask: Tensor | None, partial: bool) -> Attended:
-        return read_elements(self.learned_scores(self.mab0, self.I, X), X, mask, partial)
+    def read(self, X: Tensor, chunk: PaddedChunk) -> Attended:
+        return read_elements(self.learned_scores(self.mab0, self.I, X), X, chunk.mask, partial=True)
 
     def summarise(self, averages: Tensor) -> tuple[Tensor, Tensor]:
         return _keys_and_values(self.mab1, _from_averages(self.mab0, self.I, averages))

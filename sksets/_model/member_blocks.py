@@ -7,21 +7,27 @@ from sksets._attention import (
     Attended,
     attend_for_export,
     attend_quickly,
+    attend_with_pairs,
     inducing_weights,
     read_elements,
 )
-from sksets._model.exporting import TakesShortcuts
-from sksets._model.member_layers import FeedForward, HiddenLinear, normalised, uniform
+from sksets._model.batch import PaddedChunk
+from sksets._model.member_layers import FeedForward, HiddenLinear, MemberLinear, normalised, uniform
 from sksets._model.spec import NetworkSpec
+
+_FIRST_LOCALITY = 8.0  # the nearest head starts with this bias against the farthest elements
 
 
 def make_blocks(spec: NetworkSpec, rng: torch.Generator) -> nn.ModuleList:
-    block = InducedBlock if spec.block == "isab" else FullBlock
+    full = DistanceBlock if spec.n_coordinates else FullBlock
+    block = InducedBlock if spec.block == "isab" else full
     return nn.ModuleList(block(spec, rng) for _ in range(spec.num_blocks))
 
 
-class FullBlock(TakesShortcuts, nn.Module):
+class FullBlock(nn.Module):
     """Every element attends over its whole set."""
+
+    is_exported = False  # then it takes no shortcut by a size, as one graph serves all sizes
 
     def __init__(self, spec: NetworkSpec, rng: torch.Generator):
         super().__init__()
@@ -38,6 +44,26 @@ class FullBlock(TakesShortcuts, nn.Module):
         attend = attend_for_export if self.is_exported else attend_quickly
         attended = attend(q, k * scale, v, mask, self.num_heads)
         return self.feed_forward(h + self.output(attended.reshape(h.shape)))
+
+
+class DistanceBlock(FullBlock):
+    """Each head's attention has a bias by distance and direction, and reads those of its keys."""
+
+    def __init__(self, spec: NetworkSpec, rng: torch.Generator):
+        super().__init__(spec, rng)
+        members, heads, n_ramps = spec.n_estimators, spec.num_heads, len(spec.distance_knots) - 1
+        width = n_ramps + spec.n_coordinates
+        self.bias = uniform((members, heads, width), 0.01, rng)
+        self.bias_scale = n_ramps**0.5  # the optimizer's steps are small, and a useful bias is not
+        localities = torch.linspace(_FIRST_LOCALITY, 0, heads)[:, None]
+        with torch.no_grad():
+            self.bias[..., :n_ramps] -= localities / n_ramps**1.5
+        self.from_pairs = MemberLinear(members, heads * width, spec.dim_hidden, rng)
+
+    def forward(self, h: Tensor, mask: Tensor | None, pairs: Tensor) -> Tensor:  # type: ignore[override]
+        q, k, v = self.project(normalised(h, self.ln)).chunk(3, -1)
+        attended, of_pairs = attend_with_pairs(q, k, v, mask, pairs, self.bias_scale * self.bias)
+        return self.feed_forward(h + self.output(attended) + self.from_pairs(of_pairs))
 
 
 class LearnedQueries(nn.Module):
@@ -83,8 +109,8 @@ class InducedBlock(nn.Module):
         x = normalised(h, self.ln)
         return self._write(h, x, self.summarise(self.reader.read(x, mask, False).values))
 
-    def read(self, h: Tensor, mask: Tensor | None, partial: bool) -> Attended:
-        return self.reader.read(normalised(h, self.ln), mask, partial)
+    def read(self, h: Tensor, chunk: PaddedChunk) -> Attended:
+        return self.reader.read(normalised(h, self.ln), chunk.mask, partial=True)
 
     def summarise(self, averages: Tensor) -> tuple[Tensor, Tensor]:
         """Keys and values, with the elements' query and output maps folded into them."""

@@ -46,13 +46,9 @@ class Objective(nn.Module):
         """Probabilities, or values in the target's units."""
         raise NotImplementedError
 
-    def predictions(self, response: np.ndarray) -> np.ndarray:
-        """What the net's `predict` makes of the response."""
-        return response
-
     def results(self, outputs: Tensor) -> Tensor:
-        """What a task makes its predictions from, in an estimator and in a served model."""
-        return self.scores(outputs)
+        """What a task makes its predictions from, also in a served model. Here, the logits."""
+        return outputs + self.base.to(outputs)
 
     def regression_target(self, y: Tensor) -> Tensor:
         """The (n_sets, n_outputs) values that a least-squares fit regresses on."""
@@ -73,9 +69,6 @@ class Objective(nn.Module):
     def expect_variation(self) -> None:
         """Prepare for later targets that vary where those so far were constant."""
 
-    def scores(self, outputs: Tensor) -> Tensor:
-        return outputs + self.base.to(outputs)
-
     def state(self) -> dict[str, Any]:
         """The constructor's arguments."""
         return {name: buffer.cpu().numpy() for name, buffer in self.named_buffers()}
@@ -93,13 +86,10 @@ class LogLoss(Objective):
 
     def losses(self, outputs: Tensor, y: Tensor) -> Tensor:
         index = y.expand(outputs.shape[:-1])[..., None]
-        return -self.scores(outputs).log_softmax(-1).gather(-1, index).squeeze(-1)
+        return -self.results(outputs).log_softmax(-1).gather(-1, index).squeeze(-1)
 
     def response(self, outputs: Tensor) -> Tensor:
-        return self.scores(outputs).softmax(-1)
-
-    def predictions(self, response: np.ndarray) -> np.ndarray:
-        return response.argmax(1)
+        return self.results(outputs).softmax(-1)
 
     def regression_target(self, y: Tensor) -> Tensor:
         return functional.one_hot(y, self.n_outputs).double()
@@ -125,17 +115,14 @@ class LabelLogLoss(Objective):
         return cls(np.log(present / absent), label_weights=label_weights)
 
     def losses(self, outputs: Tensor, y: Tensor) -> Tensor:
-        scores = self.scores(outputs)
+        scores = self.results(outputs)
         absent, present = self.label_weights.to(scores)
         is_present = y.bool()
         losses = functional.softplus(scores.where(~is_present, -scores))
         return (losses * present.where(is_present, absent)).mean(-1)
 
     def response(self, outputs: Tensor) -> Tensor:
-        return self.scores(outputs).sigmoid()
-
-    def predictions(self, response: np.ndarray) -> np.ndarray:
-        return (response > 0.5).astype(int)
+        return self.results(outputs).sigmoid()
 
     def regression_target(self, y: Tensor) -> Tensor:
         return y.double()
@@ -163,7 +150,10 @@ class SquaredError(Objective):
         unit = _magnitude(y)
         mean = np.average(y / unit, axis=0, weights=weights)
         spread = np.sqrt(np.average((y / unit - mean) ** 2, axis=0, weights=weights))
-        return cls(mean * unit, scale=np.maximum(_positive(spread) * unit, min_scale))
+        # A constant target gets a scale so small that it is predicted as that constant.
+        return cls(
+            mean * unit, scale=np.maximum(spread.clip(min=_CONSTANT_SCALE) * unit, min_scale)
+        )
 
     def losses(self, outputs: Tensor, y: Tensor) -> Tensor:
         return (self.regression_target(y).to(outputs) - outputs).square().mean(-1)
@@ -259,8 +249,3 @@ def _smoothed(rates: np.ndarray, n_sets: int) -> np.ndarray:
 def _magnitude(y: np.ndarray) -> np.ndarray:
     largest = np.abs(y).max(0).astype(np.float64)
     return np.where(largest > 0, largest, 1)
-
-
-def _positive(relative_spread: np.ndarray) -> np.ndarray:
-    # A constant target gets a scale so small that it is predicted as that constant.
-    return np.maximum(relative_spread, _CONSTANT_SCALE)

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from sksets._attention import full_precision
+from sksets._attention import full_precision, joined
 from sksets._model.batch import PaddedChunk, SetBatch
-from sksets._model.element_encoder import side_by_side
 from sksets._model.embeddings import MemberEmbedding
 from sksets._model.folded_blocks import FoldedISAB, FoldedPMA, FoldedSAB
 from sksets._model.pooling import PoolingNetwork
@@ -33,9 +32,9 @@ class PaperNetwork(PoolingNetwork):
                 for width in [dim_input] + [dim] * (spec.num_blocks - 1)
             )
             self.pool = FoldedPMA(dim, heads, spec.num_seeds, ln)
-            self.seed_block: nn.Module = nn.Identity()
-            if spec.num_seeds > 1:
-                self.seed_block = FoldedSAB(dim, dim, heads, ln)
+            self.seed_block = (
+                FoldedSAB(dim, dim, heads, ln) if spec.num_seeds > 1 else nn.Identity()
+            )
             self.head = nn.Linear(spec.num_seeds * dim, spec.output_width)
         self.to_empty(device="cpu")
         for module in self.modules():
@@ -77,7 +76,7 @@ class PaperNetwork(PoolingNetwork):
                 for owner, part in parts
             ]
             stacked.append(torch.cat(columns, -1))
-        return side_by_side(stacked)
+        return joined(stacked, -2)
 
     def forward(self, batch: SetBatch) -> Tensor:
         pooled = self.pool_batch(batch)

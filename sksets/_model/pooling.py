@@ -6,9 +6,9 @@ from typing import Any
 
 from torch import Tensor
 
-from sksets._attention import element_weights
+from sksets._attention import element_weights, joined
 from sksets._model.batch import PaddedChunk, SetBatch
-from sksets._model.element_encoder import ElementEncoder, side_by_side
+from sksets._model.element_encoder import ElementEncoder
 
 
 class PoolingNetwork(ElementEncoder):
@@ -23,7 +23,7 @@ class PoolingNetwork(ElementEncoder):
             pool_whole(self, chunks[0]) if len(chunks) == 1 else self._pool_chunks(chunks)
             for chunks in batch.buckets
         ]
-        return side_by_side(pooled).to(batch.sizes.dtype)
+        return joined(pooled, -2).to(batch.sizes.dtype)
 
     def pool_whole(self, chunk: PaddedChunk) -> Tensor:
         return self.pool.finish(self.pool.read(self.encode(chunk), chunk, partial=False))
@@ -43,4 +43,6 @@ class PoolingNetwork(ElementEncoder):
         return weights.reshape(-1, *weights.shape[-2:]).mean(0)
 
     def _pool_chunks(self, chunks: Sequence[PaddedChunk]) -> Tensor:
-        return self.pool.finish(self.read_chunks(partial(self.pool.read, partial=True), chunks))
+        """For a set that is too large to encode at once."""
+        reader = partial(self.pool.read, partial=True)
+        return self.pool.finish(self._read_all(reader, chunks, self._summaries(chunks)))

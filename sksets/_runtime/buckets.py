@@ -40,9 +40,7 @@ class Limits(NamedTuple):
         return cls(overhead, bucket, micro_batch, chunk, points, bfloat16 and device.type == "cpu")
 
 
-class Bucket(NamedTuple):
-    sets: slice
-    width: int  # the size that they are padded to
+Bucket = tuple[slice, int]  # some sets, and the size that they are padded to
 
 
 def cut_into_buckets(counts: np.ndarray, limits: Limits, largest: int) -> list[Bucket]:
@@ -64,9 +62,7 @@ def cut_into_buckets(counts: np.ndarray, limits: Limits, largest: int) -> list[B
         most = max(1, limits.bucket // (longest + limits.inducing_points))
         n_buckets = -(-(stop - start) // most)
         edges = [start + (stop - start) * k // n_buckets for k in range(n_buckets + 1)]
-        buckets += [
-            Bucket(slice(low, high), int(counts[high - 1])) for low, high in pairwise(edges)
-        ]
+        buckets += [(slice(low, high), int(counts[high - 1])) for low, high in pairwise(edges)]
     return buckets
 
 
@@ -79,7 +75,7 @@ def _cut_by_halving(
     rounded = min(-(-width // step) * step, largest)
     if limits.chunk is None or rounded <= limits.chunk:  # a set in chunks takes no padding
         width = rounded
-    whole = limits.bucket_overhead + n_sets * width, [Bucket(slice(start, stop), width)]
+    whole = limits.bucket_overhead + n_sets * width, [(slice(start, stop), width)]
     if n_sets == 1:
         return whole
     allowed = n_sets.bit_count() == 1 and n_sets * (width + limits.inducing_points) <= limits.bucket

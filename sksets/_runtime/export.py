@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from sksets._attention import onnx_translations
-from sksets._model import Inputs, Items, PaddedChunk, SetBatch, exportable
+from sksets._model import Inputs, Items, PaddedChunk, SetBatch
 from sksets._predicting import input_names, turn_off_telemetry
 from sksets._runtime.fitted import FittedModel
 from sksets._runtime.hardware import ordinary_torch
@@ -27,11 +27,14 @@ class _Graph(nn.Module):
 
     def __init__(self, model: FittedModel):
         super().__init__()
-        self.module = copy.deepcopy(model.module).cpu().double().eval().requires_grad_(False)
-        self.module.network = exportable(self.module.network)
-        self.paths = nn.ModuleList(map(exportable, self.module.paths.values()))
-        self.objective = copy.deepcopy(model.objective).cpu()
-        self.has_networks = bool(model.module.network_weight)  # a graph cannot branch on a tensor
+        module: Any = copy.deepcopy(model.module).cpu().double().eval().requires_grad_(False)
+        # One graph serves sets of any size, so it can branch neither on a shape nor on a tensor.
+        for part in module.network.modules():
+            part.is_exported = True
+        module.paths.update({name: path.for_export() for name, path in module.paths.items()})
+        del module.network_weight
+        module.network_weight = float(model.module.network_weight)
+        self.module, self.objective = module, copy.deepcopy(model.objective).cpu()
 
     def forward(self, inputs: list[Tensor]) -> tuple[Tensor, Tensor]:
         """The model's outputs, and from them the logits, the values or the embedding."""
@@ -39,10 +42,7 @@ class _Graph(nn.Module):
         if module.readout is not None:
             embeddings = module.embed(batch)
             return embeddings, embeddings.clone()
-        start = module.shift.expand(batch.sizes.shape[0], -1)
-        outputs = sum((path(batch) for path in self.paths), start)
-        if self.has_networks:
-            outputs = outputs + module.network_weight * module(batch).mean(0)
+        outputs = module.predict(batch)
         return outputs, self.objective.results(outputs)
 
 

@@ -13,10 +13,7 @@ from torch import Tensor
 from sksets._attention import mixed_precision
 from sksets._data import Reference, Schema, Store, expand, starts_of
 from sksets._encoding import Encoding
-from sksets._model import (
-    Objective,
-    SetBatch,
-)
+from sksets._model import Objective, SetBatch
 from sksets._predicting import Noise
 from sksets._runtime.buckets import Limits, check_full_attention
 from sksets._runtime.model import SetModel
@@ -75,15 +72,16 @@ class FittedModel:
             return torch.cat([outputs, torch.from_numpy(spreads)], 1)
 
         outputs, spreads = self._per_output(sets, device, precision, both).chunk(2, 1)
-        return self.results_of(outputs), (
-            spreads * self.objective.get_buffer("scale").cpu()
-        ).numpy()
+        scale = self.objective.get_buffer("scale").cpu()
+        return self.results_of(outputs), (spreads * scale).numpy()
 
     def pooling_weights(
         self, sets: Store, device: torch.device, precision: str
     ) -> list[np.ndarray]:
         """A weight per element of each set, table after table. Rows that are not read get zero."""
-        found = self._per_element(sets, device, precision, SetModel.pooling_weights)
+        found = self._per_element(
+            sets, device, precision, lambda module, chunks: module.network.pooling_weights(chunks)
+        )
         return [values / (values.sum() or 1) for values in found]  # null rows took a share too
 
     def element_effects(
@@ -95,6 +93,12 @@ class FittedModel:
     def _per_element(
         self, sets: Store, device: torch.device, precision: str, method: Callable[..., Tensor]
     ) -> list[np.ndarray]:
+        """The method's values for each set's elements, in their stored order.
+
+        The method gives a row per set of a padded bucket, in the order that the networks read. That
+        row is cut by table, and each value then goes to the place that its element came from.
+        """
+
         def by_table(module: SetModel, batch: SetBatch) -> list[list[np.ndarray]]:
             found = []
             for chunks in batch.buckets:

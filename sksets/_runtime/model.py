@@ -38,13 +38,12 @@ class SetModel(nn.Module):
         self.readout = None
         if spec.n_components:  # members share it, which keeps their embeddings in one space
             self.readout = MemberLinear(1, spec.n_components, spec.n_outputs, rng)
-        self.register_buffer("network_weight", torch.ones(()).float())
+        self.register_buffer("network_weight", torch.ones(()))
+        self.register_buffer("embedding_center", torch.zeros(spec.n_components or 0))
+        self.register_buffer("embedding_scale", torch.ones(()))
+        self.float()  # whatever torch's default type is
         self.register_buffer("shift", torch.zeros(spec.n_outputs, dtype=torch.float64))
-        self.register_buffer("embedding_center", torch.zeros(spec.n_components or 0).float())
-        self.register_buffer("embedding_scale", torch.ones(()).float())
         self.paths: Any = nn.ModuleDict()  # those beside the networks that play a part
-        for parameter in self.parameters():  # whatever torch's default type is
-            parameter.data = parameter.data.float()
 
     def forward(self, batch: SetBatch) -> Tensor:
         """Each member's outputs, (M, B, n_outputs): what training sees."""
@@ -55,7 +54,7 @@ class SetModel(nn.Module):
     def predict(self, batch: SetBatch) -> Tensor:
         """The blended outputs, (B, n_outputs), in float64."""
         with full_precision(batch.statistics.device):
-            start = self.shift.expand(len(batch), -1)
+            start = self.shift.expand(batch.sizes.shape[0], -1)  # `len` would fix an export's size
             outputs = sum((path(batch) for path in self.paths.values()), start)
         if self.network_weight:
             outputs = outputs + self.network_weight * self(batch).mean(0)
@@ -64,10 +63,6 @@ class SetModel(nn.Module):
     def embed(self, batch: SetBatch) -> Tensor:
         """The embedding, (B, n_components)."""
         return (self.network(batch).mean(0) - self.embedding_center) / self.embedding_scale
-
-    def pooling_weights(self, chunks: list[PaddedChunk]) -> Tensor:
-        """(B, N): each element's weight in the networks' attention pool."""
-        return self.network.pooling_weights(chunks)
 
     def element_effects(self, chunks: list[PaddedChunk]) -> Tensor:
         """(B, N, n_outputs): each element's share of the outputs of the paths that can tell."""

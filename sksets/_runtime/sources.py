@@ -18,7 +18,6 @@ from sksets._model import Inputs, Items, PaddedChunk, SetBatch, send
 from sksets._runtime.buckets import Limits, cut_into_buckets
 from sksets._runtime.hardware import fits_on
 
-_CPU = torch.device("cpu")
 # Larger data is encoded again for every batch. Mapped data may be larger than memory.
 _MAX_RESIDENT_BYTES = 2**32
 _MAX_RESIDENT_BYTES_IF_MAPPED = 2**28
@@ -170,9 +169,9 @@ def make_source(
     for n_rows, shape in zip([*lengths, len(sets)], encoding.shapes, strict=True):
         n_bytes += n_rows * (dtype.itemsize * shape.n_numbers + 4 * len(shape.n_levels))
 
-    home = device if fits_on(device, n_bytes) else _CPU
+    home = device if fits_on(device, n_bytes) else torch.device("cpu")
     limit = _MAX_RESIDENT_BYTES_IF_MAPPED if sets.folder else _MAX_RESIDENT_BYTES
-    if home == _CPU and n_bytes > limit and not encoding.per_element:
+    if home.type == "cpu" and n_bytes > limit and not encoding.per_element:
         return Source(sets, encoding, pieces, limits, device)
     encoded = _encode_onto(sets, encoding, batches, lengths, dtype, home)
     return ResidentSource(sets, encoding, pieces, limits, device, encoded)

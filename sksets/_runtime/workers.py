@@ -6,18 +6,16 @@ for the slowest, and for a whole time slice if another program holds a core. Who
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any
 
 import torch
 
 MAX_WORKERS = 8  # each holds a batch
 
-_Batch, _Result = TypeVar("_Batch"), TypeVar("_Result")
-
 
 def share_out(
-    run: Callable[[_Batch], _Result], batches: Sequence[_Batch], device: torch.device
-) -> Iterator[_Result]:
+    run: Callable[[Any], Any], batches: Sequence[Any], device: torch.device
+) -> Iterator[Any]:
     """The results in order, from threads that divide torch's own between them."""
     n_threads = torch.get_num_threads()
     count = min(n_threads, len(batches), MAX_WORKERS)

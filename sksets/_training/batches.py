@@ -12,7 +12,7 @@ from torch import Tensor
 from sksets._data import expand, starts_of
 from sksets._model import SetBatch, send
 from sksets._runtime import Source, cut_by_size
-from sksets._training.distributed import ALONE, ProcessGroup
+from sksets._training.distributed import ProcessGroup
 from sksets._training.examples import Examples
 
 
@@ -41,16 +41,8 @@ class SetDataset(skorch.dataset.Dataset):
         """What skorch's scoring callbacks pass back to the net."""
         return self
 
-    @property
-    def owners(self) -> np.ndarray:
-        """The set of each output."""
-        return self.source.pieces.sets[self.pieces].repeat(self.counts)
-
     def __len__(self) -> int:
         return len(self.pieces)
-
-    def __getitem__(self, position: int) -> tuple[SetBatch, Any]:
-        return self.source.batch(self.pieces[[position]]), self.y[position]
 
     def subset(self, chosen: np.ndarray) -> "SetDataset":
         return SetDataset(self.source, self.examples, self.pieces[chosen], self.weights[:, chosen])
@@ -60,7 +52,7 @@ class SetDataset(skorch.dataset.Dataset):
         return expand(self.starts[positions], self.counts[positions])
 
     def batch(
-        self, positions: np.ndarray, cap: int | None = None, rng: np.random.Generator | None = None
+        self, positions: np.ndarray, cap: int | None, rng: np.random.Generator | None
     ) -> tuple[SetBatch, Tensor]:
         batch = self.source.batch(self.pieces[positions], cap, rng)
         rows, device = self.output_rows(positions), self.source.device
@@ -83,11 +75,10 @@ class TrainingBatches:
         cap: int | None,
         seed: int,
         first_epoch: int,
-        device: torch.device,
-        processes: ProcessGroup = ALONE,
+        processes: ProcessGroup,
     ):
         self.dataset, self.batch_size, self.cap = dataset, batch_size, cap
-        self.seed, self.epoch, self.device, self.processes = seed, first_epoch, device, processes
+        self.seed, self.epoch, self.processes = seed, first_epoch, processes
 
     def __len__(self) -> int:
         return -(-len(self.dataset) // self.batch_size)
@@ -97,10 +88,10 @@ class TrainingBatches:
         return batches if self.dataset.source.is_at_hand else _prefetched(batches)
 
     def _draw(self) -> Iterator[tuple[SetBatch, Tensor]]:
-        dataset, processes = self.dataset, self.processes
+        dataset, processes, device = self.dataset, self.processes, self.dataset.source.device
         order = np.random.default_rng([self.seed, self.epoch]).permutation(len(dataset))
         rng = np.random.default_rng([self.seed, self.epoch, processes.rank + 1])
-        generator = torch.Generator(self.device if self.device.type == "cuda" else "cpu")
+        generator = torch.Generator(device if device.type == "cuda" else "cpu")
         generator.manual_seed(int(rng.integers(2**63)))
         self.epoch += 1
         full = min(self.batch_size, len(order))
@@ -123,13 +114,11 @@ class EvaluationBatches:
     With `by_member`, a batch holds the sets of one member, where each set weighs in only one.
     """
 
-    def __init__(self, dataset: SetDataset, cap: int | None = None, by_member: bool = False):
+    def __init__(self, dataset: SetDataset, cap: int | None, by_member: bool):
         self.dataset, self.cap = dataset, cap
         weighs_in_one = (dataset.weights > 0).sum(0) == 1
         self.by_member = by_member and bool(weighs_in_one.all())
-        self.members = np.zeros(len(dataset), np.int64)
-        if self.by_member:
-            self.members = dataset.weights.argmax(0)
+        self.members = np.where(self.by_member, dataset.weights.argmax(0), 0)
         self.parts = cut_by_size(dataset.sizes, self.members)
         self.order = np.concatenate(self.parts)
 

@@ -29,15 +29,18 @@ class Calibration(NamedTuple):
     stack: Stack | None  # the other paths, already weighted
     shares: dict[str, float]  # of the prediction, by the paths' labels
     noise: Noise | None = None  # of a regressor
-    is_constant: bool = False  # on the held-out sets
-    held_out: tuple[np.ndarray, Tensor] | None = None  # their positions, and their outputs
+    held_out: tuple[np.ndarray, Tensor] | None = None  # the held-out sets' positions and outputs
 
 
 UNCALIBRATED = Calibration(1.0, None, {NETWORKS: 1.0})
 
 
 def calibrate(net: SetNet, objective: Objective, stack: Stack, dataset: SetDataset) -> Calibration:
-    """Weigh the networks and the stack of other paths as the held-out sets choose."""
+    """Weigh the networks and the stack of other paths as the held-out sets choose.
+
+    Each predicts those sets without having trained on them. The blend finds a weight for each, and
+    a shift, that give the lowest loss there. Weights under 1 also undo overconfidence.
+    """
     validation, examples = dataset.validation, dataset.examples
     assert validation is not None
     # The paths have out-of-fold outputs for the first training sets. X_val is new to them.
@@ -62,7 +65,8 @@ def calibrate(net: SetNet, objective: Objective, stack: Stack, dataset: SetDatas
         parts = torch.stack([networks, stack.total(by_path, len(networks))])
     y = torch.tensor(held_out.y)
     weights = torch.tensor(held_out.weights.max(0).repeat(held_out.counts) * held_out.shares)
-    units = independent_units(examples, held_out.owners) if is_internal else None
+    owners = held_out.source.pieces.sets[held_out.pieces].repeat(held_out.counts)
+    units = independent_units(examples, owners) if is_internal else None
     holds_out_keys = units is not None and examples.sets.cutoffs is not None
     blend = fit_blend(
         objective,
@@ -90,7 +94,6 @@ def calibrate(net: SetNet, objective: Objective, stack: Stack, dataset: SetDatas
         stack,
         _shares(by_label),
         _fit_noise(objective, blended, held_out, units) if has_intervals else None,
-        bool(blended.std(0, correction=0).max() < _ROUNDING),
         (held_out.pieces, blended),
     )
 
@@ -99,7 +102,7 @@ def warn_if_constant(calibration: Calibration, examples: Examples) -> None:
     y = examples.target.values
     if (y == y[0]).all():
         return  # then a constant is the right answer
-    if calibration.is_constant:
+    if calibration.held_out and calibration.held_out[1].std(0, correction=0).max() < _ROUNDING:
         reason = "nothing that it learned held up on the held-out sets"
     elif (
         len(y) == len(examples.sets)
@@ -123,15 +126,13 @@ def _are_equal(sets: Store) -> bool:
 def _fit_noise(
     objective: Objective, outputs: Tensor, held_out: SetDataset, groups: np.ndarray | None
 ) -> Noise:
-    errors = (torch.tensor(held_out.y) - objective.response(outputs)) / objective.get_buffer(
-        "scale"
-    )
+    errors = torch.tensor(held_out.y) - objective.response(outputs)
     units = np.arange(len(held_out)) if groups is None else groups
     _, unit_numbers = np.unique(units, return_inverse=True)
     return fit_noise(
         held_out.source.statistics(held_out.pieces).numpy(),
         outputs.numpy(),
-        errors.numpy(),
+        (errors / objective.get_buffer("scale")).numpy(),
         held_out.weights.max(0).astype(np.float64),
         folds=unit_numbers % N_FOLDS,
     )

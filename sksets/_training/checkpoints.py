@@ -24,15 +24,15 @@ class Checkpoint(Callback):
         self.path, self.best = path, best
 
     def on_epoch_end(self, net: SetNet, **kwargs: Any) -> None:
-        if net.run_ is None or net.run_.processes.rank != 0:
+        run = net.current_run()
+        if run.processes.rank != 0:
             return
-        average = net.run_.average
         state = {
             "weights": net.module_.state_dict(),
             "optimizer": net.optimizer_.state_dict(),
             "history": plain_history(net.history),
             "best": None if self.best is None else self.best.state_,
-            "average": average and {"kept": average.kept, "progress": average.progress},
+            "average": run.average and (run.average.kept, run.average.progress),
         }
         self.path.parent.mkdir(parents=True, exist_ok=True)
         content = io.BytesIO()
@@ -41,18 +41,17 @@ class Checkpoint(Callback):
             file.write(content.getvalue() + hashlib.sha256(content.getvalue()).digest())
 
     def resume(self, net: SetNet) -> None:
-        assert net.run_ is not None
-        state = net.run_.processes.broadcast(self._read())
+        run = net.current_run()
+        state = run.processes.broadcast(self._read())
         if state is None:
             return
         net.module_.load_state_dict(state["weights"])
         net.optimizer_.load_state_dict(state["optimizer"])
         net.history = History(state["history"])
-        if self.best is not None:
+        if self.best and run.average:  # a fit has both or neither
             self.best.state_ = state["best"]
-        if net.run_.average is not None:
-            net.run_.average.kept = [lead.to(net.device) for lead in state["average"]["kept"]]
-            net.run_.average.progress = state["average"]["progress"]
+            kept, run.average.progress = state["average"]
+            run.average.kept = [lead.to(net.device) for lead in kept]
 
     def _read(self) -> dict[str, Any] | None:
         if not self.path.exists():

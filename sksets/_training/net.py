@@ -41,7 +41,6 @@ class Run:
     first_epoch: int = 0
     scheduled: bool = True
     max_set_size: int | None = None
-    bfloat16: bool = False
     compiled_pooling: Callable[..., Tensor] | None = None
     cuda_graphs: bool = False
     processes: ProcessGroup = ALONE
@@ -84,7 +83,7 @@ class SetNet(skorch.NeuralNet):
         net = object.__new__(type(self))
         net.__dict__.update(vars(self), module=module, module_=module, optimizer_=optimizer)
         net.history = History(self.history)
-        net.model_ = replace(self.model_, module=module, history=net.history)
+        net.model_ = replace(self.model_, module=module)
         return net
 
     def get_default_callbacks(self) -> list[tuple[str, Callback]]:
@@ -101,17 +100,11 @@ class SetNet(skorch.NeuralNet):
         return X, X.validation
 
     def get_iterator(self, dataset: SetDataset, training: bool = False) -> Any:
-        run = self.run_
-        if not training or run is None:
-            return self._evaluation_batches(dataset, sampled=True)
+        run = self.current_run()
+        if not training:
+            return self._evaluation_batches(dataset, run.max_set_size)
         return TrainingBatches(
-            dataset,
-            self.batch_size,
-            run.max_set_size,
-            run.seed,
-            len(self.history),
-            torch.device(self.device),
-            run.processes,
+            dataset, self.batch_size, run.max_set_size, run.seed, len(self.history), run.processes
         )
 
     def partial_fit(self, X: SetDataset, y: Any = None, **fit_params: Any) -> "SetNet":
@@ -153,8 +146,7 @@ class SetNet(skorch.NeuralNet):
             average.begin_epoch()
         for position, batch in enumerate(iterator):
             if scheduled:
-                progress = self._progress((position + 0.5) / len(iterator))
-                self._set_lr(progress)
+                progress = self._follow_schedule((position + 0.5) / len(iterator))
             self.notify("on_batch_begin", batch=batch, training=training)
             step = step_fn(batch)
             if average is not None:
@@ -192,7 +184,7 @@ class SetNet(skorch.NeuralNet):
             loss = self.get_loss(members, y[rows], part)
             loss.backward(torch.full_like(loss, sets.share * len(part) / len(sets)))
             loss = loss.detach()
-            losses.append(loss if part is sets else loss * len(part) / len(sets))
+            losses.append(loss if len(part) == len(sets) else loss * len(part) / len(sets))
             outputs.append(members.detach())
         run.processes.average_gradients(parameters)
         if self._listens_to("on_grad_computed"):
@@ -218,7 +210,7 @@ class SetNet(skorch.NeuralNet):
         if run.cuda_graphs:  # whose outputs the next pass may overwrite
             torch.compiler.cudagraph_mark_step_begin()
         batch = replace(x, compiled_pooling=run.compiled_pooling)
-        with mixed_precision(x.sizes.device, run.bfloat16):
+        with mixed_precision(x.sizes.device, self.model_.recipe["precision"] == "bfloat16"):
             return self.module_(batch)
 
     def get_loss(
@@ -235,12 +227,9 @@ class SetNet(skorch.NeuralNet):
             model = self.model_ if self.run_ is None else replace(self.model_)
             yield model.outputs(sets, model.device, "auto").to(device)
             return
-        batches = self._evaluation_batches(X, sampled=False)
-        with torch.no_grad():
-            if self.run_ is None:
-                outputs = torch.cat([self.module_.predict(sets) for sets, _ in batches])
-            else:  # a member must not be scored on held-out sets that it trained on
-                outputs = torch.cat([self.validation_step(batch)["y_pred"] for batch in batches])
+        # A member must not be scored on held-out sets that it trained on.
+        batches = self._evaluation_batches(X, None)
+        outputs = torch.cat([self.validation_step(batch)["y_pred"] for batch in batches])
         yield outputs.to(device)[X.output_rows(batches.order).argsort()]
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -248,9 +237,12 @@ class SetNet(skorch.NeuralNet):
         return self.criterion_.response(outputs).numpy()
 
     def predict(self, X: Any) -> np.ndarray:
-        predictions = self.criterion_.predictions(self.predict_proba(X))
+        response = self.predict_proba(X)
+        if self.criterion_.estimator_type == "classifier":
+            has_labels = not self.criterion_.outputs_compete
+            return (response > 0.5).astype(int) if has_labels else response.argmax(1)
         # A callback scores the networks as they are.
-        return predictions if self.run_ else self.model_.task.bounded(predictions)
+        return response if self.run_ else self.model_.task.bounded(response)
 
     def has_scheduler(self) -> bool:
         return any(isinstance(callback, LRScheduler) for _, callback in self.callbacks_)
@@ -262,32 +254,27 @@ class SetNet(skorch.NeuralNet):
             )
         return self.run_
 
-    def _evaluation_batches(self, dataset: SetDataset, sampled: bool) -> EvaluationBatches:
-        run = self.run_
-        if run is None:
-            return EvaluationBatches(dataset)
-        cap = run.max_set_size if sampled else None
+    def _evaluation_batches(self, dataset: SetDataset, cap: int | None) -> EvaluationBatches:
         # A pass per member spares the others' work, but pays for its operations again.
         elements = np.clip(dataset.sizes, 1, cap).sum()
-        by_member = elements > _BUCKETS_PER_PASS * run.limits.bucket_overhead * len(dataset.weights)
-        return EvaluationBatches(dataset, cap, by_member)
+        per_pass = _BUCKETS_PER_PASS * self.current_run().limits.bucket_overhead
+        return EvaluationBatches(dataset, cap, by_member=elements > per_pass * len(dataset.weights))
 
     def _listens_to(self, hook: str) -> bool:
         idle = getattr(Callback, hook)
         hooks = (getattr(type(callback), hook, None) for _, callback in self.callbacks_)
         return any(own is not idle for own in hooks)
 
-    def _progress(self, within_epoch: float) -> float:
-        """How far the schedule has come, by the epochs or the clock, whichever is further."""
+    def _follow_schedule(self, within_epoch: float) -> float:
+        """Set the rate, and return the progress: by the epochs or the clock, if that is further."""
         run = self.current_run()
         # A callback may have loaded a longer history, from which the schedule starts over.
         done = (len(self.history) - 1 - run.first_epoch) % self.max_epochs
-        return max((done + within_epoch) / self.max_epochs, run.time_used)
-
-    def _set_lr(self, progress: float) -> None:
-        share = schedule(progress) if self.current_run().scheduled else _STEADY_LR_SHARE
+        progress = max((done + within_epoch) / self.max_epochs, run.time_used)
+        share = schedule(progress) if run.scheduled else _STEADY_LR_SHARE
         for group in self.optimizer_.param_groups:
             group["lr"] = self.lr * share
+        return progress
 
     def _record_epoch(self, prefix: str, losses: list[float], sizes: list[int]) -> None:
         name, history = f"{prefix}_loss", self.history
@@ -307,7 +294,7 @@ class SetNet(skorch.NeuralNet):
 
 
 def build_net(model: FittedModel) -> SetNet:
-    """A net around the model's own module and history, with a fresh optimizer."""
+    """A net around the model's own module, with its history and a fresh optimizer."""
     recipe = model.recipe
     net = SetNet(
         model.module,
@@ -323,9 +310,5 @@ def build_net(model: FittedModel) -> SetNet:
     ).initialize()
     net.module_.eval()
     net.model_ = model
-    net.history = as_history(model.history)
+    net.history = History(model.history)
     return net
-
-
-def as_history(epochs: list[Any]) -> History:
-    return epochs if isinstance(epochs, History) else History(epochs)

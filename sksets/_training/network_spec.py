@@ -18,13 +18,13 @@ _UNSCALED_STATISTICS = 64
 _COLUMN_DROPOUT = 0.15  # where the sets span periods, and the next may differ
 
 
-def network_spec(
+def plan_networks(
     recipe: Recipe, encoding: Encoding, sets: Store, n_outputs: int, n_components: int | None
 ) -> NetworkSpec:
     # The default networks keep all their members' vectors in one table: a scale and a shift each.
-    is_paper = recipe.architecture == "paper"
-    members = 1 if is_paper else recipe.n_estimators
-    category_width = _PAPER_CATEGORY_WIDTH if is_paper else 2 * recipe.dim_hidden
+    is_paper = recipe["architecture"] == "paper"
+    members = 1 if is_paper else recipe["n_estimators"]
+    category_width = _PAPER_CATEGORY_WIDTH if is_paper else 2 * recipe["dim_hidden"]
     *tables, features = (
         InputSpec(*shape, plan_embeddings(shape.n_levels, members, category_width, not is_paper))
         for shape in encoding.shapes
@@ -33,9 +33,8 @@ def network_spec(
     # One huge set should not decide what is typical.
     typical = np.minimum(sets.sizes, 4 * np.quantile(sets.sizes, 0.9)).astype(float)
     n_read = max(encoding.n_network_statistics, _UNSCALED_STATISTICS)
-    names = {field.name for field in fields(NetworkSpec)}
     return NetworkSpec(
-        **{name: value for name, value in vars(recipe).items() if name in names},
+        **{field.name: recipe[field.name] for field in fields(NetworkSpec) if field.name in recipe},
         n_components=n_components,
         tables=tables,
         features=features,
@@ -47,7 +46,7 @@ def network_spec(
         n_coordinates=len(geometry.columns) if geometry else 0,
         distance_knots=geometry.knots if geometry else [],
         category_width=category_width,
-        head_width=recipe.dim_hidden,
+        head_width=recipe["dim_hidden"],
         head_features=None,
         typical_size=max(1.0, float(np.sqrt(np.mean(typical**2)))),
         linear_sizes=_LINEAR_SIZES,

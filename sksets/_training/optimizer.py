@@ -1,7 +1,7 @@
 """AdamW, with orthogonalised momentum (Muon) for the matrices between hidden states."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim.adamw import adamw
 
+from sksets._attention import joined
 from sksets._model import HiddenLinear
 
 # Coefficients of Muon's quintic iteration, which drives every singular value towards 1.
@@ -29,45 +30,45 @@ def parameter_groups(module: nn.Module) -> list[dict[str, Any]]:
     hidden = [layer.weight for layer in module.modules() if isinstance(layer, HiddenLinear)]
     is_hidden = set(map(id, hidden))
     others = [parameter for parameter in module.parameters() if id(parameter) not in is_hidden]
-    groups: list[dict[str, Any]] = [{"params": others}]
-    if hidden:
-        groups.append({"params": hidden, "orthogonal": True})
-    return groups
+    return [{"params": others}, {"params": hidden, "orthogonal": True}]
 
 
 class MuonAdamW(torch.optim.Optimizer):
-    """torch's own Muon takes only 2-D weights, and ours have an axis of members."""
+    """torch's own Muon takes only 2-D weights, and ours have an axis of members.
+
+    Muon moves a matrix along its momentum, with all singular values made about equal. So weak
+    directions are learned as fast as strong ones, which short fits need.
+    """
 
     def __init__(self, params: Iterable[Any], lr: float, weight_decay: float):
         defaults = {"lr": lr, "weight_decay": weight_decay, "betas": adam_betas(math.inf)}
         super().__init__(params, defaults | {"orthogonal": False, "fused": True})
 
     @torch.no_grad()
-    def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        with torch.enable_grad():
-            loss = None if closure is None else closure()
+    def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
             active = [parameter for parameter in group["params"] if parameter.grad is not None]
             if active and group["orthogonal"]:
                 self._muon(active, group)
             elif active:
                 self._adamw(active, group)
-        return loss
 
-    def _adamw(self, parameters: list[Any], group: dict[str, Any]) -> None:
+    def _kept(self, parameters: list[Tensor], name: str) -> list[Tensor]:
+        """One tensor of each parameter's state. It starts at zero."""
         states = [self.state[parameter] for parameter in parameters]
         for parameter, state in zip(parameters, states, strict=True):
-            if not state:
-                state["step"] = parameter.new_zeros(())
-                state["mean"] = torch.zeros_like(parameter)
-                state["square"] = torch.zeros_like(parameter)
+            if name not in state:
+                state[name] = parameter.new_zeros(() if name == "step" else parameter.shape)
+        return [state[name] for state in states]
+
+    def _adamw(self, parameters: list[Any], group: dict[str, Any]) -> None:
         adamw(
             parameters,
             [parameter.grad for parameter in parameters],
-            [state["mean"] for state in states],
-            [state["square"] for state in states],
+            self._kept(parameters, "mean"),
+            self._kept(parameters, "square"),
             [],
-            [state["step"] for state in states],
+            self._kept(parameters, "step"),
             fused=True,
             amsgrad=False,
             beta1=group["betas"][0],
@@ -79,10 +80,7 @@ class MuonAdamW(torch.optim.Optimizer):
         )
 
     def _muon(self, parameters: list[Any], group: dict[str, Any]) -> None:
-        for parameter in parameters:
-            if not self.state[parameter]:
-                self.state[parameter]["mean"] = torch.zeros_like(parameter)
-        means = [self.state[parameter]["mean"] for parameter in parameters]
+        means = self._kept(parameters, "mean")
         gradients = [parameter.grad for parameter in parameters]
         torch._foreach_lerp_(means, gradients, 1 - _MOMENTUM)
         directions = torch._foreach_lerp(gradients, means, _MOMENTUM)
@@ -90,7 +88,7 @@ class MuonAdamW(torch.optim.Optimizer):
         by_shape: dict[tuple[int, ...], list[tuple[Tensor, Tensor]]] = {}
         for parameter, direction in zip(parameters, directions, strict=True):
             by_shape.setdefault(parameter.shape, []).append((parameter, direction))
-        stacks = [_stacked([direction for _, direction in pairs]) for pairs in by_shape.values()]
+        stacks = [joined([direction for _, direction in pairs], 0) for pairs in by_shape.values()]
         orthogonal = _orthogonalised(stacks, pad=not parameters[0].is_cpu)
         weights, updates = list[Tensor](), list[Tensor]()
         for pairs, stack in zip(by_shape.values(), orthogonal, strict=True):
@@ -129,7 +127,7 @@ def _orthogonalised(stacks: list[Tensor], pad: bool) -> list[Tensor]:
     updates = list(stacks)
     for side in {gram.shape[1] for gram in grams}:
         alike = [j for j, gram in enumerate(grams) if gram.shape[1] == side]
-        roots = _inverse_roots(_stacked([grams[j] for j in alike]))
+        roots = _inverse_roots(joined([grams[j] for j in alike], 0))
         for j, root in zip(alike, roots.split([len(grams[j]) for j in alike]), strict=True):
             x = stacks[j]
             short, long = sorted(x.shape[1:])
@@ -144,15 +142,11 @@ def _padded(grams: Tensor, side: int) -> Tensor:
     return functional.pad(grams, (0, spare, 0, spare)) if spare else grams
 
 
-def _stacked(parts: list[Tensor]) -> Tensor:
-    return torch.cat(parts) if len(parts) > 1 else parts[0]
-
-
 def _inverse_roots(grams: Tensor) -> Tensor:
     """About G ** -0.5, but bounded along the directions in which G is nearly zero."""
     norms = torch.linalg.vector_norm(grams, dim=(1, 2), keepdim=True).clamp(min=_MIN_NORM)
     grams = grams / norms
-    roots = None
+    roots: Any = None
     linear, cubic, quintic = _QUINTIC
     for iteration in range(_ITERATIONS):
         factor = grams.baddbmm(grams, grams, beta=cubic, alpha=quintic)
@@ -160,5 +154,4 @@ def _inverse_roots(grams: Tensor) -> Tensor:
         roots = factor * norms.rsqrt() if roots is None else factor @ roots
         if iteration < _ITERATIONS - 1:
             grams = factor @ grams @ factor
-    assert roots is not None
     return roots

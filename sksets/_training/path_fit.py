@@ -8,10 +8,9 @@ import torch
 from sksets._model import Objective
 from sksets._paths import N_FOLDS, PathData, Problem, Stack, paths_for
 from sksets._runtime import FittedModel, Source
-from sksets._training import time_limit
+from sksets._training.budget import EACH_PATH, TimeLimit
 from sksets._training.examples import Examples
 from sksets._training.splits import assign_folds, independent_units, recency_weights
-from sksets._training.time_limit import TimeLimit
 
 
 def fit_paths(
@@ -35,7 +34,7 @@ def fit_paths(
         seconds = path.seconds(problem)
         if seconds is not None:
             tried[name] = path
-            n_outputs = limit.affordable(seconds[:n_outputs], time_limit.EACH_PATH)
+            n_outputs = limit.affordable(seconds[:n_outputs], EACH_PATH)
 
     used = np.flatnonzero(pieces.n_own.cumsum() <= n_outputs)
     outputs, owners = pieces.outputs(used), pieces.sets[used].repeat(pieces.n_own[used])
@@ -62,7 +61,7 @@ def fit_paths(
         earlier_outputs=partial(stack.total, stack.out_of_fold, len(outputs)),
         device=model.device,
         seed=model.seed,
-        max_seconds=time_limit.EACH_PATH * limit.seconds,
+        max_seconds=EACH_PATH * limit.seconds,
     )
     for name, path in tried.items():
         stack.try_path(name, path, data)

@@ -11,13 +11,11 @@ _LAYOUT = "Training |{bar:20}| epoch {n_fmt}/{total_fmt}{postfix}, {remaining} l
 
 
 class Progress(Callback):
-    def __init__(self, first_epoch: int):
-        self.first_epoch = first_epoch
-        self.bar_: Any = None
+    bar_: Any = None
 
     def on_train_begin(self, net: Any, **kwargs: Any) -> None:
         self.started_ = time.monotonic()
-        self.resumed_at_ = len(net.history) - self.first_epoch
+        self.resumed_at_ = len(net.history) - net.run_.first_epoch
         if "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty()):
             self.bar_ = tqdm(total=net.max_epochs, initial=self.resumed_at_, bar_format=_LAYOUT)
 
@@ -31,7 +29,7 @@ class Progress(Callback):
             self.bar_.update()
             return
         line = tqdm.format_meter(
-            len(net.history) - self.first_epoch,
+            len(net.history) - net.run_.first_epoch,
             net.max_epochs,
             time.monotonic() - self.started_,
             ascii=" #",

@@ -7,8 +7,11 @@ import torch
 
 from sksets._data import N_REFERENCE_SETS, Reference, stretches, summarise_predictions
 from sksets._runtime import FittedModel
-from sksets._training.calibration import Calibration
+from sksets._tasks import EmbeddingTask
+from sksets._training.calibration import Calibration, warn_if_constant
 from sksets._training.examples import Examples
+from sksets._training.job import Job
+from sksets._training.sizes import size_limits
 
 _CANDIDATES = 8 * N_REFERENCE_SETS  # spread over the target
 _SAMPLED_SETS = 256
@@ -16,7 +19,32 @@ _SETS_FOR_SCALING = 2000  # enough for a mean and one spread
 _PREDICTED_ELEMENTS = 2**13  # predicting more would add much to a short fit
 
 
-def choose_reference(model: FittedModel, examples: Examples) -> Reference:
+def note_training_sets(
+    model: FittedModel,
+    job: Job,
+    calibration: Calibration,
+    training: Examples,
+    validation: Examples | None,
+) -> None:
+    """Complete a model that has just been trained, and is not yet published."""
+    sets = training.sets
+    sizes = [*(model.size_range or []), int(sets.sizes.min()), int(sets.sizes.max())]
+    model.size_range = [min(sizes), max(sizes)]
+    if job.is_first and calibration.stack is not None:  # only such a fit can judge a limit
+        model.encoding.size_range = job.processes.broadcast(size_limits(model, sets))
+
+    is_encoder = isinstance(model.task, EmbeddingTask)
+    if not (is_encoder or model.module.spec.per_element):
+        _note_predictions(model, calibration, training, validation)
+        if job.is_first or not job.incremental:
+            model.reference = _choose_reference(model, training)
+    if is_encoder and not job.incremental:
+        _standardise_embeddings(model, training, job.params["precision"])
+    elif not job.incremental:
+        warn_if_constant(calibration, training)
+
+
+def _choose_reference(model: FittedModel, examples: Examples) -> Reference:
     """By their predictions, or by their targets where predicting enough sets would be slow."""
     y = examples.target.numbers
     y = y / (np.abs(y).max() or 1)
@@ -33,9 +61,9 @@ def choose_reference(model: FittedModel, examples: Examples) -> Reference:
     return Reference.choose(sets, model.objective.response(outputs).numpy(), weights, examples.sets)
 
 
-def with_predictions_seen(
+def _note_predictions(
     model: FittedModel, calibration: Calibration, training: Examples, validation: Examples | None
-) -> FittedModel:
+) -> None:
     """Predictions for held-out sets are the most like those to come. Else the first few serve."""
     sets = (validation if validation and calibration.held_out else training).sets
     if calibration.held_out:
@@ -45,10 +73,10 @@ def with_predictions_seen(
         rows = np.arange(max(1, sizes.cumsum().searchsorted(_PREDICTED_ELEMENTS)))
         outputs = model.outputs(sets.take(rows), model.device, "float32")
     seen = summarise_predictions(model.task.watched(model.results_of(outputs)), sets.take(rows))
-    return replace(model, schema=replace(model.schema, predictions=seen))
+    model.schema = replace(model.schema, predictions=seen)
 
 
-def standardise_embeddings(model: FittedModel, training: Examples, precision: str) -> None:
+def _standardise_embeddings(model: FittedModel, training: Examples, precision: str) -> None:
     """Centre them on the training sets, and give them an average variance of 1."""
     module, sample = model.module, training.sets.take(slice(_SETS_FOR_SCALING))
     embeddings = torch.from_numpy(model.results(sample, model.device, precision))

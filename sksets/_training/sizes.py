@@ -10,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 
 from sksets._data import Store
-from sksets._encoding import Encoding
 from sksets._runtime import FittedModel
 
 _SAMPLED_SETS = 256  # that the check predicts, twice
@@ -20,25 +19,17 @@ _MAX_CHANGE = 0.1  # the share of the outputs' variance that may hang on size
 _MAX_SHARE_OF_A_SUM = 0.4  # of the share that would, if the target were a sum
 
 
-def with_sizes_seen(model: FittedModel, sets: Store, may_limit: bool) -> FittedModel:
-    """The model after training on these sets. Only a whole, calibrated fit can judge a limit."""
-    sizes = [*(model.size_range or []), int(sets.sizes.min()), int(sets.sizes.max())]
-    encoding = replace(model.encoding, size_range=None)
-    model = replace(model, encoding=encoding, size_range=[min(sizes), max(sizes)])
-    return replace(model, encoding=_limited(model, sets)) if may_limit else model
-
-
-def _limited(model: FittedModel, sets: Store) -> Encoding:
-    """The model's encoding, limited to the sizes of these sets if size hardly moves its outputs."""
+def size_limits(model: FittedModel, sets: Store) -> np.ndarray | None:
+    """(2, n_tables): the range of these sets' sizes, if size hardly moves the model's outputs."""
     encoding, spec = model.encoding, model.module.spec
     # A history is meant to grow, and its fading sums do not follow its size.
     if spec.is_history or not encoding.statistics or sets.flat:
-        return encoding
+        return None
     sizes = encoding.sizes(sets)
     rows = np.flatnonzero(sets.sizes <= _SAMPLED_ELEMENTS // _MIN_SAMPLED_SETS)[:_SAMPLED_SETS]
     rows = rows[sets.sizes[rows].cumsum() <= _SAMPLED_ELEMENTS]
     if len(rows) < _MIN_SAMPLED_SETS:
-        return encoding
+        return None
     # Let all the sets seem to have one size, and see what changes.
     typical = np.tile(np.ceil(np.median(sizes, axis=1)).clip(min=1), (2, 1))
     sample = sets.take(rows)
@@ -49,5 +40,5 @@ def _limited(model: FittedModel, sets: Store) -> Encoding:
     of_a_sum = np.mean((1 - stretch) ** 2, axis=1).max()
     allowed = min(_MAX_CHANGE, _MAX_SHARE_OF_A_SUM * float(of_a_sum))
     if (as_they_are - levelled).square().mean() > allowed * as_they_are.var(0).mean():
-        return encoding
-    return replace(encoding, size_range=np.stack([sizes.min(1), sizes.max(1)]).clip(min=1))
+        return None
+    return np.stack([sizes.min(1), sizes.max(1)]).clip(min=1)

@@ -10,7 +10,6 @@ from sksets._training.examples import Examples
 _MIN_GROUPS = 4  # one for each fold
 _MIN_GROUPS_WITH_CUTOFFS = 8  # with fewer, the latest cutoffs are the better test
 _MAX_GROUP_SHARE = 0.9  # beside a larger group, the others are too few to judge by
-_RECENCY = 1.0  # the latest sets weigh e times as much as the earliest
 
 
 def choose_held_out(examples: Examples, n_members: int, fraction: float, seed: int) -> np.ndarray:
@@ -69,11 +68,11 @@ def time_order(sets: Store) -> np.ndarray | None:
 
 
 def recency_weights(examples: Examples) -> np.ndarray:
-    """The weights, raised for later cutoffs, which are more like those to come."""
+    """The weights, raised by up to e times for later cutoffs, as those to come are like them."""
     weights = examples.weights
     periods = time_order(examples.sets)
     if periods is not None:
-        weights = weights * np.exp(_RECENCY * rankdata(periods) / len(periods))
+        weights = weights * np.exp(rankdata(periods) / len(periods))
     return weights / weights.mean()
 
 

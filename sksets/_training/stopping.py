@@ -30,10 +30,7 @@ class BestEpoch(Callback):
 
     def __init__(self, ends_overfitting: bool):
         self.ends_overfitting = ends_overfitting
-
-    def initialize(self) -> "BestEpoch":
         self.state_: dict[str, Any] = {"loss": math.inf, "mark": math.inf, "waited": 0, "worse": 0}
-        return self
 
     def on_epoch_end(self, net: SetNet, **kwargs: Any) -> None:
         state = self.state_

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sksets._data import (
+    DAY,
     ELEMENTS,
     Field,
     Reference,
@@ -21,8 +22,7 @@ from sksets._data import (
 )
 from sksets.inspection._summaries import ColumnSummary
 
-_DAY = 86_400  # seconds
-_UNITS = (("day", _DAY), ("hour", 3600), ("minute", 60), ("second", 1))
+_UNITS = (("day", DAY), ("hour", 3600), ("minute", 60), ("second", 1))
 # The endings of plainly English plurals, and what each becomes in the singular.
 _PLURALS = (
     ("(?<=[cglnrt])ies$", "y"),
@@ -75,7 +75,7 @@ def describe_column(
     if summary.name == "level" and (sets.flat or table is sets.features):
         labels = _level_labels(name, table, field, reference)
         value_name = f"{name} is {show_value(summary.level)}"
-    unit = _DAY if field.kind in ("datetime", "duration") and not is_share else 1
+    unit = DAY if field.kind in ("datetime", "duration") and not is_share else 1
     return Described(
         labels, table.name or None, field.name, values / unit, typical / unit, value_name
     )

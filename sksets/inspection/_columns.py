@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from sksets._data import column_shares, read_for_predict
 from sksets._encoding import describe_columns, known_levels
@@ -48,14 +47,11 @@ def column_report(estimator: Any, X: Any = None) -> pd.DataFrame:
     >>> column_report(model, [["egg", "rice"]])[["read_as", "unseen"]].to_dict("records")
     [{'read_as': 'category', 'unseen': 0.5}]
     """
-    steps, estimator = unwrap(estimator, of_elements_too=X is None)
-    check_is_fitted(estimator)
+    estimator, X = unwrap(estimator, X, of_elements_too=X is None)
     model = Probe(estimator)
     report = describe_columns(model.schema, model.encoding)
     if X is None:
         return report
-    for step in steps:
-        X = step.transform(X)
     sets = read_for_predict(X, model.schema, owner=type(estimator).__name__, name=None)
     levels = known_levels(model.schema, model.encoding)
     report = report.join(column_shares(sets, model.schema, levels))

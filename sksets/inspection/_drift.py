@@ -3,7 +3,6 @@
 from typing import Any
 
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from sksets._estimators import Probe, unwrap
 
@@ -51,8 +50,5 @@ def drift_report(estimator: Any, X: Any) -> pd.DataFrame:
     >>> drift_report(model, X).index[0]
     'amount'
     """
-    steps, estimator = unwrap(estimator)
-    check_is_fitted(estimator)
-    for step in steps:
-        X = step.transform(X)
+    estimator, X = unwrap(estimator, X)
     return Probe(estimator).drift_report(X)

@@ -90,7 +90,7 @@ def attention_weights(estimator: Any, X: Any) -> list[np.ndarray]:
     [(2,), (1,), (3,)]
     """
     model, sets, given = model_and_sets(estimator, X)
-    if model.network_share == 0:
+    if model.estimator.path_weights_["networks"] == 0:
         warnings.warn(
             "The networks play no part in this model's predictions, as path_weights_ shows, so "
             "their attention says nothing about them. Use element_importance.",

@@ -11,6 +11,7 @@ import pandas as pd
 from sksets._data import Reference, Store, Table
 from sksets._encoding import describe_columns
 from sksets._estimators import Probe
+from sksets._tasks import EmbeddingTask, SurvivalTask
 from sksets.inspection._by_column import column_effects
 from sksets.inspection._by_element import ElementWalks
 from sksets.inspection._column_labels import Described, describe_column, describe_size
@@ -115,7 +116,7 @@ def explain(
     if by not in ("element", "column"):
         raise ValueError(f"by is {by!r}. Pass 'element' or 'column'.")
     model, sets, given = model_and_sets(estimator, X)
-    if model.is_encoder:
+    if isinstance(model.task, EmbeddingTask):
         raise TypeError("An encoder has no prediction to explain. Use element_importance.")
     predictions = model.respond(sets)
     names, positions = _outputs(model, predictions, output)
@@ -154,11 +155,11 @@ def _one_output(respond: Respond, position: int, sets: Store) -> np.ndarray:
 def _outputs(model: Probe, predictions: np.ndarray, output: Any) -> tuple[list[Any], np.ndarray]:
     """The name of each column of the predictions, and the one to explain for each set."""
     n_sets, n_outputs = predictions.shape
-    names: list[Any] = list(range(n_outputs)) if model.last_followed is None else ["risk"]
+    names: list[Any] = ["risk"] if isinstance(model.task, SurvivalTask) else list(range(n_outputs))
     if hasattr(model.estimator, "classes_"):
         names = model.estimator.classes_.tolist()
         if output is None:
-            is_binary = n_outputs == 2 and not model.has_labels
+            is_binary = n_outputs == 2 and model.task.label_dtype is None
             return names, np.ones(n_sets, int) if is_binary else predictions.argmax(1)
     output = 0 if output is None else np.asarray(output).tolist()
     if output in names:

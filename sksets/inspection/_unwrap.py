@@ -10,12 +10,10 @@ from sksets._estimators import Probe, unwrap
 
 def model_and_sets(estimator: Any, X: Any) -> tuple[Probe, Store, Store]:
     """The final estimator, `X` as it reaches that estimator, and `X` as it was given."""
-    (steps, estimator), transformed = unwrap(estimator), X
-    for step in steps:
-        transformed = step.transform(transformed)
+    estimator, transformed = unwrap(estimator, X)
     model = Probe(estimator)
     sets = model.read(transformed)
-    given = read_sets(X) if steps or isinstance(X, SetArray) else sets
+    given = read_sets(X) if transformed is not X or isinstance(X, SetArray) else sets
     if not np.array_equal(given.sizes, sets.sizes):
         raise ValueError(
             "The pipeline adds or removes elements, so values cannot be traced back to X. "

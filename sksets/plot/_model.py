@@ -3,7 +3,6 @@
 from typing import Any
 
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from sksets._estimators import unwrap
 from sksets.plot._axes import axes_or_new, signed_bars
@@ -31,8 +30,7 @@ def training_curves(estimator: Any, *, ax: Any = None) -> Any:
     >>> plot.training_curves(model).get_xlabel()
     'Epoch'
     """
-    _, estimator = unwrap(estimator, of_elements_too=True)
-    check_is_fitted(estimator)
+    estimator, _ = unwrap(estimator, of_elements_too=True)
     ax = axes_or_new(ax)
     for key, label in (("train_loss", "Training"), ("valid_loss", "Validation")):
         losses = {epoch["epoch"]: epoch[key] for epoch in estimator.history_ if key in epoch}

@@ -46,18 +46,16 @@ def survival_curves(
     'Chance of lasting beyond'
     """
     check_scalar(n_groups, "n_groups", Integral, min_val=1)
-    steps, model = unwrap(estimator)
+    model, X = unwrap(estimator, X)
     if not isinstance(model, SetTransformerSurvival):
         raise TypeError(f"Got a {type(model).__name__}. Pass a fitted SetTransformerSurvival.")
-    for step in steps:
-        X = step.transform(X)
     risks = model.predict(X)
     outcomes = None if y is None else read_outcomes(y)
     if outcomes is not None and len(outcomes) != len(risks):
         raise ValueError(
             f"There are {len(risks)} sets, but {len(outcomes)} in y. Pass one per set."
         )
-    times = np.linspace(0, Probe(model).last_followed or 0, _TIMES)
+    times = np.linspace(0, Probe(model).task.last_followed, _TIMES)
     curves = model.predict_survival(X, times)
     edges = np.quantile(risks, np.arange(1, n_groups) / n_groups)
     _, groups = np.unique(edges.searchsorted(risks), return_inverse=True)

@@ -159,7 +159,8 @@ def test_a_failed_refit_leaves_the_earlier_model_whole(warm_start):
 @EACH
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 @pytest.mark.parametrize(
-    "step", ["Trainer.train", "Trainer.calibrate", "with_sizes_seen", "Trainer.discard_checkpoint"]
+    "step",
+    ["Trainer.train", "Trainer.calibrate", "note_training_sets", "Trainer.discard_checkpoint"],
 )
 def test_ctrl_c_after_any_step_leaves_no_trace_of_the_fit(make, method, step, monkeypatch):
     X, y = two_classes(40)

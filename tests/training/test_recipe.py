@@ -1,25 +1,24 @@
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
 import pytest
 import torch
+from sklearn.utils import Bunch
 
 from sksets import SetTransformerClassifier
 from sksets._data import read_sets
 from sksets._tasks.targets import ClassTarget
 from sksets._training import Examples
-from sksets._training.budget import Hardware
 from sksets._training.recipe import Facts, resolve_recipe
 from sksets._training.splits import choose_held_out
 from tests.small import regressor, sets_of_sizes, two_classes
 
-CPU, CUDA = Hardware(torch.device("cpu")), Hardware(torch.device("cuda"))
+CPU, CUDA = torch.device("cpu"), torch.device("cuda")
 
 
 def recipe(sizes, **params):
     params = SetTransformerClassifier(**params).get_params()
-    return resolve_recipe(params, Facts(np.array([sizes]), 3), CPU)
+    return Bunch(**resolve_recipe(params, Facts(np.array([sizes]), 3), CPU))
 
 
 def test_the_block_follows_the_largest_set():
@@ -40,7 +39,7 @@ def test_sets_are_sampled_only_when_an_epoch_would_be_long():
 
 def test_given_values_are_kept():
     given = {"lr": 0.5, "max_epochs": 7, "n_estimators": 3, "max_set_size": None, "ln": False}
-    assert given.items() <= vars(recipe([500] * 5000, **given)).items()
+    assert given.items() <= recipe([500] * 5000, **given).items()
 
 
 def test_members_hold_out_separate_stratified_folds_and_no_lonely_class():
@@ -71,7 +70,7 @@ def test_few_large_sets_still_get_enough_members_to_calibrate():
 def test_a_history_shares_its_latest_rows_between_its_tables(n_tables, rows):
     facts = Facts(np.full((n_tables, 2000), 500), 3, is_history=True, sets_per_row=3)
     params = SetTransformerClassifier().get_params()
-    found = resolve_recipe(params, facts, CPU)
+    found = Bunch(**resolve_recipe(params, facts, CPU))
     assert (found.max_set_size, found.block, found.precision) == (rows, "sab", "float32")
 
 
@@ -99,8 +98,8 @@ def test_cuda_changes_only_the_precision_and_on_large_data_the_batches(kind, n_s
     for architecture, largest, n_columns in product(architectures, [1, 20, 2000], [3, 1000]):
         params = SetTransformerClassifier(architecture=architecture).get_params()
         facts = Facts(1 + np.arange(n_sets)[None] * 37 % largest, n_columns, **kind)
-        on_cpu, on_cuda = (resolve_recipe(params, facts, own) for own in (CPU, CUDA))
-        assert replace(on_cuda, batch_size=on_cpu.batch_size, precision=on_cpu.precision) == on_cpu
+        on_cpu, on_cuda = (Bunch(**resolve_recipe(params, facts, own)) for own in (CPU, CUDA))
+        assert on_cuda | {"batch_size": on_cpu.batch_size, "precision": on_cpu.precision} == on_cpu
         # With equal epochs and members, a batch that is no smaller takes no more steps.
         if (facts.sizes.sum() if per_element else n_sets) > 50_000:
             assert on_cuda.batch_size > on_cpu.batch_size

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 import torch
+from sklearn.utils import Bunch
 from skorch.callbacks import Callback
 
 from sksets import SetTransformerClassifier
-from sksets._training import time_limit
-from sksets._training.budget import Hardware
+from sksets._training import budget
 from sksets._training.recipe import Facts, resolve_recipe
 from tests.small import classifier, two_classes
 
@@ -24,7 +24,7 @@ def clock(monkeypatch):
                 Ticking.now += 1
                 self.rates.append(net.optimizer_.param_groups[0]["lr"] / net.lr)
 
-    monkeypatch.setattr(time_limit, "monotonic", lambda: Ticking.now)
+    monkeypatch.setattr(budget, "monotonic", lambda: Ticking.now)
     return Ticking()
 
 
@@ -55,7 +55,7 @@ def test_sets_that_there_is_no_time_to_encode_are_left_out():
 def recipe(sizes, device="cpu", is_history=False, **params):
     params = SetTransformerClassifier(**params).get_params()
     facts = Facts(np.array([sizes]), 3, is_history)
-    return resolve_recipe(params, facts, Hardware(torch.device(device)))
+    return Bunch(**resolve_recipe(params, facts, torch.device(device)))
 
 
 def test_more_time_buys_members_elements_and_epochs():
