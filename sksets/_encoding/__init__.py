@@ -8,11 +8,12 @@ from sksets._encoding.level_keys import keys_of
 from sksets._encoding.moments import Moments
 from sksets._encoding.report import describe_columns, known_levels
 from sksets._encoding.row_index import RowIndex
-from sksets._encoding.scaling import Tails
+from sksets._encoding.scaling import CACHE_CELLS, Tails
 from sksets._encoding.signature import Signature
 from sksets._encoding.table import Columns
 
 __all__ = [
+    "CACHE_CELLS",
     "N_VIEWS",
     "Columns",
     "Encoded",

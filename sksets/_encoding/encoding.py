@@ -18,6 +18,7 @@ from sksets._encoding.statistics.scaler import StatisticScaler
 from sksets._encoding.statistics.values import RowValues
 from sksets._encoding.table import Columns, TableEncoder
 from sksets._encoding.table_rows import TableRows
+from sksets._encoding.timing import TIMELESS
 from sksets._stored import Stored
 
 # These bound the memory of one batch.
@@ -67,10 +68,11 @@ class Encoding(Stored):
     def shapes(self) -> list[TableShape]:
         """For each table, and then the features."""
         added = self.per_element.width if self.per_element else 0
+        n_time_columns = len(TIMELESS) if self.tables[0].timing else 0  # all have one, or none
         shapes = []
         for table in self.tables:
-            width = table.width + added + len(table.matches) + table.n_time_columns
-            shapes.append(TableShape(width, table.n_levels, table.n_time_columns))
+            width = table.width + added + len(table.matches) + n_time_columns
+            shapes.append(TableShape(width, table.n_levels, n_time_columns))
         width = self.features.width if self.n_context is None else self.n_context
         return [*shapes, TableShape(width, self.features.n_levels, 0)]
 

@@ -3,7 +3,6 @@
 Each set's items are counted in a sparse row, so the cost follows the rows and not the levels.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,6 +11,7 @@ from scipy.sparse import csr_matrix, hstack, vstack
 
 from sksets._data import Clock, Field, Store, Table, expand
 from sksets._encoding.level_keys import keys_of, level_keys
+from sksets._encoding.runs import to_tf_idf
 from sksets._stored import Stored
 
 _MIN_GROUPS = 2  # that hold a level. That of a single one could only identify it
@@ -44,7 +44,10 @@ class ItemColumn(Stored):
         order = keys.argsort()
         idf = 1 + np.log(n_groups / n_holding[kept[order]])
         sample = next(store.batches(_BATCH_ROWS))
-        column = cls(position, category, keys[order], idf, 1.0, _fading_age(sample, position))
+        ages = np.empty(0) if table.time is None else _ages(sample, sample.all_tables[position])
+        ages = ages[ages > 0]
+        fading_age = float(np.quantile(ages, _FADING_QUANTILE)) if len(ages) else None
+        column = cls(position, category, keys[order], idf, 1.0, fading_age)
         counts, _ = column.count(sample)
         column.unit = max(1.0, float(np.sqrt(counts.power(2).sum() / len(sample))))
         return column
@@ -72,15 +75,9 @@ class ItemColumn(Stored):
 
     def views(self, store: Store) -> list[csr_matrix]:
         counts, faded = self.count(store)
-        return [counts / self.unit, self._tf_idf(counts), self._tf_idf(faded)]
-
-    def _tf_idf(self, counts: csr_matrix) -> csr_matrix:
-        weighted = counts.log1p()
-        weighted.data *= self.idf[weighted.indices]
-        owners = np.arange(counts.shape[0]).repeat(np.diff(weighted.indptr))
-        # With the 1, a set whose rows have all faded away stays near zero.
-        weighted.data /= np.sqrt(1 + np.bincount(owners, weighted.data**2))[owners]
-        return weighted
+        # With the damping, a set whose rows have all faded away stays near zero.
+        weighted = [to_tf_idf(own.log1p(), self.idf, damping=1) for own in (counts, faded)]
+        return [counts / self.unit, *weighted]
 
 
 def fit_items(store: Store, n_counted: list[list[int]]) -> list[ItemColumn]:
@@ -112,29 +109,16 @@ def groups_holding(table: Table, field: Field, store: Store) -> tuple[np.ndarray
     """For each level, how many groups hold it; and how many there are. A lone set is a group."""
     groups = np.arange(len(store)) if store.groups is None else store.groups.factorize()[0]
     n_holding = np.zeros(len(field.levels), np.int64)
-    for codes, owners in _rows_by_group(table, field, groups):
-        pairs = np.unique(owners[codes >= 0] * len(n_holding) + codes[codes >= 0])
-        n_holding += np.bincount(pairs % max(len(n_holding), 1), minlength=len(n_holding))
-    return n_holding, int(groups.max()) + 1
-
-
-def _rows_by_group(
-    table: Table, field: Field, groups: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The codes of some whole groups' rows, each row once, and the group of each."""
+    # Each row is read once, in batches of whole groups.
     once = table.disjoint()
-    group_sizes = np.bincount(groups, once.sizes)
-    batches = (group_sizes.cumsum() // _BATCH_ROWS)[groups]
+    batches = (np.bincount(groups, once.sizes).cumsum() // _BATCH_ROWS)[groups]
     for batch in np.unique(batches):
         sets = np.flatnonzero(batches == batch)
         rows = once.take(sets)
-        yield field.read(rows.positions()), groups[sets].repeat(rows.sizes)
-
-
-def _fading_age(store: Store, position: int) -> float | None:
-    table = store.all_tables[position]
-    ages = np.empty(0) if table.time is None else _ages(store, table)
-    return float(np.quantile(ages[ages > 0], _FADING_QUANTILE)) if (ages > 0).any() else None
+        codes, owners = field.read(rows.positions()), groups[sets].repeat(rows.sizes)
+        pairs = np.unique(owners[codes >= 0] * len(n_holding) + codes[codes >= 0])
+        n_holding += np.bincount(pairs % max(len(n_holding), 1), minlength=len(n_holding))
+    return n_holding, int(groups.max()) + 1
 
 
 def _ages(store: Store, table: Table) -> np.ndarray:

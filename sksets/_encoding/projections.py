@@ -30,7 +30,9 @@ class Projection(Stored):
             if field.width > _MAX_WIDTH:
                 rows = next(table.chunks(max(1, _SAMPLED_CELLS // field.width)), None)
                 sample = field.read(slice(0) if rows is None else rows.positions)
-                sample = _in_order_of_content(sample[np.isfinite(sample).all(1)].astype(np.float64))
+                sample = sample[np.isfinite(sample).all(1)].astype(np.float64)
+                # Rows with one time come in the user's order, which must not shape a fit.
+                sample = sample[np.lexsort(sample.T[:_COMPONENTS])]
                 axes = np.zeros((0, field.width))
                 if len(sample) > 1:
                     sample /= np.abs(sample).max() or 1
@@ -45,8 +47,3 @@ class Projection(Stored):
     @property
     def columns(self) -> slice:
         return slice(self.start, self.start + len(self.axes))
-
-
-def _in_order_of_content(vectors: np.ndarray) -> np.ndarray:
-    """Rows with one time come in the order of the user's table, which must not shape a fit."""
-    return vectors[np.lexsort(vectors.T[:_COMPONENTS])]

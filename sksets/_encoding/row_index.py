@@ -43,11 +43,6 @@ class RowIndex:
         return cls(parts[0].timing, parts[0].is_dated, *of_sets, *of_rows)
 
     @property
-    def n_read(self) -> np.ndarray:
-        """For each set, how many rows a prediction reads, without the null row."""
-        return np.clip(self.sizes, 0, self.timing.n_read if self.timing else None)
-
-    @property
     def adds_columns(self) -> bool:
         return self.timing is not None or self.row_keys.shape[1] > 0
 
@@ -70,7 +65,7 @@ class RowIndex:
 
     def read_flat(self) -> tuple[np.ndarray, np.ndarray]:
         """The rows that a prediction reads, set after set with no padding, and the set of each."""
-        counts = np.maximum(self.n_read, 1)
+        counts = np.clip(self.sizes, 1, self.timing.n_read if self.timing else None)
         sets = np.arange(len(counts)).repeat(counts)
         rows = np.arange(len(sets)) + (self.starts - starts_of(counts))[sets]
         is_long = self.sizes > counts

@@ -10,9 +10,9 @@ from sksets._stored import Stored
 
 _LINEAR_RANGE = 4.0  # standard deviations
 _MAX_EXCESS = 1e6
-_CACHE_CELLS = 2**17
-_KNOTS = 32  # of the piecewise-linear curve from a value to its rank
-_UNIT_VARIANCE = 12**0.5  # of a uniform rank
+CACHE_CELLS = 2**17  # numbers that stay in a core's cache
+_KNOTS = 32  # of the piecewise-linear curve from a value to its rank. A power of two, for bisection
+UNIT_VARIANCE = 12**0.5  # the factor that gives it to a uniform rank
 # A normal column's quartiles lie 1.35 standard deviations apart. Under half of that is skewed.
 _SKEWED_QUARTILE_RANGE = 0.675
 
@@ -72,10 +72,10 @@ class NumberScaler(Stored):
         for column in np.flatnonzero(varies).tolist():
             values = ordered[column, : ordered[column].searchsorted(np.nan)]
             if _is_skewed(values, spread[column]):
-                knots, ranks = _rank_curve(values)
+                knots = np.union1d(evenly_spaced(values), evenly_spaced(np.unique(values)))
                 scaler.ranked.append(column)
-                scaler.knots.append(knots)
-                scaler.ranks.append(ranks)
+                scaler.knots.append(knots.astype(np.float64))
+                scaler.ranks.append((ranks_among(values, knots) - 0.5) * UNIT_VARIANCE)
         return scaler
 
     @property
@@ -87,7 +87,7 @@ class NumberScaler(Stored):
         n_columns = len(self.center)
         if not n_columns:
             return
-        step = max(1, _CACHE_CELLS // n_columns)
+        step = max(1, CACHE_CELLS // n_columns)
         for start in range(0, len(values), step):
             rows, target = values[start : start + step], out[start : start + step]
             rows = rows.astype(np.promote_types(rows.dtype, out.dtype), copy=False)
@@ -111,22 +111,20 @@ def _shared_flags(counts: np.ndarray, sample: np.ndarray) -> np.ndarray:
 
 def _is_skewed(ordered: np.ndarray, spread: float) -> bool:
     """Whether a few large values squeeze most others into a sliver of the standard scores."""
-    if not len(ordered):
-        return False
-    low, high = ordered[len(ordered) // 4], ordered[3 * len(ordered) // 4]
-    if low == high:
-        # Mostly one value, so the others decide.
-        ordered = ordered[ordered != low]
-        if not len(ordered):
-            return False
-        low, high = ordered[len(ordered) // 4], ordered[3 * len(ordered) // 4]
-    return bool(low < high and float(high) - float(low) < _SKEWED_QUARTILE_RANGE * spread)
+    if len(ordered) and _quartile_range(ordered) == 0:  # mostly one value, so the others decide
+        ordered = ordered[ordered != ordered[len(ordered) // 2]]
+    return len(ordered) > 0 and 0 < _quartile_range(ordered) < _SKEWED_QUARTILE_RANGE * spread
 
 
-def _rank_curve(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    def spaced(values: np.ndarray) -> np.ndarray:
-        return values[np.linspace(0, len(values) - 1, _KNOTS).astype(int)]
+def _quartile_range(ordered: np.ndarray) -> float:
+    return float(ordered[3 * len(ordered) // 4]) - float(ordered[len(ordered) // 4])
 
-    knots = np.union1d(spaced(ordered), spaced(np.unique(ordered)))
-    middle = (ordered.searchsorted(knots, "left") + ordered.searchsorted(knots, "right")) / 2
-    return knots.astype(np.float64), (middle / len(ordered) - 0.5) * _UNIT_VARIANCE
+
+def evenly_spaced(ordered: np.ndarray) -> np.ndarray:
+    """The knots for a curve of ranks, from the least value to the greatest."""
+    return ordered[np.linspace(0, len(ordered) - 1, _KNOTS).astype(int)]
+
+
+def ranks_among(ordered: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    """The share of the values below each knot. Those equal to it count half."""
+    return (ordered.searchsorted(knots) + ordered.searchsorted(knots, "right")) / 2 / len(ordered)

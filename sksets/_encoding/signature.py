@@ -5,7 +5,6 @@ values tell any two distributions apart.
 """
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
@@ -14,23 +13,16 @@ from sksets._encoding.encoding import Encoding
 from sksets._encoding.table import Columns, TableEncoder
 from sksets._stored import Stored
 
-_WAVES = 256
-_FREQUENCIES = (0.5, 4.0)  # radians per standard deviation, over all columns together
-_WAVES_PER_SET_CATEGORY = 8
-_CHUNK_ROWS = 4096
+_CHUNK_ROWS = 4096  # whose waves are held at once
 
 
 @dataclass
 class Signature(Stored):
     """A model stores these settings, so that training can continue on one target."""
 
-    n_waves: int
-    band: list[float]
-    n_set_waves: int
-
-    @classmethod
-    def default(cls) -> Self:
-        return cls(_WAVES, list(_FREQUENCIES), _WAVES_PER_SET_CATEGORY)
+    n_waves: int = 256
+    band: tuple[float, float] = (0.5, 4.0)  # radians per standard deviation, over all the columns
+    n_set_waves: int = 8  # for each set-level category
 
     def compute(self, store: Store, encoding: Encoding, seed: int) -> np.ndarray:
         """Per set: for each table the mean of each wave and the log size, then the features."""

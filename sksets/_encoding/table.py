@@ -9,11 +9,11 @@ import numpy as np
 
 from sksets._data import Clock, Store, Table
 from sksets._encoding.kinds import KINDS
-from sksets._encoding.kinds.base import KindEncoder, KindInput
+from sksets._encoding.kinds.base import ABSENT, KindEncoder, KindInput, Parts
 from sksets._encoding.level_scales import LevelScale
 from sksets._encoding.projections import Projection
 from sksets._encoding.scaling import NumberScaler
-from sksets._encoding.timing import TIMELESS, Timing
+from sksets._encoding.timing import Timing
 from sksets._stored import Stored
 
 
@@ -24,21 +24,6 @@ class Columns(NamedTuple):
     codes: np.ndarray  # (n_rows, len(n_levels))
 
 
-class Unscaled(NamedTuple):
-    """The `Parts` of all the kinds, side by side."""
-
-    raw: np.ndarray
-    ready: np.ndarray
-    codes: np.ndarray
-
-
-class Match(NamedTuple):
-    """A set-level feature, such as a candidate, and its namesake in a table."""
-
-    column: int  # among the table's fields
-    feature: int  # among the set-level fields
-
-
 @dataclass
 class TableEncoder(Stored):
     kinds: dict[str, KindEncoder]
@@ -47,7 +32,8 @@ class TableEncoder(Stored):
     has_null: bool  # whether a flag marks the null row, which an empty set reads
     projections: list[Projection]
     # These two give columns that depend on the set, so they follow the table's own `width`.
-    matches: list[Match]
+    # A match is a field of the table, and its namesake among the features, such as a candidate.
+    matches: list[tuple[int, int]]
     timing: Timing | None
 
     @cached_property
@@ -66,15 +52,11 @@ class TableEncoder(Stored):
     def width(self) -> int:
         return self.slices["null"].stop
 
-    @property
-    def n_time_columns(self) -> int:
-        return len(TIMELESS) if self.timing else 0
-
     @cached_property
     def n_levels(self) -> list[int]:
         return [n for kind in self.kinds.values() for n in kind.width.n_levels]
 
-    def scaled(self, rows: Unscaled, dtype: Any) -> Columns:
+    def scaled(self, rows: Parts, dtype: Any) -> Columns:
         """The columns of these rows, and last the null row, so that attention always has a key."""
         slices = self.slices
         numbers = np.zeros((len(rows.raw) + 1, self.width), dtype)
@@ -92,8 +74,8 @@ class TableEncoder(Stored):
         return super().from_state(state | {"kinds": kinds})
 
 
-def read_unscaled(kinds: dict[str, KindEncoder], table: Table, store: Store) -> Unscaled:
-    """All the rows that the sets hold in one of their tables."""
+def read_unscaled(kinds: dict[str, KindEncoder], table: Table, store: Store) -> Parts:
+    """All the rows that the sets hold in one of their tables, with the kinds side by side."""
     clock, positions = Clock(store), table.positions()
     cells = table.read(positions)
     features = store.features.read() if table.time is None else None
@@ -101,15 +83,15 @@ def read_unscaled(kinds: dict[str, KindEncoder], table: Table, store: Store) -> 
     given = KindInput(cells, table.sizes, features, dates)
     parts = [kind.transform(given) for kind in kinds.values()]
 
-    def joined(arrays: list[np.ndarray | None], dtype: Any) -> np.ndarray:
-        found = [array for array in arrays if array is not None]
+    def joined(arrays: list[np.ndarray], dtype: Any) -> np.ndarray:
+        found = [array for array in arrays if array is not ABSENT]
         if len(found) == 1:  # wide tables are all numbers, which need no copy
             return found[0]
         return np.hstack([np.empty((len(cells.numbers), 0), dtype), *found])
 
     raw = joined([part.raw for part in parts], np.float32)
     ready = joined([raw[:, :0], *(part.ready for part in parts)], raw.dtype)
-    return Unscaled(raw, ready, joined([part.codes for part in parts], np.int32))
+    return Parts(raw, ready, joined([part.codes for part in parts], np.int32))
 
 
 def with_null_row(values: np.ndarray) -> np.ndarray:

@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from sksets._data import Field, Store, Table
+from sksets._data import Field, Store, Table, rows_per_chunk
 from sksets._encoding.kinds import KINDS
 from sksets._encoding.level_scales import fit_level_scales
 from sksets._encoding.moments import Moments
 from sksets._encoding.projections import Projection
 from sksets._encoding.scaling import NumberScaler
-from sksets._encoding.table import Match, TableEncoder, own_columns, read_unscaled
+from sksets._encoding.table import TableEncoder, own_columns, read_unscaled
 
-_BATCH_CELLS = 2**18
 # Ranks, and which columns are missing together, are learned from a sample of this size.
 _SAMPLE_CELLS = 2**19
 _MIN_SAMPLE_ROWS = 1024  # however wide the table
@@ -27,7 +26,7 @@ def fit_table(
     moments = Moments(sum(kind.width.raw for kind in kinds.values()))
     rng, samples, position = np.random.default_rng(0), [], store.all_tables.index(table)
     share = max(_MIN_SAMPLE_ROWS, _SAMPLE_CELLS // store.width) / max(table.sizes.sum(), 1)
-    for batch in store.batches(max(1, _BATCH_CELLS // store.width)):
+    for batch in store.batches(rows_per_chunk(store.width)):
         raw, _, codes = read_unscaled(kinds, batch.all_tables[position], batch)
         moments.pool(raw)
         sampled = rng.random(len(raw)) < share
@@ -45,11 +44,11 @@ def fit_table(
     return encoder
 
 
-def _find_matches(table: Table, features: Table) -> list[Match]:
+def _find_matches(table: Table, features: Table) -> list[tuple[int, int]]:
     places = {field.name: j for j, field in enumerate(features.fields) if _names_things(field)}
     names = [field.name.removeprefix(f"{table.name}.") for field in table.fields]
     return [
-        Match(column, places[name])
+        (column, places[name])
         for column, name in enumerate(names)
         if name in places and _names_things(table.fields[column])
     ]

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from sksets._data import Cells, Clock, Store, Table, hash_rows, starts_of
+from sksets._encoding.kinds.base import Parts
 from sksets._encoding.level_keys import NO_KEY, level_keys
 from sksets._encoding.row_index import RowIndex
-from sksets._encoding.table import Columns, TableEncoder, Unscaled, read_unscaled, with_null_row
+from sksets._encoding.table import Columns, TableEncoder, read_unscaled, with_null_row
 
 _NO_CANDIDATE = NO_KEY + 1  # so that a missing candidate matches no missing value
 
@@ -79,4 +80,4 @@ class TableRows:
             numbers = np.hstack([raw, ready], dtype=np.float32)
         hashes = hash_rows(Cells(numbers, codes, [], raw[:, :0], raw[:, :0]))
         self.order = np.lexsort((hashes, self.opens[:-1].cumsum()))
-        self.unscaled = Unscaled(raw[self.order], ready[self.order], codes[self.order])
+        self.unscaled = Parts(raw[self.order], ready[self.order], codes[self.order])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -13,8 +13,6 @@ from sksets._model import NetworkSpec, Objective, PaddedChunk, SetBatch
 
 N_FOLDS = 4
 
-# Reads some sets whole, in batches of bounded memory. Each comes with its positions in the request.
-ReadBatches = Callable[[np.ndarray], Iterator[tuple[np.ndarray, SetBatch]]]
 # Takes (n_parts, n_rows, n_outputs) out-of-fold outputs and the sets' rows. Tells for each part
 # whether it improves on the paths that came before.
 Judge = Callable[[Tensor, np.ndarray], Tensor]
@@ -43,7 +41,8 @@ class PathData:
     statistics: Tensor  # (n_sets, n_statistics)
     n_candidate_statistics: int  # the first few, which tell the candidates of one history apart
     items: Callable[[], csr_matrix]  # counts them
-    batches: ReadBatches
+    # Reads some sets whole, in batches of bounded memory, each with its positions among them.
+    batches: Callable[[np.ndarray], Iterator[tuple[np.ndarray, SetBatch]]]
     earlier_outputs: Callable[[], Tensor]  # out-of-fold, of the paths that came before
     device: torch.device  # of the batches
     seed: int
@@ -71,6 +70,7 @@ class Path(nn.Module):
     label: ClassVar[str]  # its key in `path_weights_`
     serves: ClassVar[tuple[str, ...]] = ("sets",)  # or "elements", as the model's outputs go
     has_element_effects: ClassVar[bool] = False
+    is_exported = False  # then `forward` may not branch on a size or a value
 
     def __init__(self, **buffers: Tensor):
         super().__init__()
@@ -98,8 +98,8 @@ class Path(nn.Module):
         """Multiply each part by its weight, or all of them by a single one."""
         raise NotImplementedError
 
-    def for_export(self) -> nn.Module:
-        """A twin with no branch on a size or a value. A path without any is its own."""
+    def for_export(self) -> Self:
+        self.is_exported = True
         return self
 
     def element_effects(self, chunks: list[PaddedChunk]) -> Tensor:

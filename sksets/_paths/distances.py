@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-_CACHE_CELLS = 2**17  # numbers that stay in a core's cache
+from sksets._encoding import CACHE_CELLS
 
 MANHATTAN, EUCLIDEAN, SQUARED_EUCLIDEAN = range(3)  # as stored models name them
 
@@ -33,7 +33,7 @@ def distances(metric: int, statistics: Tensor, anchors: Tensor) -> Tensor:
     if not statistics.is_cpu:
         return torch.cdist(statistics, anchors, p=1).double()
     # |a - b| = a + b - 2 min(a, b). On the CPU, torch vectorises this and not its own `cdist`.
-    side = max(1, math.isqrt(_CACHE_CELLS // max(statistics.shape[1], 1)))
+    side = max(1, math.isqrt(CACHE_CELLS // max(statistics.shape[1], 1)))
     minima = statistics.new_empty(len(statistics), len(anchors))
     for rows, results in zip(statistics[:, None].split(side), minima.split(side), strict=True):
         step = side * side // len(rows)

@@ -32,12 +32,9 @@ class ItemPath(Path):
     def fit(cls, data: PathData, helps: Judge) -> PathFit:
         counts, n_items = data.items(), data.problem.spec.n_items
         views = (counts[:, view * n_items : (view + 1) * n_items] for view in range(N_VIEWS))
-        fits = [fit_linear(view, data) for view in views]
-        path = cls(
-            weight=torch.cat([fit.weight for fit in fits]) / N_VIEWS,
-            offset=torch.stack([fit.offset for fit in fits]) / N_VIEWS,
-        )
-        return PathFit(path, torch.stack([fit.out_of_fold for fit in fits]))
+        slopes, offsets, outputs = zip(*(fit_linear(view, data) for view in views), strict=True)
+        path = cls(weight=torch.cat(slopes) / N_VIEWS, offset=torch.stack(offsets) / N_VIEWS)
+        return PathFit(path, torch.stack(outputs))
 
     def forward(self, batch: SetBatch) -> Tensor:
         columns, values, offsets = batch.read_items()

@@ -1,7 +1,6 @@
 """A penalised linear model on sparse counts, fitted by folds to what the earlier paths left."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,16 +16,11 @@ _ITERATIONS = 8  # of conjugate gradients, for each penalty
 _MIN_CURVATURE = 0.05  # of a set, against the mean: a sure set's step would be unbounded
 
 
-class LinearFit(NamedTuple):
-    weight: Tensor  # (n_columns, n_outputs): the mean over the folds
-    offset: Tensor  # (n_outputs,)
-    out_of_fold: Tensor
+def fit_linear(counts: csr_matrix, data: PathData) -> tuple[Tensor, Tensor, Tensor]:
+    """The slopes and the offset, both as means over the folds, and the out-of-fold outputs.
 
-
-def fit_linear(counts: csr_matrix, data: PathData) -> LinearFit:
-    """One Newton step from the earlier paths' outputs, which is a weighted ridge regression.
-
-    The penalty falls for as long as the out-of-fold error does.
+    It is one Newton step from the earlier paths' outputs, which is a weighted ridge regression. The
+    penalty falls for as long as the out-of-fold error does.
     """
     steps, curvatures = _newton_steps(data)
     n_sets, n_outputs = steps.shape
@@ -42,7 +36,7 @@ def fit_linear(counts: csr_matrix, data: PathData) -> LinearFit:
         if best is not None and not error < least_error:
             break
         least_error = error
-        best = LinearFit(
+        best = (
             torch.from_numpy(slopes.reshape(-1, N_FOLDS, n_outputs).mean(1)),
             torch.from_numpy(offsets.reshape(N_FOLDS, n_outputs).mean(0)).double(),
             torch.from_numpy(out_of_fold).double(),

@@ -1,6 +1,5 @@
 """The kernel path: from a set's statistics straight to the outputs."""
 
-from collections.abc import Iterator
 from typing import ClassVar, Self
 
 import numpy as np
@@ -44,7 +43,15 @@ class KernelPath(Path):
     widths: Tensor
     coefficients: Tensor  # (n_kernels, n_anchors, n_outputs)
 
-    _traced: list[tuple[int, Tensor | None, int]] | None = None  # the `_layout`, in an export
+    def __init__(self, **buffers: Tensor):
+        super().__init__(**buffers)
+        # For each kernel: its metric, the statistics that it weighs, and its number of anchors.
+        # As these are no tensors, an export can branch on them.
+        self.layout = []
+        for j, metric in enumerate(self.metrics.tolist()):
+            relevance, is_used = self.relevance[j].numpy(), self.coefficients[j].any(1).numpy()
+            read = None if (relevance == 1).all() else np.flatnonzero(relevance)
+            self.layout.append((metric, read, max(1, len(np.trim_zeros(is_used, "b")))))
 
     @classmethod
     def of(cls, offset: Tensor, linear: Tensor, statistics: Tensor, kernels: list[Kernel]) -> Self:
@@ -86,13 +93,13 @@ class KernelPath(Path):
 
     def forward(self, batch: SetBatch) -> Tensor:
         outputs = batch.statistics.double() @ self.linear + self.offset
-        measure = distances if self._traced is None else plain_distances
-        layout = self._layout() if self._traced is None else self._traced
-        for j, (metric, read, n_anchors) in enumerate(layout):
+        measure = plain_distances if self.is_exported else distances
+        for j, (metric, read, n_anchors) in enumerate(self.layout):
             points = [batch.statistics, self.anchors[:n_anchors]]
             if read is not None:
-                weights = self.relevance[j].index_select(0, read).to(batch.statistics)
-                points = [own.index_select(1, read) * weights for own in points]
+                columns = torch.tensor(read, device=outputs.device)
+                weights = self.relevance[j].index_select(0, columns).to(batch.statistics)
+                points = [own.index_select(1, columns) * weights for own in points]
             similarities = measure(metric, *points).div_(-self.widths[j]).exp_()
             outputs = outputs + similarities @ self.coefficients[j, :n_anchors]
         return outputs
@@ -101,17 +108,6 @@ class KernelPath(Path):
         self.offset *= weights
         self.linear *= weights
         self.coefficients *= weights
-
-    def for_export(self) -> Self:
-        self._traced = list(self._layout())
-        return self
-
-    def _layout(self) -> Iterator[tuple[int, Tensor | None, int]]:
-        """For each kernel: its metric, the statistics that it weighs, and its number of anchors."""
-        for j, metric in enumerate(self.metrics.tolist()):
-            read = None if (self.relevance[j] == 1).all() else self.relevance[j].nonzero()[:, 0]
-            is_used = self.coefficients[j].any(1).cpu().numpy()
-            yield metric, read, max(1, len(np.trim_zeros(is_used, "b")))
 
 
 class LinearPath(KernelPath):

@@ -5,7 +5,6 @@ other sets train it, through their similarities to a few anchors (Nyström's met
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -30,32 +29,23 @@ _MIN_RELEVANCE = 0.01  # of the highest. Below it, a statistic hardly moves a di
 _EVENNESS = 0.02  # the kernels are much alike, so their weights should hardly follow luck
 
 
-class _Basis(NamedTuple):
-    """Features whose inner products approximate the kernel."""
+class _Basis:
+    """Features whose inner products approximate the kernel. The anchors are the first points."""
 
-    features: Tensor
-    root: Tensor  # the Cholesky factor of the anchors' Gram matrix
-    distances: Tensor
-    width: Tensor
-
-    @classmethod
-    def build(cls, points: Tensor, n_anchors: int) -> "_Basis":
-        """The anchors are the first points."""
-        distances = torch.cdist(points, points[:n_anchors])
-        between_anchors = distances[:n_anchors]
+    def __init__(self, points: Tensor, n_anchors: int):
+        self.distances = torch.cdist(points, points[:n_anchors])
         anchors = points[:n_anchors].double()
-        between_anchors.copy_(torch.cdist(anchors, anchors))  # zeros must be exact
-        width = _RELATIVE_WIDTH * between_anchors.mean().clamp(min=1e-6)
-        similarities = (distances / -width).exp_()
+        self.distances[:n_anchors] = torch.cdist(anchors, anchors)  # zeros must be exact
+        self.width = _RELATIVE_WIDTH * self.distances[:n_anchors].mean().clamp(min=1e-6)
+        similarities = (self.distances / -self.width).exp_()
         gram = similarities[:n_anchors].double()
         gram.diagonal().add_(_JITTER)
-        root = torch.linalg.cholesky(gram).float()
-        features = torch.linalg.solve_triangular(root, similarities.T, upper=False).T
-        return cls(features, root, distances, width)
+        self.root = torch.linalg.cholesky(gram).float()
+        self.features = torch.linalg.solve_triangular(self.root, similarities.T, upper=False).T
 
 
 def _on_similarities(root: Tensor, slopes: Tensor) -> Tensor:
-    """From slopes on a basis's features to coefficients of its similarities."""
+    """From slopes on a basis's features to coefficients of its similarities, given its root."""
     return torch.linalg.solve_triangular(root.T, slopes, upper=True)
 
 
@@ -98,7 +88,7 @@ def _fit_folds(
 
     def features() -> Iterator[Tensor]:  # one fold's at a time, as they are large
         for relevance in relevances:
-            basis = _Basis.build(weighted(data.statistics, relevance), _ANCHORS)
+            basis = _Basis(weighted(data.statistics, relevance), _ANCHORS)
             bases.append((relevance, basis.width, basis.root))
             yield basis.features
 
@@ -111,7 +101,11 @@ def _fit_folds(
 
 
 def _relevance(statistics: Tensor, target: Tensor, weights: Tensor) -> Tensor:
-    """A weight per statistic: first its covariance with the target, then a fit's slope in it."""
+    """A weight per statistic, by which a kernel should stretch it.
+
+    It starts as the statistic's covariance with the target, which misses what matters only together
+    with others. So each round fits a small kernel, and asks how steep that is in each statistic.
+    """
     shares = weights / weights.sum()
     centred = statistics - shares @ statistics
     residuals = (target - shares @ target) * shares[:, None]
@@ -121,7 +115,7 @@ def _relevance(statistics: Tensor, target: Tensor, weights: Tensor) -> Tensor:
     signs = torch.randint(2, target.shape, generator=torch.Generator().manual_seed(0)) * 2 - 1
     for _ in range(_RELEVANCE_ROUNDS):
         points = centred * relevance
-        basis = _Basis.build(points, _RELEVANCE_ANCHORS)
+        basis = _Basis(points, _RELEVANCE_ANCHORS)
         gram = (basis.features.T * shares) @ basis.features
         gram.diagonal().add_(_RELEVANCE_PENALTY)
         dual = _on_similarities(basis.root, torch.linalg.solve(gram, basis.features.T @ residuals))
@@ -135,7 +129,7 @@ def _slopes(basis: _Basis, points: Tensor, coefficients: Tensor) -> Tensor:
     distances = basis.distances
     pulls = coefficients * (distances / -basis.width).exp_() / distances.clamp(min=1e-6)
     pulls[distances <= 1e-2 * distances.mean()] = 0  # the kernel has a cusp at each anchor
-    anchors = points[: pulls.shape[1]]
+    anchors = points[:_RELEVANCE_ANCHORS]
     return pulls @ anchors - pulls.sum(1, keepdim=True) * points
 
 

@@ -39,61 +39,51 @@ def epoch_seconds(sizes: np.ndarray, spec: NetworkSpec) -> np.ndarray:
     return _SECONDS_PER_SET + sizes * (_SECONDS_PER_ELEMENT + _SECONDS_PER_NUMBER * n_numbers)
 
 
-def fit_detectors(data: PathData, helps: Judge) -> tuple[Detectors, Tensor] | None:
-    """The detectors and their out-of-fold outputs by direction, or None if it gave up halfway."""
-    steps = _plan_steps(data)
-    training = _Training(data, batch_size=len(steps[0]))
-    halfway = len(steps) // 2
+def fit_detectors(detectors: Detectors, data: PathData, helps: Judge) -> Tensor | None:
+    """Train them in place. It gives their out-of-fold outputs by direction, or None if it gave up.
+
+    Most targets have no rare element, so halfway it asks whether the latest outputs help at all.
+    """
+    steps, device = _plan_steps(data), data.device
+    optimizer = _optimizer(detectors.to(device))
+    objective, y = copy.deepcopy(data.objective).to(device), data.y.to(device)
+    trains_on = torch.from_numpy(data.folds != np.arange(N_FOLDS)[:, None])
+    weights = (trains_on * data.weights).float().to(device)  # (N_FOLDS, n_sets)
+    # Each member's outputs when it last read each set.
+    latest = detectors.mix.new_zeros(len(detectors.mix), len(data), objective.n_outputs)
+
     for step, rows in enumerate(steps):
-        if step == halfway and step > 1:
-            recent = np.unique(np.concatenate(steps[halfway // 2 : halfway]))
+        if step == len(steps) // 2 and step > 1:
+            recent = np.unique(np.concatenate(steps[step // 2 : step]))
             can_tell = len(recent) >= _MIN_SETS_TO_GIVE_UP
-            if can_tell and not helps(training.out_of_fold(recent), recent).any():
+            if can_tell and not helps(_out_of_fold(latest, data.folds, recent), recent).any():
                 return None
-        training.step(rows, _LR * schedule((step + 0.5) / len(steps)))
-    training.predict_all()
-    detectors = Detectors(*(tensor.detach().cpu() for tensor in training.detectors))
-    return detectors, training.out_of_fold(np.arange(len(data)))
-
-
-class _Training:
-    def __init__(self, data: PathData, batch_size: int):
-        self.data, self.batch_size = data, batch_size
-        self.objective = copy.deepcopy(data.objective).to(data.device)
-        self.y = data.y.to(data.device)
-        trains_on = torch.from_numpy(data.folds != np.arange(N_FOLDS)[:, None])
-        self.weights = (trains_on * data.weights).float().to(data.device)  # (N_FOLDS, n_sets)
-
-        mix = _directions(data.objective).repeat_interleave(N_FOLDS, 0)
-        drawn = _draw_detectors(data.problem.spec, mix, data.seed)
-        self.detectors = Detectors(*(tensor.to(data.device) for tensor in drawn))
-        self.optimizer = _optimizer(self.detectors)
-        # Each member's outputs when it last read each set.
-        self.latest = self.detectors.mix.new_zeros(len(mix), len(data), data.objective.n_outputs)
-
-    def step(self, rows: np.ndarray, lr: float) -> None:
         # No element is sampled away, so a step is read in parts of bounded memory.
-        for positions, batch in self.data.batches(rows):
-            own = send(rows[positions], self.data.device)
-            outputs = self.detectors.member_outputs(batch)
-            self.latest[:, own] = outputs.detach()
-            losses = self.objective.losses(outputs, self.y[own]).unflatten(0, (-1, N_FOLDS))
-            loss = (losses * self.weights[:, own]).mean()
-            (loss * (len(batch) / self.batch_size)).backward()
-        for group in self.optimizer.param_groups:
-            group["lr"] = lr
-        self.optimizer.step()
-        self.optimizer.zero_grad()
+        for positions, batch in data.batches(rows):
+            own = send(rows[positions], device)
+            outputs = detectors.member_outputs(batch)
+            latest[:, own] = outputs.detach()
+            losses = objective.losses(outputs, y[own]).unflatten(0, (-1, N_FOLDS))
+            loss = (losses * weights[:, own]).mean()
+            (loss * (len(batch) / len(steps[0]))).backward()
+        for group in optimizer.param_groups:
+            group["lr"] = _LR * schedule((step + 0.5) / len(steps))
+        optimizer.step()
+        optimizer.zero_grad()
 
-    @torch.no_grad()
-    def predict_all(self) -> None:
-        for positions, batch in self.data.batches(np.arange(len(self.data))):
-            self.latest[:, send(positions, self.data.device)] = self.detectors.member_outputs(batch)
+    for tensor in detectors.buffers():
+        tensor.requires_grad_(False)
+    with torch.no_grad():
+        for positions, batch in data.batches(np.arange(len(data))):
+            latest[:, send(positions, device)] = detectors.member_outputs(batch)
+    detectors.cpu()
+    return _out_of_fold(latest, data.folds, np.arange(len(data)))
 
-    def out_of_fold(self, rows: np.ndarray) -> Tensor:
-        """(n_directions, n_rows, n_outputs): the latest outputs of the members that held out."""
-        by_fold = self.latest.cpu().unflatten(0, (-1, N_FOLDS))
-        return by_fold[:, self.data.folds[rows], rows].double()
+
+def _out_of_fold(outputs: Tensor, folds: np.ndarray, rows: np.ndarray) -> Tensor:
+    """(n_directions, n_rows, n_outputs): from all the members' outputs, those that held out."""
+    by_fold = outputs.cpu().unflatten(0, (-1, N_FOLDS))
+    return by_fold[:, folds[rows], rows].double()
 
 
 def _plan_steps(data: PathData) -> list[np.ndarray]:
@@ -131,10 +121,12 @@ def _directions(objective: Objective) -> Tensor:
     return raising[:, None] if len(raising) == 2 else raising[None]
 
 
-def _draw_detectors(spec: NetworkSpec, mix: Tensor, seed: int) -> Detectors:
+def draw_detectors(data: PathData) -> dict[str, Tensor]:
+    """The buffers of untrained `Detectors`."""
+    spec, mix = data.problem.spec, _directions(data.objective).repeat_interleave(N_FOLDS, 0)
     n_members, n_detectors, n_outputs = mix.shape
     width = n_detectors + _HIDDEN
-    rng = torch.Generator().manual_seed(seed)
+    rng = torch.Generator().manual_seed(data.seed)
 
     def normal(*shape: int) -> Tensor:
         return torch.randn(n_members, *shape, generator=rng, dtype=torch.float32)
@@ -148,12 +140,12 @@ def _draw_detectors(spec: NetworkSpec, mix: Tensor, seed: int) -> Detectors:
     # The linear maps start at zero, so that no element is favoured by chance.
     weight[..., :n_detectors] = 0
     embeddings[..., :n_detectors] = 0
-    return Detectors(
-        weight=weight,
-        bias=weight.new_zeros(n_members, len(spec.tables), width),
-        embeddings=embeddings,
-        readout=normal(_HIDDEN, n_detectors) * 0.1 / _HIDDEN**0.5,
-        mix=mix,
-        offset=mix.new_zeros(n_members, 1, n_outputs),
-        n_top=torch.tensor([max(_MIN_TOP_SCORES, _TOP_SCORES // n_detectors)]),
-    )
+    return {
+        "weight": weight,
+        "bias": weight.new_zeros(n_members, len(spec.tables), width),
+        "embeddings": embeddings,
+        "readout": normal(_HIDDEN, n_detectors) * 0.1 / _HIDDEN**0.5,
+        "mix": mix,
+        "offset": mix.new_zeros(n_members, 1, n_outputs),
+        "n_top": torch.tensor([max(_MIN_TOP_SCORES, _TOP_SCORES // n_detectors)]),
+    }

@@ -4,7 +4,7 @@ import pytest
 
 from sksets import group_sets
 from sksets._data import read_sets
-from sksets._encoding import Moments, Needs, encoding, fit_encoding, table_fit
+from sksets._encoding import Moments, Needs, encoding, fit_encoding
 from tests.strategies import COLUMN_TYPES, make_tables
 
 
@@ -31,7 +31,7 @@ def test_small_batches_encode_like_one(monkeypatch):
     X, _ = make_tables(list(COLUMN_TYPES), ["datetime", "string"], [3, 0, 9, 1, 0, 30] * 3).group()
     expected = encode(X)
     monkeypatch.setattr(encoding, "_BATCH_CELLS", 300)
-    monkeypatch.setattr(table_fit, "_BATCH_CELLS", 100)
+    monkeypatch.setattr("sksets._data.store.table._CHUNK_CELLS", 100)
     for found, wanted in zip(encode(X), expected, strict=True):
         np.testing.assert_allclose(found, wanted, atol=1e-5)
 

@@ -91,7 +91,7 @@ def test_padding_chunks_and_rescoring_equal_a_plain_loop(model, limits, with_gra
     X = read_sets([np.tile(elements, 8) for elements in sets_of_sizes([1, 9, 70, 200])])
     source = source_of(model, X, limits, np.float64)
     with torch.set_grad_enabled(with_gradients):
-        found = path.detectors.member_outputs(source.batch(np.arange(4)))
+        found = path.member_outputs(source.batch(np.arange(4)))
     numbers = source.tables[0].numbers[:-1]  # without the null row
     for row, elements in enumerate(numbers.split(X.sizes.tolist())):
         for member in range(len(path.weight)):

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from sksets._data import Store, starts_of
-from sksets._encoding.elements.geometry import Geometry, read_points
+from sksets._encoding.elements.geometry import Geometry
 from sksets._encoding.kinds.categories import FIRST_LEVEL
+from sksets._encoding.runs import of_own_run
 from sksets._encoding.statistics.plan import commonest_levels
 from sksets._encoding.statistics.scaler import StatisticScaler
 from sksets._encoding.table import Columns, TableEncoder, own_columns, with_null_row
@@ -16,8 +17,6 @@ from sksets._encoding.table_rows import TableRows
 from sksets._stored import Stored
 
 _SAMPLED_ELEMENTS = 2**15  # that the scales of the context are learned from
-_MAX_RANKED = 24  # columns. Wider elements get only their gaps to the mean
-_MAX_TRAITS = 12  # numbers, and as many levels, that are summed over the neighbours
 _MAX_KINDS, _MAX_CROSSED = 8, 320  # levels of a category, and products with them
 _MAX_CROSSED_ELEMENTS = 2**18  # in training. More would fill the memory, and need no help
 
@@ -29,12 +28,12 @@ class ElementContext(Stored):
     geometry: Geometry | None
     compared: list[int]  # the encoded numbers that have a context
     counted_levels: list[list[int]]  # of the elements' categories, and of the sets'
-    max_ranked: int
-    n_traits: int
     scaler: StatisticScaler
     kinds: list[int]  # the flags of a category that tells a set's elements apart, such as options
-    n_crossed: int  # how many of the other statistics are also given for each of those kinds
-    n_statistics: int
+    n_crossed: int = 0  # how many of the other statistics are also given for each of those kinds
+    n_statistics: int = 0
+    max_ranked: int = 24  # columns. Wider elements get only their gaps to the mean
+    n_traits: int = 12  # numbers, and as many levels, that are summed over the neighbours
 
     @classmethod
     def fit(
@@ -47,12 +46,8 @@ class ElementContext(Stored):
             geometry=Geometry.fit(sample, coordinates, store.sizes.max()) if coordinates else None,
             compared=[j for kind in ("number", "datetime") for j in own.get(kind, ())],
             counted_levels=counted,
-            max_ranked=_MAX_RANKED,
-            n_traits=_MAX_TRAITS,
             scaler=StatisticScaler.fit(np.empty((1, 0))),
             kinds=[],
-            n_crossed=0,
-            n_statistics=0,
         )
         numbers, codes = TableRows(sample.tables[0], sample, encoder, np.float64).columns
         context.scaler = StatisticScaler.fit(context._raw(sample, numbers[:-1], codes[:-1])[0])
@@ -102,30 +97,26 @@ class ElementContext(Stored):
         others = [j for j, name in enumerate(names) if name not in coordinates]
         flags = _flags(codes, self.counted_levels[0])
         traits = np.hstack([values[:, others[: self.n_traits]], flags[:, : self.n_traits]])
-        points = self.geometry.scaled(read_points(store, self.geometry.columns), store.sizes)
+        points = self.geometry.points(store)
         return np.hstack([context, self.geometry.context(points, store.sizes, traits)]), points
 
 
 def _in_the_set(values: np.ndarray, sizes: np.ndarray, with_ranks: bool) -> np.ndarray:
     """From (n_elements, n_columns) standard scores, set after set."""
-
-    def of_the_set(function: np.ufunc, values: np.ndarray) -> np.ndarray:
-        return function.reduceat(values, starts_of(sizes)).repeat(sizes, axis=0)
-
     size = sizes.repeat(sizes)[:, None]
-    gaps = values - of_the_set(np.add, values) / size
+    gaps = values - of_own_run(np.add, values, sizes) / size
     oddness = np.linalg.norm(gaps, axis=1, keepdims=True)
     parts = [
         np.log(size),
         gaps,
         oddness,
-        oddness - of_the_set(np.add, oddness) / size,
-        of_the_set(np.maximum, oddness) - oddness,
+        oddness - of_own_run(np.add, oddness, sizes) / size,
+        of_own_run(np.maximum, oddness, sizes) - oddness,
     ]
     if with_ranks:
         ranks = pd.DataFrame(values).groupby(np.arange(len(sizes)).repeat(sizes)).rank().to_numpy()
         parts.append((ranks - 0.5) / size)
-        parts += [values - of_the_set(extreme, values) for extreme in (np.minimum, np.maximum)]
+        parts += [values - of_own_run(own, values, sizes) for own in (np.minimum, np.maximum)]
     return np.hstack(parts)
 
 

@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from sksets._data import Store, starts_of
+from sksets._data import Store
+from sksets._encoding.runs import of_own_run
 from sksets._stored import Stored
 
 _NEIGHBOURS = 16
-_NEAREST = 4  # of those, whose distances are features themselves
 _KNOTS = 16  # distances between which attention's bias is linear. More of them are short
 _SHELLS = (0.02, 0.07, 0.14, 0.25, 0.45, 0.75)  # quantiles of the neighbours' distances
 _MIN_TILE, _MAX_TILE = 64, 128  # elements that attend to each other
@@ -26,21 +26,21 @@ class Geometry(Stored):
     unit: float
     knots: list[float]
     radii: list[float]
-    n_neighbours: int
-    n_nearest: int
     tile_size: int
+    n_neighbours: int = _NEIGHBOURS
+    n_nearest: int = 4  # of those, whose distances are features themselves
 
     @classmethod
     def fit(cls, sample: Store, coordinates: list[str], largest_size: int) -> Self:
         names = [field.name for field in sample.tables[0].fields]
         columns = [names.index(name) for name in coordinates]
-        points, sizes = read_points(sample, columns), sample.sizes
-        counts = _NEIGHBOURS, _NEAREST, int(np.clip(largest_size, _MIN_TILE, _MAX_TILE))
+        points, sizes = _read_points(sample, columns), sample.sizes
+        tile_size = int(np.clip(largest_size, _MIN_TILE, _MAX_TILE))
         extent = float(np.ptp(points, axis=0).max()) or 1.0
         distances, _ = _neighbours(_centred(points, sizes) / extent, sizes, _NEIGHBOURS)
         is_real = np.isfinite(distances) & (distances > 0)
         if not is_real.any():
-            return cls(columns, extent, [0.0, 1.0], [1.0], *counts)
+            return cls(columns, extent, [0.0, 1.0], [1.0], tile_size)
         nearest = np.where(is_real, distances, np.inf).min(1)
         unit = float(np.median(nearest[np.isfinite(nearest)]))
         distances = distances[is_real] / unit
@@ -49,11 +49,12 @@ class Geometry(Stored):
             return np.unique(np.quantile(distances, shares).round(2).clip(min=0.01)).tolist()
 
         knots = [0.0, *quantiles(np.linspace(0.1, 1, _KNOTS) ** 2)]
-        return cls(columns, extent * unit, knots, quantiles(_SHELLS), *counts)
+        return cls(columns, extent * unit, knots, quantiles(_SHELLS), tile_size)
 
-    def scaled(self, points: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """Around each set's own centre, so that single precision keeps the distances."""
-        return (_centred(points, sizes) / self.unit).clip(-_FAR, _FAR)
+    def points(self, store: Store) -> np.ndarray:
+        """In units, around each set's own centre, so that single precision keeps the distances."""
+        centred = _centred(_read_points(store, self.columns), store.sizes)
+        return (centred / self.unit).clip(-_FAR, _FAR)
 
     def context(self, points: np.ndarray, sizes: np.ndarray, traits: np.ndarray) -> np.ndarray:
         """In shells around each scaled point: how many elements, their `traits` and their side.
@@ -79,7 +80,7 @@ class Geometry(Stored):
         return np.hstack(parts)
 
 
-def read_points(store: Store, columns: list[int]) -> np.ndarray:
+def _read_points(store: Store, columns: list[int]) -> np.ndarray:
     table = store.tables[0]
     return np.column_stack([table.fields[j].read(table.positions()) for j in columns]).astype(float)
 
@@ -89,7 +90,9 @@ def tiles(points: np.ndarray, size: int, n_neighbours: int) -> list[tuple[np.nda
 
     Those come first, and lie close together. The rest are their nearest neighbours.
     """
-    tree = _tree(points)
+    from scipy.spatial import KDTree  # slow to import, and serving does not need it
+
+    tree = KDTree(points)
     cores, pending = [], [np.arange(len(points))]
     while pending:
         rows = pending.pop()
@@ -107,22 +110,17 @@ def tiles(points: np.ndarray, size: int, n_neighbours: int) -> list[tuple[np.nda
 
 
 def _centred(points: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    means = np.add.reduceat(points, starts_of(sizes)) / sizes[:, None]
-    return points - means.repeat(sizes, axis=0)
+    return points - of_own_run(np.add, points, sizes) / sizes.repeat(sizes)[:, None]
 
 
 def _neighbours(points: np.ndarray, sizes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The distances to the nearest others of the same set, or infinity, and their rows."""
+    from scipy.spatial import KDTree  # slow to import, and serving does not need it
+
     apart = 8 * _FAR * points.shape[1]  # one more axis keeps the sets from each other
     placed = np.column_stack([points, apart * np.arange(len(sizes)).repeat(sizes)])
-    distances, rows = _tree(placed).query(placed, count + 1, distance_upper_bound=apart / 2)
+    distances, rows = KDTree(placed).query(placed, count + 1, distance_upper_bound=apart / 2)
     # Where points coincide, the element itself need not come first.
     is_self = rows == np.arange(len(rows))[:, None]
     rows = np.where(is_self, rows[:, :1], rows)
     return distances[:, 1:], rows[:, 1:].clip(max=len(rows) - 1)
-
-
-def _tree(points: np.ndarray) -> Any:
-    from scipy.spatial import KDTree  # slow to import, and serving does not need it
-
-    return KDTree(points)

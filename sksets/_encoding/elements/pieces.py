@@ -6,9 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from sksets._data import Store, expand, starts_of
-from sksets._encoding.elements.geometry import Geometry, read_points, tiles
-
-Parts = dict[int, list[tuple[np.ndarray, int]]]  # by set: places in it, and how many are own
+from sksets._encoding.elements.geometry import Geometry, tiles
 
 
 class Pieces(NamedTuple):
@@ -30,8 +28,8 @@ class Pieces(NamedTuple):
         return cls(np.arange(counts.sum()), starts_of(counts), counts, counts, sets)
 
     @classmethod
-    def from_parts(cls, sizes: np.ndarray, parts: Parts) -> Self:
-        """Whole sets, except those that have `parts`."""
+    def from_parts(cls, sizes: np.ndarray, parts: dict[int, list[tuple[np.ndarray, int]]]) -> Self:
+        """Whole sets, except those that have `parts`: places in the set, and how many are own."""
         if not parts:
             return cls.whole(sizes)
         pieces = [
@@ -48,8 +46,7 @@ class Pieces(NamedTuple):
         """Where distances matter, a large set is read in tiles of near elements."""
         parts = {}
         for j in np.flatnonzero(store.sizes > geometry.tile_size).tolist():
-            one = store.take(slice(j, j + 1))
-            points = geometry.scaled(read_points(one, geometry.columns), one.sizes).astype(dtype)
+            points = geometry.points(store.take(slice(j, j + 1))).astype(dtype)
             parts[j] = tiles(points, geometry.tile_size, geometry.n_neighbours)
         return cls.from_parts(store.sizes, parts)
 

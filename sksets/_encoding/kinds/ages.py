@@ -5,12 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from sksets._data import Clock, Store, Table, elapsed
+from sksets._data import DAY, Clock, Store, Table, elapsed
 from sksets._encoding.kinds.base import KindEncoder, KindInput, Parts, Width
 from sksets._encoding.kinds.datetimes import phases
 
 # The time of year is left out: over the few years of most data it stands in for the date.
-_PERIODS = (86_400.0, 7 * 86_400.0)
+_PERIODS = (1.0 * DAY, 7.0 * DAY)
 # So does a phase that is seen at few moments, or nearly always at one point of its period.
 _MIN_MOMENTS = 200  # distinct ones
 _MIN_PERIODS = 3  # that they span

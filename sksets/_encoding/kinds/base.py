@@ -7,6 +7,8 @@ import numpy as np
 from sksets._data import Cells, Store, Table
 from sksets._stored import Stored
 
+ABSENT = np.empty((0, 0))  # a part that a kind does not give
+
 
 class KindInput(NamedTuple):
     """The rows that some sets hold in one table."""
@@ -20,9 +22,9 @@ class KindInput(NamedTuple):
 class Parts(NamedTuple):
     """What some columns become, as 2-D arrays with one row per row read."""
 
-    raw: np.ndarray | None = None  # any scale, with NaN for missing. The table's scaler reads them
-    ready: np.ndarray | None = None  # finite and of about unit scale, so used as they are
-    codes: np.ndarray | None = None  # int32 rows of an embedding table, one table per column
+    raw: np.ndarray = ABSENT  # any scale, with NaN for missing. The table's scaler reads them
+    ready: np.ndarray = ABSENT  # finite and of about unit scale, so used as they are
+    codes: np.ndarray = ABSENT  # int32 rows of an embedding table, one table per column
 
 
 class Width(NamedTuple):

@@ -27,7 +27,10 @@ class CategoryEncoder(KindEncoder):
 
     def __post_init__(self) -> None:
         self.n_columns = len(self.levels)
-        self.vocabularies = [_Vocabulary(column) for column in self.levels]
+        self._codes = [
+            {level: j for j, level in enumerate(own, FIRST_LEVEL)} for own in self.levels
+        ]
+        self._last: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
     @classmethod
     def fit(cls, table: Table, store: Store, scores: np.ndarray | None) -> Self:
@@ -46,33 +49,26 @@ class CategoryEncoder(KindEncoder):
 
     @property
     def width(self) -> Width:
-        n_levels = tuple(FIRST_LEVEL + len(known.levels) for known in self.vocabularies)
+        n_levels = tuple(FIRST_LEVEL + len(own) for own in self.levels)
         return Width(ready=self.n_columns * self.within_set, n_levels=n_levels)
 
     def transform(self, rows: KindInput) -> Parts:
         given = rows.cells.codes
         codes = np.empty(given.shape, np.int32)
-        for j, (known, levels) in enumerate(zip(self.vocabularies, rows.cells.levels, strict=True)):
-            codes[:, j] = known.lookup(levels)[given[:, j]]
+        for j, levels in enumerate(rows.cells.levels):
+            codes[:, j] = self._recoding(j, levels)[given[:, j]]
         if not self.within_set:
             return Parts(codes=codes)
         # A value that k elements of a set share gives each 1/k, so a sum counts distinct values.
         shares = [1 / count_repeats(column, rows.sizes) for column in given.T]
         return Parts(ready=np.column_stack(shares), codes=codes)
 
-
-class _Vocabulary:
-    def __init__(self, levels: list[str]):
-        self.levels = levels
-        self.codes = {level: code for code, level in enumerate(levels, FIRST_LEVEL)}
-        self.last: tuple[np.ndarray, np.ndarray] | None = None
-
-    def lookup(self, levels: np.ndarray) -> np.ndarray:
+    def _recoding(self, column: int, levels: np.ndarray) -> np.ndarray:
         """A table from the input's codes to ours. Its last entry serves the missing code, -1."""
-        last = self.last  # all batches of one input share one array of levels
+        last = self._last.get(column)  # all batches of one input share one array of levels
         if last is None or last[0] is not levels:
-            codes = [*(self.codes.get(level, UNKNOWN) for level in levels), MISSING]
-            last = self.last = levels, np.array(codes, dtype=np.int32)
+            codes = [self._codes[column].get(level, UNKNOWN) for level in levels]
+            last = self._last[column] = levels, np.array([*codes, MISSING], np.int32)
         return last[1]
 
 

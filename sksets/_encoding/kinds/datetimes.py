@@ -5,11 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from sksets._data import Clock, Store, Table
+from sksets._data import DAY, Clock, Store, Table
 from sksets._encoding.kinds.base import KindEncoder, KindInput, Parts, Width, has_context
+from sksets._encoding.runs import of_own_run
 
-_DAY = 86_400.0
-_PERIODS = (_DAY, 7 * _DAY, 365.2425 * _DAY)
+_PERIODS = (1.0 * DAY, 7.0 * DAY, 365.2425 * DAY)
 # Each pair of an element's date and a set-level date gives a number. More would drown the rest.
 _MAX_DATE_PAIRS = 16
 
@@ -38,10 +38,7 @@ class DatetimeEncoder(KindEncoder):
     def transform(self, rows: KindInput) -> Parts:
         times, parts = rows.cells.times, []
         if self.within_set:
-            filled = rows.sizes[rows.sizes > 0]
-            starts = filled.cumsum() - filled
-            for extreme in (np.fmax, np.fmin):
-                parts.append(times - extreme.reduceat(times, starts).repeat(filled, axis=0))
+            parts += [times - of_own_run(own, times, rows.sizes) for own in (np.fmax, np.fmin)]
         parts += [times, *phases(rows.cells.clock, self.periods)]
         for column in rows.features.times.T[: self.n_set_dates] if rows.features else ():
             parts.append(times - column.repeat(rows.sizes)[:, None])

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_matrix
@@ -12,6 +12,7 @@ from scipy.sparse import csr_matrix
 from sksets._data import Store, Table, split_words
 from sksets._encoding.kinds.base import KindEncoder, KindInput, Parts, Width
 from sksets._encoding.kinds.keywords import choose_keywords
+from sksets._encoding.runs import to_tf_idf
 from sksets._stored import Stored
 
 _TOPICS = 24  # each is a column of every element
@@ -20,9 +21,6 @@ _MIN_GRAM_CELLS = 2  # an n-gram of one cell relates it to no other
 _GRAM_LENGTHS = (2, 3, 4)
 _MAX_TOPIC_CELLS = 20_000  # that the topics are learned from
 _MAX_KEYWORD_ROWS = 200_000  # that the keywords are learned from
-# A word with one slip shares about half its n-grams with the right one.
-_MIN_LIKENESS = 0.35
-_KEYWORD_GAIN = 3.0  # a keyword is rare, and at this size stands out among standard scores
 
 
 @dataclass
@@ -53,11 +51,7 @@ class TextEncoder(KindEncoder):
                 keywords = [vocabulary[j] for j in chosen]
             # By value, since the codes depend on the rows that no set sees.
             sample = np.argsort(field.levels[used])[:: -(-len(used) // _MAX_TOPIC_CELLS) or 1]
-            topics = _fit_topics([words[j] for j in sample])
-            lengths = list(_GRAM_LENGTHS)
-            columns.append(
-                _Text(position, keywords, lengths, _MIN_LIKENESS, _KEYWORD_GAIN, **topics)
-            )
+            columns.append(_Text.fit(position, keywords, [words[j] for j in sample]))
         return cls(columns)
 
     @property
@@ -77,17 +71,40 @@ class _Text(Stored):
     position: int  # among the table's category columns
     keywords: list[str]
     lengths: list[int]  # of the character n-grams
-    min_likeness: float
-    keyword_gain: float
     grams: list[str]
     rarities: np.ndarray  # the IDF of each n-gram, by its name in stored models
     topics: np.ndarray  # (n_grams, n_topics)
     center: np.ndarray
+    min_likeness: float = 0.35  # to a keyword. One slip in a word spoils about half its n-grams
+    keyword_gain: float = 3.0  # a keyword is rare, and so it stands out among standard scores
 
     def __post_init__(self) -> None:
         self.width = self.topics.shape[1] + len(self.keywords)
         self.gram_numbers = {gram: number for number, gram in enumerate(self.grams)}
         self.last: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
+
+    @classmethod
+    def fit(cls, position: int, keywords: list[str], cells: list[list[str]]) -> Self:
+        """The topics are the main directions of the TF-IDF of these cells' commonest n-grams."""
+        from sklearn.utils.extmath import randomized_svd  # serving does without scikit-learn
+
+        vocabulary, bags = _bags(cells)
+        grams, counts = [_grams(word, _GRAM_LENGTHS) for word in vocabulary], Counter[str]()
+        for own, n_cells in zip(grams, bags.getnnz(axis=0).tolist(), strict=True):
+            counts.update(dict.fromkeys(own, n_cells))
+        shared = (gram for gram in counts if counts[gram] >= _MIN_GRAM_CELLS)
+        kept = sorted(shared, key=lambda gram: (-counts[gram], gram))[:_MAX_GRAMS]
+        idf = np.log1p([len(cells) / counts[gram] for gram in kept])
+        topics, center = np.zeros((0, 0), np.float32), np.zeros(0)
+        if kept:
+            numbers = {gram: number for number, gram in enumerate(kept)}
+            weighted = to_tf_idf(bags @ _incidence(grams, numbers), idf, damping=0)
+            axes = randomized_svd(weighted, min(_TOPICS, *weighted.shape), random_state=0)[2].T
+            scores = weighted @ axes
+            # One spread for all, so that minor topics stay minor.
+            spread = max(np.sqrt(scores.var(0).mean()), 1e-3)
+            topics, center = (axes / spread).astype(np.float32), scores.mean(0) / spread
+        return cls(position, keywords, list(_GRAM_LENGTHS), kept, idf, topics, center)
 
     def lookup(self, levels: np.ndarray, codes: np.ndarray) -> np.ndarray:
         """Zeros for a missing cell."""
@@ -105,9 +122,9 @@ class _Text(Stored):
     def _encode(self, texts: Iterable[str]) -> np.ndarray:
         vocabulary, bags = _bags([split_words(text) for text in texts])
         grams = [_grams(word, self.lengths) for word in vocabulary]
-        topics = (
-            _weighted(bags, grams, self.gram_numbers, self.rarities) @ self.topics - self.center
-        )
+        weighted = to_tf_idf(bags @ _incidence(grams, self.gram_numbers), self.rarities, damping=0)
+        topics = weighted @ self.topics - self.center
+        # A cell holds a keyword as much as its closest word shares the keyword's n-grams.
         found = np.zeros((bags.shape[0], len(self.keywords)))
         for column, keyword in enumerate(self.keywords if vocabulary else ()):
             own = _grams(keyword, self.lengths)
@@ -135,39 +152,3 @@ def _incidence(lists: Sequence[Iterable[str]], numbers: dict[str, int]) -> csr_m
 def _bags(cells: list[list[str]]) -> tuple[list[str], csr_matrix]:
     vocabulary = sorted(set(chain.from_iterable(cells)))
     return vocabulary, _incidence(cells, {word: number for number, word in enumerate(vocabulary)})
-
-
-def _weighted(
-    bags: csr_matrix, grams: list[set[str]], numbers: dict[str, int], idf: np.ndarray
-) -> csr_matrix:
-    """TF-IDF of the cells' character n-grams."""
-    weighted = bags @ _incidence(grams, numbers)
-    weighted.data *= idf[weighted.indices]
-    cells = np.arange(weighted.shape[0]).repeat(np.diff(weighted.indptr))
-    weighted.data /= np.sqrt(np.bincount(cells, weighted.data**2))[cells]
-    return weighted
-
-
-def _fit_topics(cells: list[list[str]]) -> dict[str, Any]:
-    from sklearn.utils.extmath import randomized_svd  # serving does without scikit-learn
-
-    vocabulary, bags = _bags(cells)
-    grams, counts = [_grams(word, _GRAM_LENGTHS) for word in vocabulary], Counter[str]()
-    for own, n_cells in zip(grams, bags.getnnz(axis=0).tolist(), strict=True):
-        counts.update(dict.fromkeys(own, n_cells))
-    common = sorted((-n, gram) for gram, n in counts.items() if n >= _MIN_GRAM_CELLS)[:_MAX_GRAMS]
-    kept = [gram for _, gram in common]
-    idf = np.array([np.log1p(len(cells) / -negative) for negative, _ in common])
-    topics, center = np.zeros((len(kept), 0)), np.zeros(0)
-    if kept:
-        weighted = _weighted(bags, grams, {gram: j for j, gram in enumerate(kept)}, idf)
-        topics = randomized_svd(weighted, min(_TOPICS, *weighted.shape), random_state=0)[2].T
-        scores = weighted @ topics
-        spread = max(np.sqrt(scores.var(0).mean()), 1e-3)  # one for all, so minor topics stay minor
-        topics, center = topics / spread, scores.mean(0) / spread
-    return {
-        "grams": kept,
-        "rarities": idf,
-        "topics": topics.astype(np.float32),
-        "center": center,
-    }

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sksets._data import expand
-from sksets._encoding.statistics.pairs import ByLevel, Pairs, Weighting, reduce_runs
+from sksets._encoding.runs import reduce_runs
+from sksets._encoding.statistics.pairs import ByLevel, Pairs, Weighting
 from sksets._stored import Variant
 
 # Below this, the variance of a set's standard scores is rounding. Stored models depend on it.

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from sksets._data import expand, span, starts_of
+from sksets._data import expand, span
+from sksets._encoding.runs import reduce_runs
 from sksets._encoding.statistics.values import RowValues
 
 
@@ -120,10 +121,3 @@ class Pairs:
             shape = len(self.counts), len(self.values.codes)
             self._known[weighting] = csr_matrix((weights.ravel(), self.rows, offsets), shape)
         return self._known[weighting]
-
-
-def reduce_runs(function: np.ufunc, values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Over consecutive runs of the values. An empty run gives NaN."""
-    found, filled = np.full((len(sizes), *values.shape[1:]), np.nan), sizes > 0
-    found[filled] = function.reduceat(values, starts_of(sizes)[filled])
-    return found

@@ -5,11 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from sksets._encoding.scaling import Tails
+from sksets._encoding.scaling import UNIT_VARIANCE, Tails, evenly_spaced, ranks_among
 from sksets._stored import Stored
 
 _MIN_SPREAD = 1e-4  # of a statistic of standard scores, under which it is rounding
-_KNOTS = 32  # a power of two, for the bisection
 _MIN_RANK_SPREAD = 0.02  # below this, nearly all the sets have one value
 _SCORE_GAIN = 1.5  # gives the logarithm of a normal column's scores about unit variance
 
@@ -41,32 +40,31 @@ class StatisticScaler(Stored):
     @classmethod
     def fit_with_ranks(cls, sample: np.ndarray, keep_constant: bool) -> Self:
         """A statistic that ranks the sets as an earlier one does is dropped too."""
-        kept, columns, seen = [], [], set()
+        found, seen = [], set()
         for position, values in enumerate(_rounded(sample).T):
             ordered = np.sort(values[~np.isnan(values)])
             ordered = ordered if len(ordered) else np.zeros(1)
-            knots = ordered[np.linspace(0, len(ordered) - 1, _KNOTS).astype(int)]
-            middles = (ordered.searchsorted(knots) + ordered.searchsorted(knots, "right")) / 2
-            ranks = np.interp(ordered, knots, middles / len(ordered))
-            signature = np.interp(values, knots, middles).astype(np.float32).tobytes()
-            if ranks.std() > _MIN_RANK_SPREAD and (keep_constant or signature not in seen):
+            knots = evenly_spaced(ordered)
+            at_knots = ranks_among(ordered, knots)
+            ranks = np.interp(ordered, knots, at_knots)
+            ranking = np.interp(values, knots, at_knots).astype(np.float32).tobytes()
+            if ranks.std() > _MIN_RANK_SPREAD and (keep_constant or ranking not in seen):
                 center, scale = ordered.mean(), ordered.std()
                 scores = np.sign(ordered - center) * np.log1p(np.abs(ordered - center) / scale)
                 # A rare value has a large score, and should not outweigh the other statistics.
-                gain = min(_SCORE_GAIN, 2 * 12**0.5 * ranks.std() / scores.std())
+                gain = min(_SCORE_GAIN, 2 * UNIT_VARIANCE * ranks.std() / scores.std())
             elif keep_constant:
                 center, scale, gain = ordered.mean(), np.abs(ordered).max() or 1, _SCORE_GAIN
             else:
                 continue
-            seen.add(signature)
-            kept.append(position)
-            at_knots = (middles / len(ordered) - ranks.mean()) * 12**0.5
-            columns.append([*knots, *at_knots, center, scale, gain])
-        table = np.array(columns).reshape(len(kept), 2 * _KNOTS + 3)
-        knots, ranks, others = map(np.ascontiguousarray, np.split(table, [_KNOTS, 2 * _KNOTS], 1))
-        center, scale, gain = others.T.copy()
+            seen.add(ranking)
+            at_knots = (at_knots - ranks.mean()) * UNIT_VARIANCE
+            found.append((position, center, scale, gain, knots, at_knots))
+        if not found:
+            return cls.fit(sample[:, :0])
+        kept, center, scale, gain, knots, ranks = map(np.array, zip(*found, strict=True))
         tails = Tails.default()._replace(linear_range=0.0)
-        return cls(np.array(kept, np.int64), center, scale, gain, tails, knots, ranks)
+        return cls(kept, center, scale, gain, tails, knots, ranks)
 
     def transform(self, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The scaled statistics, and their ranks alone, or else the same again."""
@@ -80,7 +78,10 @@ class StatisticScaler(Stored):
 
 
 def _interpolate(values: np.ndarray, knots: np.ndarray, heights: np.ndarray) -> np.ndarray:
-    """`np.interp` for all the columns at once, which one request needs to be quick."""
+    """`np.interp` for all the columns at once, which one request needs to be quick.
+
+    Each value's knot is found by a bisection, one bit of its position at a time.
+    """
     n_columns, n_knots = knots.shape
     knots, heights = knots.ravel(), heights.ravel()
     below = np.tile(np.arange(n_columns) * n_knots, (len(values), 1))
