@@ -1,16 +1,13 @@
 """Estimators and their models: one function per format, which gives the state of the next."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from sksets._migrations.encodings import encoding_from_1, encoding_from_4, encoding_from_5
+from sksets._migrations.encodings import State, encoding_from_1, encoding_from_4, encoding_from_5
 from sksets._migrations.networks import network_from_5, paths_from_5
 from sksets._migrations.schemas import upgrade_schema
 from sksets._migrations.sets import upgrade_reference
-
-State = dict[str, Any]
 
 MODEL_VERSION = 6
 EXPORT_VERSION = 3

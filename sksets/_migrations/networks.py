@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-State = dict[str, Any]
+from sksets._migrations.encodings import State
 
 _OF_PATHS = ("kernel", "fold_kernel", "linear", "rare", "items")
 _MANHATTAN, _EUCLIDEAN, _SQUARED_EUCLIDEAN = range(3)

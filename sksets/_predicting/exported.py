@@ -22,7 +22,7 @@ def turn_off_telemetry() -> None:
 
 
 def input_names(n_tables: int) -> list[str]:
-    """The graph's inputs, in order. It leaves out those that it does not read."""
+    """The graph's inputs, in order. A graph may lack some, as older ones lack the items."""
     per_table = [f"{part}{j}" for j in range(n_tables) for part in ("numbers", "codes", "mask")]
     per_set = ["set_numbers", "set_codes", "statistics", "sizes"]
     return [*per_table, *per_set, "item_columns", "item_values"]

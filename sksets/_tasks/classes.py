@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from sksets._data import warn_of_similar_levels
+from sksets._data import level_places, warn_of_similar_levels
 from sksets._tasks.base import Params, Task
 from sksets._tasks.class_weights import class_weights, label_weights
 from sksets._tasks.reading import as_labels, check_width
-from sksets._tasks.targets import ChoiceTarget, ClassTarget, LabelTarget, Target
+from sksets._tasks.targets import ChoiceTarget, ClassTarget, Target
 
 
 @dataclass
@@ -28,10 +27,10 @@ class ClassTask(Task):
         if first:
             self._learn_classes(y)
         if self.label_dtype is not None:
-            return LabelTarget(check_width(y, len(self.classes)).astype(np.int64))
+            return Target(check_width(y, len(self.classes)).astype(np.int64))
         if y.ndim != 1:
             raise ValueError(f"y has {y.shape[1]} columns, but the model has one class per set.")
-        indices = pd.Index(self.classes, dtype=object).get_indexer(pd.Index(y, dtype=object))
+        indices = level_places(y, self.classes)
         if (indices < 0).any():
             raise ValueError(
                 f"The label {y[indices < 0][:1].tolist()[0]!r} is not among the model's classes, "

@@ -24,7 +24,7 @@ class EmbeddingTask(Task):
 
     kind = "embedding"
     trained_on: Task | None = None  # with none, the target is each set's signature
-    signature: Signature = field(default_factory=Signature.default)
+    signature: Signature = field(default_factory=Signature)
 
     def read(self, y: Any, sets: Store, name: str, params: Params, first: bool) -> Target | None:
         kind = params["target_type"] if first else self.attributes["target_type_"]

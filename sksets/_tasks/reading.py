@@ -1,5 +1,6 @@
 """Checking targets and weights."""
 
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
@@ -81,11 +82,8 @@ def _refuse_none(y: Any, name: str) -> None:
 def as_numbers(y: np.ndarray) -> np.ndarray:
     """(n_sets, n_outputs) in float64."""
     if y.dtype.kind not in "mM":
-        try:
+        with suppress(TypeError, ValueError):
             numbers = y.astype(np.float64).reshape(len(y), -1)
-        except (TypeError, ValueError):
-            pass
-        else:
             if np.isfinite(numbers).all():
                 return numbers
     raise ValueError(

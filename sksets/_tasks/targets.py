@@ -11,7 +11,7 @@ import numpy as np
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """The defaults suit (n_sets, n_outputs) numbers. Other kinds of target override them."""
+    """The defaults suit (n_sets, n_outputs) numbers or labels. Other targets override them."""
 
     values: np.ndarray  # one entry per set, as the objective takes them
 
@@ -29,7 +29,7 @@ class Target:
     @property
     def numbers(self) -> np.ndarray:
         """(n_sets, k) floats, which are equal for two sets only if their targets are."""
-        return self.values.astype(float)
+        return np.column_stack([self.values]).astype(float)
 
     @property
     def strata(self) -> np.ndarray:
@@ -47,10 +47,6 @@ class Target:
         return np.empty(0, np.int64)
 
 
-class LabelTarget(Target):
-    """Any number of labels per set, as a column of zeros and ones for each."""
-
-
 @dataclass(frozen=True, eq=False)
 class ClassTarget(Target):
     """One class per set, as its index."""
@@ -60,10 +56,6 @@ class ClassTarget(Target):
     @property
     def n_outputs(self) -> int:
         return self.n_classes
-
-    @property
-    def numbers(self) -> np.ndarray:
-        return self.values[:, None].astype(float)
 
     @property
     def strata(self) -> np.ndarray:
@@ -84,9 +76,7 @@ class ClassTarget(Target):
 class SurvivalTarget(Target):
     """For each set, whether its event was seen, and its duration."""
 
-    @property
-    def n_outputs(self) -> int:
-        return 3  # a risk, and two ways in which it changes with time
+    n_outputs = 3  # a risk, and two ways in which it changes with time
 
     @property
     def strata(self) -> np.ndarray:
@@ -104,9 +94,7 @@ class SurvivalTarget(Target):
 class ChoiceTarget(Target):
     """For each element, whether it is the chosen one of its set, and whether it opens that set."""
 
-    @property
-    def n_outputs(self) -> int:
-        return 1
+    n_outputs = 1
 
     @property
     def strata(self) -> np.ndarray:

@@ -1,26 +1,18 @@
 """Running an exported graph over any number of sets."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_matrix
 
 from sksets._data import Store
 from sksets._encoding import Encoded, Encoding
-from sksets._predicting import input_names, read_document, read_verified, turn_off_telemetry
+from sksets._predicting import Noise, input_names, read_document, read_verified, turn_off_telemetry
 
 _BUCKET_ELEMENTS = 512  # padded, so that the graph's tensors stay in cache
 _BUCKET_CELLS = 2**20  # a path may compare each set with all of its anchors' cells
 # Older versions of onnxruntime apply these to float64 too, and then find no kernel for the result.
 _FLOAT32_FUSIONS = ["MatmulTransposeFusion", "MatMulScaleFusion"]
-
-
-class Outputs(NamedTuple):
-    statistics: np.ndarray
-    outputs: np.ndarray  # the module's
-    results: np.ndarray  # logits, values in the target's units, or embeddings
 
 
 class Graph:
@@ -45,18 +37,29 @@ class Graph:
         self.encoding = Encoding.from_state(self.document["encoding"])
         self.inputs = [given.name for given in self.session.get_inputs()]
 
-    def run(self, sets: Store, dtype: Any, read: Callable[[Outputs], np.ndarray]) -> np.ndarray:
-        """What `read` makes of the graph's outputs, for each set. They are encoded as `dtype`."""
+    def dtype(self, sets: Store) -> type:
+        """The one in which the estimator encodes these sets on a CPU."""
+        is_double = self.document["precision"] == "auto" and not sets.is_single_precision
+        return np.float64 if is_double else np.float32
+
+    def run(self, sets: Store, noise: Noise | None = None) -> np.ndarray:
+        """Each set's results: logits, values in the target's units, risks or an embedding.
+
+        With a regressor's `noise`, it is (n_sets, 2, n_outputs): the values, and their spreads.
+        """
         order, parts = [], []
         for positions in self.encoding.batches(sets):
             batch = sets.take(positions) if len(sets) > 1 else sets
-            encoded = self.encoding.encode(batch, dtype)
+            encoded = self.encoding.encode(batch, self.dtype(sets))
             counts = np.maximum(self.encoding.sizes(batch), 1)
             items = self.encoding.count_items(batch) if "item_columns" in self.inputs else None
             for rows in self._buckets(counts.sum(0)):
-                found = self._run_bucket(encoded, items, counts[:, rows].max(1), rows)
+                outputs, results = self._run_bucket(encoded, items, counts[:, rows].max(1), rows)
+                if noise is not None:
+                    spreads = noise.spreads(encoded.statistics[rows], outputs)
+                    results = np.stack([results, spreads * self.document["scale"]], 1)
                 order.append(positions[rows])
-                parts.append(read(Outputs(encoded.statistics[rows], *found)))
+                parts.append(results)
         return np.concatenate(parts)[np.concatenate(order).argsort()]
 
     def _buckets(self, sizes: np.ndarray) -> list[np.ndarray]:

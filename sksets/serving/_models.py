@@ -11,7 +11,7 @@ import pandas as pd
 from sksets._data import Schema, Store, check_sizes, drift_table, read_for_predict
 from sksets._predicting import ClassPredictions, Noise, SurvivalPredictions, ValuePredictions
 from sksets._tasks import Task
-from sksets.serving._graph import Graph, Outputs
+from sksets.serving._graph import Graph
 
 
 def load(path: str | os.PathLike[str], n_jobs: int | None = None) -> Any:
@@ -86,7 +86,7 @@ class _Served:
         """How far each input, and the prediction, have moved since `fit`."""
 
         def predict(sets: Store) -> np.ndarray:
-            return self._task.watched(self._run(sets))
+            return self._task.watched(self._graph.run(sets))
 
         return drift_table(X, self._schema, self._document["estimator"], predict)
 
@@ -95,16 +95,8 @@ class _Served:
         check_sizes(sets, self._document["size_range"])
         return sets
 
-    def _dtype(self, sets: Store) -> type:
-        """The one in which the estimator encodes these sets on a CPU."""
-        is_double = self._document["precision"] == "auto" and not sets.is_single_precision
-        return np.float64 if is_double else np.float32
-
-    def _run(self, sets: Store) -> np.ndarray:
-        return self._graph.run(sets, self._dtype(sets), lambda found: found.results)
-
     def _results(self, X: Any) -> np.ndarray:
-        return self._run(self._read(X))
+        return self._graph.run(self._read(X))
 
 
 class _Classifier(_Served, ClassPredictions):
@@ -113,12 +105,7 @@ class _Classifier(_Served, ClassPredictions):
 
 class _Regressor(_Served, ValuePredictions):
     def _results_and_spreads(self, X: Any) -> np.ndarray:
-        def both(found: Outputs) -> np.ndarray:
-            spreads = self._noise.spreads(found.statistics, found.outputs)
-            return np.stack([found.results, spreads * self._document["scale"]], 1)
-
-        sets = self._read(X)
-        return self._graph.run(sets, self._dtype(sets), both).swapaxes(0, 1)
+        return self._graph.run(self._read(X), self._noise).swapaxes(0, 1)
 
 
 class _Survival(_Served, SurvivalPredictions):
@@ -129,7 +116,7 @@ class _Encoder(_Served):
     def transform(self, X: Any) -> np.ndarray:
         """Embed the sets, as (n_sets, n_components)."""
         sets = self._read(X)
-        return self._run(sets).astype(self._dtype(sets), copy=False)
+        return self._graph.run(sets).astype(self._graph.dtype(sets), copy=False)
 
 
 _MODELS = {

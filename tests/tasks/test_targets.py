@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from sksets._tasks.targets import ClassTarget, LabelTarget, Target
+from sksets._tasks.targets import ClassTarget, Target
 from tests.small import classifier, encoder, regressor, sets_of_sizes, two_classes
 
 
@@ -12,7 +12,7 @@ def test_a_target_goes_by_its_type_and_not_by_its_shape():
     assert (classes.n_outputs, classes.take(slice(1)).n_outputs, values.n_outputs) == (5, 5, 1)
     assert classes.scores().tolist() == [[0, 1], [1, 0], [0, 1]]
     assert values.scores().tolist() == [[2.5], [1], [2.5]]
-    assert LabelTarget(np.array([[1, 1], [0, 1]])).strata.tolist() == [2, 1]
+    assert Target(np.array([[1, 1], [0, 1]])).strata.tolist() == [2, 1]
 
 
 def test_a_group_is_indispensable_if_it_alone_has_a_class():
