@@ -2,9 +2,9 @@
 
 from sksets._tasks.base import Task
 from sksets._tasks.classes import ClassTask
-from sksets._tasks.concordance import concordance
 from sksets._tasks.embedding import EmbeddingTask
 from sksets._tasks.reading import for_scoring, read_survival, read_weights
+from sksets._tasks.scoring import concordance
 from sksets._tasks.survival import SurvivalTask
 from sksets._tasks.targets import ChoiceTarget, Target
 from sksets._tasks.values import ValueTask
