@@ -32,6 +32,13 @@ from tests.small import (
 META = torch.device("meta")
 
 
+@pytest.fixture(autouse=True)
+def _meta_takes_lists_of_tensors(monkeypatch):
+    """As CUDA does. Clipping the gradients asks torch's list of such devices."""
+    listed = "torch.utils._foreach_utils._get_foreach_kernels_supported_devices"
+    monkeypatch.setattr(listed, lambda: ["cuda", "meta"])
+
+
 class OneDevice(TorchDispatchMode):
     """Fails on an operation that mixes devices. Reading a meta value fails by itself."""
 

@@ -74,7 +74,8 @@ def test_a_gpu_takes_bfloat16_only_for_large_batches(monkeypatch):
     assert recipe([5] * 500, "cuda").precision == "float32"
 
 
-def test_in_the_same_time_a_gpu_gets_more_work():
+def test_in_the_same_time_a_gpu_gets_more_work(monkeypatch):
+    monkeypatch.setattr("sksets._training.recipe.has_fast_bfloat16", lambda _: True)
     on_cpu, on_cuda = (recipe([1000] * 10_000, own, max_time=120) for own in ("cpu", "cuda"))
     assert on_cuda.max_set_size > on_cpu.max_set_size
     assert on_cuda.n_estimators > on_cpu.n_estimators
