@@ -7,7 +7,6 @@ from sksets._model.element_network import ElementNetwork
 from sksets._model.embeddings import sum_of_rows
 from sksets._model.exporting import exportable
 from sksets._model.hazards import HazardLoss
-from sksets._model.heap import keep_freed_memory
 from sksets._model.learning_rate import schedule
 from sksets._model.member_layers import HiddenLinear, MemberLinear
 from sksets._model.objectives import (
@@ -21,7 +20,6 @@ from sksets._model.objectives import (
 from sksets._model.paper_network import PaperEnsemble
 from sksets._model.pooling import PoolingNetwork
 from sksets._model.spec import InputSpec, NetworkSpec, plan_embeddings
-from sksets._model.workers import Workers, cpu_workers
 
 # By the name that stored models give.
 OBJECTIVES: dict[str, type[Objective]] = {
@@ -59,10 +57,7 @@ __all__ = [
     "PoolingNetwork",
     "SetBatch",
     "SquaredError",
-    "Workers",
-    "cpu_workers",
     "exportable",
-    "keep_freed_memory",
     "plan_embeddings",
     "schedule",
     "send",
