@@ -1,7 +1,8 @@
 """Run the CUDA tests and benchmarks, and write one report. It needs no network and no data.
 
-It needs sksets' own dependencies and pytest, which may come through PYTHONPATH. The report grows
-as the steps run, the cheapest and most telling first, so whatever ends the run loses nothing.
+Run it as ``python benchmarks/gpu_check.py``, which is all that `make gpu-check` does. It needs
+sksets' own dependencies and pytest, which may come through PYTHONPATH. The report grows as the
+steps run, the cheapest and most telling first, so whatever ends the run loses nothing.
 With ``--device cpu`` it runs a small form, which shows that the check itself works.
 """
 
@@ -11,6 +12,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
@@ -20,7 +22,7 @@ ROOT = Path(__file__).resolve().parents[1]
 class Step(NamedTuple):
     title: str
     arguments: list[str]  # to Python
-    seconds: float  # after which it is stopped
+    seconds: float  # its share of the time
 
 
 def steps(device: str) -> list[Step]:
@@ -30,13 +32,15 @@ def steps(device: str) -> list[Step]:
     speed = ["benchmarks/speed.py", "--model", "baseline", "--model", "sksets", "--device", device]
     if device == "cpu":
         speed += ["--workload", "tiny", "--epochs", "1"]
+    fits = ["benchmarks/default_fits.py", "--device", device]
     return [
-        Step("Machine", ["benchmarks/default_fits.py", "--device", device, "--describe"], 30),
-        Step("Tests", [*pytest, "tests/hardware/test_one_device.py"], 90),
-        Step("Default fits", ["benchmarks/default_fits.py", "--device", device], 100),
-        Step("Against a plain loop", speed, 110),
-        Step("Two ranks", [*pytest, "tests/hardware/test_ranks.py"], 60),
-        Step("Compiling", [*pytest, "tests/hardware/test_compiling.py"], 150),
+        Step("Machine", [*fits, "--describe"], 30),
+        Step("Tests", [*pytest, "tests/hardware/test_one_device.py"], 110),
+        Step("Default fits", fits, 80),
+        Step("Large fits", [*fits, "--large"], 90),
+        Step("Against a plain loop", speed, 80),
+        Step("Two ranks", [*pytest, "tests/hardware/test_ranks.py"], 40),
+        Step("Compiling", [*pytest, "tests/hardware/test_compiling.py"], 110),
     ]
 
 
@@ -84,6 +88,14 @@ def run(step: Step, report: TextIO) -> bool:
     return outcome == "passed"
 
 
+def run_in_turn(steps: list[Step], report: TextIO) -> Iterator[bool]:
+    """Whether each step passed. One is stopped after its own seconds and those left by others."""
+    deadline = time.perf_counter()
+    for step in steps:
+        deadline += step.seconds
+        yield run(step._replace(seconds=deadline - time.perf_counter()), report)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"])
@@ -91,11 +103,11 @@ def main() -> None:
     args = parser.parse_args()
     args.report.parent.mkdir(parents=True, exist_ok=True)
     args.report.write_text(f"# sksets on {args.device}\n", encoding="utf-8")
-    machine, *others = steps(args.device)
     with args.report.open("a", encoding="utf-8") as report:
-        if not run(machine, report):  # then no other step can work
+        outcomes = run_in_turn(steps(args.device), report)
+        if not next(outcomes):  # on such a machine, no other step can work
             sys.exit(args.report.read_text("utf-8"))
-        passed = [run(step, report) for step in others]
+        passed = list(outcomes)
     print(f"The report is in {args.report}.")
     sys.exit(not all(passed))
 

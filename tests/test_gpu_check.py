@@ -12,7 +12,7 @@ pytestmark = pytest.mark.slow
 
 CHECK = runpy.run_path(ROOT / "benchmarks" / "gpu_check.py")
 EXTRAS = "distributed hypothesis mapie matplotlib onnx onnxruntime optuna polars pyarrow skops"
-EXTRAS += " safetensors"  # which only saving needs
+EXTRAS += " onnxscript safetensors"  # which only exporting and saving need
 
 
 def report_of(arguments, seconds, folder):
@@ -41,6 +41,20 @@ def test_a_step_that_is_stopped_keeps_its_failures_and_says_where_it_was(tmp_pat
     assert not passed and "assert (6 * 7) == 41" in report and "in test_hangs" in report
     passed, report = report_of(["-c", "import signal; signal.pause()"], 0.1, tmp_path)
     assert not passed and "Step: stopped" in report
+
+
+def test_the_steps_end_within_nine_minutes_and_pass_on_the_time_that_they_leave(monkeypatch):
+    limits = []
+
+    def run(step, report):
+        limits.append(step.seconds)
+        return True
+
+    steps = CHECK["steps"]("cuda")
+    monkeypatch.setitem(CHECK["run_in_turn"].__globals__, "run", run)
+    assert all(CHECK["run_in_turn"](steps, None))
+    assert limits[0] == pytest.approx(steps[0].seconds, abs=1)
+    assert limits[-1] == pytest.approx(9 * 60, abs=1)
 
 
 def test_the_hardware_tests_need_no_extra():

@@ -53,12 +53,12 @@ def slides(n_sets: int, seed: int) -> Sample:
     shapes = rng.normal(size=(len(cells), 3))
     shapes[sizes.cumsum() - 1] += 5 * has_rare_cell[:, None]
     cells["shape"] = list(shapes.round(3))
-    # The columns share the levels that the statistics count. With 16 categories each gets 128, so
-    # that 140 genes are items.
+    # A table's columns share the levels that the statistics count. With 16 categories each gets
+    # 128, so that 140 genes are items.
     cells["gene"] = _levels(rng, "g", 140, len(cells))
-    sets = pd.DataFrame({"key": range(n_sets)})
-    for j in range(14):
-        sets[f"stain {j}"] = _levels(rng, "s", 2, n_sets)
+    for j in range(15):
+        cells[f"stain {j}"] = _levels(rng, "s", 2, len(cells))
+    sets = pd.DataFrame({"key": range(n_sets), "lab": _levels(rng, "l", 2, n_sets)})
 
     is_urgent = np.arange(n_sets) // 2 % 2
     first_words = np.where(is_urgent, "urgent", rng.choice(["skin", "lung"], n_sets))

@@ -101,7 +101,8 @@ def offers() -> tuple[Any, sksets.SetArray]:
     values = rng.normal(size=80) + 8 * (np.arange(80) == 5)
     y = values[products].sum(1).repeat(2) + 4 * matches
     model = sksets.SetTransformerRegressor(n_estimators=2, max_set_size=4, **SMALL).fit(X, y)
-    assert model.path_weights_["items"] > 0 and model._model.encoding.followed  # noqa: SLF001
+    kinds = {statistic.kind for statistic in model._model.encoding.statistics}  # noqa: SLF001
+    assert model.path_weights_["items"] > 0 and {"matched", "followed"} <= kinds
     return model, X[:10]
 
 

@@ -15,13 +15,15 @@ import torch
 from skorch.callbacks import Callback
 
 import sksets
-from sksets.inspection import element_importance
+from sksets.inspection import element_importance, explain
 from tests.histories.tables import group, shop
 from tests.problems import KINDS, bags, baskets, lives
 from tests.small import (
     EACH_NETWORK,
     SMALL,
     classifier,
+    encoder,
+    needs_exporter,
     regressor,
     sets_of_sizes,
     survival,
@@ -116,6 +118,51 @@ def test_elements_are_learned_and_predicted_as_on_the_cpu(params, precision, dev
     on_device = np.concatenate(model.set_params(precision="auto").predict_proba(X))
     on_cpu = np.concatenate(model.set_params(device="cpu").predict_proba(X))
     np.testing.assert_allclose(on_cpu, on_device, atol=1e-4)
+
+
+@pytest.mark.parametrize("sizes", [[5] * 100, [300] * 8], ids=["whole", "in tiles"])
+def test_values_of_points_are_learned_and_predicted_as_on_the_cpu(sizes, device):
+    X = sets_of_sizes(sizes)
+    y = [elements[:, 2] - elements[:, 2].mean() for elements in X]
+    # With no early stopping, the networks predict alone.
+    settings = {"device": device, "coordinates": [0, 1], "early_stopping": False, "max_epochs": 8}
+    model = sksets.ElementRegressor(**SMALL | settings).fit(X, y)
+    assert model.score(X, y) > 0.8
+    on_device = np.concatenate(model.predict(X))
+    on_cpu = np.concatenate(model.set_params(device="cpu").predict(X))
+    np.testing.assert_allclose(on_cpu, on_device, atol=1e-3)
+
+
+@pytest.mark.parametrize("has_target", [False, True])
+def test_embeddings_are_standardised_and_equal_those_on_the_cpu(has_target, device):
+    X, y = two_classes()
+    model = encoder(device=device).fit(X, y if has_target else None)
+    on_device = model.transform(X)
+    assert on_device.var(0).mean() == pytest.approx(1, abs=0.05)
+    np.testing.assert_allclose(model.set_params(device="cpu").transform(X), on_device, atol=1e-3)
+
+
+@pytest.mark.parametrize("by", ["element", "column"])
+def test_an_explanation_adds_up_to_the_prediction_on_the_cpu(by, device):
+    X, y = two_classes()
+    model = regressor(device=device).fit(X, y)
+    (why,) = explain(model, X[1:2], by=by)
+    effects = why.contributions["effect"]
+    assert effects.abs().max() > 0.01
+    on_cpu = model.set_params(device="cpu").predict(X[1:2])[0]
+    assert why.base + effects.sum() == pytest.approx(on_cpu, abs=1e-3)
+
+
+@needs_exporter
+def test_a_model_on_the_device_is_exported_and_stays_there(device, tmp_path):
+    pytest.importorskip("onnxscript")
+    pytest.importorskip("onnxruntime")
+    X, y = two_classes()
+    model = classifier(device=device, num_blocks=0).fit(X, y)
+    sksets.export_onnx(model, tmp_path / "model.onnx")
+    assert next(model.net_.module_.parameters()).device.type == device
+    served = sksets.serving.load(tmp_path / "model.onnx")
+    np.testing.assert_allclose(served.predict_proba(X), model.predict_proba(X), atol=1e-4)
 
 
 @pytest.mark.cuda

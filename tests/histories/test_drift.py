@@ -94,8 +94,7 @@ def test_another_unit_of_time_is_told(factor, n_buyers):
 def test_the_report_has_every_input_and_is_low_for_mere_ageing(model):
     report = drift_report(model, as_of(SALES))
     assert set(report.index) == {"at", "paid", "channel", "(size)", "(prediction)"}
-    assert list(report.columns) == ["fit", "now", "distance", "change"]
-    assert report["change"].isna().all()
+    assert list(report.columns) == ["fit", "now", "distance"]
     assert report["distance"].is_monotonic_decreasing
     assert report["distance"].between(0, 0.15).all()
     assert report.loc["channel", "fit"] == report.loc["channel", "now"] == "web"
@@ -115,13 +114,11 @@ def test_the_report_puts_raised_amounts_first(model):
     pd.testing.assert_frame_equal(stored, drift_report(model, as_of(SALES)))
 
 
-def test_the_report_shows_what_predict_warns_of(model):
+def test_the_report_puts_first_what_predict_warns_of(model):
     X = as_of(SALES.assign(channel="store"))
-    with pytest.warns(DataWarning) as caught:
+    with pytest.warns(DataWarning, match="'channel'"):
         model.predict(X)
-    changes = drift_report(model, X)["change"].dropna()
-    assert changes.index.tolist() == ["channel"]
-    assert str(caught[0].message).startswith(changes["channel"])
+    assert drift_report(model, X).index[0] == "channel"
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """Each fast path against its plain twin."""
 
 import copy
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,11 +12,12 @@ from sksets import SetArray
 from sksets._attention import attend, attend_quickly
 from sksets._data import read_sets
 from sksets._encoding import row_index
-from sksets._model import cpu_workers, default_network, spec
+from sksets._model import default_network, spec
 from sksets._model.embeddings import CategoryEmbeddings
 from sksets._model.member_layers import normalised
 from sksets._runtime import sources, threads
 from sksets._runtime.buckets import Limits, cut_into_buckets
+from sksets._runtime.workers import share_out
 from sksets._training import net
 from sksets.inspection import attention_weights
 from sksets.nn import SetTransformer, pad_collate
@@ -132,16 +132,11 @@ def test_validating_member_by_member_equals_all_at_once(architecture, monkeypatc
     np.testing.assert_allclose(*losses, atol=1e-3)
 
 
-@pytest.mark.parametrize("architecture", ["auto", "paper"])
-def test_buckets_shared_between_threads_equal_buckets_in_turn(architecture):
-    model = regressor(architecture=architecture, block="isab").fit(*two_classes(10))
-    module = model.net_.module_.double()
-    batch = batch_of(model, sets_of_sizes(SIZES), Limits(10, 16, 16, 16, 0, False))
-    expected = outputs_and_gradients(module, batch)
-    with threads(2), cpu_workers(CPU, 2) as workers:
-        assert list(workers.run([torch.get_num_threads] * 2)) == [1, 1]
-        found = outputs_and_gradients(module, replace(batch, workers=workers))
-    torch.testing.assert_close(found, expected)
+def test_batches_that_are_shared_out_get_a_thread_each_and_keep_their_order():
+    with threads(2):
+        found = list(share_out(lambda batch: (batch, torch.get_num_threads()), range(4), CPU))
+        assert torch.get_num_threads() == 2
+    assert found == [(batch, 1) for batch in range(4)]
 
 
 def test_threads_change_no_prediction_and_are_left_as_they_were(monkeypatch):

@@ -53,7 +53,7 @@ def test_a_full_disk_is_named_and_the_last_checkpoint_stays(interrupted, tmp_pat
 
     before = {file: file.read_bytes() for file in tmp_path.iterdir()}
     monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(OSError, match="the disk is full"):
+    with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
         interrupted.fit(X, Y, X_val=V, y_val=W)
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
 
