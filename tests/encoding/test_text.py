@@ -38,6 +38,7 @@ def auc(model, table, y):
 @pytest.mark.parametrize(
     "options", [{"n_words": 20}, {"n_words": 3000}, {"unspaced": True}], ids=str
 )
+@pytest.mark.slow
 def test_one_word_decides(options):
     (train, y), test = memos(300, 1, **options), memos(200, 2, **options)
     X = group_sets(train, "key")
@@ -62,6 +63,7 @@ def test_case_punctuation_and_misspellings_do_not_matter(tmp_path):
         assert auc(model, misspelt, y_test) > 0.9
 
 
+@pytest.mark.slow
 def test_text_is_read_among_the_features_and_in_histories():
     table, y = memos(400, 1)
     sets = table.groupby("key")["memo"].agg(" ".join).reset_index()

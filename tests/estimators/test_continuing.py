@@ -22,6 +22,7 @@ def test_warm_start_continues_from_the_weights():
 
 
 @pytest.mark.networks_learn
+@pytest.mark.slow
 def test_partial_fit_learns_from_one_set_at_a_time():
     X, y = two_classes(150)
     model = classifier(lr=0.02)
@@ -34,6 +35,7 @@ def test_partial_fit_learns_from_one_set_at_a_time():
 
 
 @pytest.mark.networks_learn
+@pytest.mark.slow
 def test_a_regressor_learns_from_one_set_at_a_time():
     model = regressor(lr=0.02)
     for elements, target in zip(*two_classes(150), strict=True):
@@ -42,6 +44,7 @@ def test_a_regressor_learns_from_one_set_at_a_time():
 
 
 @pytest.mark.networks_learn
+@pytest.mark.slow
 def test_weights_count_between_calls():
     X, model = sets_of_sizes([3] * 200), classifier(class_weight={0: 0.05, 1: 0.5}, lr=0.01)
     for position, elements in enumerate(X):

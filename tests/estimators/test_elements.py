@@ -70,6 +70,7 @@ def of_the_same_kind(table):
 
 @pytest.mark.networks_learn
 @pytest.mark.parametrize("block", ["sab", "isab"])
+@pytest.mark.slow
 def test_attention_learns_what_no_context_feature_holds(block):
     train, test = points(400), points(60, 1)
     model = regressor(block=block, max_epochs=25, dim_hidden=32, n_estimators=1)
@@ -91,6 +92,7 @@ def test_with_coordinates_attention_reads_the_near_elements(monkeypatch):
     assert with_them > max(0.5, without + 0.2)
 
 
+@pytest.mark.slow
 def test_the_neighbourhood_lets_the_linear_path_read_the_near_elements(monkeypatch):
     only_paths(monkeypatch, "linear")
     train, test = (table.assign(value=gap(table)) for table in (points(400), points(60, 1)))
@@ -121,6 +123,7 @@ def test_the_conditional_logit_has_slopes_for_each_kind_of_option(monkeypatch):
     assert model.predict(table)[y].mean() > 0.9
 
 
+@pytest.mark.slow
 def test_sets_that_agree_in_all_their_own_columns_are_held_out_together(monkeypatch):
     seen, choose = [], trainer.choose_held_out
     monkeypatch.setattr(trainer, "choose_held_out", lambda *a: seen.append(a[0].sets) or choose(*a))
@@ -185,6 +188,7 @@ def test_a_model_is_saved_and_pickled(model, tmp_path):
         assert other.path_weights_.keys() == {"networks", "linear", "kernel"}
 
 
+@pytest.mark.slow
 def test_the_order_of_the_training_rows_does_not_shape_the_fit():
     table = points(40)
     y = gap(table)
@@ -204,6 +208,7 @@ def test_a_list_of_sets_takes_and_gives_a_list_of_arrays():
         model.fit(X, [own[:1] for own in y])
 
 
+@pytest.mark.slow
 def test_the_chances_of_a_choice_sum_to_one_and_the_highest_is_marked():
     train, test = points(), pd.concat([points(30, 1), points(1, 2, (1, 2))])
     model = classifier(one_per_set=True).fit(train, np.where(is_highest(train), "won", "lost"))
@@ -225,6 +230,7 @@ def test_a_set_with_no_positive_or_two_is_named(count):
         classifier(one_per_set=True).fit(table, y)
 
 
+@pytest.mark.slow
 def test_a_row_of_no_weight_teaches_nothing_but_is_still_context():
     train, test = points(), points(30, 1)
     is_hidden = (train["kind"] == "a").to_numpy()
@@ -335,6 +341,7 @@ def test_times_export_and_explanations_are_refused(model, tmp_path):
 
 
 @pytest.mark.parametrize("chosen", [[2], [-2], [False, False, True, False], [0, 2], ["code"]])
+@pytest.mark.slow
 def test_positions_of_categories_count_the_key(chosen):
     table = points(30)
     table = table.assign(code=np.arange(len(table)) % 3)[["key", "x", "code", "y"]]
@@ -343,6 +350,7 @@ def test_positions_of_categories_count_the_key(chosen):
     assert kinds.index[kinds == "category"].tolist() == ["code"]
 
 
+@pytest.mark.slow
 def test_coincident_points_do_not_tie_predictions_to_an_order():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.integers(12, size=(1200, 2)) * 1.0, columns=XY)
@@ -355,6 +363,7 @@ def test_coincident_points_do_not_tie_predictions_to_an_order():
     assert np.corrcoef(predicted, y)[0, 1] > 0.9
 
 
+@pytest.mark.slow
 def test_the_targets_of_rows_without_weight_are_not_read():
     table = points(40)
     is_known, y = table["y"].to_numpy() > 1, table["x"].to_numpy()

@@ -16,6 +16,7 @@ def means(n_sets, seed=0):
 
 
 @pytest.mark.parametrize("wild", [1e5, -999, 1e30])
+@pytest.mark.slow
 def test_a_wild_target_is_named_and_the_remedy_works(wild):
     X, y = means(200)
     y[7] = wild
@@ -60,6 +61,7 @@ def test_a_model_of_equal_sets_is_called_a_constant(make, early_stopping):
         make(early_stopping=early_stopping).fit([np.ones((2, 2))] * 60, np.arange(60) % 2)
 
 
+@pytest.mark.slow
 def test_a_model_is_called_a_constant_exactly_when_it_is_one(recwarn):
     (X, y), found = means(60), set()
     warnings.simplefilter("always")
@@ -74,6 +76,7 @@ def test_a_model_is_called_a_constant_exactly_when_it_is_one(recwarn):
 
 @pytest.mark.parametrize("architecture", ["auto", "paper"])
 @pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
+@pytest.mark.slow
 def test_the_callers_autocast_changes_nothing(make, architecture):
     X, y = two_classes(30)
     model = make(architecture=architecture, batch_size=8)

@@ -20,6 +20,7 @@ EACH = pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
 
 @EACH
 @pytest.mark.parametrize("architecture", ["auto", "paper"])
+@pytest.mark.slow
 def test_a_seed_fixes_the_model_and_no_global_generator_moves(make, architecture):
     X, y = two_classes()
     settings = {"architecture": architecture, "dropout": 0.2, "max_set_size": 4}
@@ -59,6 +60,7 @@ def test_fit_changes_neither_input_nor_parameters():
 
 
 @EACH
+@pytest.mark.slow
 def test_weights_equal_repeats_and_order_does_not_matter(make):
     X, y = two_classes()
     counts = np.arange(80) % 3
@@ -76,6 +78,7 @@ def test_weights_equal_repeats_and_order_does_not_matter(make):
     ("n_sets", "lonely_class", "dtype"),
     [(2, False, np.float64), (25, True, np.int64), (33, False, bool), (30, False, np.uint8)],
 )
+@pytest.mark.slow
 def test_awkward_training_data_fits(make, early_stopping, n_sets, lonely_class, dtype):
     X, y = two_classes(n_sets)
     X, y = [abs(s).astype(dtype) for s in X], np.r_[2 if lonely_class else 0, y[1:]]
@@ -161,6 +164,7 @@ def test_a_failed_refit_leaves_the_earlier_model_whole(warm_start):
 @pytest.mark.parametrize(
     "step", ["Trainer.train", "Trainer.calibrate", "with_sizes_seen", "Trainer.discard_checkpoint"]
 )
+@pytest.mark.slow
 def test_ctrl_c_after_any_step_leaves_no_trace_of_the_fit(make, method, step, monkeypatch):
     X, y = two_classes(40)
     model, untouched = (make(warm_start=True, max_epochs=2).fit(X, y) for _ in range(2))
@@ -262,6 +266,7 @@ def test_auto_epochs_end_soon_after_overfitting_begins_but_not_on_a_plateau():
     assert epochs_after_the_best(noise, "auto") == 10
 
 
+@pytest.mark.slow
 def test_a_nearly_exact_fit_runs_until_its_rate_has_fallen():
     class Stalls(callbacks.Callback):
         def on_epoch_begin(self, net, **kwargs):

@@ -27,6 +27,7 @@ def model():
 
 
 @pytest.mark.parametrize("coverage", [0.5, 0.9])
+@pytest.mark.slow
 def test_intervals_cover_their_share_and_widen_with_the_noise(model, coverage):
     X, y, is_noisy = problem(3000, 1)
     ends = model.predict_interval(X, coverage)
@@ -36,6 +37,7 @@ def test_intervals_cover_their_share_and_widen_with_the_noise(model, coverage):
     assert widths[is_noisy].mean() > 3 * widths[~is_noisy].mean()
 
 
+@pytest.mark.slow
 def test_intervals_are_stored(model, tmp_path):
     X = problem(20, 1)[0]
     sksets.save(model, tmp_path / "model")
@@ -48,6 +50,7 @@ def test_intervals_are_stored(model, tmp_path):
     [{"loss": "poisson"}, {"loss": "quantile", "quantile": 0.8}, {"architecture": "paper"}],
     ids=str,
 )
+@pytest.mark.slow
 def test_any_loss_covers_several_outputs_of_any_scale_from_validation_sets(params):
     X = sets_of_sizes([3] * 2600)
     y = np.random.default_rng(1).gamma(2, np.exp([s.mean(0)[:2] for s in X])) * [1e-50, 1e50]

@@ -30,6 +30,7 @@ def fitted(name, architecture, block):
     padding=st.sampled_from([0.0, 1e30, np.nan]),
     seed=st.integers(0, 1000),
 )
+@pytest.mark.slow
 def test_output_ignores_order_batch_mates_and_padding(
     name, architecture, block, sizes, padding, seed
 ):
@@ -61,6 +62,7 @@ def test_eight_threads_predict_like_one():
 @pytest.mark.filterwarnings("ignore:Column .* (unique|different)")
 @seeded(25)
 @given(tables(max_sets=30), st.sampled_from(["auto", "paper"]))
+@pytest.mark.slow
 def test_any_table_fits_and_every_spelling_predicts_alike(drawn, architecture):
     X, y = drawn.group()
     model = classifier(architecture=architecture).fit(X, y)

@@ -24,6 +24,7 @@ pytestmark = pytest.mark.networks_learn
         pd.array([3, 4], dtype="Int64"),
     ],
 )
+@pytest.mark.slow
 def test_labels_of_any_type_come_back(labels):
     X, y = two_classes()
     assert (classifier(max_epochs=15).fit(X, labels[y]).predict(X) == labels[y]).mean() > 0.9
@@ -39,12 +40,14 @@ def test_several_labels_are_learned_and_the_outputs_agree():
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "poisson", "quantile"])
+@pytest.mark.slow
 def test_every_loss_learns_outputs_of_any_scale(loss):
     X, unit, scales = problems.outputs_of_any_scale()
     model = regressor(loss=loss, max_epochs=20).fit(X[:250], (unit * scales)[:250])
     assert r2_score(unit[250:], model.predict(X[250:]) / scales) > 0.85
 
 
+@pytest.mark.slow
 def test_the_quantile_loss_covers_its_share():
     X = sets_of_sizes([2] * 6000)
     y = np.array([s[:, 0].sum() for s in X]) + np.random.default_rng(1).normal(size=6000)
@@ -81,6 +84,7 @@ def test_attention_relates_the_elements_to_each_other(block):
     assert model.fit(X[:2700], y[:2700]).score(X[2700:], y[2700:]) > 0.95
 
 
+@pytest.mark.slow
 def test_identical_rows_are_counted_even_when_sets_are_sampled():
     y = np.random.default_rng(0).integers(1, 41, 1000)
     X = [np.ones((size, 1)) for size in y]

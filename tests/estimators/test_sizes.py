@@ -26,6 +26,7 @@ def test_a_mean_holds_at_other_sizes_with_a_warning(sizes, size):
         assert model.score(X, [s[:, 0].mean() for s in X]) > 0.9
 
 
+@pytest.mark.slow
 def test_a_sum_still_grows_beyond_the_sizes_seen():
     X = sets_of_sizes([12] * 100, 1)
     with pytest.warns(DataWarning, match="The size of X is over 6 in 100%"):
@@ -38,6 +39,7 @@ def test_a_sum_is_told_from_a_mean_on_a_narrow_range_of_sizes():
     assert fitted(np.mean, SIZES + 20)._model.encoding.size_range.tolist() == [[22], [26]]
 
 
+@pytest.mark.slow
 def test_later_training_widens_the_sizes_seen():
     model, X = fitted(np.mean), sets_of_sizes([40] * 5, 1)
     model.partial_fit(X, np.zeros(5))

@@ -48,12 +48,14 @@ def test_curves_are_near_the_truth_under_heavy_censoring(crossing):
 
 
 @pytest.mark.networks_learn
+@pytest.mark.slow
 def test_the_networks_learn_a_risk():
     (X, y, _), (new, y_new, _) = lives(600), lives(400, 1)
     assert survival(max_epochs=6).fit(X, y).score(new, y_new) > 0.66
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_with_no_signal_the_curves_are_kaplan_meiers(seed):
     X, y = sets_of_sizes(np.arange(400) % 5 + 1, seed), lives(400, seed + 10)[1]
     times, expected = kaplan_meier_estimator(y[:, 0] > 0, y[:, 1])
@@ -106,6 +108,7 @@ def as_frame(y):
         lambda y: [(bool(event), duration) for event, duration in y],
     ],
 )
+@pytest.mark.slow
 def test_every_form_of_the_target_gives_the_same_model(form):
     X, y, _ = lives(40)
     y[:, 1] = (8 * y[:, 1]).round()

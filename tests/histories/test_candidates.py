@@ -59,12 +59,14 @@ EACH_SPELLING = pytest.mark.parametrize("spell", [names, np.asarray], ids=["text
 
 @NEW_PRODUCTS
 @EACH_SPELLING
+@pytest.mark.slow
 def test_the_statistics_match_a_level_that_fit_never_saw(spell, monkeypatch):
     path_alone(monkeypatch, "kernel")
     check_matching_is_learned(spell)
 
 
 @pytest.mark.networks_learn
+@pytest.mark.slow
 def test_the_networks_see_which_rows_match():
     """The published architecture has no statistics, so only the rows' flags can tell it."""
     orders, sets, y = offers(250, 0, spell=names)
@@ -108,6 +110,7 @@ def test_the_kernel_matches_a_candidate_in_a_table_with_no_time(monkeypatch):
 
 @pytest.mark.networks_learn
 @pytest.mark.parametrize("architecture", ["auto", "paper"])
+@pytest.mark.slow
 def test_the_networks_match_a_candidate_in_a_table_with_no_time(architecture):
     model = classifier(architecture=architecture, n_estimators=1, max_epochs=8, lr=0.01)
     assert auc_without_time(model.fit(*without_time(150, 0))) > 0.95

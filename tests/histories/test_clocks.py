@@ -120,6 +120,7 @@ def test_a_cutoff_that_is_read_as_a_feature_is_told(call):
         (regressor, lambda y: np.append(np.nan, y[1:])),
     ],
 )
+@pytest.mark.slow
 def test_a_feature_that_equals_the_target_is_told_whatever_its_name(make, copy):
     y = np.arange(len(SETS)) % 2 if make is classifier else np.sin(np.arange(len(SETS)))
     with pytest.warns(DataWarning, match="Column 'outcome' of X is the target"):

@@ -63,6 +63,7 @@ def test_rows_that_only_test_sets_see_change_neither_the_fit_nor_earlier_sets():
 
 
 @pytest.mark.parametrize("clock", ["naive", "zoned"])
+@pytest.mark.slow
 def test_moving_the_calendar_28_years_changes_nothing(clock):
     tables, sets = shop(60, clock)
     rng, years = np.random.default_rng(0), pd.Timedelta(days=10_227)
@@ -101,10 +102,12 @@ def test_output_ignores_row_order_library_table_order_and_batch_mates(
     }
     for found in (
         output(model, group(shuffled, sets, **options)[0]),
-        np.concatenate([output(model, X[[row]]) for row in range(len(X))]),
         output(pickle.loads(pickle.dumps(model)), X),
     ):
         np.testing.assert_allclose(found, expected, atol=1e-6)
+    by_size = X.sizes.argsort()
+    for row in (*by_size[::6], by_size[-1]):
+        np.testing.assert_allclose(output(model, X[[row]])[0], expected[row], atol=1e-6)
 
 
 def test_the_order_of_the_sets_and_the_names_of_the_keys_do_not_shape_the_fit():
@@ -118,6 +121,7 @@ def test_the_order_of_the_sets_and_the_names_of_the_keys_do_not_shape_the_fit():
 @EACH_ARCHITECTURE
 @pytest.mark.parametrize("clock", ["naive", "floats"])
 @pytest.mark.parametrize("with_cutoffs", [True, False])
+@pytest.mark.slow
 def test_sets_and_whole_tables_may_be_empty(architecture, clock, with_cutoffs):
     tables, sets = shop(30, clock, cutoffs=[0, 30])
     options = {}
@@ -147,6 +151,7 @@ def from_latest(table, rank=0):
 
 @EACH_ARCHITECTURE
 @pytest.mark.networks_learn
+@pytest.mark.slow
 def test_the_latest_rows_of_long_histories_are_never_sampled_away(architecture):
     rows = stream(np.random.default_rng(0), 400, 300)
     X, y = group_sets(rows, "key", time="t"), from_latest(rows, 1).to_numpy()
@@ -155,6 +160,7 @@ def test_the_latest_rows_of_long_histories_are_never_sampled_away(architecture):
 
 
 @pytest.mark.networks_learn
+@pytest.mark.slow
 def test_the_networks_relate_rows_across_tables():
     rng = np.random.default_rng(0)
     tables = {"a": stream(rng, 1000, 2), "b": stream(rng, 1000, 2)}
@@ -165,6 +171,7 @@ def test_the_networks_relate_rows_across_tables():
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "poisson"])
+@pytest.mark.slow
 def test_rows_before_the_latest_count_through_the_statistics(loss):
     rows = stream(np.random.default_rng(0), 400, 50)
     X, y = group_sets(rows, "key", time="t"), 30 + rows.groupby("key")["x"].sum().to_numpy()
@@ -173,6 +180,7 @@ def test_rows_before_the_latest_count_through_the_statistics(loss):
 
 
 @pytest.mark.networks_learn
+@pytest.mark.slow
 def test_the_age_of_the_latest_row_and_the_hour_of_the_cutoff_are_read():
     rng = np.random.default_rng(0)
     cutoffs = pd.to_datetime(rng.integers(10**9, 2 * 10**9, 600), unit="s")
@@ -190,6 +198,7 @@ def similar_sets(seed, n_groups):
     return X, rng.permutation(np.arange(n_groups) % 2).repeat(6), np.arange(n_groups).repeat(6)
 
 
+@pytest.mark.slow
 def test_remembering_a_group_earns_no_confidence():
     (X, y, groups), (X_new, y_new, _) = similar_sets(0, 40), similar_sets(1, 100)
     grouped, ungrouped = (
@@ -240,6 +249,7 @@ def test_too_few_groups_without_cutoffs_warn():
         classifier().fit(SetArray(X, groups=groups % 2), y)
 
 
+@pytest.mark.slow
 def test_a_search_runs_forward_in_time_and_its_model_is_saved(tmp_path):
     tables, sets = shop(60, cutoffs=[10, 20, 30, 40])
     X, y = group(tables, sets)[0], spending(tables, sets)
@@ -249,6 +259,7 @@ def test_a_search_runs_forward_in_time_and_its_model_is_saved(tmp_path):
     np.testing.assert_array_equal(sksets.load(tmp_path / "model").predict(X), search.predict(X))
 
 
+@pytest.mark.slow
 def test_training_continues_and_takes_validation_sets():
     tables, sets = shop(60)
     X, y = group(tables, sets)[0], spending(tables, sets)

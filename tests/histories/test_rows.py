@@ -74,6 +74,7 @@ def with_random_times(X):
 
 
 @pytest.mark.networks_learn
+@pytest.mark.slow
 def test_the_networks_read_old_rows():
     """Only the oldest half of each history says anything, and only in two columns together."""
     rng = np.random.default_rng(0)
@@ -86,6 +87,7 @@ def test_the_networks_read_old_rows():
     assert model.score(X[400:], y[400:]) > 0.95
 
 
+@pytest.mark.slow
 def test_rare_elements_are_found_anywhere_in_a_history(monkeypatch):
     path_alone(monkeypatch, "rare")
     train, test = (with_random_times(problems.bags(problems.KINDS, seed)) for seed in (0, 1))

@@ -95,6 +95,7 @@ def test_buckets_and_chunks_equal_one_padded_batch(architecture, limits):
 
 @pytest.mark.parametrize("architecture", ["auto", "paper"])
 @pytest.mark.filterwarnings("ignore:The networks play no part")
+@pytest.mark.slow
 def test_a_tight_memory_budget_gives_the_same_fit(architecture, monkeypatch):
     X, y = two_classes(30)
     monkeypatch.setattr(default_network, "_STATISTICS_DROPOUT", 0)  # pieces draw other masks
@@ -139,6 +140,7 @@ def test_batches_that_are_shared_out_get_a_thread_each_and_keep_their_order():
     assert found == [(batch, 1) for batch in range(4)]
 
 
+@pytest.mark.slow
 def test_threads_change_no_prediction_and_are_left_as_they_were(monkeypatch):
     monkeypatch.setattr(Limits, "choose", lambda *_: Limits(4, 20, 200, None, 0, False))
     (X, y), before = two_classes(), torch.get_num_threads()

@@ -24,6 +24,7 @@ def sets_for_a_kernel(request, monkeypatch):
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "poisson", "quantile"])
+@pytest.mark.slow
 def test_a_kernel_learns_under_every_loss_at_any_scale(sets_for_a_kernel, loss):
     X, unit, scales = problems.outputs_of_any_scale()
     model = regressor(loss=loss).fit(sets_for_a_kernel(X[:250]), (unit * scales)[:250])
@@ -47,6 +48,7 @@ def test_a_kernel_learns_what_no_linear_map_can(sets_for_a_kernel):
     assert regressor().fit(sets_for_a_kernel(X[:400]), y[:400]).score(X[400:], y[400:]) > 0.9
 
 
+@pytest.mark.slow
 def test_a_kernel_finds_one_relevant_column_among_many_from_few_sets(sets_for_a_kernel):
     X = np.random.default_rng(0).normal(size=(300, 10, 200)).astype(np.float32)
     y = np.arange(300) % 2
@@ -55,6 +57,7 @@ def test_a_kernel_finds_one_relevant_column_among_many_from_few_sets(sets_for_a_
 
 
 @pytest.mark.parametrize("problem", problems.COLUMNS)
+@pytest.mark.slow
 def test_the_statistics_use_columns_as_they_come(problem, monkeypatch):
     path_alone(monkeypatch, "kernel")
     X, y = problem(np.random.default_rng(0), 800)
@@ -73,6 +76,7 @@ def test_the_kernel_of_histories_leans_to_the_later_cutoffs(monkeypatch):
     assert np.polyfit(x, regressor().fit(X, y).predict(X), 1)[0] > 1.55
 
 
+@pytest.mark.slow
 def test_the_rare_element_path_finds_rare_elements(monkeypatch):
     path_alone(monkeypatch, "rare")
     kinds = problems.KINDS

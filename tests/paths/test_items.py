@@ -85,6 +85,7 @@ def test_a_level_of_one_key_is_no_item_however_many_cutoffs_see_it():
     assert keys_of(["own"])[0] not in items.fit_items(store, [[20], []])[0].keys
 
 
+@pytest.mark.slow
 def test_levels_that_only_later_sets_see_do_not_shape_the_fit():
     rows, y = baskets(300, 100)
     sets = pd.DataFrame({"key": np.tile(range(300), 2), "cutoff": np.repeat([6, 9], 300)})

@@ -58,6 +58,7 @@ def test_any_target_can_hang_on_rare_elements(make, n_kinds, target):
     assert fitted.score(bags(kinds, 1), target(kinds)) > 0.85
 
 
+@pytest.mark.slow
 def test_a_rare_pair_of_values_is_found_in_the_second_table():
     rng, n = np.random.default_rng(0), 200 * 80
     key, y = np.arange(n) // 80, np.arange(200) % 2
@@ -70,12 +71,14 @@ def test_a_rare_pair_of_values_is_found_in_the_second_table():
     assert classifier(**QUICK).fit(X[:150], y[:150]).score(X[150:], y[150:]) > 0.9
 
 
+@pytest.mark.slow
 def test_the_path_is_dropped_where_it_does_not_help():
     fitted = classifier(**QUICK).fit(bags(0 * KINDS), KINDS)
     assert fitted.path_weights_["rare elements"] == 0 and "rare" not in fitted.net_.module_.paths
 
 
 @pytest.mark.parametrize("is_planted", [False, True])
+@pytest.mark.slow
 def test_with_enough_sets_a_useless_path_is_given_up_halfway(is_planted, monkeypatch):
     monkeypatch.setattr(rare_fit, "_MIN_SETS_TO_GIVE_UP", 100)
     fit, found = rare.fit_detectors, []

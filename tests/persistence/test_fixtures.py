@@ -32,9 +32,13 @@ def name_of(path):
     return f"{path.parent.name}-{path.stem}"
 
 
-def each_file(*patterns):
+def files(*patterns):
     paths = sorted(path for pattern in patterns for path in FIXTURES.glob(pattern))
     assert paths
+    return paths
+
+
+def each_of(paths):
     large = pytest.mark.filterwarnings("ignore:The size of")
     cases = [
         pytest.param(path, marks=large if name_of(path).startswith(WITH_LARGE_SETS) else ())
@@ -43,8 +47,18 @@ def each_file(*patterns):
     return pytest.mark.parametrize("path", cases, ids=name_of)
 
 
-EACH_MODEL = each_file("*/*.sksets")
-EACH_MODEL_OF_ELEMENTS = each_file("*/*.model")
+def one_of_each_kind(paths):
+    """The latest format of each, since migrated models of one kind run the same code.
+
+    Up to format 4, the network of histories was of another kind.
+    """
+    latest = {(path.parent.name.rpartition("_v")[0], path.stem): path for path in paths}
+    return sorted({*latest.values(), *files("ledgers_v4/*.sksets")})
+
+
+EACH_MODEL = each_of(files("*/*.sksets"))
+EACH_KIND_OF_MODEL = each_of(one_of_each_kind(files("*/*.sksets")))
+EACH_MODEL_OF_ELEMENTS = each_of(files("*/*.model"))
 
 
 def input_for(path):
@@ -84,12 +98,12 @@ def test_models_stored_by_every_release_predict_the_same(path):
     check_stored_model(path)
 
 
-@each_file("*/*.onnx")
+@each_of(files("*/*.onnx"))
 def test_exports_of_every_release_predict_the_same(path):
     check_predictions(serving.load(path), input_for(path), path, atol=1e-6)
 
 
-@each_file("*/*.sksets", "*/*.model", "exported*/*.onnx")
+@each_of(files("*/*.sksets", "*/*.model", "exported*/*.onnx"))
 def test_stored_predictions_differ_from_set_to_set(path):
     """A constant would still match if its model read the sets wrongly."""
     is_constant = stored(path, ".json").std(axis=0).max() < 1e-3
@@ -142,6 +156,7 @@ def opened(path):
     ids=["raises", "is off by a hundredth"],
 )
 @pytest.mark.parametrize("part", PARTS)
+@pytest.mark.slow
 def test_with_any_one_part_broken_some_fixture_fails(part, fault, failure, monkeypatch):
     """A part could be run and have no weight, so raising alone would not show that it counts."""
     owner, name, is_the_part = PARTS[part]
@@ -154,7 +169,7 @@ def test_with_any_one_part_broken_some_fixture_fails(part, fault, failure, monke
     monkeypatch.setattr(owner, name, broken)
     # The order only saves time: these few have most of the parts between them.
     first = ("slides_v5", "points_v5", "ledgers_v4", "ledgers_v5")
-    paths = sorted([*FIXTURES.glob("*/*.sksets"), *FIXTURES.glob("*/*.model")])
+    paths = files("*/*.sksets", "*/*.model")
     with pytest.raises(failure):
         for path in sorted(paths, key=lambda path: path.parent.name not in first):
             check_predictions(*opened(path), path)
@@ -165,14 +180,16 @@ def test_with_any_one_part_broken_some_fixture_fails(part, fault, failure, monke
 @EACH_MODEL
 def test_stored_models_are_explained(path):
     X, model = input_for(path), sksets.load(path)
+    # The smallest sets of several elements are the quickest to explain.
+    row, other, *_ = (own for own in X.sizes.argsort(kind="stable") if X.sizes[own] > 2)
     if isinstance(model, sksets.SetTransformerEncoder):
-        (effects,) = element_importance(model, X[[2]])
-        assert effects.shape == (X.sizes[2], model.n_components)
+        (effects,) = element_importance(model, X[[row]])
+        assert effects.shape == (X.sizes[row], model.n_components)
         assert np.isfinite(effects).all() and effects.any()
         return
     # A model of formats 1 to 3 kept no reference sets, and compares the given ones with each other.
-    rows = [2, 3] if path.parent.name.endswith(("v1", "v2", "v3")) else [2]
-    predictions = np.atleast_1d(stored(path, ".json")[2])
+    rows = [row, other] if path.parent.name.endswith(("v1", "v2", "v3")) else [row]
+    predictions = np.atleast_1d(stored(path, ".json")[row])
     for by in ("element", "column"):
         why = explain(model, X[rows], by=by)[0]
         effects = why.contributions["effect"]
@@ -241,17 +258,16 @@ def halve_constants(monkeypatch):
     assert {"_MAX_COUNTED_LEVELS", "_TILT", "_MAX_DATE_PAIRS", "_MAX_TABLE_ENTRIES"} < halved
 
 
-@EACH_MODEL
+@pytest.mark.slow
+@EACH_KIND_OF_MODEL
 def test_stored_models_do_not_depend_on_todays_constants(path, monkeypatch, tmp_path):
-    X, model = sksets.SetArray.load(path.parent / "sets"), sksets.load(path)
-    sksets.save(model, tmp_path / "again")
-    expected = output(model, X)
+    sksets.save(sksets.load(path), tmp_path / "again")
     halve_constants(monkeypatch)
-    check_stored_model(path)
-    np.testing.assert_allclose(output(sksets.load(tmp_path / "again"), X), expected, atol=1e-7)
+    for file in (path, tmp_path / "again"):
+        check_predictions(sksets.load(file), input_for(path), path)
 
 
-@EACH_MODEL
+@EACH_KIND_OF_MODEL
 def test_stored_models_still_have_their_net(path):
     X, model = sksets.SetArray.load(path.parent / "sets"), sksets.load(path)
     assert list(model.net_.history) == list(model.history_)
@@ -260,6 +276,7 @@ def test_stored_models_still_have_their_net(path):
 
 @pytest.mark.filterwarnings("ignore:An older sksets", "ignore::sksets.DataWarning")
 @pytest.mark.parametrize("folder", sorted(FIXTURES.glob("histories_v*")), ids=lambda p: p.name)
+@pytest.mark.slow
 def test_stored_models_of_histories_are_explained_and_go_on_learning(folder):
     X, model = sksets.SetArray.load(folder / "sets"), sksets.load(folder / "classes.sksets")
     (why, *_) = sksets.inspection.explain(model, X[:3])

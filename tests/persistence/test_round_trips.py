@@ -66,6 +66,10 @@ def candidates_with_no_time():
     return group_sets({"orders": ORDERS}, "key", sets=SETS), SCORES
 
 
+def slow(*makers):
+    return [pytest.param(maker, marks=pytest.mark.slow) for maker in makers]
+
+
 def check_round_trip(model, X, path):
     sksets.save(model, path)
     expected, found = joined_output(model, X), joined_output(sksets.load(path, "cpu"), X)
@@ -80,7 +84,9 @@ def test_no_estimator_is_left_out():
     assert estimators == {*OF_SETS, *OF_ELEMENTS}
 
 
-@pytest.mark.parametrize("data", [plain, groups, histories, candidates, candidates_with_no_time])
+@pytest.mark.parametrize(
+    "data", [plain, *slow(groups, histories, candidates, candidates_with_no_time)]
+)
 @pytest.mark.parametrize("architecture", ["auto", "paper"])
 @pytest.mark.parametrize("name", OF_SETS)
 def test_a_model_of_sets_fits_and_predicts_the_same_when_loaded(name, architecture, data, tmp_path):
@@ -89,7 +95,7 @@ def test_a_model_of_sets_fits_and_predicts_the_same_when_loaded(name, architectu
     check_round_trip(model.fit(X, OF_SETS[name](scores)), X, tmp_path / "model")
 
 
-@pytest.mark.parametrize("data", [plain, groups])
+@pytest.mark.parametrize("data", [plain, *slow(groups)])
 @pytest.mark.parametrize("coordinates", [None, ["at"]], ids=["no distances", "distances"])
 @pytest.mark.parametrize("name", OF_ELEMENTS)
 def test_a_model_of_elements_fits_and_predicts_the_same_when_loaded(

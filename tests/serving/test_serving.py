@@ -84,6 +84,7 @@ def test_sets_of_any_size_are_served(block, tmp_path):
 
 
 @pytest.mark.parametrize("folder", sorted(FIXTURES.glob("exported_v*")), ids=lambda p: p.name)
+@pytest.mark.slow
 def test_files_of_every_release_predict_from_raw_tables_without_torch(folder):
     command = [sys.executable, "-W", "error::UserWarning", "-c", WITHOUT_TORCH, folder]
     result = subprocess.run(command, capture_output=True, text=True, check=False)

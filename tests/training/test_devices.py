@@ -270,6 +270,7 @@ def test_a_gpu_is_taken_only_if_torch_has_code_for_it(capability, built_for, run
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")  # on importing its compiler
+@pytest.mark.slow
 def test_with_cuda_graphs_the_gradients_exist_before_any_pass_and_never_move(monkeypatch):
     monkeypatch.setattr(Limits, "choose", lambda *_: Limits(4, 20, 20, None, 0, False))
     places = set()
