@@ -32,6 +32,13 @@ from tests.small import (
 META = torch.device("meta")
 
 
+@pytest.fixture(autouse=True)
+def _meta_takes_lists_of_tensors(monkeypatch):
+    """As CUDA does. Clipping the gradients asks torch's list of such devices."""
+    listed = "torch.utils._foreach_utils._get_foreach_kernels_supported_devices"
+    monkeypatch.setattr(listed, lambda: ["cuda", "meta"])
+
+
 class OneDevice(TorchDispatchMode):
     """Fails on an operation that mixes devices. Reading a meta value fails by itself."""
 
@@ -263,6 +270,7 @@ def test_a_gpu_is_taken_only_if_torch_has_code_for_it(capability, built_for, run
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")  # on importing its compiler
+@pytest.mark.slow
 def test_with_cuda_graphs_the_gradients_exist_before_any_pass_and_never_move(monkeypatch):
     monkeypatch.setattr(Limits, "choose", lambda *_: Limits(4, 20, 20, None, 0, False))
     places = set()
