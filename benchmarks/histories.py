@@ -56,7 +56,10 @@ def fit_sksets(task: HistoryTask, seed: int, **params: Any) -> Callable[[], np.n
     def scores_alone() -> dict[str, float]:
         """Of the networks, of the first other path, and of all the others. It spoils the model."""
         (stack,) = stacks
-        blends = {"networks": (1.0, {}, 0 * stack.shift), "all but networks": (0.0, stack.paths, stack.shift)}
+        blends = {
+            "networks": (1.0, {}, 0 * stack.shift),
+            "all but networks": (0.0, stack.paths, stack.shift),
+        }
         if len(stack.paths) > 1:
             first = dict(list(stack.paths.items())[:1])
             blends["first path"] = (0.0, first, stack.shift)

@@ -10,6 +10,7 @@ import torch
 from sksets._data import warn_of_data
 from sksets._training.distributed import join_process_group
 from sksets._training.recipe import Recipe
+from sksets._version import __version__
 
 # These parameters do not shape the result.
 _UNRELATED = ("callbacks", "checkpoint_dir", "verbose", "device", "n_jobs", "compile")
@@ -45,8 +46,8 @@ class Job:
     def checkpoint(self, recipe: Recipe, first_epoch: int) -> Path | None:
         if self.folder is None:
             return None
-        # On other hardware, "auto" may give networks of another shape.
-        digest = hashlib.sha256(f"{self.digest}{recipe | {'compile': False}}".encode())
+        # On other hardware, "auto" may give networks of another shape. So may another version.
+        digest = hashlib.sha256(f"{__version__}{self.digest}{recipe | {'compile': False}}".encode())
         return Path(self.folder) / f"sksets-{digest.hexdigest()[:24]}-{first_epoch}.pt"
 
     def _draw_seed(self, requested: int | None) -> int:

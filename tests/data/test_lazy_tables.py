@@ -1,13 +1,14 @@
 """Tables as they come from files and databases."""
 
 import duckdb
+import pandas as pd
 import polars as pl
 import pyarrow.dataset
 import pyarrow.parquet as pq
 import pytest
 
 from sksets import group_sets
-from tests.data.contents import contents, fit
+from tests.data.contents import contents, fit, read_for_predict
 from tests.histories.sales import cut, labels, sales
 
 SALES = sales()[::3].reset_index(drop=True)
@@ -58,3 +59,10 @@ def test_pandas_stored_index_is_no_feature(read, tmp_path):
 def test_a_named_index_is_no_feature_but_may_be_the_key(tmp_path):
     SALES.set_index(["buyer", "channel"]).to_parquet(tmp_path / "sales")
     assert group_sets(pq.read_table(tmp_path / "sales"), "buyer").columns == ["at", "paid"]
+
+
+def test_a_model_that_took_the_stored_index_for_a_feature_still_reads_its_tables():
+    table = pd.DataFrame({"k": [1, 1, 2], "__index_level_0__": [5, 3, 1], "x": [1.0, 2.0, 3.0]})
+    schema = fit(group_sets(table, "k"))[1]
+    X = read_for_predict(group_sets(pl.from_pandas(table), "k"), schema)
+    assert X.columns == ["__index_level_0__", "x"]

@@ -6,6 +6,7 @@ import numpy as np
 
 from sksets._data.checks.schema import Column, Schema, as_category
 from sksets._data.checks.warning import warn_of_data
+from sksets._data.readers.frames import STORED_INDEX
 from sksets._data.readers.inputs import ONE_SET_OR_LONG_TABLE
 from sksets._data.readers.lengths import show_length
 from sksets._data.store.field import Field, missing_field
@@ -26,6 +27,8 @@ def align(store: Store, schema: Schema, owner: str) -> Store:
     else by its position, and is given the kind that it had.
     """
     store = _align_tables(store, schema, owner)
+    if len(store.names) < len(schema.columns):
+        store = _with_stored_index(store, schema)
     could_hide_columns = store.table_names == (ELEMENTS,) and not schema.times
     if could_hide_columns and not schema.flat and (store.flat or not store.tables[0].n_rows):
         store = _complete_empty_sets(store, schema)
@@ -42,6 +45,15 @@ def align(store: Store, schema: Schema, owner: str) -> Store:
         for given, column in zip(found, schema.columns, strict=True)
     ]
     return replace(store.with_columns(columns), named=schema.named)
+
+
+def _with_stored_index(store: Store, schema: Schema) -> Store:
+    """pandas' stored index is never read from Arrow. A model that has it finds it missing."""
+    tables, columns = {table.name: table for table in store.all_tables}, list(store.columns)
+    for place, (name, kind, table) in enumerate(schema.columns):
+        if STORED_INDEX.fullmatch(name.rpartition(".")[2]) and name not in store.names:
+            columns.insert(place, (tables[table], missing_field(name, kind, tables[table].n_rows)))
+    return store.with_columns(columns)
 
 
 def _align_tables(store: Store, schema: Schema, owner: str) -> Store:

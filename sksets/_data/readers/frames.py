@@ -22,7 +22,7 @@ from sksets._data.store.times import in_zone
 # How Arrow and polars start the names of their types of lists.
 _FIXED_WIDTH = ("fixed_size_list<", "Array(")
 _LISTS = ("list<", "large_list<", "List(", *_FIXED_WIDTH)
-_STORED_INDEX = re.compile(r"__index_level_\d+__")  # what a file calls an index that has no name
+STORED_INDEX = re.compile(r"__index_level_\d+__")  # what a file calls an index that has no name
 
 
 class ListColumn(NamedTuple):
@@ -59,7 +59,7 @@ def frame_labels(frame: Any) -> list[Hashable]:
         return list(frame.columns)
     names = frame.column_names if _is_arrow(frame, "Table", "RecordBatch") else frame.columns
     index = index_names(frame)
-    return [name for name in names if name not in index and not _STORED_INDEX.fullmatch(str(name))]
+    return [name for name in names if name not in index and not STORED_INDEX.fullmatch(str(name))]
 
 
 def index_names(frame: Any) -> list[Hashable]:
