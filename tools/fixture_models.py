@@ -155,7 +155,8 @@ def store_predictions(folder: Path, name: str, model: Any, X: Any) -> None:
     method = next(m for m in ("predict_proba", "transform", "predict") if hasattr(model, m))
     found = getattr(model, method)(X)
     predictions = {"json": np.concatenate(found) if isinstance(found, list) else found}
-    if hasattr(model, "predict_interval"):
+    # Intervals need sets that were held out.
+    if hasattr(model, "predict_interval") and model.early_stopping is not False:
         predictions["intervals"] = model.predict_interval(X, 0.5)
     if hasattr(model, "predict_survival"):
         predictions["curves"] = model.predict_survival(X, [1, 10, 50])

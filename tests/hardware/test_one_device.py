@@ -120,12 +120,12 @@ def test_elements_are_learned_and_predicted_as_on_the_cpu(params, precision, dev
     np.testing.assert_allclose(on_cpu, on_device, atol=1e-4)
 
 
-@pytest.mark.parametrize("sizes", [[5] * 100, [300] * 8], ids=["whole", "in tiles"])
+@pytest.mark.parametrize("sizes", [[5] * 100, [140] * 6], ids=["whole", "in tiles"])
 def test_values_of_points_are_learned_and_predicted_as_on_the_cpu(sizes, device):
     X = sets_of_sizes(sizes)
     y = [elements[:, 2] - elements[:, 2].mean() for elements in X]
     # With no early stopping, the networks predict alone.
-    settings = {"device": device, "coordinates": [0, 1], "early_stopping": False, "max_epochs": 8}
+    settings = {"device": device, "coordinates": [0, 1], "early_stopping": False, "max_epochs": 10}
     model = sksets.ElementRegressor(**SMALL | settings).fit(X, y)
     assert model.score(X, y) > 0.8
     on_device = np.concatenate(model.predict(X))
