@@ -55,11 +55,10 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'sksets' has no attribute {name!r}")
     try:
-        globals()[name] = getattr(import_module("sksets._estimators"), name)
+        return getattr(import_module("sksets._estimators"), name)
     except ModuleNotFoundError as error:
         error.add_note(f"sksets.{name} needs it. An exported model opens with sksets.serving.load.")
         raise
-    return globals()[name]
 
 
 def __dir__() -> list[str]:

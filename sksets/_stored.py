@@ -1,5 +1,6 @@
 """Dataclasses as plain values, which is how models store their parts."""
 
+from collections.abc import Callable
 from dataclasses import fields
 from functools import cache
 from types import UnionType
@@ -14,7 +15,10 @@ class Stored:
     """
 
     def state(self) -> dict[str, Any]:
-        return {name: _plain(getattr(self, name)) for name in _field_types(cast(Any, type(self)))}
+        return {
+            name: as_plain(getattr(self, name), _state_of)
+            for name in _field_types(cast(Any, type(self)))
+        }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
@@ -42,14 +46,17 @@ def _field_types(cls: Any) -> dict[str, Any]:
     return {field.name: hints[field.name] for field in fields(cls)}
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, Stored):
-        return value.state()
+def as_plain(value: Any, convert: Callable[[Any], Any]) -> Any:
+    """Nested dicts, lists and tuples as plain dicts and lists, with all else in them converted."""
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: as_plain(item, convert) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return value
+        return [as_plain(item, convert) for item in value]
+    return convert(value)
+
+
+def _state_of(value: Any) -> Any:
+    return value.state() if isinstance(value, Stored) else value
 
 
 def _rebuilt(value: Any, kind: Any) -> Any:

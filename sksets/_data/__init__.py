@@ -10,7 +10,7 @@ from sksets._data.checks.targets import (
 )
 from sksets._data.checks.warning import DataWarning, warn_of_data
 from sksets._data.checks.wild_values import warn_of_wild_targets, warn_of_wild_weights
-from sksets._data.drift.report import check_sizes
+from sksets._data.drift.samples import group_numbers, value_fields
 from sksets._data.drift.summary import summarise_predictions
 from sksets._data.figures import (
     figures_of,
@@ -20,6 +20,7 @@ from sksets._data.figures import (
     typical_figures,
 )
 from sksets._data.formats.atomic import remove_partials, replacing
+from sksets._data.formats.pickling import from_state
 from sksets._data.formats.values import NotStorable, pack, unpack
 from sksets._data.grouping import group_sets
 from sksets._data.labelling import future_targets
@@ -38,31 +39,41 @@ from sksets._data.rows import (
 )
 from sksets._data.set_array import SetArray, as_set_array, read_sets
 from sksets._data.store.ages import Clock, elapsed
-from sksets._data.store.categories import spell
+from sksets._data.store.categories import commonest_first, spell
 from sksets._data.store.cells import Cells
 from sksets._data.store.derived import permute_column
-from sksets._data.store.export import show_seconds, show_value
+from sksets._data.store.export import as_value, show_seconds, show_value
 from sksets._data.store.field import Field, Positions, level_places, to_pandas
 from sksets._data.store.hashing import fingerprints, hash_rows, hash_values, row_hashes
 from sksets._data.store.mixing import Mix, Pick, mixed, pool_with
 from sksets._data.store.store import ELEMENTS, FEATURES, Store
-from sksets._data.store.table import Table, expand, rows_per_chunk, starts_of
+from sksets._data.store.table import (
+    BATCH_CELLS,
+    SAMPLED_CELLS,
+    Table,
+    cuts_by_size,
+    expand,
+    offsets_of,
+    rows_per_chunk,
+    starts_of,
+)
 from sksets._data.store.times import DAY, as_moments, span
-from sksets._data.store.words import split_words
+from sksets._data.store.words import bags_of, incidence, split_words
 from sksets._data.transforming import (
     densify,
     element_table,
     one_row_state,
     rows_to_transform,
-    table_from_state,
     with_elements,
 )
 
 __all__ = [
+    "BATCH_CELLS",
     "DAY",
     "ELEMENTS",
     "FEATURES",
     "N_REFERENCE_SETS",
+    "SAMPLED_CELLS",
     "Cells",
     "Clock",
     "DataWarning",
@@ -80,11 +91,14 @@ __all__ = [
     "as_days",
     "as_moments",
     "as_set_array",
-    "check_sizes",
+    "as_value",
+    "bags_of",
     "check_target_alignment",
     "check_validation_target",
     "column_shares",
     "column_table",
+    "commonest_first",
+    "cuts_by_size",
     "densify",
     "drift_table",
     "elapsed",
@@ -92,19 +106,23 @@ __all__ = [
     "expand",
     "figures_of",
     "fingerprints",
+    "from_state",
     "future_targets",
+    "group_numbers",
     "group_rows",
     "group_sets",
     "hash_rows",
     "hash_values",
     "html_table",
     "in_content_order",
+    "incidence",
     "is_read_as_age",
     "level_places",
     "level_shares",
     "mean_vectors",
     "mixed",
     "moved",
+    "offsets_of",
     "one_row_state",
     "pack",
     "permute_column",
@@ -128,10 +146,10 @@ __all__ = [
     "starts_of",
     "stretches",
     "summarise_predictions",
-    "table_from_state",
     "to_pandas",
     "typical_figures",
     "unpack",
+    "value_fields",
     "warn_of_data",
     "warn_of_leak",
     "warn_of_order",

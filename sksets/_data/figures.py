@@ -1,18 +1,16 @@
 """Figures by which a person would sum up one column of a set, such as its mean or its last age."""
 
-from itertools import chain
-
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix
 
 from sksets._data.store.ages import Clock, on_one_scale, span
-from sksets._data.store.field import Field, object_array
+from sksets._data.store.field import Field
 from sksets._data.store.store import Store
-from sksets._data.store.table import Table
-from sksets._data.store.words import split_words
+from sksets._data.store.table import SAMPLED_CELLS, Table
+from sksets._data.store.words import bags_of, split_words
 
-_SAMPLED_SETS, _SAMPLED_CELLS = 1024, 2**19  # of the training sets, for what is typical
+_SAMPLED_SETS = 1024  # of the training sets, for what is typical
 _MAX_COLUMNS = 256  # whose typical figures a model stores. The others go by its reference sets
 _MAX_LEVELS = 200  # likewise
 
@@ -58,11 +56,9 @@ def level_shares(table: Table, field: Field, of_words: bool) -> tuple[list[str],
     used, cells = np.unique(codes, return_inverse=True)
     by_cell = csr_matrix((1 / table.sizes[owners], (owners, cells)), (len(table.sizes), len(used)))
     # Each distinct cell is split only once, and a product of two matrices does the counting.
-    held = [set(split_words(level)) if of_words else {level} for level in field.levels[used]]
-    columns, levels = pd.factorize(object_array([*chain.from_iterable(held)]), sort=True)
-    offsets = np.cumsum([0, *map(len, held)])
-    holds = csr_matrix((np.ones(len(columns)), columns, offsets), (len(used), len(levels)))
-    return levels.tolist(), by_cell @ holds
+    held = [split_words(level) if of_words else [level] for level in field.levels[used]]
+    levels, holds = bags_of(held)
+    return levels, by_cell @ holds
 
 
 def mean_vectors(table: Table, field: Field) -> np.ndarray:
@@ -74,7 +70,7 @@ def mean_vectors(table: Table, field: Field) -> np.ndarray:
 
 def typical_by_column(store: Store) -> dict[str, dict[str, float]]:
     """The `typical_figures` that a model stores. They come from the first sets."""
-    sample = next(store.batches(_SAMPLED_CELLS // max(store.width, 1), _SAMPLED_SETS))
+    sample = next(store.take(slice(_SAMPLED_SETS)).batches(SAMPLED_CELLS // max(store.width, 1)))
     return {
         field.name: typical_figures(sample, table, field)
         for table, field in sample.columns[:_MAX_COLUMNS]

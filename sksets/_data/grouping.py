@@ -277,9 +277,9 @@ def _per_set(
         return to_series(sets.columns[label])
     if label in joined[0].source.keys:
         return store.ids.get_level_values(list(joined[0].source.keys).index(label)).to_series()
-    for source, *_, by_key, order, keys in joined:
+    for source, *_, by_key, order in joined:
         own = label if label in source.columns else f"{source.name}.{label}"
         if own in source.columns:
             column = to_series(source.columns[own])
-            return value_per_set(column, f"{role} {own!r}", store, by_key.take(keys), order)
+            return value_per_set(column, f"{role} {own!r}", store, by_key, order)
     raise ValueError(f"`groups` names {label!r}, which is no table's column. Check the spelling.")

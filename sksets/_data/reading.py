@@ -13,7 +13,7 @@ from sksets._data.checks.guards import check_columns
 from sksets._data.checks.schema import Schema, as_category, describe
 from sksets._data.checks.values import check_values
 from sksets._data.checks.warning import warn_of_data
-from sksets._data.drift.report import TRANSFORM_INPUT, check_drift, drift_frame
+from sksets._data.drift.report import TRANSFORM_INPUT, check_drift, check_sizes, drift_frame
 from sksets._data.drift.summary import summarise
 from sksets._data.readers.inputs import Reading
 from sksets._data.set_array import column_positions, read_sets
@@ -78,10 +78,13 @@ def read_for_fit(
     return store, replace(describe(store, declared), summaries=summarise(store) if guard else {})
 
 
-def read_for_predict(X: Any, schema: Schema, *, owner: str, name: str | None = "X") -> Store:
+def read_for_predict(
+    X: Any, schema: Schema, *, owner: str, name: str | None = "X", sizes: list[int] | None = None
+) -> Store:
     """Convert input to the columns that fit saw, in their order, or refuse it.
 
-    Values unlike those that fit saw give a warning about `name`, unless that is None.
+    Values unlike those that fit saw give a warning about `name`, unless that is None. So do
+    sets far outside the `sizes`, which are the least and the most of fit.
     """
     store = _read(X, "flat" if schema.flat else "sets", owner)
     try:
@@ -93,13 +96,15 @@ def read_for_predict(X: Any, schema: Schema, *, owner: str, name: str | None = "
     if name is not None and schema.summaries:
         check_drift(store, schema, name)
         check_padding(store)
+    if sizes is not None:
+        check_sizes(store, sizes)
     return store
 
 
 def drift_table(
-    X: Any, schema: Schema, owner: str, predict: Callable[[Store], np.ndarray] | None
+    X: Any, schema: Schema, owner: str, predict: Callable[[Store], np.ndarray]
 ) -> pd.DataFrame:
-    """The drift report. `predict` gives what `summarise_predictions` took. An encoder has none."""
+    """The drift report. `predict` gives what `summarise_predictions` took."""
     if not any(len(seen.extents.edges) for seen in schema.summaries.values()):
         raise ValueError(
             "An older sksets fitted this model, so it holds no record of its training sets to "

@@ -8,7 +8,7 @@ from sksets._data.figures import typical_by_column
 from sksets._data.formats.pickling import from_state, to_state
 from sksets._data.store.mixing import detached
 from sksets._data.store.store import Store
-from sksets._data.store.table import expand
+from sksets._data.store.table import spaced
 
 N_REFERENCE_SETS = 16
 _MAX_CELLS, _MIN_ROWS = 2**18, 2  # kept in all, and in each table of a set
@@ -28,23 +28,18 @@ class Reference(NamedTuple):
 
         `among` are all the sets that these stand for, in an order unrelated to their content.
         """
-        rows, shares = _typical(outputs, np.log1p([t.sizes for t in sets.tables]).T, weights)
+        rows, shares = _typical(outputs, np.log1p(sets.sizes_by_table).T, weights)
         chosen = sets.take(rows)
         cap = max(_MIN_ROWS, _MAX_CELLS // (len(chosen) * max(sets.width, 1)))
         tables = []
         for table in chosen.all_tables:
             counts = np.minimum(table.sizes, cap)
-            # Evenly spaced, counting back from the last, which in a history is the latest.
-            back = expand(np.zeros_like(counts), counts)
-            back = (counts.repeat(counts) - 1 - back) * (table.sizes / counts.clip(1)).repeat(
-                counts
-            )
-            rows = table.stops.repeat(counts) - 1 - back.astype(np.int64)
-            tables.append(detached(table, rows, counts))
+            # The last row is among them, which in a history is the latest.
+            places = np.concatenate([spaced(size, cap) for size in table.sizes])
+            tables.append(detached(table, table.starts.repeat(counts) + places, counts))
         kept = Store(tuple(tables[:-1]), tables[-1], sets.names, sets.named, cutoffs=chosen.cutoffs)
-        sizes = np.array([table.sizes for table in chosen.tables])
-        medians = np.median([table.sizes for table in among.tables], axis=1)
-        return cls(kept, sizes, shares, medians, typical_by_column(among))
+        medians = np.median(among.sizes_by_table, axis=1)
+        return cls(kept, chosen.sizes_by_table, shares, medians, typical_by_column(among))
 
     @property
     def predicted_sizes(self) -> np.ndarray:

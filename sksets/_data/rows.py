@@ -15,7 +15,7 @@ from sksets._data.readers.per_set import read_per_set
 from sksets._data.readers.sources import collect, listed_labels
 from sksets._data.set_array import SetArray, read_sets
 from sksets._data.store.hashing import hash_values, row_hashes
-from sksets._data.store.store import Store
+from sksets._data.store.store import Store, feature_table
 from sksets._data.store.table import Table
 
 _MIN_GROUPS, _MAX_GROUP_SHARE = 24, 0.125  # fewer or larger ones are common profiles, not people
@@ -34,8 +34,9 @@ class GroupedRows(NamedTuple):
         table, places = self.sets.tables[0], self.order.argsort()
         rows = Table.from_sizes(table.name, table.fields, np.ones(len(places), int)).take(places)
         names = tuple(field.name for field in table.fields)
-        features = Table.from_sizes("", (), np.ones(len(places), int))
-        return Store((rows,), features, names, self.sets.named, flat=True)
+        return Store(
+            (rows,), feature_table((), len(places), None), names, self.sets.named, flat=True
+        )
 
     def read(self, values: Any, name: str, is_unused: np.ndarray | None = None) -> np.ndarray:
         """A target or weights, with an entry for each of the user's rows.

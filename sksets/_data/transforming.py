@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from sksets._data.checks.values import check_values
-from sksets._data.formats.pickling import from_state, to_state
+from sksets._data.formats.pickling import to_state
 from sksets._data.readers.arrays import check_sparse, to_array
 from sksets._data.readers.columns import read_matrix
 from sksets._data.readers.frames import check_distinct, is_frame, open_frame
@@ -43,10 +43,6 @@ def one_row_state(table: Table) -> dict[str, Any]:
     """A table's first row, as plain values and arrays."""
     row = detached(table, table.starts[table.sizes > 0][:1], np.ones(1, int))
     return to_state(Store.from_elements(row.fields, [1]))
-
-
-def table_from_state(state: dict[str, Any]) -> Table:
-    return from_state(state).tables[0]
 
 
 def densify(table: Any) -> Any:

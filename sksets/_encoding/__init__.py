@@ -3,7 +3,7 @@
 from sksets._encoding.elements.pieces import Pieces
 from sksets._encoding.encoding import Encoded, Encoding, TableShape, n_new_rows
 from sksets._encoding.encoding_fit import Needs, fit_encoding, statistics_sample_size
-from sksets._encoding.items import N_VIEWS
+from sksets._encoding.items import N_VIEWS, count_items
 from sksets._encoding.level_keys import keys_of
 from sksets._encoding.moments import Moments
 from sksets._encoding.report import describe_columns, known_levels
@@ -25,6 +25,7 @@ __all__ = [
     "Signature",
     "TableShape",
     "Tails",
+    "count_items",
     "describe_columns",
     "fit_encoding",
     "keys_of",

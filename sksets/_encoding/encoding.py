@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_matrix
 
-from sksets._data import Store, Table
+from sksets._data import BATCH_CELLS, Store, Table, cuts_by_size
 from sksets._encoding.elements.context import ElementContext
 from sksets._encoding.elements.pieces import Pieces
-from sksets._encoding.items import ItemColumn, count_items
+from sksets._encoding.items import ItemColumn
 from sksets._encoding.row_index import RowIndex
 from sksets._encoding.statistics.operations import Statistic
 from sksets._encoding.statistics.pairs import Pairs
@@ -21,8 +20,7 @@ from sksets._encoding.table_rows import TableRows
 from sksets._encoding.timing import TIMELESS
 from sksets._stored import Stored
 
-# These bound the memory of one batch.
-_BATCH_CELLS = 2**21
+# With BATCH_CELLS, these bound the memory of one batch.
 _WORKING_COLUMNS = 8  # what encoding holds for each row besides its result
 _MAX_SETS = 4096  # however small they are, as each has its statistics
 _MAX_RAW_SETS = 512  # whose statistics are held in double precision
@@ -37,12 +35,13 @@ class Encoded(NamedTuple):
     sizes: np.ndarray  # of each set, as the model is to see it
 
 
-class TableShape(NamedTuple):
+@dataclass(frozen=True)
+class TableShape(Stored):
     """What the networks read of one table, or of the set-level features."""
 
     n_numbers: int
     n_levels: list[int]  # of each category
-    n_time_columns: int  # the last of the numbers
+    n_time_columns: int  # the last of the numbers: when a row happened, and its weight
 
 
 @dataclass
@@ -77,10 +76,6 @@ class Encoding(Stored):
         return [*shapes, TableShape(width, self.features.n_levels, 0)]
 
     @property
-    def n_items(self) -> int:
-        return sum(len(column.keys) for column in self.items)
-
-    @property
     def n_read(self) -> int | None:
         """The most rows of a table that a prediction reads, if there is a limit."""
         timing = self.tables[0].timing
@@ -90,12 +85,12 @@ class Encoding(Stored):
     def batch_size(self) -> int:
         """How many rows to encode at a time."""
         width = max(table.width + len(table.n_levels) for table in self.tables)
-        size = max(1, _BATCH_CELLS // (width + _WORKING_COLUMNS))
+        size = max(1, BATCH_CELLS // (width + _WORKING_COLUMNS))
         return min(size, _MAX_ELEMENTS) if self.per_element else size
 
     def sizes(self, store: Store) -> np.ndarray:
         """(n_tables, n_sets): how many rows the networks read."""
-        return np.clip([table.sizes for table in store.tables], 0, self.n_read)
+        return np.clip(store.sizes_by_table, 0, self.n_read)
 
     def output_counts(self, store: Store) -> np.ndarray:
         """How many rows of outputs each set has."""
@@ -120,7 +115,7 @@ class Encoding(Stored):
         max_rows = self.batch_size
         if max_pairs is not None:
             max_rows = min(max_rows, 1 + max_pairs * new_rows.sum() // max(store.sizes.sum(), 1))
-        return np.split(order, _cuts(new_rows, max_rows, _MAX_SETS))
+        return np.split(order, cuts_by_size(new_rows, max_rows, np.arange(len(store)) // _MAX_SETS))
 
     def encode(self, store: Store, dtype: Any) -> Encoded:
         """One batch."""
@@ -134,13 +129,15 @@ class Encoding(Stored):
             scaled = ranks if self.context_is_ranks else statistics[sets]
             context[sets] = scaled[:, : context.shape[1]]
 
-        numbers, codes = (part[:-1] for part in features.columns)
+        of_sets = Columns(*(part[:-1] for part in features.columns))  # without the null row
         if self.per_element:
-            tables[0], statistics = self.per_element.extend(store, tables[0], features, dtype)
+            tables[0], statistics = self.per_element.extend(store, tables[0], of_sets, dtype)
         return Encoded(
             tables,
             [own.index for own in rows],
-            Columns(numbers.astype(dtype) if self.n_context is None else context, codes),
+            of_sets._replace(
+                numbers=of_sets.numbers.astype(dtype) if self.n_context is None else context
+            ),
             statistics[:, : self.n_statistics],
             self._apparent_sizes(store).sum(0).astype(dtype),
         )
@@ -162,16 +159,12 @@ class Encoding(Stored):
         values = [RowValues(rows) for rows in all_rows]
         sizes = [*self._apparent_sizes(store), store.features.sizes]
         n_pairs = np.sum([own.rows.index.sizes * own.opens_run for own in values[:-1]], axis=0)
-        cuts = _cuts(n_pairs, self.batch_size, _MAX_RAW_SETS).tolist()
+        cuts = cuts_by_size(n_pairs, self.batch_size, np.arange(len(store)) // _MAX_RAW_SETS)
         for sets in map(slice, [0, *cuts], [*cuts, len(store)]):
             pairs = [Pairs(own, sets, size) for own, size in zip(values, sizes, strict=True)]
             with np.errstate(all="ignore"):  # a mean of no rows is NaN, which is read as missing
                 parts = [own.compute(pairs[own.table]) for own in self.statistics]
             yield sets, parts
-
-    def count_items(self, store: Store) -> csr_matrix:
-        """A sparse row per set. They are apart from `encode`, as few models need them."""
-        return count_items(self.items, store)
 
     def places(self, store: Store) -> list[np.ndarray]:
         """For each table, where each row that the networks read stands among its set's rows."""
@@ -190,7 +183,7 @@ class Encoding(Stored):
         ]
 
     def _apparent_sizes(self, store: Store) -> np.ndarray:
-        sizes = np.array([table.sizes for table in store.tables])
+        sizes = store.sizes_by_table
         if self.size_range is None:
             return sizes
         return np.clip(sizes, *self.size_range[..., None]) * (sizes > 0)
@@ -199,9 +192,3 @@ class Encoding(Stored):
 def n_new_rows(table: Table) -> np.ndarray:
     """For each set, the rows to encode that no earlier set shares."""
     return table.sizes if table.time is None else table.disjoint().sizes
-
-
-def _cuts(sizes: np.ndarray, max_rows: int, max_sets: int) -> np.ndarray:
-    """Where to cut some sets, so that each part has about so many rows or sets at most."""
-    part_numbers = sizes.cumsum() // max_rows + np.arange(len(sizes)) // max_sets
-    return np.flatnonzero(np.diff(part_numbers)) + 1

@@ -34,9 +34,7 @@ class Needs(NamedTuple):
 
 def fit_encoding(store: Store, scores: np.ndarray | None, needs: Needs) -> Encoding:
     """`scores` are the target's. The sets should be in an order unrelated to their content."""
-    once = store  # in which a row that several cutoffs see counts once
-    if store.cutoffs is not None:
-        once = store.with_tables([*(table.disjoint() for table in store.tables), store.features])
+    once = store.with_tables([*map(store.each_row_once, store.tables), store.features])
     *tables, features = (fit_table(t, once, scores, needs.keep_constant) for t in once.all_tables)
     encoding = Encoding(tables, features, [], [], StatisticScaler.fit(np.empty((1, 0))))
     if needs.coordinates is not None:

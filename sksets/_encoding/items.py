@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_matrix, hstack, vstack
 
-from sksets._data import Clock, Field, Store, Table, expand
+from sksets._data import Clock, Field, Store, Table, expand, group_numbers, offsets_of
 from sksets._encoding.level_keys import keys_of, level_keys
 from sksets._encoding.runs import to_tf_idf
 from sksets._stored import Stored
@@ -62,7 +62,7 @@ class ItemColumn(Stored):
         has_level = csr_matrix(
             (np.ones(len(known)), (known, levels[known])), (len(keys), len(self.keys))
         )
-        offsets = np.append(0, table.sizes.cumsum())
+        offsets = offsets_of(table.sizes)
         rows = expand(starts, table.sizes)
 
         def total(weights: np.ndarray) -> csr_matrix:
@@ -91,7 +91,10 @@ def fit_items(store: Store, n_counted: list[list[int]]) -> list[ItemColumn]:
 
 
 def count_items(columns: list[ItemColumn], store: Store) -> csr_matrix:
-    """(n_sets, N_VIEWS * n_items), view after view."""
+    """(n_sets, N_VIEWS * n_items), view after view.
+
+    They are no part of what the encoding gives for each batch, as few models need them.
+    """
     if not columns:
         return csr_matrix((len(store), 0), dtype=np.float32)
     # Sets that share rows come together, so that each row is looked up once.
@@ -107,7 +110,7 @@ def count_items(columns: list[ItemColumn], store: Store) -> csr_matrix:
 
 def groups_holding(table: Table, field: Field, store: Store) -> tuple[np.ndarray, int]:
     """For each level, how many groups hold it; and how many there are. A lone set is a group."""
-    groups = np.arange(len(store)) if store.groups is None else store.groups.factorize()[0]
+    groups = group_numbers(store)
     n_holding = np.zeros(len(field.levels), np.int64)
     # Each row is read once, in batches of whole groups.
     once = table.disjoint()

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from sksets._data import span, starts_of
+from sksets._data import expand, span, starts_of
 from sksets._encoding.table import Columns
 from sksets._encoding.timing import TIMELESS, Timing
 
@@ -42,10 +42,6 @@ class RowIndex:
         of_rows = (whole(name) for name in ("times", "events", "row_keys"))
         return cls(parts[0].timing, parts[0].is_dated, *of_sets, *of_rows)
 
-    @property
-    def adds_columns(self) -> bool:
-        return self.timing is not None or self.row_keys.shape[1] > 0
-
     def read(
         self, sets: np.ndarray, width: int, rng: np.random.Generator | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -67,7 +63,7 @@ class RowIndex:
         """The rows that a prediction reads, set after set with no padding, and the set of each."""
         counts = np.clip(self.sizes, 1, self.timing.n_read if self.timing else None)
         sets = np.arange(len(counts)).repeat(counts)
-        rows = np.arange(len(sets)) + (self.starts - starts_of(counts))[sets]
+        rows = expand(self.starts, counts)
         is_long = self.sizes > counts
         if is_long.any():
             rows[is_long[sets]] = self.read(np.flatnonzero(is_long), counts.max())[0].ravel()

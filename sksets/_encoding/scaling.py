@@ -8,8 +8,6 @@ import numpy as np
 from sksets._encoding.moments import Moments
 from sksets._stored import Stored
 
-_LINEAR_RANGE = 4.0  # standard deviations
-_MAX_EXCESS = 1e6
 CACHE_CELLS = 2**17  # numbers that stay in a core's cache
 _KNOTS = 32  # of the piecewise-linear curve from a value to its rank. A power of two, for bisection
 UNIT_VARIANCE = 12**0.5  # the factor that gives it to a uniform rank
@@ -20,21 +18,16 @@ _SKEWED_QUARTILE_RANGE = 0.675
 class Tails(NamedTuple):
     """Standard scores are kept within ±`linear_range`, and shrink by logarithm beyond."""
 
-    linear_range: float
-    max_excess: float
-
-    @classmethod
-    def default(cls) -> Self:
-        return cls(_LINEAR_RANGE, _MAX_EXCESS)
+    linear_range: float = 4.0  # standard deviations
+    max_excess: float = 1e6  # beyond the range, so that even infinity gives a finite score
 
     def compress(self, z: np.ndarray) -> np.ndarray:
         """In place. NaN becomes zero."""
         outside = np.flatnonzero(~(np.abs(z) <= self.linear_range))
-        if len(outside):
-            tails = z.take(outside)
-            excess = np.minimum(np.abs(tails) - self.linear_range, self.max_excess)
-            tails = np.copysign(self.linear_range + np.log1p(excess), tails)
-            z.put(outside, np.where(np.isnan(tails), 0, tails))
+        tails = z.take(outside)
+        excess = np.minimum(np.abs(tails) - self.linear_range, self.max_excess)
+        tails = np.copysign(self.linear_range + np.log1p(excess), tails)
+        z.put(outside, np.where(np.isnan(tails), 0, tails))
         return z
 
     def standardise(self, values: np.ndarray, center: np.ndarray, scale: np.ndarray) -> np.ndarray:
@@ -67,7 +60,7 @@ class NumberScaler(Stored):
         varies = (moments.low[0] < moments.high[0]) & (spread > 0)
         unlearned = np.where(mean == 0, 1, np.abs(mean)) if keep_constant else np.inf
         flags = _shared_flags(moments.count[0], sample)
-        scaler = cls(mean, np.where(varies, spread, unlearned), [], [], [], flags, Tails.default())
+        scaler = cls(mean, np.where(varies, spread, unlearned), [], [], [], flags, Tails())
         ordered = np.sort(sample.T, axis=1)
         for column in np.flatnonzero(varies).tolist():
             values = ordered[column, : ordered[column].searchsorted(np.nan)]

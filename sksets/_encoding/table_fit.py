@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sksets._data import Field, Store, Table, rows_per_chunk
+from sksets._data import SAMPLED_CELLS, Field, Store, Table, rows_per_chunk
 from sksets._encoding.kinds import KINDS
 from sksets._encoding.level_scales import fit_level_scales
 from sksets._encoding.moments import Moments
@@ -10,8 +10,7 @@ from sksets._encoding.projections import Projection
 from sksets._encoding.scaling import NumberScaler
 from sksets._encoding.table import TableEncoder, own_columns, read_unscaled
 
-# Ranks, and which columns are missing together, are learned from a sample of this size.
-_SAMPLE_CELLS = 2**19
+# Ranks, and which columns are missing together, are learned from a sample of the rows.
 _MIN_SAMPLE_ROWS = 1024  # however wide the table
 
 
@@ -25,7 +24,7 @@ def fit_table(
     # One pass gives exact moments, and draws the sample.
     moments = Moments(sum(kind.width.raw for kind in kinds.values()))
     rng, samples, position = np.random.default_rng(0), [], store.all_tables.index(table)
-    share = max(_MIN_SAMPLE_ROWS, _SAMPLE_CELLS // store.width) / max(table.sizes.sum(), 1)
+    share = max(_MIN_SAMPLE_ROWS, SAMPLED_CELLS // store.width) / max(table.sizes.sum(), 1)
     for batch in store.batches(rows_per_chunk(store.width)):
         raw, _, codes = read_unscaled(kinds, batch.all_tables[position], batch)
         moments.pool(raw)

@@ -53,7 +53,6 @@ class SetTransformerClassifier(
         "class_weight": [dict, list, one_of("balanced"), None]
     }
     _task_type = ClassTask
-    classes_: np.ndarray
 
     def __init__(
         self,

@@ -56,7 +56,6 @@ class ElementClassifier(ClassifierMixin, BaseElementEstimator, module="sksets"):
         "class_weight": [dict, one_of("balanced"), None],
     }
     _task_type = ClassTask
-    classes_: np.ndarray
 
     def __init__(
         self,
@@ -235,6 +234,6 @@ class ElementClassifier(ClassifierMixin, BaseElementEstimator, module="sksets"):
                 "true for the chosen row. Drop sets with no such row or several, or leave "
                 "one_per_set off. If a split cut them apart, split by the key with GroupKFold."
             )
-        opens = np.zeros(len(target))
+        opens = np.zeros(len(target.values))
         opens[starts_of(sets.sizes)[sets.sizes > 0]] = 1
         return ChoiceTarget(np.column_stack([target.values, opens]))

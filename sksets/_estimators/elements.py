@@ -35,8 +35,6 @@ ELEMENT_CONSTRAINTS = {name: own for name, own in CONSTRAINTS.items() if name no
 
 
 class BaseElementEstimator(Fitting):
-    by: Any
-    coordinates: Any
     _key_sizes: np.ndarray  # the hashes of some training keys, and their sets' sizes
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -88,7 +86,6 @@ class BaseElementEstimator(Fitting):
             is_context = None if reads_all else read_weights(weights, one_per_row) == 0
             values = rows.read(values, "y", is_context)
         target, weights = self._read_target(task, one_per_row, values, weights, name, first)
-        assert target is not None
         target = self._target_of_elements(task, target.take(rows.order), rows.sets, first)
         return Examples.of_elements(sets, target, weights[rows.order])
 

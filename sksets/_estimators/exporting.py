@@ -46,9 +46,8 @@ def export_onnx(estimator: BaseSetTransformer, path: str | os.PathLike[str]) -> 
             "the sksets step, and run the others in your server."
         )
     model = estimator._model
-    public = estimator._public_class()
     document = {
-        "estimator": public.__name__,
+        "estimator": estimator._public_class().__name__,
         "sksets": __version__,
         "task": model.task.state(),
         "precision": estimator.precision,

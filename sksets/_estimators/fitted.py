@@ -9,7 +9,7 @@ import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from sksets._data import Store, check_sizes, html_table, read_for_predict
+from sksets._data import Store, html_table, read_for_predict
 from sksets._encoding import describe_columns
 from sksets._migrations import MODEL_VERSION, upgrade_estimator
 from sksets._persistence import model_from_state, model_state
@@ -35,9 +35,6 @@ _DERIVED = (
 class FittedState(PickledByPublicName, BaseEstimator):
     """Holds the model that a fit has published."""
 
-    device: str | torch.device
-    precision: str
-    n_jobs: int | None
     _published: FittedModel
     _net: SetNet | None  # None until training or the user needs it
     _placed_for: str | torch.device  # what `device` was when the model was fitted or loaded
@@ -106,18 +103,13 @@ class FittedState(PickledByPublicName, BaseEstimator):
         self.n_iter_ = len(model.history)
         self.path_weights_ = dict(model.path_weights)
         self.resolved_params_ = dict(model.recipe)
-        # As in scikit-learn, all the columns of X count, and only strings are names.
-        labels = self._input_labels or model.schema.feature_names()
-        self.n_features_in_ = len(labels)
-        self.__dict__.pop("feature_names_in_", None)
-        if (self._input_labels or model.schema.named) and all(isinstance(n, str) for n in labels):
-            self.feature_names_in_ = np.array(labels, dtype=object)
+        model.schema.note_columns(self, self._input_labels)
 
     def _read(self, X: Any) -> Store:
         """The sets to predict."""
-        sets = read_for_predict(X, self._model.schema, owner=type(self).__name__)
-        check_sizes(sets, self._model.size_range)
-        return sets
+        return read_for_predict(
+            X, self._model.schema, owner=type(self).__name__, sizes=self._model.size_range
+        )
 
     def _infer(self, method: Callable[..., Any], sets: Store, precision: str | None = None) -> Any:
         """Run one of the fitted model's methods on sets that have been read."""

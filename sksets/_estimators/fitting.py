@@ -19,7 +19,6 @@ from sksets._data import (
     check_validation_target,
     read_for_fit,
     read_for_predict,
-    warn_of_wild_targets,
 )
 from sksets._encoding import Encoding, Needs, fit_encoding
 from sksets._estimators.fitted import FittedState
@@ -225,14 +224,11 @@ class Fitting(FittedState):
 
     def _read_target(
         self, task: Task, sets: Store, y: Any, weights: Any, name: str, first: bool
-    ) -> tuple[Target | None, np.ndarray]:
+    ) -> tuple[Target, np.ndarray]:
         """With a row for each of these sets, and their weights."""
         params = self._parameters()
         target, weights = task.read(y, sets, name, params, first), read_weights(weights, sets)
-        advice = task.advice_on_wild_targets()
-        if advice and target is not None:
-            warn_of_wild_targets(target.values, weights, sets, name, advice)
-        return target, task.weigh(target, weights, params)
+        return target, task.weigh(target, weights, sets, name, params)
 
     def _read_validation(
         self, task: Task, schema: Schema, X_val: Any, y_val: Any, training: Examples
@@ -268,8 +264,7 @@ def _refuse_huge_sets(recipe: Recipe, facts: Facts, *all_examples: Examples | No
     """Those that full attention cannot train on. A model of elements cuts its sets up."""
     for examples in all_examples:
         if examples is not None and not facts.per_element:
-            sizes = [table.sizes for table in examples.sets.tables]
-            read = np.clip(sizes, 0, rows_read(recipe, facts))
+            read = np.clip(examples.sets.sizes_by_table, 0, rows_read(recipe, facts))
             check_full_attention(recipe["block"], recipe["num_blocks"], read.sum(0))
 
 

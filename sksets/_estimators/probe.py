@@ -7,12 +7,12 @@ import pandas as pd
 import torch
 
 from sksets._data import Store, drift_table
-from sksets._estimators.base import BaseSetTransformer
+from sksets._estimators.fitting import Fitting
 from sksets._runtime import FittedModel
 
 
 class Probe:
-    def __init__(self, estimator: BaseSetTransformer):
+    def __init__(self, estimator: Fitting):
         self.estimator, self.task = estimator, estimator._task
         self.read = estimator._read  # it checks the input once, for any number of calls below
         self._infer = estimator._infer
@@ -32,10 +32,12 @@ class Probe:
         return self.task.response(self._infer(FittedModel.results, sets, precision))
 
     def drift_report(self, X: Any) -> pd.DataFrame:
-        def predict(sets: Store) -> np.ndarray:
-            return self.task.watched(self._infer(FittedModel.results, sets))
-
-        return drift_table(X, self.schema, type(self.estimator).__name__, predict)
+        return drift_table(
+            X,
+            self.schema,
+            type(self.estimator).__name__,
+            lambda sets: self.task.watched(self._infer(FittedModel.results, sets)),
+        )
 
     def pooling_weights(self, sets: Store) -> list[np.ndarray]:
         return self._infer(FittedModel.pooling_weights, sets)

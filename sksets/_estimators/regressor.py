@@ -20,7 +20,6 @@ class LearnsValues(RegressorMixin, Fitting):
     """What the regressors of sets and of elements share."""
 
     _task_type = ValueTask
-    loss: str
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -5,14 +5,14 @@ from typing import Any
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
 from sksets._estimators.base import BaseSetTransformer
 from sksets._estimators.fitting import Fitting
+from sksets._estimators.probe import Probe
 
 
-def unwrap(estimator: Any, X: Any = None, *, of_elements_too: bool = False) -> tuple[Any, Any]:
-    """The final estimator, which must be fitted, and any `X` as it reaches that estimator."""
+def unwrap(estimator: Any, X: Any = None, *, of_elements_too: bool = False) -> tuple[Probe, Any]:
+    """A probe of the final estimator, which must be fitted, and any `X` as it reaches that."""
     steps = []
     while not isinstance(estimator, Fitting):
         if isinstance(estimator, Pipeline):
@@ -32,10 +32,10 @@ def unwrap(estimator: Any, X: Any = None, *, of_elements_too: bool = False) -> t
             f"{type(estimator).__name__} predicts for each element, and this takes only models of "
             "whole sets. For its columns, use sklearn.inspection.permutation_importance."
         )
-    check_is_fitted(estimator)
+    model = Probe(estimator)
     for step in steps:
         X = None if X is None else step.transform(X)
-    return estimator, X
+    return model, X
 
 
 def _way_out(estimator: Any, steps: list[Any]) -> str:

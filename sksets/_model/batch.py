@@ -20,12 +20,9 @@ class Inputs(NamedTuple):
     codes: Tensor
 
 
-class Items(NamedTuple):
-    """The sets' sparse counts of items, set after set. In an export, each set has a padded row."""
-
-    columns: Tensor
-    values: Tensor
-    offsets: Tensor | None  # where each set starts
+# The sets' sparse counts of items, set after set: the columns, the values, and where each set
+# starts. An export has no such offsets, but a padded row for each set.
+Items = tuple[Tensor, Tensor, Tensor | None]
 
 
 class PaddedChunk(NamedTuple):

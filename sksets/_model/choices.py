@@ -18,6 +18,7 @@ class ChoiceLoss(Objective):
 
     kind = "choices"
     estimator_type = "regressor"
+    total_curvature = 0.7
     mean_size: Tensor
 
     @classmethod
@@ -35,9 +36,6 @@ class ChoiceLoss(Objective):
     def regression_target(self, y: Tensor) -> Tensor:
         evenly = _log_softmax(torch.zeros_like(y[:, 0]), y[:, 1]).exp()
         return (y[:, 0] - evenly)[:, None]
-
-    def curvature(self) -> float:
-        return 0.7
 
 
 def _log_softmax(scores: Tensor, opens: Tensor) -> Tensor:

@@ -92,9 +92,8 @@ class HazardLoss(Objective):
 
     def regression_target(self, y: Tensor) -> Tensor:
         """The martingale residuals along each shape, as a step from Kaplan-Meier's curve."""
-        with torch.enable_grad():
-            outputs = y.new_zeros(len(y), self.n_outputs, requires_grad=True)
-            (gradients,) = torch.autograd.grad(self.losses(outputs, y).sum(), outputs)
+        outputs = y.new_zeros(len(y), self.n_outputs, requires_grad=True)
+        (gradients,) = torch.autograd.grad(self.losses(outputs, y).sum(), outputs)
         return -gradients / self.event_rate.sqrt()
 
     def curvature(self) -> float:

@@ -4,6 +4,7 @@ An output of zero is the best constant prediction, so that training starts there
 the outputs moves towards it.
 """
 
+from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,7 +17,7 @@ _CONSTANT_SCALE = 1e-15  # a relative spread this small is rounding
 _MAX_DISTANCE = 1e4  # of a target from the base, in scales, under the pinball loss
 
 
-class Objective(nn.Module):
+class Objective(nn.Module, ABC):
     """A skorch criterion. Outputs are (..., n_sets, n_outputs)."""
 
     kind: ClassVar[str]  # its name in stored models
@@ -24,35 +25,33 @@ class Objective(nn.Module):
     outputs_compete: ClassVar[bool] = False  # whether raising one output lowers the others
     # The log-likelihood that a model must gain on sets that it never saw, or else give zeros.
     min_gain: ClassVar[float | None] = None
+    total_curvature: ClassVar[float] = 2.0  # the `curvature`, summed over the outputs
     base: Tensor
 
     def __init__(self, base: np.ndarray, **arrays: np.ndarray):
         super().__init__()
+        self.n_outputs = len(base)
         for name, values in {"base": base, **arrays}.items():
             self.register_buffer(name, torch.tensor(values, dtype=torch.float64))
-
-    @property
-    def n_outputs(self) -> int:
-        return len(self.base)
 
     def forward(self, outputs: Tensor, y: Tensor) -> Tensor:
         return self.losses(outputs, y).mean()
 
+    @abstractmethod
     def losses(self, outputs: Tensor, y: Tensor) -> Tensor:
         """One loss per set."""
-        raise NotImplementedError
 
+    @abstractmethod
     def response(self, outputs: Tensor) -> Tensor:
         """Probabilities, or values in the target's units."""
-        raise NotImplementedError
 
     def results(self, outputs: Tensor) -> Tensor:
         """What a task makes its predictions from, also in a served model. Here, the logits."""
         return outputs + self.base.to(outputs)
 
+    @abstractmethod
     def regression_target(self, y: Tensor) -> Tensor:
         """The (n_sets, n_outputs) values that a least-squares fit regresses on."""
-        raise NotImplementedError
 
     def negative_log_likelihood(self, mean_loss: Tensor) -> Tensor:
         """The negative log-likelihood per set that a mean loss stands for."""
@@ -60,7 +59,7 @@ class Objective(nn.Module):
 
     def curvature(self) -> float:
         """About the second derivative of a set's loss in one output."""
-        return 2 / self.n_outputs
+        return self.total_curvature / self.n_outputs
 
     def curvatures(self, outputs: Tensor) -> Tensor:
         """The same for each set and output, at these outputs."""
@@ -79,6 +78,7 @@ class LogLoss(Objective):
 
     kind = "classes"
     outputs_compete = True
+    total_curvature = 0.8
 
     @classmethod
     def fit(cls, y: np.ndarray, weights: np.ndarray, n_classes: int) -> "LogLoss":
@@ -94,9 +94,6 @@ class LogLoss(Objective):
     def regression_target(self, y: Tensor) -> Tensor:
         return functional.one_hot(y, self.n_outputs).double()
 
-    def curvature(self) -> float:
-        return 0.8 / self.n_outputs
-
     def curvatures(self, outputs: Tensor) -> Tensor:
         probabilities = self.response(outputs)
         return 2 * probabilities * (1 - probabilities)  # the other classes move the other way
@@ -106,6 +103,7 @@ class LabelLogLoss(Objective):
     """Any number of labels per set, given as zeros and ones."""
 
     kind = "labels"
+    total_curvature = 0.2
     label_weights: Tensor  # (2, n_labels): the weights of an absent and of a present label
 
     @classmethod
@@ -126,9 +124,6 @@ class LabelLogLoss(Objective):
 
     def regression_target(self, y: Tensor) -> Tensor:
         return y.double()
-
-    def curvature(self) -> float:
-        return 0.2 / self.n_outputs
 
     def curvatures(self, outputs: Tensor) -> Tensor:
         probabilities = self.response(outputs)
@@ -238,7 +233,7 @@ class PoissonLoss(SquaredError):
         return self.curvature() * self.response(outputs) / self.scale
 
     def expect_variation(self) -> None:
-        pass  # the scale is the mean, not a spread
+        """The scale is the mean, not a spread, so it stays."""
 
 
 def _smoothed(rates: np.ndarray, n_sets: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from torch import Tensor
@@ -35,9 +36,7 @@ class PoolingNetwork(ElementEncoder):
         # One tensor, as scores kept per chunk would pin the freed memory between them.
         widths = [chunk.shape[1] for chunk in chunks]
         scores = first.new_empty(*first.shape[:-1], sum(widths))
-        places = scores.split(widths, -1)
-        places[0].copy_(first)
-        for place, part in zip(places[1:], parts, strict=True):
+        for place, part in zip(scores.split(widths, -1), chain([first], parts), strict=True):
             place.copy_(part)
         weights = element_weights(scores, chunks[0].mask).mean(-2)
         return weights.reshape(-1, *weights.shape[-2:]).mean(0)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
 
+from sksets._encoding import TableShape
 from sksets._stored import Stored
 
 # A larger embedding table would dominate the optimizer's time, so it is stored narrower.
@@ -17,12 +18,9 @@ class EmbeddingTable(NamedTuple):
 
 
 @dataclass(frozen=True)
-class InputSpec(Stored):
-    """The encoded columns of one table, or of the set-level features."""
+class InputSpec(TableShape):
+    """The encoded columns of one table, or of the set-level features, and their embeddings."""
 
-    n_numbers: int
-    n_levels: list[int]
-    n_time_columns: int  # the last of the numbers: when a row happened, and its weight
     embeddings: list[EmbeddingTable]
 
 

@@ -1,15 +1,16 @@
 """What a path is fitted on, and what it must offer."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
 from scipy.sparse import csr_matrix
 from torch import Tensor, nn
 
-from sksets._model import NetworkSpec, Objective, PaddedChunk, SetBatch
+from sksets._model import NetworkSpec, Objective, SetBatch
 
 N_FOLDS = 4
 
@@ -64,12 +65,14 @@ class PathFit(NamedTuple):
     is_calibrated: bool = False  # then, if it is the first path, it is taken as it is
 
 
-class Path(nn.Module):
+class Path(nn.Module, ABC):
     """One way from a set to the outputs, beside the networks. Its buffers are all its state."""
 
     label: ClassVar[str]  # its key in `path_weights_`
     serves: ClassVar[tuple[str, ...]] = ("sets",)  # or "elements", as the model's outputs go
+    # Whether it has a method `element_effects(chunks)`, for each element's share of the outputs.
     has_element_effects: ClassVar[bool] = False
+    exported_cells = 0  # numbers that its export holds for each set, which limits a served batch
     is_exported = False  # then `forward` may not branch on a size or a value
 
     def __init__(self, **buffers: Tensor):
@@ -78,35 +81,22 @@ class Path(nn.Module):
             self.register_buffer(name, tensor)
 
     @classmethod
+    @abstractmethod
     def seconds(cls, problem: Problem) -> np.ndarray | None:
         """About how long its shortest fit takes for each set, on one core. None if it is no use.
 
         A shorter array says that it can fit only so many of the first sets.
         """
-        raise NotImplementedError
 
     @classmethod
+    @abstractmethod
     def fit(cls, data: PathData, helps: Judge) -> PathFit | None:
         """A slow fit may ask `helps` on the way, and give up by returning None."""
-        raise NotImplementedError
 
+    @abstractmethod
     def forward(self, batch: SetBatch) -> Tensor:
         """(B, n_outputs)."""
-        raise NotImplementedError
 
+    @abstractmethod
     def rescale(self, weights: Tensor) -> None:
         """Multiply each part by its weight, or all of them by a single one."""
-        raise NotImplementedError
-
-    def for_export(self) -> Self:
-        self.is_exported = True
-        return self
-
-    def element_effects(self, chunks: list[PaddedChunk]) -> Tensor:
-        """(B, N, n_outputs): each element's share of the outputs, if `has_element_effects`."""
-        raise NotImplementedError
-
-    @property
-    def exported_cells(self) -> int:
-        """How many numbers its export holds for each set, which limits a served batch."""
-        return 0

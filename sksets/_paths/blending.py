@@ -69,14 +69,13 @@ def fit_blend(
         prior_mean[n_parts - 1] = spreads[-1]
 
     def cost(values: np.ndarray) -> tuple[float, np.ndarray]:
-        with torch.enable_grad():
-            point = torch.tensor(values, requires_grad=True)
-            outputs = Blend(point[:n_parts], point[n_parts:]).apply(standard)
-            total = objective.negative_log_likelihood(objective.losses(outputs, y) @ shares)
-            total = total + (point - prior_mean).square().sum() / (2 * n_sets)
-            if evenness:
-                total = total + evenness * n_parts * (point[:n_parts] / spreads).var(correction=0)
-            (gradient,) = torch.autograd.grad(total, point)
+        point = torch.tensor(values, requires_grad=True)
+        outputs = Blend(point[:n_parts], point[n_parts:]).apply(standard)
+        total = objective.negative_log_likelihood(objective.losses(outputs, y) @ shares)
+        total = total + (point - prior_mean).square().sum() / (2 * n_sets)
+        if evenness:
+            total = total + evenness * n_parts * (point[:n_parts] / spreads).var(correction=0)
+        (gradient,) = torch.autograd.grad(total, point)
         return total.item(), gradient.numpy()
 
     start = np.concatenate([spreads.clamp(max=1).numpy() / n_parts, np.zeros(n_outputs)])

@@ -47,9 +47,8 @@ def fit_linear(counts: csr_matrix, data: PathData) -> tuple[Tensor, Tensor, Tens
 
 def _newton_steps(data: PathData) -> tuple[np.ndarray, np.ndarray]:
     """For each set and output, the change that its loss asks for, and how firmly, around 1."""
-    with torch.enable_grad():
-        outputs = data.earlier_outputs().clone().requires_grad_()
-        (gradients,) = torch.autograd.grad(data.objective.losses(outputs, data.y).sum(), outputs)
+    outputs = data.earlier_outputs().clone().requires_grad_()
+    (gradients,) = torch.autograd.grad(data.objective.losses(outputs, data.y).sum(), outputs)
     curvatures = data.objective.curvatures(outputs.detach())
     curvatures = curvatures.maximum(_MIN_CURVATURE * curvatures.mean(0)).clamp(min=1e-12)
     firmness = curvatures * data.recency_weights[:, None]

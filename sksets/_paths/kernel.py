@@ -45,6 +45,7 @@ class KernelPath(Path):
 
     def __init__(self, **buffers: Tensor):
         super().__init__(**buffers)
+        self.exported_cells = self.anchors.numel() if MANHATTAN in self.metrics else 0
         # For each kernel: its metric, the statistics that it weighs, and its number of anchors.
         # As these are no tensors, an export can branch on them.
         self.layout = []
@@ -86,10 +87,6 @@ class KernelPath(Path):
         offset, linear, kernels, out_of_fold = method.fit_kernels(data)
         path = cls.of(offset, linear, data.statistics, kernels)
         return PathFit(path, out_of_fold[None], is_calibrated=True)
-
-    @property
-    def exported_cells(self) -> int:
-        return self.anchors.numel() if MANHATTAN in self.metrics else 0
 
     def forward(self, batch: SetBatch) -> Tensor:
         outputs = batch.statistics.double() @ self.linear + self.offset

@@ -39,7 +39,7 @@ class RarePath(Detectors):
         return self.member_outputs(batch).mean(0)
 
     def element_effects(self, chunks: list[PaddedChunk]) -> Tensor:
-        """What each element would add to a set of this set's typical ones.
+        """(B, N, n_outputs): what each element would add to a set of this set's typical ones.
 
         Unlike removal, this gives full credit to each of several elements that would suffice.
         """

@@ -18,7 +18,7 @@ _ITERATIONS = 6  # of L-BFGS, from the solution of the penalty before
 def tamed_target(objective: Objective, y: Tensor) -> Tensor:
     """What a least-squares fit regresses on, with the tails pulled in so that no outlier rules."""
     target = objective.regression_target(y).numpy().copy()
-    return torch.from_numpy(Tails.default().compress(target))
+    return torch.from_numpy(Tails().compress(target))
 
 
 def fit_by_folds(data: PathData, features: Iterable[Tensor]) -> tuple[Tensor, Tensor, Tensor]:

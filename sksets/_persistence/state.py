@@ -13,6 +13,7 @@ from sksets._model import OBJECTIVES, NetworkSpec
 from sksets._paths import PATHS
 from sksets._predicting import Noise
 from sksets._runtime import FittedModel, SetModel, ordinary_torch
+from sksets._stored import as_plain
 from sksets._tasks import Task
 
 
@@ -59,13 +60,9 @@ def model_from_state(state: dict[str, Any], device: torch.device) -> FittedModel
         )
 
 
-def plain_history(value: Any) -> Any:
+def plain_history(history: Any) -> Any:
     """A history with its tensors and numpy values, which callbacks may record, as Python's."""
-    if isinstance(value, dict):
-        return {key: plain_history(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain_history(item) for item in value]
-    return value.tolist() if hasattr(value, "tolist") else value
+    return as_plain(history, lambda value: value.tolist() if hasattr(value, "tolist") else value)
 
 
 def _arrays(module: torch.nn.Module) -> dict[str, Any]:

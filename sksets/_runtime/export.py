@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from sksets._attention import onnx_translations
-from sksets._model import Inputs, Items, PaddedChunk, SetBatch
+from sksets._model import Inputs, PaddedChunk, SetBatch
 from sksets._predicting import input_names, turn_off_telemetry
 from sksets._runtime.fitted import FittedModel
 from sksets._runtime.hardware import ordinary_torch
@@ -29,9 +29,8 @@ class _Graph(nn.Module):
         super().__init__()
         module: Any = copy.deepcopy(model.module).cpu().double().eval().requires_grad_(False)
         # One graph serves sets of any size, so it can branch neither on a shape nor on a tensor.
-        for part in module.network.modules():
+        for part in module.modules():
             part.is_exported = True
-        module.paths.update({name: path.for_export() for name, path in module.paths.items()})
         del module.network_weight
         module.network_weight = float(model.module.network_weight)
         self.module, self.objective = module, copy.deepcopy(model.objective).cpu()
@@ -52,7 +51,7 @@ def _as_batch(inputs: list[Tensor]) -> SetBatch:
     numbers, codes, masks = per_table[::3], per_table[1::3], per_table[2::3]
     tables = [Inputs(*columns) for columns in zip(numbers, codes, strict=True)]
     chunk = PaddedChunk(tables, torch.cat(masks, 1), Inputs(set_numbers, set_codes))
-    return SetBatch([[chunk]], sizes, statistics, lambda: Items(item_columns, item_values, None))
+    return SetBatch([[chunk]], sizes, statistics, lambda: (item_columns, item_values, None))
 
 
 def to_onnx(model: FittedModel) -> Any:

@@ -135,8 +135,8 @@ class FittedModel:
         for rows, part in self._run(sets, device, precision, method):
             found = part.cpu().numpy()
             if not len(values):
-                is_wide = precision == "auto" and not sets.is_single_precision
-                values = np.empty((n_rows, found.shape[1]), float if is_wide else found.dtype)
+                dtype = np.promote_types(found.dtype, sets.dtype_at(precision))
+                values = np.empty((n_rows, found.shape[1]), dtype)
             values[rows] = found
         if not np.isfinite(values).all():
             noun = "element" if self.module.spec.per_element else "set"
@@ -154,9 +154,8 @@ class FittedModel:
         if not spec.n_coordinates:  # with which a large set is read in tiles
             check_full_attention(spec.block, spec.num_blocks, encoding.sizes(sets).sum(0))
         # Most GPUs are slow in float64, but scikit-learn's conventions for flat tables need it.
-        is_double = precision == "auto" and not sets.is_single_precision
-        is_double = is_double and (device.type == "cpu" or sets.flat)
-        module, dtype = self._module_for(device, is_double), np.float64 if is_double else np.float32
+        dtype = sets.dtype_at(precision) if device.type == "cpu" or sets.flat else np.float32
+        module = self._module_for(device, double=dtype is np.float64)
         limits = Limits.choose(spec, device, precision == "bfloat16")
         counts = encoding.output_counts(sets)
         starts = starts_of(counts)

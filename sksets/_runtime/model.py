@@ -34,7 +34,8 @@ class SetModel(nn.Module):
         super().__init__()
         rng = torch.Generator().manual_seed(seed)
         self.spec = spec
-        self.network: Any = _network_type(spec)(spec, rng)
+        of_sets = PaperEnsemble if spec.architecture == "paper" else DefaultNetwork
+        self.network: Any = ElementNetwork(spec, rng) if spec.per_element else of_sets(spec, rng)
         self.readout = None
         if spec.n_components:  # members share it, which keeps their embeddings in one space
             self.readout = MemberLinear(1, spec.n_components, spec.n_outputs, rng)
@@ -47,7 +48,9 @@ class SetModel(nn.Module):
 
     def forward(self, batch: SetBatch) -> Tensor:
         """Each member's outputs, (M, B, n_outputs): what training sees."""
-        outputs = self.network(batch) if batch.member is None else self._one_member(batch)
+        outputs = (
+            self.network(batch) if batch.member is None else self._one_member(batch, batch.member)
+        )
         with full_precision(outputs.device):
             return outputs if self.readout is None else self.readout(outputs[None])[0]
 
@@ -75,19 +78,12 @@ class SetModel(nn.Module):
         self.shift.copy_(shift)
         self.paths = nn.ModuleDict(paths).to(self.shift.device)
 
-    def _one_member(self, batch: SetBatch) -> Tensor:
+    def _one_member(self, batch: SetBatch, member: int) -> Tensor:
         """(1, B, width): the network, run on slices of its weights."""
-        assert batch.member is not None
         if isinstance(self.network, PaperEnsemble):
-            return self.network.members[batch.member](batch)[None]
+            return self.network.members[member](batch)[None]
         weights = {}
         for name, weight in self.network.named_parameters():
             member_axis = 1 if name.endswith(".table") else 0  # an embedding has its levels first
-            weights[name] = weight.narrow(member_axis, batch.member, 1)
+            weights[name] = weight.narrow(member_axis, member, 1)
         return torch.func.functional_call(self.network, weights, batch)
-
-
-def _network_type(spec: NetworkSpec) -> type[nn.Module]:
-    if spec.per_element:
-        return ElementNetwork
-    return PaperEnsemble if spec.architecture == "paper" else DefaultNetwork

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sksets._data import Store, expand, starts_of
-from sksets._encoding import Columns, Encoded, Encoding, Pieces, RowIndex, n_new_rows
+from sksets._data import Store, cuts_by_size, expand, starts_of
+from sksets._encoding import Columns, Encoded, Encoding, Pieces, RowIndex, count_items, n_new_rows
 from sksets._model import Inputs, Items, PaddedChunk, SetBatch, send
 from sksets._runtime.buckets import Limits, cut_into_buckets
 from sksets._runtime.hardware import fits_on
@@ -69,9 +69,13 @@ class Source:
             yield source
 
     def _items(self, pieces: np.ndarray) -> Items:
-        counts = self.encoding.count_items(self.sets.take(pieces))
-        arrays = counts.indices.astype(np.int64), counts.data, counts.indptr[:-1].astype(np.int64)
-        return Items(*(send(array, self.device) for array in arrays))
+        counts = count_items(self.encoding.items, self.sets.take(pieces))
+        columns, offsets = counts.indices.astype(np.int64), counts.indptr[:-1].astype(np.int64)
+        return (
+            send(columns, self.device),
+            send(counts.data, self.device),
+            send(offsets, self.device),
+        )
 
 
 class ResidentSource(Source):
@@ -137,7 +141,7 @@ class ResidentSource(Source):
         rows = rows if self.encoded_rows is None else self.encoded_rows[rows]
         numbers, codes = self._gather(self.tables[table], rows)
         numbers = numbers.to(self.set_sizes.dtype)
-        if index.adds_columns:
+        if index.timing or index.row_keys.shape[1]:  # which give columns that depend on the set
             added = torch.from_numpy(index.columns(rows, pieces[:, None])).to(numbers.dtype)
             numbers = torch.cat([numbers, send(added, self.device)], 2)
         return Inputs(numbers, codes), weights
@@ -218,9 +222,8 @@ def _encode_onto(
 def cut_by_size(sizes: np.ndarray, members: np.ndarray) -> list[np.ndarray]:
     """The positions of each batch's pieces, which ascend in size and belong to one member."""
     order = np.lexsort((sizes, members))
-    batch_numbers = np.maximum(sizes[order], 1).cumsum() // _WHOLE_BATCH_ELEMENTS
-    ends = np.flatnonzero(np.diff(batch_numbers) | np.diff(members[order]))
-    return np.split(order, ends + 1)
+    cuts = cuts_by_size(np.maximum(sizes[order], 1), _WHOLE_BATCH_ELEMENTS, members[order])
+    return np.split(order, cuts)
 
 
 def _chunks(whole: PaddedChunk, limit: int | None) -> list[PaddedChunk]:

@@ -1,5 +1,6 @@
 """What every task offers."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -15,32 +16,31 @@ Params = Mapping[str, Any]  # the estimator's
 
 
 @dataclass
-class Task(Variant):
+class Task(Variant, ABC):
     """All that depends on the kind of target: reading y, the loss, and the predictions.
 
     Its fields are what it learns of the target in a first fit. Its predicting methods take the
     model's *results*, which a served model gives too.
     """
 
-    def read(self, y: Any, sets: Store, name: str, params: Params, first: bool) -> Target | None:
-        """The checked target, which the user passed as `name`. None if there is to be none."""
+    def read(self, y: Any, sets: Store, name: str, params: Params, first: bool) -> Target:
+        """The checked target, which the user passed as `name`. It may have no columns yet."""
         return self.encode(read_target(y, sets, name), name, params, first)
 
     def encode(self, y: np.ndarray, name: str, params: Params, first: bool) -> Target:
         raise NotImplementedError
 
-    def weigh(self, target: Target | None, weights: np.ndarray, params: Params) -> np.ndarray:
+    def weigh(
+        self, target: Target, weights: np.ndarray, sets: Store, name: str, params: Params
+    ) -> np.ndarray:
+        """Each set's weight in the loss. It warns if a few targets would outweigh the rest."""
         return weights
 
-    def advice_on_wild_targets(self) -> str | None:
-        """What to do about a few extreme targets, or None if the loss withstands them."""
-        return None
-
+    @abstractmethod
     def fit_loss(
         self, target: Target, weights: np.ndarray, params: Params, losses: Mapping[str, Any]
     ) -> Any:
         """One of the `losses`, which are passed in by name, as they need torch."""
-        raise NotImplementedError
 
     @property
     def attributes(self) -> dict[str, Any]:

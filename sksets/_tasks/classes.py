@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sksets._data import level_places, warn_of_similar_levels
+from sksets._data import Store, level_places, warn_of_similar_levels
 from sksets._tasks.base import Params, Task
 from sksets._tasks.class_weights import class_weights, label_weights
 from sksets._tasks.reading import as_labels, check_width
@@ -39,7 +39,9 @@ class ClassTask(Task):
             )
         return ClassTarget(indices.astype(np.int64), len(self.classes))
 
-    def weigh(self, target: Target | None, weights: np.ndarray, params: Params) -> np.ndarray:
+    def weigh(
+        self, target: Target, weights: np.ndarray, sets: Store, name: str, params: Params
+    ) -> np.ndarray:
         # With several labels, the loss weighs each one.
         if params.get("class_weight") is None or not isinstance(target, ClassTarget):
             return weights

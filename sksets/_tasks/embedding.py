@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sksets._data import Store
+from sksets._data import Store, warn_of_wild_targets
 from sksets._encoding import Signature
 from sksets._tasks.base import Params, Task
 from sksets._tasks.classes import ClassTask
@@ -26,10 +26,10 @@ class EmbeddingTask(Task):
     trained_on: Task | None = None  # with none, the target is each set's signature
     signature: Signature = field(default_factory=Signature)
 
-    def read(self, y: Any, sets: Store, name: str, params: Params, first: bool) -> Target | None:
+    def read(self, y: Any, sets: Store, name: str, params: Params, first: bool) -> Target:
         kind = params["target_type"] if first else self.attributes["target_type_"]
         if kind == "none" or (kind == "auto" and y is None):
-            return None
+            return Target(np.empty((len(sets), 0)))  # the signatures need the fitted encoding
         values = read_target(y, sets, name)
         values = values[:, 0] if values.shape[1:] == (1,) else values
         if self.trained_on is None:
@@ -37,10 +37,14 @@ class EmbeddingTask(Task):
             self.trained_on = ClassTask() if is_classes else ValueTask()
         return self.trained_on.encode(values, name, params, first)
 
-    def advice_on_wild_targets(self) -> str | None:
+    def weigh(
+        self, target: Target, weights: np.ndarray, sets: Store, name: str, params: Params
+    ) -> np.ndarray:
         if isinstance(self.trained_on, ValueTask):
-            return "fit the target's logarithm or its ranks."
-        return None
+            warn_of_wild_targets(
+                target.values, weights, sets, name, fix="fit the target's logarithm or its ranks."
+            )
+        return weights
 
     def fit_loss(
         self, target: Target, weights: np.ndarray, params: Params, losses: Mapping[str, Any]

@@ -15,9 +15,6 @@ class Target:
 
     values: np.ndarray  # one entry per set, as the objective takes them
 
-    def __len__(self) -> int:
-        return len(self.values)
-
     def take(self, rows: np.ndarray | slice) -> Self:
         return replace(self, values=self.values[rows])
 

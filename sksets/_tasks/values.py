@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sksets._data import Store, warn_of_wild_targets
 from sksets._tasks.base import Params, Task
 from sksets._tasks.reading import as_numbers, check_width
 from sksets._tasks.targets import Target
@@ -42,10 +43,13 @@ class ValueTask(Task):
             ).tolist()
         return Target(values)
 
-    def advice_on_wild_targets(self) -> str | None:
-        if self.loss not in ("squared_error", "poisson"):
-            return None
-        return "use loss='absolute_error', or fit the target's logarithm."
+    def weigh(
+        self, target: Target, weights: np.ndarray, sets: Store, name: str, params: Params
+    ) -> np.ndarray:
+        if self.loss in ("squared_error", "poisson"):  # the others withstand a few extremes
+            fix = "use loss='absolute_error', or fit the target's logarithm."
+            warn_of_wild_targets(target.values, weights, sets, name, fix)
+        return weights
 
     def fit_loss(
         self, target: Target, weights: np.ndarray, params: Params, losses: Mapping[str, Any]

@@ -37,9 +37,7 @@ class Examples(NamedTuple):
     sort_keys: np.ndarray  # (n_sets, k) floats, equal only where the targets and shares are
 
     @classmethod
-    def of_sets(cls, sets: Store, target: Target | None, weights: np.ndarray) -> Self:
-        """With no target yet, it has no columns."""
-        target = Target(np.empty((len(sets), 0))) if target is None else target
+    def of_sets(cls, sets: Store, target: Target, weights: np.ndarray) -> Self:
         ones = np.ones(len(sets), np.int64)
         return cls(sets, target, weights, ones, ones.astype(float), target.numbers)
 

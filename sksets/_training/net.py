@@ -37,7 +37,6 @@ class Run:
     """What holds for one call of fit or partial_fit."""
 
     limits: Limits
-    seed: int = 0
     first_epoch: int = 0
     scheduled: bool = True
     max_set_size: int | None = None
@@ -104,7 +103,12 @@ class SetNet(skorch.NeuralNet):
         if not training:
             return self._evaluation_batches(dataset, run.max_set_size)
         return TrainingBatches(
-            dataset, self.batch_size, run.max_set_size, run.seed, len(self.history), run.processes
+            dataset,
+            self.batch_size,
+            run.max_set_size,
+            self.model_.seed,
+            len(self.history),
+            run.processes,
         )
 
     def partial_fit(self, X: SetDataset, y: Any = None, **fit_params: Any) -> "SetNet":

@@ -26,7 +26,10 @@ def plan_networks(
     members = 1 if is_paper else recipe["n_estimators"]
     category_width = _PAPER_CATEGORY_WIDTH if is_paper else 2 * recipe["dim_hidden"]
     *tables, features = (
-        InputSpec(*shape, plan_embeddings(shape.n_levels, members, category_width, not is_paper))
+        InputSpec(
+            **shape.state(),
+            embeddings=plan_embeddings(shape.n_levels, members, category_width, not is_paper),
+        )
         for shape in encoding.shapes
     )
     geometry = encoding.per_element and encoding.per_element.geometry
@@ -40,7 +43,7 @@ def plan_networks(
         features=features,
         n_statistics=encoding.n_statistics,
         n_network_statistics=encoding.n_network_statistics,
-        n_items=encoding.n_items,
+        n_items=sum(len(column.keys) for column in encoding.items),
         n_outputs=n_outputs,
         per_element=encoding.per_element is not None,
         n_coordinates=len(geometry.columns) if geometry else 0,

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import torch
 
+from sksets._encoding import count_items
 from sksets._model import Objective
 from sksets._paths import N_FOLDS, PathData, Problem, Stack, paths_for
 from sksets._runtime import FittedModel, Source
@@ -56,7 +57,7 @@ def fit_paths(
         groups=independent_units(examples, owners),
         statistics=source.statistics(used),
         n_candidate_statistics=model.encoding.n_candidate_statistics,
-        items=lambda: model.encoding.count_items(sets.take(used)),
+        items=lambda: count_items(model.encoding.items, sets.take(used)),
         batches=source.read_whole,
         earlier_outputs=partial(stack.total, stack.out_of_fold, len(outputs)),
         device=model.device,

@@ -105,13 +105,14 @@ class Facts(NamedTuple):
     @classmethod
     def of(cls, examples: Examples, validated: bool, coordinates: list[str] | None) -> Self:
         sets = examples.sets
+        n_rows = sum(sets.each_row_once(table).sizes.sum() for table in sets.tables)
         return cls(
-            sizes=np.array([table.sizes for table in sets.tables]),
+            sizes=sets.sizes_by_table,
             n_columns=sets.width,
             is_history=sets.is_history,
             has_validation=validated,
             n_outputs=max(examples.target.n_outputs, 1),
-            sets_per_row=sets.sets_per_row,
+            sets_per_row=float(sets.sizes.sum() / max(n_rows, 1)),
             per_element=coordinates is not None,
             has_coordinates=bool(coordinates),
         )

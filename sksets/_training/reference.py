@@ -11,10 +11,9 @@ from sksets._tasks import EmbeddingTask
 from sksets._training.calibration import Calibration, warn_if_constant
 from sksets._training.examples import Examples
 from sksets._training.job import Job
-from sksets._training.sizes import size_limits
+from sksets._training.sizes import SAMPLED_SETS, size_limits
 
 _CANDIDATES = 8 * N_REFERENCE_SETS  # spread over the target
-_SAMPLED_SETS = 256
 _SETS_FOR_SCALING = 2000  # enough for a mean and one spread
 _PREDICTED_ELEMENTS = 2**13  # predicting more would add much to a short fit
 
@@ -69,7 +68,7 @@ def _note_predictions(
     if calibration.held_out:
         rows, outputs = calibration.held_out
     else:
-        sizes = np.maximum(model.encoding.sizes(sets.take(slice(_SAMPLED_SETS))).sum(0), 1)
+        sizes = np.maximum(model.encoding.sizes(sets.take(slice(SAMPLED_SETS))).sum(0), 1)
         rows = np.arange(max(1, sizes.cumsum().searchsorted(_PREDICTED_ELEMENTS)))
         outputs = model.outputs(sets.take(rows), model.device, "float32")
     seen = summarise_predictions(model.task.watched(model.results_of(outputs)), sets.take(rows))

@@ -12,7 +12,7 @@ import numpy as np
 from sksets._data import Store
 from sksets._runtime import FittedModel
 
-_SAMPLED_SETS = 256  # that the check predicts, twice
+SAMPLED_SETS = 256  # that a fit predicts at its end, to learn about its own model
 _SAMPLED_ELEMENTS = 2**14  # in those sets
 _MIN_SAMPLED_SETS = 8  # fewer cannot tell
 _MAX_CHANGE = 0.1  # the share of the outputs' variance that may hang on size
@@ -26,7 +26,7 @@ def size_limits(model: FittedModel, sets: Store) -> np.ndarray | None:
     if spec.is_history or not encoding.statistics or sets.flat:
         return None
     sizes = encoding.sizes(sets)
-    rows = np.flatnonzero(sets.sizes <= _SAMPLED_ELEMENTS // _MIN_SAMPLED_SETS)[:_SAMPLED_SETS]
+    rows = np.flatnonzero(sets.sizes <= _SAMPLED_ELEMENTS // _MIN_SAMPLED_SETS)[:SAMPLED_SETS]
     rows = rows[sets.sizes[rows].cumsum() <= _SAMPLED_ELEMENTS]
     if len(rows) < _MIN_SAMPLED_SETS:
         return None

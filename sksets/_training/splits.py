@@ -4,10 +4,10 @@ import numpy as np
 from scipy.stats import rankdata
 
 from sksets._data import Store, as_moments, warn_of_data
+from sksets._paths import N_FOLDS
 from sksets._tasks import ChoiceTarget
 from sksets._training.examples import Examples
 
-_MIN_GROUPS = 4  # one for each fold
 _MIN_GROUPS_WITH_CUTOFFS = 8  # with fewer, the latest cutoffs are the better test
 _MAX_GROUP_SHARE = 0.9  # beside a larger group, the others are too few to judge by
 
@@ -53,7 +53,7 @@ def usable_groups(sets: Store) -> np.ndarray | None:
         return None
     groups = sets.groups.to_numpy()
     sizes = np.bincount(groups)
-    needed = _MIN_GROUPS if time_order(sets) is None else _MIN_GROUPS_WITH_CUTOFFS
+    needed = _MIN_GROUPS_WITH_CUTOFFS if sets.spans_periods else N_FOLDS
     if len(sizes) < needed or sizes.max() > _MAX_GROUP_SHARE * len(sets):
         return None
     return groups
@@ -61,10 +61,9 @@ def usable_groups(sets: Store) -> np.ndarray | None:
 
 def time_order(sets: Store) -> np.ndarray | None:
     """The rank of each set's cutoff among the distinct ones, if there are several."""
-    if sets.cutoffs is None:
+    if not sets.spans_periods:
         return None
-    distinct, ranks = np.unique(as_moments(sets.cutoffs), return_inverse=True)
-    return ranks if len(distinct) > 1 else None
+    return np.unique(as_moments(sets.cutoffs), return_inverse=True)[1]
 
 
 def recency_weights(examples: Examples) -> np.ndarray:

@@ -10,7 +10,7 @@ import torch
 
 from sksets._data import remove_partials
 from sksets._encoding import Pieces
-from sksets._model import Objective, PoolingNetwork
+from sksets._model import PoolingNetwork
 from sksets._paths import Stack, path_weights
 from sksets._runtime import Limits, Source, make_source
 from sksets._tasks import ChoiceTarget
@@ -39,13 +39,13 @@ class Trainer:
         self.net, self.job, self.limit = net, job, limit
         self.recipe = recipe = net.model_.recipe
         self.checkpoint = job.checkpoint(recipe, len(net.history))
+        self.cpu_objective = copy.deepcopy(net.criterion_).cpu()  # for the paths and the blend
         self.callbacks = job.params["callbacks"] or []
 
         limits = Limits.choose(net.module_.spec, job.device, recipe["precision"] == "bfloat16")
         cuda_graphs = recipe["compile"] and job.device.type == "cuda"
         net.run_ = Run(
             limits._replace(few_shapes=True) if cuda_graphs else limits,
-            seed=job.seed,
             first_epoch=len(net.history),
             scheduled=not job.incremental,
             # A model of elements has cut its large sets up already.
@@ -95,18 +95,19 @@ class Trainer:
     def fit_paths(self, dataset: SetDataset, examples: Examples) -> Stack | None:
         """They come first, as they cannot be cut short. None if there is to be no calibration."""
         # An encoder's outputs only serve its training, so they need no calibration.
-        if not self._selects(dataset) or self.net.module_.readout is not None:
+        calibrates = self.recipe["early_stopping"] and self.net.module_.readout is None
+        if (
+            not calibrates
+            or dataset.validation is None
+            or len(dataset.validation.y) < MIN_OUTPUTS_TO_BLEND
+        ):
             return None
-        if dataset.validation is None or len(dataset.validation.y) < MIN_OUTPUTS_TO_BLEND:
-            return None
-        return fit_paths(
-            self.net.model_, self._cpu_objective(), dataset.source, examples, self.limit
-        )
+        return fit_paths(self.net.model_, self.cpu_objective, dataset.source, examples, self.limit)
 
     def train(self, dataset: SetDataset) -> None:
         net, run, params = self.net, self.net.current_run(), self.job.params
         best = None
-        if self._selects(dataset):
+        if self.recipe["early_stopping"] and dataset.validation is not None:
             # Whoever names the epochs expects most of them to run.
             best = BestEpoch(ends_overfitting=params["max_epochs"] == "auto")
             run.average = WeightAverage(list(net.module_.parameters()))
@@ -137,9 +138,7 @@ class Trainer:
         net, model = self.net, self.net.model_
         found = UNCALIBRATED
         if stack is not None:
-            found = self.job.processes.broadcast(
-                calibrate(net, self._cpu_objective(), stack, dataset)
-            )
+            found = self.job.processes.broadcast(calibrate(net, self.cpu_objective, stack, dataset))
         if found.stack is not None:
             model.module.set_blend(found.network_weight, found.stack.paths, found.stack.shift)
         model.path_weights = path_weights(found.shares, model.module.spec)
@@ -183,12 +182,6 @@ class Trainer:
             group.update(initial_lr=recipe["lr"], weight_decay=recipe["weight_decay"], betas=betas)
             if not net.has_scheduler():  # a scheduler carries on from the rate that it left
                 group["lr"] = recipe["lr"]
-
-    def _cpu_objective(self) -> Objective:
-        return copy.deepcopy(self.net.criterion_).cpu()
-
-    def _selects(self, dataset: SetDataset) -> bool:
-        return self.recipe["early_stopping"] and dataset.validation is not None
 
 
 def _watches_validation(callback: Any) -> bool:

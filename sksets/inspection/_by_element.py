@@ -33,7 +33,7 @@ class ElementWalks:
         self.sample, self.gap = sample, gap
         self.pool = Pool(pool_with(gap.reference.sets, sample))
         self.sizes = self.pool.sizes[:-1, OWN]
-        self.n_left_out = np.array([table.sizes[0] for table in one.tables]) - self.sizes
+        self.n_left_out = one.sizes_by_table[:, 0] - self.sizes
 
         counts = [*self.sizes, len(one.features.fields), len(one.tables)]
         self.parts = np.arange(sum(counts))

@@ -6,7 +6,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from sksets._data import (
     DAY,
@@ -15,6 +14,7 @@ from sksets._data import (
     Reference,
     Store,
     Table,
+    as_value,
     is_read_as_age,
     show_value,
     to_pandas,
@@ -114,7 +114,7 @@ def _of_values(name: str, sets: Store, table: Table, field: Field, figure: str) 
     if is_read_as_age(sets, field):
         after = " ago" if table.time is None else " after its row"
         return f"{subject}, in days{after}", subject, partial(_lengths, after)
-    date = partial(_date, field.zone)
+    date = partial(_date, field)
     return f"{subject}, in days since 1970", subject, lambda own, usual: (date(own), date(usual))
 
 
@@ -200,7 +200,6 @@ def _truth(value: float) -> str:
     return "missing" if np.isnan(value) else str(bool(value >= 0.5))
 
 
-def _date(zone: str | None, seconds: float) -> str:
-    if np.isnan(seconds):
-        return "missing"
-    return str(pd.Timestamp(int(seconds), unit="s", tz="UTC").tz_convert(zone).date())
+def _date(field: Field, seconds: float) -> str:
+    """Without the time of day."""
+    return show_value(as_value(np.trunc(seconds), field)).partition(" ")[0]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from sksets._data import column_shares, read_for_predict
 from sksets._encoding import describe_columns, known_levels
-from sksets._estimators import Probe, unwrap
+from sksets._estimators import unwrap
 
 
 def column_report(estimator: Any, X: Any = None) -> pd.DataFrame:
@@ -47,12 +47,11 @@ def column_report(estimator: Any, X: Any = None) -> pd.DataFrame:
     >>> column_report(model, [["egg", "rice"]])[["read_as", "unseen"]].to_dict("records")
     [{'read_as': 'category', 'unseen': 0.5}]
     """
-    estimator, X = unwrap(estimator, X, of_elements_too=X is None)
-    model = Probe(estimator)
+    model, X = unwrap(estimator, X, of_elements_too=X is None)
     report = describe_columns(model.schema, model.encoding)
     if X is None:
         return report
-    sets = read_for_predict(X, model.schema, owner=type(estimator).__name__, name=None)
+    sets = read_for_predict(X, model.schema, owner=type(model.estimator).__name__, name=None)
     levels = known_levels(model.schema, model.encoding)
     report = report.join(column_shares(sets, model.schema, levels))
     report.loc[report["read_as"] == "time", "missing"] = 0.0

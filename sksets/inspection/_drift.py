@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from sksets._estimators import Probe, unwrap
+from sksets._estimators import unwrap
 
 
 def drift_report(estimator: Any, X: Any) -> pd.DataFrame:
@@ -50,5 +50,5 @@ def drift_report(estimator: Any, X: Any) -> pd.DataFrame:
     >>> drift_report(model, X).index[0]
     'amount'
     """
-    estimator, X = unwrap(estimator, X)
-    return Probe(estimator).drift_report(X)
+    model, X = unwrap(estimator, X)
+    return model.drift_report(X)

@@ -97,4 +97,4 @@ def _model_of_sets(estimator: Any) -> Any:
         unwrap(estimator, of_elements_too=True)
     except TypeError:
         return None
-    return unwrap(estimator)[0]
+    return unwrap(estimator)[0].estimator

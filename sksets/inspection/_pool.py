@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from sksets._data import Mix, Pick, Store, hash_values, mixed, row_hashes
+from sksets._data import BATCH_CELLS, Mix, Pick, Store, hash_values, mixed, row_hashes
 
 Respond = Callable[[Store], np.ndarray]
 
 OWN = -1  # where `pool_with` puts the set being explained, after the reference sets
-_BATCH_CELLS = 2**21  # built and predicted at once, which is 16 MiB in double precision
 
 
 def predict_mixes(pool: Store, mixes: Iterable[Mix], respond: Respond) -> np.ndarray:
@@ -18,7 +17,7 @@ def predict_mixes(pool: Store, mixes: Iterable[Mix], respond: Respond) -> np.nda
     for mix in mixes:
         batch.append(mix)
         n_rows += sum(len(pick.rows) for pick in mix)
-        if n_rows * pool.width > _BATCH_CELLS:
+        if n_rows * pool.width > BATCH_CELLS:
             found.extend(respond(mixed(pool, batch)))
             batch, n_rows = [], 0
     if batch:

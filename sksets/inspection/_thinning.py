@@ -27,7 +27,7 @@ def read_rows(sets: Store, model: Probe) -> Store:
 def read_reference(reference: Reference, model: Probe) -> Reference:
     """Likewise for the reference sets. One that loses rows counts as having its new size."""
     sets = read_rows(reference.sets, model)
-    before, after = (np.array([t.sizes for t in own.tables]) for own in (reference.sets, sets))
+    before, after = reference.sets.sizes_by_table, sets.sizes_by_table
     return reference._replace(sets=sets, sizes=np.where(after < before, after, reference.sizes))
 
 

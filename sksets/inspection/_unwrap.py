@@ -10,8 +10,7 @@ from sksets._estimators import Probe, unwrap
 
 def model_and_sets(estimator: Any, X: Any) -> tuple[Probe, Store, Store]:
     """The final estimator, `X` as it reaches that estimator, and `X` as it was given."""
-    estimator, transformed = unwrap(estimator, X)
-    model = Probe(estimator)
+    model, transformed = unwrap(estimator, X)
     sets = model.read(transformed)
     given = read_sets(X) if transformed is not X or isinstance(X, SetArray) else sets
     if not np.array_equal(given.sizes, sets.sizes):

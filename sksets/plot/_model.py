@@ -30,7 +30,7 @@ def training_curves(estimator: Any, *, ax: Any = None) -> Any:
     >>> plot.training_curves(model).get_xlabel()
     'Epoch'
     """
-    estimator, _ = unwrap(estimator, of_elements_too=True)
+    estimator = unwrap(estimator, of_elements_too=True)[0].estimator
     ax = axes_or_new(ax)
     for key, label in (("train_loss", "Training"), ("valid_loss", "Validation")):
         losses = {epoch["epoch"]: epoch[key] for epoch in estimator.history_ if key in epoch}

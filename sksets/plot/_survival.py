@@ -8,7 +8,7 @@ from scipy.stats import CensoredData, ecdf
 from sklearn.utils import check_scalar
 
 from sksets._data import read_outcomes
-from sksets._estimators import Probe, SetTransformerSurvival, unwrap
+from sksets._estimators import SetTransformerSurvival, unwrap
 from sksets.plot._axes import axes_or_new
 
 _TIMES = 200  # at which the predicted curves are drawn
@@ -47,16 +47,18 @@ def survival_curves(
     """
     check_scalar(n_groups, "n_groups", Integral, min_val=1)
     model, X = unwrap(estimator, X)
-    if not isinstance(model, SetTransformerSurvival):
-        raise TypeError(f"Got a {type(model).__name__}. Pass a fitted SetTransformerSurvival.")
-    risks = model.predict(X)
+    if not isinstance(model.estimator, SetTransformerSurvival):
+        raise TypeError(
+            f"Got a {type(model.estimator).__name__}. Pass a fitted SetTransformerSurvival."
+        )
+    risks = model.estimator.predict(X)
     outcomes = None if y is None else read_outcomes(y)
     if outcomes is not None and len(outcomes) != len(risks):
         raise ValueError(
             f"There are {len(risks)} sets, but {len(outcomes)} in y. Pass one per set."
         )
-    times = np.linspace(0, Probe(model).task.last_followed, _TIMES)
-    curves = model.predict_survival(X, times)
+    times = np.linspace(0, model.task.last_followed, _TIMES)
+    curves = model.estimator.predict_survival(X, times)
     edges = np.quantile(risks, np.arange(1, n_groups) / n_groups)
     _, groups = np.unique(edges.searchsorted(risks), return_inverse=True)
 

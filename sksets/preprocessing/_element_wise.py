@@ -18,11 +18,11 @@ from sksets._data import (
     check_target_alignment,
     densify,
     element_table,
+    from_state,
     one_row_state,
     read_for_fit,
     read_per_set,
     rows_to_transform,
-    table_from_state,
     with_elements,
 )
 from sksets.preprocessing._base import SetsTransformerBase
@@ -234,7 +234,7 @@ class ElementWise(
         return element_table(rows_to_transform(sets, self._position)[0], sets.named)
 
     def _one_row(self) -> Any:
-        return element_table(table_from_state(self._example), self._schema.named)
+        return element_table(from_state(self._example).tables[0], self._schema.named)
 
     def _prefixed(self, names: Any) -> list[str]:
         """The columns of a named table stay recognisable as its own."""

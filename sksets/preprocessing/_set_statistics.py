@@ -14,6 +14,7 @@ from sksets._data import (
     Clock,
     Field,
     Table,
+    commonest_first,
     level_places,
     read_for_fit,
     rows_per_chunk,
@@ -93,7 +94,9 @@ class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.prepro
         warn_of_order(sets, y)  # the next step of a pipeline no longer sees the ids
         self._remember(schema)
         self.categories_ = {
-            field.name: _commonest(field.levels, table.level_counts(field), self.max_categories)
+            field.name: np.sort(
+                commonest_first(field.levels, table.level_counts(field))[: self.max_categories]
+            )
             for table in sets.all_tables
             for field in table.fields_of("category")
         }
@@ -192,9 +195,3 @@ def _count(table: Table, field: Field, chosen: np.ndarray) -> np.ndarray:
         cells = chunk.owners * counts.shape[1] + places[field.read(chunk.positions)]
         np.add.at(counts.reshape(-1), cells, 1.0)  # which is fast only in one dimension
     return counts[:, :-1]
-
-
-def _commonest(levels: np.ndarray, counts: np.ndarray, limit: int) -> np.ndarray:
-    used = np.flatnonzero(counts)
-    used = used[np.argsort(levels[used])]  # ties go by value, never by code
-    return np.sort(levels[used[np.argsort(-counts[used], kind="stable")[:limit]]])

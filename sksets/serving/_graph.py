@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from sksets._data import Store
-from sksets._encoding import Encoded, Encoding
+from sksets._encoding import Encoded, Encoding, count_items
 from sksets._predicting import Noise, input_names, read_document, read_verified, turn_off_telemetry
 
 _BUCKET_ELEMENTS = 512  # padded, so that the graph's tensors stay in cache
@@ -37,11 +37,6 @@ class Graph:
         self.encoding = Encoding.from_state(self.document["encoding"])
         self.inputs = [given.name for given in self.session.get_inputs()]
 
-    def dtype(self, sets: Store) -> type:
-        """The one in which the estimator encodes these sets on a CPU."""
-        is_double = self.document["precision"] == "auto" and not sets.is_single_precision
-        return np.float64 if is_double else np.float32
-
     def run(self, sets: Store, noise: Noise | None = None) -> np.ndarray:
         """Each set's results: logits, values in the target's units, risks or an embedding.
 
@@ -50,9 +45,11 @@ class Graph:
         order, parts = [], []
         for positions in self.encoding.batches(sets):
             batch = sets.take(positions) if len(sets) > 1 else sets
-            encoded = self.encoding.encode(batch, self.dtype(sets))
+            encoded = self.encoding.encode(batch, sets.dtype_at(self.document["precision"]))
             counts = np.maximum(self.encoding.sizes(batch), 1)
-            items = self.encoding.count_items(batch) if "item_columns" in self.inputs else None
+            items = (
+                count_items(self.encoding.items, batch) if "item_columns" in self.inputs else None
+            )
             for rows in self._buckets(counts.sum(0)):
                 outputs, results = self._run_bucket(encoded, items, counts[:, rows].max(1), rows)
                 if noise is not None:

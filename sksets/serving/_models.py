@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sksets._data import Schema, Store, check_sizes, drift_table, read_for_predict
+from sksets._data import Schema, Store, drift_table, read_for_predict
 from sksets._predicting import ClassPredictions, Noise, SurvivalPredictions, ValuePredictions
 from sksets._tasks import Task
 from sksets.serving._graph import Graph
@@ -70,30 +70,27 @@ def _n_threads(n_jobs: int | None) -> int:
 
 class _Served:
     def __init__(self, graph: Graph):
-        self._graph, self._document = graph, graph.document
+        self._graph, self._name = graph, graph.document["estimator"]
         self._schema = Schema.from_state(graph.document["schema"])
         self._task: Any = Task.from_state(graph.document["task"])
         self._noise = graph.document["noise"] and Noise.from_state(graph.document["noise"])
         vars(self).update(self._task.attributes)
-        self.n_features_in_ = len(self._schema.columns)
-        if self._schema.named:
-            self.feature_names_in_ = np.array(self._schema.feature_names(), dtype=object)
+        self._schema.note_columns(self)
 
     def __repr__(self) -> str:
-        return f"<exported {self._document['estimator']} of {self.n_features_in_} columns>"
+        return f"<exported {self._name} of {len(self._schema.columns)} columns>"
 
     def drift_report(self, X: Any) -> pd.DataFrame:
         """How far each input, and the prediction, have moved since `fit`."""
 
-        def predict(sets: Store) -> np.ndarray:
-            return self._task.watched(self._graph.run(sets))
-
-        return drift_table(X, self._schema, self._document["estimator"], predict)
+        return drift_table(
+            X, self._schema, self._name, lambda sets: self._task.watched(self._graph.run(sets))
+        )
 
     def _read(self, X: Any) -> Store:
-        sets = read_for_predict(X, self._schema, owner=self._document["estimator"])
-        check_sizes(sets, self._document["size_range"])
-        return sets
+        return read_for_predict(
+            X, self._schema, owner=self._name, sizes=self._graph.document["size_range"]
+        )
 
     def _results(self, X: Any) -> np.ndarray:
         return self._graph.run(self._read(X))
@@ -116,7 +113,9 @@ class _Encoder(_Served):
     def transform(self, X: Any) -> np.ndarray:
         """Embed the sets, as (n_sets, n_components)."""
         sets = self._read(X)
-        return self._graph.run(sets).astype(self._graph.dtype(sets), copy=False)
+        return self._graph.run(sets).astype(
+            sets.dtype_at(self._graph.document["precision"]), copy=False
+        )
 
 
 _MODELS = {

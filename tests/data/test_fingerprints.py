@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from sksets import SetArray
-from sksets._data.store import hashing
 from tests.data.contents import every_type, fingerprints
 
 
@@ -38,6 +37,6 @@ def test_every_kind_of_column_counts_at_both_levels():
 def test_chunks_and_views_change_nothing(monkeypatch):
     X = every_type().group()[0]
     expected = fingerprints(X)
-    monkeypatch.setattr(hashing, "_CHUNK_CELLS", 40)
+    monkeypatch.setattr("sksets._data.store.table._CHUNK_CELLS", 8 * 40)
     np.testing.assert_array_equal(fingerprints(X), expected)
     np.testing.assert_array_equal(fingerprints(X[[1, 3, 1, 3, 0, 1]]), expected[[1, 3, 1, 3, 0, 1]])

@@ -30,7 +30,7 @@ def test_streamed_moments_equal_numpy(scale):
 def test_small_batches_encode_like_one(monkeypatch):
     X, _ = make_tables(list(COLUMN_TYPES), ["datetime", "string"], [3, 0, 9, 1, 0, 30] * 3).group()
     expected = encode(X)
-    monkeypatch.setattr(encoding, "_BATCH_CELLS", 300)
+    monkeypatch.setattr(encoding, "BATCH_CELLS", 300)
     monkeypatch.setattr("sksets._data.store.table._CHUNK_CELLS", 100)
     for found, wanted in zip(encode(X), expected, strict=True):
         np.testing.assert_allclose(found, wanted, atol=1e-5)

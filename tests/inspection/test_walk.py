@@ -70,7 +70,7 @@ def test_more_rows_make_more_events_over_the_same_span(pool):
 
 
 def test_mixes_are_predicted_in_batches_of_bounded_size(monkeypatch):
-    monkeypatch.setattr(_pool, "_BATCH_CELLS", 100)
+    monkeypatch.setattr(_pool, "BATCH_CELLS", 100)
     pool, batches = Pool(read_sets(sets_of_sizes([5]))), []
     mixes = (pool.mix(0, [size]) for size in range(20))
     found = predict_mixes(pool.sets, mixes, lambda sets: batches.append(sets) or sets.sizes)

@@ -44,5 +44,5 @@ def test_skipping_unread_statistics_and_anchors_changes_no_prediction(is_exporte
         lengths = lengths.square() if metric == SQUARED_EUCLIDEAN else lengths
         expected += (-lengths / width).exp() @ coefficients
     path = KernelPath.of(offset, linear, anchors, kernels)
-    path = path.for_export() if is_exported else path
+    path.is_exported = is_exported
     torch.testing.assert_close(path(SetBatch([], torch.ones(9), statistics, None)), expected)

@@ -40,7 +40,7 @@ def check_columns(store: Store, exempt: Collection[str]) -> set[str]:
     naming = set()
     groups = group_numbers(store)
     for table in store.all_tables:
-        rows = table if store.cutoffs is None else table.disjoint()
+        rows = store.each_row_once(table)
         sample = next(rows.chunks(SAMPLED_ROWS), None)
         if sample is None:
             continue

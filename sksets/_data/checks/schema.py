@@ -79,6 +79,18 @@ class Schema:
             )
         return given
 
+    def note_columns(self, model: Any, labels: list[Any] | None = None) -> None:
+        """Set the attributes in which scikit-learn expects the number and the names of the columns.
+
+        `labels` are those of the user's table, if it had more columns than the sets hold. As in
+        scikit-learn, only strings are names.
+        """
+        names = labels or self.feature_names()
+        model.n_features_in_ = len(names)
+        vars(model).pop("feature_names_in_", None)
+        if (labels or self.named) and all(isinstance(name, str) for name in names):
+            model.feature_names_in_ = np.array(names, dtype=object)
+
     def state(self) -> dict[str, Any]:
         """The stored form, as plain values. A change to it needs a migration."""
         return vars(self) | {

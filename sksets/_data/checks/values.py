@@ -9,8 +9,7 @@ from sksets._data.store.table import Table, rows_per_chunk
 
 def check_values(store: Store) -> Store:
     """Refuse infinities, and the codes without a level that a damaged folder can hold."""
-    for table in store.all_tables:
-        table = table if store.cutoffs is None else table.disjoint()
+    for table in map(store.each_row_once, store.all_tables):
         for field in table.fields_of("category") if store.folder else ():
             chunks = (field.read(positions) for positions in table.scan())
             if any(codes.min() < -1 or codes.max() >= len(field.levels) for codes in chunks):

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sksets._data.drift.bands import Band, Shares
+from sksets._data.store.categories import commonest_first
 from sksets._stored import Stored
 
 # The last regions of a measure. Before them come the values under each edge, or the listed levels.
@@ -150,5 +151,4 @@ def _recurring(draws: Draws) -> list[str]:
     """A level that only one group has would have been new, had that group come later."""
     by_code = pd.Series(draws.groups).groupby(draws.codes).agg(["size", "nunique"])
     counts = by_code["size"][(by_code["nunique"] > 1) & (by_code.index >= 0)]
-    ranked = sorted(zip(-counts, draws.levels[counts.index], strict=True))  # ties go by value
-    return [level for _, level in ranked[:_MAX_KNOWN]]
+    return commonest_first(draws.levels[counts.index], counts.to_numpy())[:_MAX_KNOWN].tolist()

@@ -60,11 +60,12 @@ def _comparisons(store: Store, schema: Schema, effort: Effort) -> Iterator[Compa
         # No rule fires on fewer rows, such as the set-level features of a single request.
         if table.fields and (effort is THOROUGH or table.sizes.sum() >= FEW):
             sample = Sample.take(table, groups, effort)
-            n_groups = sample.n_groups
-            yield ValueComparison(*common, n_groups, sample, summary.values.band)
+            yield ValueComparison(*common, sample.n_groups, sample, summary.values.band)
             for j, field in enumerate(table.fields_of("category")):
                 levels = summary.categories[j]
-                yield LevelComparison(*common, n_groups, sample, j, [field], levels, levels.band)
+                yield LevelComparison(
+                    *common, sample.n_groups, sample, j, [field], levels, levels.band
+                )
 
 
 def check_drift(store: Store, schema: Schema, argument: str) -> None:
@@ -80,10 +81,8 @@ def check_drift(store: Store, schema: Schema, argument: str) -> None:
     warn_of_data(" ".join([*shown, fix, *([TRANSFORM_INPUT] if argument == "X_val" else [])]))
 
 
-def check_sizes(sets: Store, seen: list[int] | None) -> None:
-    """Warn of even one set of a far size. `seen` is the least and the most of fit, if known."""
-    if seen is None:
-        return
+def check_sizes(sets: Store, seen: list[int]) -> None:
+    """Warn of even one set of a far size. `seen` is the least and the most of fit."""
     # One more element on each side keeps an empty set quiet beside sets of a few.
     sizes, (least, most) = sets.sizes + 1, seen
     far = (sets.sizes > _FAR_SIZE * max(most, 1)) | (sizes * _FAR_SIZE < least)
@@ -98,12 +97,12 @@ def check_sizes(sets: Store, seen: list[int] | None) -> None:
 
 
 def drift_frame(
-    store: Store, schema: Schema, predict: Callable[[Store], np.ndarray] | None
+    store: Store, schema: Schema, predict: Callable[[Store], np.ndarray]
 ) -> pd.DataFrame:
     """A row for each column and size, and for the prediction. The largest distance comes first."""
     rows = list(drift_rows(store, schema, "X", quick=False))
     names = [*store.names, *map(size_name, store.tables)]
-    if predict is not None and (seen := schema.predictions):
+    if seen := schema.predictions:  # an encoder has none
         sets = spaced(len(store), _PREDICTED_SETS)
         predictions = predict(store.take(sets))
         shares = seen.shares(predictions, len(np.unique(group_numbers(store)[sets])))

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from sksets._data.checks.warning import ENOUGH
 from sksets._data.drift.bands import Change
 from sksets._data.drift.comparisons import (
     Comparison,
@@ -27,7 +28,6 @@ from sksets._data.store.field import Field
 from sksets._data.store.store import ELEMENTS
 
 FEW = 4  # sets, rows or values. Fewer prove nothing, so one odd request stays quiet
-_BATCH = 20  # groups, for what is not odd in any one set, such as a common level
 
 # The least change of a share that matters.
 _TENTH = 0.1  # of the values, where each of them is far out
@@ -103,7 +103,7 @@ def new_levels(now: LevelComparison) -> Problems:
         noun = "words" if seen.of_words else "categories"
         problem = f"has {change.share:.0%} new {noun}, such as {example!r}. {_hint(example, seen)}"
         # Where some levels stayed, one that vanished is probably the one that was renamed.
-        if now.n_groups >= _BATCH and change.share < 1:
+        if now.n_groups >= ENOUGH and change.share < 1:
             problem += "".join(f" It {rest}" for _, _, rest in shifted_levels(now))
         yield _about(field, problem)
 
@@ -175,24 +175,24 @@ def short_histories(now: ExtentComparison) -> Problems:
         yield _about_age(now, change, "earliest", advice)
 
 
-# The rules for each kind of comparison, with the fewest groups that each needs. Of several that
-# fire for one row, the first is the most telling.
+# The rules for each kind of comparison, with the fewest groups that each needs: more where no one
+# set is odd, as with a common level. Of several that fire for one row, the first tells the most.
 RULES: dict[type, dict[Callable[[Any], Problems], int]] = {
     ValueComparison: {
         far_values: 1,
         missing_values: FEW,
         values_out_of_range: FEW,
-        shrunken_values: _BATCH,
-        shifted_values: _BATCH,
+        shrunken_values: ENOUGH,
+        shifted_values: ENOUGH,
     },
-    LevelComparison: {new_levels: 1, missing_values: FEW, shifted_levels: _BATCH},
+    LevelComparison: {new_levels: 1, missing_values: FEW, shifted_levels: ENOUGH},
     ExtentComparison: {
-        repeated_rows: _BATCH,
-        empty_sets: _BATCH,
-        shifted_sizes: _BATCH,
+        repeated_rows: ENOUGH,
+        empty_sets: ENOUGH,
+        shifted_sizes: ENOUGH,
         far_ages: 1,
-        stale_table: _BATCH,
-        short_histories: _BATCH,
+        stale_table: ENOUGH,
+        short_histories: ENOUGH,
     },
 }
 
@@ -215,7 +215,7 @@ def _changes_of_numbers(now: ValueComparison, *arguments: Any) -> Iterator[Chang
 
 def _least_loss(now: Comparison, where: Any) -> np.ndarray:
     """The rise in what is missing or new that matters, as a part of what fit had left to lose."""
-    return (1 - now.band.high[where]) * (_LOST if now.n_groups >= _BATCH else MOST)
+    return (1 - now.band.high[where]) * (_LOST if now.n_groups >= ENOUGH else MOST)
 
 
 def _about(field: Field, problem: str) -> tuple[str, str, str]:

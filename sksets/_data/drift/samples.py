@@ -46,18 +46,15 @@ class Sample(NamedTuple):
     codes: np.ndarray
     levels: list[np.ndarray]
     groups: np.ndarray  # of each row's set
+    n_groups: int
 
     @classmethod
     def take(cls, table: Table, groups: np.ndarray, effort: Effort) -> Self:
         """`groups` has a number for each set."""
         n_rows = min(effort.rows, effort.cells // max(1, table.width))
         positions, owners = table.spaced(max(_MIN_ROWS, n_rows))
-        cells = table.read(positions)
-        return cls(cells.values, cells.codes, cells.levels, groups[owners])
-
-    @property
-    def n_groups(self) -> int:
-        return len(set(self.groups.tolist()))
+        cells, own = table.read(positions), groups[owners]
+        return cls(cells.values, cells.codes, cells.levels, own, len(set(own.tolist())))
 
     def draws(self, category: int, of_words: bool, effort: Effort) -> Draws:
         if of_words:

@@ -12,7 +12,7 @@ import pandas as pd
 
 
 class NotStorable(TypeError):
-    pass
+    """A value that only pickle can store. The message is the name of its type."""
 
 
 def pack(value: Any, tensors: dict[str, np.ndarray]) -> Any:

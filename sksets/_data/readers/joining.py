@@ -34,7 +34,7 @@ from sksets._data.readers.times import (
     read_moments,
     read_times,
 )
-from sksets._data.store.field import Field, Positions, pack
+from sksets._data.store.field import Field, pack
 from sksets._data.store.store import Store, feature_table
 from sksets._data.store.table import Table
 
@@ -49,9 +49,8 @@ class Joined(NamedTuple):
     table: Table  # the rows that the sets hold, still without columns
     order: np.ndarray | None
     time: Field | None  # of the user's rows
-    by_key: Table  # all the rows of each key, whatever the cutoffs
+    by_key: Table  # all the rows of each set's key, whatever its cutoff
     key_order: np.ndarray | None
-    keys: Positions  # the key of each set
 
 
 def join_tables(
@@ -207,7 +206,7 @@ def _arranged(source: Source, found: Keys, time: Field | None) -> Joined:
     """A set for each key, with all its rows."""
     sizes, order = arrange(found, time and time.read())
     table = Table.from_sizes(source.name, (), sizes)
-    return Joined(source, table, order, time, table, order, slice(None))
+    return Joined(source, table, order, time, table, order)
 
 
 def _cut(whole: Joined, keys: np.ndarray, cutoffs: Field, window: Any) -> Joined:
@@ -223,4 +222,4 @@ def _cut(whole: Joined, keys: np.ndarray, cutoffs: Field, window: Any) -> Joined
     union = replace(whole.table, starts=starts, stops=stops).union()
     order = order[union.rows.positions()]
     table = Table(whole.table.name, (), len(order), union.starts, union.starts + stops - starts)
-    return whole._replace(table=table, order=order, keys=keys)
+    return whole._replace(table=table, order=order, by_key=whole.table.take(keys))

@@ -63,6 +63,13 @@ def spell_levels(values: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
     return codes.astype(np.int32), np.asarray(levels, dtype=object)
 
 
+def commonest_first(levels: np.ndarray, counts: np.ndarray, least: int = 1) -> np.ndarray:
+    """The levels with a count of `least` or more. Ties go by value, never by code."""
+    kept = np.flatnonzero(counts >= least)
+    ordered = sorted(zip((-counts[kept]).tolist(), levels[kept].tolist(), strict=True))
+    return np.array([level for _, level in ordered], dtype=object)
+
+
 def recode(codes: np.ndarray, mapping: np.ndarray) -> np.ndarray:
     """Look codes up in ``mapping``, keeping -1 for missing."""
     return np.append(mapping, -1).astype(np.int32)[codes]

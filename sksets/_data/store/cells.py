@@ -23,10 +23,6 @@ class Cells(NamedTuple):
         """The numbers, and then the times."""
         return np.hstack([self.numbers, self.times]) if self.times.shape[1] else self.numbers
 
-    def take(self, rows: np.ndarray) -> "Cells":
-        numbers, codes, levels, times, clock = self
-        return Cells(numbers[rows], codes[rows], levels, times[rows], clock[rows])
-
 
 class CellReader:
     """Reads the columns of one table, with one gather per matrix."""

@@ -71,6 +71,16 @@ class Field(NamedTuple):
         matrix = values[:, None] if values.ndim == 1 else values
         return self._replace(matrix=matrix, slot=0, keys=None, key_codes=None)
 
+    def detached(self, positions: Positions) -> "Field":
+        """A copy of some rows. A category keeps only their levels, in ascending order."""
+        values = np.array(self.read(positions))
+        if self.kind != "category":
+            return self.holding(values)
+        used = np.unique(values[values >= 0])
+        mapping = np.full(len(self.levels), -1)
+        levels, mapping[used] = np.unique(self.levels[used], return_inverse=True)
+        return self.holding(recode(values, mapping))._replace(levels=levels)
+
     def is_missing(self, positions: Positions = slice(None)) -> np.ndarray:
         values = self.read(positions)
         if self.kind == "vector":
@@ -199,13 +209,10 @@ def concatenate(parts: Sequence[Field], places: Sequence[str]) -> Field:
 
 def to_pandas(field: Field, positions: Positions) -> Any:
     """Return values as a numpy or pandas array of their natural type."""
-    values = field.read(positions)
     if field.kind == "category":
-        used = np.unique(values[values >= 0])
-        used = used[np.argsort(field.levels[used])]
-        mapping = np.full(len(field.levels), -1)
-        mapping[used] = np.arange(len(used))
-        return pd.Categorical.from_codes(recode(values, mapping), field.levels[used])
+        own = field.detached(positions)
+        return pd.Categorical.from_codes(own.read(), own.levels)
+    values = field.read(positions)
     if field.kind == "vector":
         vectors = object_array(list(values.copy()))
         vectors[np.isnan(values).all(1)] = None

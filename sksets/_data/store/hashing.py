@@ -6,9 +6,8 @@ import pandas as pd
 from sksets._data.store.ages import Clock
 from sksets._data.store.cells import Cells
 from sksets._data.store.store import Store
-from sksets._data.store.table import Table, starts_of
+from sksets._data.store.table import Table, rows_per_chunk
 
-_CHUNK_CELLS = 2**15  # small enough for every pass to stay in cache
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio: its multiples spread evenly
 
 
@@ -67,14 +66,13 @@ def _sum_of_row_hashes(table: Table, clock: Clock) -> np.ndarray:
     """A sum is blind to order and, unlike xor, counts repeats."""
     level_hashes = _level_hashes(table)
     totals = np.zeros(len(table.starts), dtype=np.uint64)
-    step = max(1, _CHUNK_CELLS // max(1, table.width))
-    for chunk in table.chunks(step):
-        (positions, first, counts), owners = chunk, chunk.owners
+    # In an eighth of the usual chunk, every pass stays in cache.
+    for chunk in table.chunks(rows_per_chunk(8 * table.width)):
+        positions, owners = chunk.positions, chunk.owners
         rows = hash_rows(clock.look_back(table.read(positions), owners), level_hashes)
         if table.time is not None:
             rows = hash_values(rows, clock.ages(table, positions, owners))
-        filled = np.flatnonzero(counts)
-        totals[first + filled] += np.add.reduceat(rows, starts_of(counts)[filled])
+        np.add.at(totals, owners, rows)
     return totals
 
 

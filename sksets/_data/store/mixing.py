@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sksets._data.store.ages import Clock
-from sksets._data.store.categories import recode
-from sksets._data.store.field import Field, Positions, concatenate, pack
+from sksets._data.store.field import Positions, concatenate, pack
 from sksets._data.store.store import Store
 from sksets._data.store.table import Table
 
@@ -83,35 +82,24 @@ def pool_with(others: Store, one: Store) -> Store:
     for theirs, own in zip(others.all_tables, one.all_tables, strict=True):
         joined = []
         for their_field, field in zip(theirs.columns, own.columns, strict=True):
-            moved = _own_values(their_field, theirs.positions())
+            moved = their_field.detached(theirs.positions())
             is_moment = field is own.time or (field.kind == "datetime" and clock.has_dates)
             if is_moment and len(moved.matrix):
                 moved = moved.holding(moved.read() + shifts.repeat(theirs.sizes))
-            parts = [moved, _own_values(field, own.positions())]
+            parts = [moved, field.detached(own.positions())]
             joined.append(concatenate(parts, ["the training sets", "X"]))
-        time = own.time and joined.pop()
-        table = Table.from_sizes(own.name, pack(joined), np.append(theirs.sizes, own.sizes))
-        tables.append(replace(table, time=time))
+        time, sizes = own.time and joined.pop(), np.append(theirs.sizes, own.sizes)
+        tables.append(Table.from_sizes(own.name, pack(joined), sizes, time=time))
     return _like(one.take(np.zeros(len(others) + 1, int)), tables)
 
 
 def detached(table: Table, positions: Positions, sizes: np.ndarray) -> Table:
     """Some rows, with nothing of the others: no labels, no hidden columns and no unused levels."""
-    fields = pack([_own_values(field, positions) for field in table.fields])
-    time = table.time and _own_values(table.time, positions)
-    return replace(Table.from_sizes(table.name, fields, sizes), time=time)
+    fields = pack([field.detached(positions) for field in table.fields])
+    time = table.time and table.time.detached(positions)
+    return Table.from_sizes(table.name, fields, sizes, time=time)
 
 
 def _like(sets: Store, all_tables: list[Table]) -> Store:
     """Sets with the same cutoffs and other rows, which may be any number and lie in no folder."""
     return replace(sets.with_tables(all_tables), flat=False, folder=None)
-
-
-def _own_values(field: Field, positions: Positions) -> Field:
-    values = np.array(field.read(positions))
-    if field.kind != "category":
-        return field.holding(values)
-    used = np.unique(values[values >= 0])
-    levels, ranks = np.unique(field.levels[used], return_inverse=True)
-    codes = recode(np.where(values < 0, -1, used.searchsorted(values)), ranks)
-    return field.holding(codes)._replace(levels=levels)

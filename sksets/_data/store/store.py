@@ -82,6 +82,11 @@ class Store:
         return sizes
 
     @property
+    def sizes_by_table(self) -> np.ndarray:
+        """(n_tables, n_sets), without the features."""
+        return np.array([table.sizes for table in self.tables])
+
+    @property
     def all_tables(self) -> tuple[Table, ...]:
         return (*self.tables, self.features)
 
@@ -123,14 +128,6 @@ class Store:
         return self.cutoffs is not None and self.cutoffs.nunique() > 1
 
     @property
-    def sets_per_row(self) -> float:
-        """How many sets hold a row, on average. Only sets with cutoffs share rows."""
-        if self.cutoffs is None:
-            return 1.0
-        n_rows = sum(int(table.disjoint().sizes.sum()) for table in self.tables)
-        return float(self.sizes.sum() / max(n_rows, 1))
-
-    @property
     def ids(self) -> pd.Index:
         """The key of each set, or a running number if the input had no keys."""
         return self.features.row_labels()
@@ -143,6 +140,14 @@ class Store:
     def is_single_precision(self) -> bool:
         """Whether there is a float column, and none wider than 32 bits."""
         return self.float_dtype is not None and self.float_dtype.itemsize <= 4
+
+    def dtype_at(self, precision: str) -> type:
+        """The one in which a CPU predicts these sets, under an estimator's `precision`."""
+        return np.float64 if precision == "auto" and not self.is_single_precision else np.float32
+
+    def each_row_once(self, table: Table) -> Table:
+        """One of the tables, where a row that several cutoffs see is left to the earliest."""
+        return table if self.cutoffs is None else table.disjoint()
 
     def take(self, sets: np.ndarray | slice) -> "Store":
         """A view of some sets, given by a slice or by non-negative positions."""
@@ -184,19 +189,14 @@ class Store:
         shown = [(tables[name], field) for name, field in columns[:n_shown]]
         return self.with_tables(tables.values()).with_columns(shown)
 
-    def batches(self, max_elements: int, max_sets: int | None = None) -> Iterator["Store"]:
+    def batches(self, max_elements: int) -> Iterator["Store"]:
         """Consecutive views of at most `max_elements` elements, or of one larger set."""
         ends = np.maximum(self.sizes, 1).cumsum()
-        max_sets = max_sets or len(self)
-        if ends[-1] <= max_elements and len(self) <= max_sets:
-            yield self
-            return
         start = 0
         while start < len(self):
             before = ends[start - 1] if start else 0
             stop = max(start + 1, int(ends.searchsorted(before + max_elements, "right")))
-            stop = min(stop, start + max_sets)
-            yield self.take(slice(start, stop))
+            yield self if stop - start == len(self) else self.take(slice(start, stop))
             start = stop
 
     def compact(self) -> "Store":
@@ -210,8 +210,7 @@ class Store:
 
 
 def feature_table(fields: Sequence[Field], n_sets: int, ids: pd.Index | None) -> Table:
-    rows = np.arange(n_sets + 1)
-    return Table(FEATURES, tuple(fields), n_sets, rows[:-1], rows[1:], ids)
+    return Table.from_sizes(FEATURES, fields, np.ones(n_sets, np.int8), ids)
 
 
 def describe_table(name: str) -> str:

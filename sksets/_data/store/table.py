@@ -12,6 +12,8 @@ from sksets._data.store.cells import CellReader, Cells
 from sksets._data.store.field import Field, Positions, take_rows
 
 _CHUNK_CELLS = 2**18  # read at a time: little memory, and yet few calls of numpy
+BATCH_CELLS = 2**21  # built or encoded at once, which is 16 MiB in double precision
+SAMPLED_CELLS = 2**19  # of the training sets, which show what a typical row or set is like
 _GOLDEN = (5**0.5 - 1) / 2  # the fractions of its multiples spread evenly, with no period
 
 
@@ -59,10 +61,11 @@ class Table:
         fields: Sequence[Field],
         sizes: Sequence[int] | np.ndarray,
         labels: pd.Index | None = None,
+        time: Field | None = None,
     ) -> "Table":
         """A table whose sets follow each other."""
         offsets = offsets_of(sizes)
-        return cls(name, tuple(fields), int(offsets[-1]), offsets[:-1], offsets[1:], labels)
+        return cls(name, tuple(fields), int(offsets[-1]), offsets[:-1], offsets[1:], labels, time)
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -168,8 +171,8 @@ class Table:
         matrices = {id(field.matrix): field.matrix for field in self.fields}  # each once
         taken = {key: take_rows(matrix, positions) for key, matrix in matrices.items()}
         fields = [field._replace(matrix=taken[id(field.matrix)]) for field in self.fields]
-        table = Table.from_sizes(self.name, fields, sizes, labels)
-        return replace(table, time=self.time and self.time.holding(self.time.read(positions)))
+        time = self.time and self.time.holding(self.time.read(positions))
+        return Table.from_sizes(self.name, fields, sizes, labels, time)
 
     def union(self) -> Union:
         """Go through the sets in stored order, and leave each the rows that none before it had."""
@@ -223,6 +226,14 @@ def expand(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     positions = np.repeat(starts - starts_of(sizes), sizes)
     positions += np.arange(len(positions))
     return positions
+
+
+def cuts_by_size(sizes: np.ndarray, limit: int, blocks: np.ndarray) -> np.ndarray:
+    """Where to cut consecutive runs into parts of about `limit` rows, or of one larger run.
+
+    `blocks` has an ascending number for each run, and no part spans two blocks.
+    """
+    return np.flatnonzero(np.diff(sizes.cumsum() // limit + blocks)) + 1
 
 
 def spaced(length: int, count: int) -> np.ndarray:

@@ -1,16 +1,19 @@
-"""Splitting text into words, and telling text from categories."""
+"""Splitting text into words, listing those of each cell, and telling text from categories."""
 
 import re
 import unicodedata
+from collections.abc import Iterable, Sequence
+from itertools import chain
 
 import numpy as np
+from scipy.sparse import csr_matrix
 
+from sksets._data.checks.warning import SAMPLED_VALUES
 from sksets._data.store.store import Store
 
 MAX_TEXT_LENGTH = 2000  # characters of a cell. The rest is ignored
 # A column is text if it has this many distinct values, most of them with several words.
 _MIN_TEXT_VALUES, _MIN_WORDS = 50, 2
-_SAMPLED_VALUES = 1000
 
 # Thai, Lao, Myanmar, Khmer, kana and Chinese characters, which are written without spaces.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
@@ -29,6 +32,19 @@ def split_words(text: str) -> list[str]:
     return words
 
 
+def incidence(lists: Sequence[Iterable[str]], numbers: dict[str, int]) -> csr_matrix:
+    """A row per list, with a one for each known item in it."""
+    rows = [sorted({numbers[item] for item in items if item in numbers}) for items in lists]
+    columns, offsets = np.fromiter(chain(*rows), np.int64), np.cumsum([0, *map(len, rows)])
+    return csr_matrix((np.ones(len(columns)), columns, offsets), (len(rows), len(numbers)))
+
+
+def bags_of(cells: list[list[str]]) -> tuple[list[str], csr_matrix]:
+    """All the words in order, and a row per cell with a one for each of its words."""
+    vocabulary = sorted(set(chain.from_iterable(cells)))
+    return vocabulary, incidence(cells, {word: number for number, word in enumerate(vocabulary)})
+
+
 def text_columns(store: Store) -> set[str]:
     """The columns that ``text_features="auto"`` reads as words."""
     return {
@@ -42,7 +58,7 @@ def looks_like_text(values: np.ndarray) -> bool:
     """Whether some distinct values are phrases. Numbers and codes such as A17 are no words."""
     if len(values) < _MIN_TEXT_VALUES:
         return False
-    sample = np.sort(values)[:: -(-len(values) // _SAMPLED_VALUES)]
+    sample = np.sort(values)[:: -(-len(values) // SAMPLED_VALUES)]
     phrases = (split_words(_CODE.sub(" ", value[:MAX_TEXT_LENGTH])) for value in sample)
     counts = [sum(len(word) > 1 for word in words) for words in phrases]
     return bool(np.median(counts) >= _MIN_WORDS)

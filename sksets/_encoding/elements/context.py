@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from sksets._data import Store, starts_of
+from sksets._data import Store, starts_of, value_fields
 from sksets._encoding.elements.geometry import Geometry
 from sksets._encoding.kinds.categories import FIRST_LEVEL
 from sksets._encoding.runs import of_own_run
@@ -64,7 +64,7 @@ class ElementContext(Stored):
         return len(self.scaler.kept)
 
     def extend(
-        self, store: Store, rows: Columns, features: TableRows, dtype: Any
+        self, store: Store, rows: Columns, features: Columns, dtype: Any
     ) -> tuple[Columns, np.ndarray]:
         """The rows with their added columns, and their statistics."""
         numbers, codes = (part[:-1] for part in rows)  # no set is empty, so none reads the null row
@@ -72,8 +72,7 @@ class ElementContext(Stored):
         context, _ = self.scaler.transform(raw)
         extended = with_null_row(np.hstack([numbers, context, points], dtype=dtype))
 
-        set_numbers, set_codes = (part[:-1] for part in features.columns)
-        of_the_set = np.hstack([set_numbers, _flags(set_codes, self.counted_levels[1])])
+        of_the_set = np.hstack([features.numbers, _flags(features.codes, self.counted_levels[1])])
         flags = _flags(codes, self.counted_levels[0])
         parts = [numbers, flags, of_the_set.repeat(store.sizes, axis=0), context]
         plain = np.hstack(parts, dtype=dtype)
@@ -91,8 +90,7 @@ class ElementContext(Stored):
 
         # The numbers come first among the compared columns, in the order of their fields.
         table = store.tables[0]
-        fields = table.fields_of("number", "duration", "vector")
-        names = [field.name for field in fields for _ in range(field.width)]
+        names = [field.name for field in value_fields(table) if field.kind != "datetime"]
         coordinates = {table.fields[j].name for j in self.geometry.columns}
         others = [j for j, name in enumerate(names) if name not in coordinates]
         flags = _flags(codes, self.counted_levels[0])

@@ -1,5 +1,6 @@
 """What an encoder of one kind of column receives, and what it must give."""
 
+from abc import ABC, abstractmethod
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -35,7 +36,7 @@ class Width(NamedTuple):
     n_levels: tuple[int, ...] = ()  # the number of codes, for each column of codes
 
 
-class KindEncoder(Stored):
+class KindEncoder(Stored, ABC):
     """Encodes all the columns of one kind in one table.
 
     A subclass is a dataclass. Its fields hold what it learned, and every constant that shapes it.
@@ -44,20 +45,22 @@ class KindEncoder(Stored):
     n_columns: int  # how many it reads. If it gives raw numbers, the first stand for these
 
     @classmethod
+    @abstractmethod
     def fit(cls, table: Table, store: Store, scores: np.ndarray | None) -> Self:
         """Learn from `table`, which is one of the tables of the training sets `store`.
 
         `scores` are the target's, with a row per set. They include the sets that will be held out,
         so whatever is learned from them must be beyond chance.
         """
-        raise NotImplementedError
 
     @property
+    @abstractmethod
     def width(self) -> Width:
-        raise NotImplementedError
+        """How many columns `transform` gives."""
 
+    @abstractmethod
     def transform(self, rows: KindInput) -> Parts:
-        raise NotImplementedError
+        """What its columns become. It must give the same for a set in any batch."""
 
 
 def has_context(table: Table, store: Store) -> bool:

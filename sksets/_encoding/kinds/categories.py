@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from sksets._data import Store, Table
+from sksets._data import Store, Table, commonest_first
 from sksets._encoding.items import groups_holding
 from sksets._encoding.kinds.base import KindEncoder, KindInput, Parts, Width, has_context
 
@@ -37,7 +37,8 @@ class CategoryEncoder(KindEncoder):
         levels = []
         for field in table.fields_of("category"):
             counts = table.level_counts(field)
-            known = _by_frequency(field.levels, counts, field.is_text)
+            keep_all = np.count_nonzero(counts) < _KEEP_ALL_BELOW and not field.is_text
+            known = commonest_first(field.levels, counts, least=1 if keep_all else 2).tolist()
             is_dated = table.time is not None or store.cutoffs is not None
             if is_dated and len(known) > _ALWAYS_EMBEDDED:
                 n_keys, _ = groups_holding(table, field, store)
@@ -70,13 +71,6 @@ class CategoryEncoder(KindEncoder):
             codes = [self._codes[column].get(level, UNKNOWN) for level in levels]
             last = self._last[column] = levels, np.array([*codes, MISSING], np.int32)
         return last[1]
-
-
-def _by_frequency(levels: np.ndarray, counts: np.ndarray, is_text: bool) -> list[str]:
-    keep_all = np.count_nonzero(counts) < _KEEP_ALL_BELOW and not is_text
-    kept = np.flatnonzero(counts >= (1 if keep_all else 2))
-    ordered = sorted(zip((-counts[kept]).tolist(), levels[kept].tolist(), strict=True))
-    return [level for _, level in ordered]
 
 
 def count_repeats(keys: np.ndarray, sizes: np.ndarray) -> np.ndarray:

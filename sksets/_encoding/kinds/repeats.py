@@ -5,11 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from sksets._data import Store, Table, hash_rows
+from sksets._data import SAMPLED_CELLS, Store, Table, hash_rows
 from sksets._encoding.kinds.base import KindEncoder, KindInput, Parts, Width, has_context
 from sksets._encoding.kinds.categories import count_repeats
 
-_SAMPLED_CELLS = 2**19  # in which repeats are looked for
 _MIN_REPEATED_SHARE = 0.01  # of the rows. Fewer are not worth a column
 
 
@@ -24,7 +23,7 @@ class RepeatEncoder(KindEncoder):
         # A lone category has such a count already.
         if not has_context(table, store) or [field.kind for field in table.fields] == ["category"]:
             return cls(0)
-        n_sets = len(next(store.batches(max(1, _SAMPLED_CELLS // store.width))))
+        n_sets = len(next(store.batches(max(1, SAMPLED_CELLS // store.width))))
         sample = table.take(slice(n_sets))
         repeats = count_repeats(hash_rows(sample.read()), sample.sizes)
         return cls(int(np.sum(repeats > 1) > _MIN_REPEATED_SHARE * len(repeats)))

@@ -3,13 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from sksets._data import Store, Table, split_words
+from sksets._data import Store, Table, bags_of, group_numbers, incidence, split_words
 from sksets._encoding.kinds.base import KindEncoder, KindInput, Parts, Width
 from sksets._encoding.kinds.keywords import choose_keywords
 from sksets._encoding.runs import to_tf_idf
@@ -41,12 +40,12 @@ class TextEncoder(KindEncoder):
             codes = field.read(rows.positions)
             used, cells = np.unique(codes[codes >= 0], return_inverse=True)
             words = [split_words(text) for text in field.levels[used]]
-            vocabulary, bags = _bags(words)
+            vocabulary, bags = bags_of(words)
             keywords: list[str] = []
             if scores is not None:
                 owners, n_sets = rows.owners[codes >= 0], rows.first_set + len(rows.counts)
                 holds = csr_matrix((np.ones(len(cells)), (owners, cells)), (n_sets, len(used)))
-                groups = np.arange(len(store)) if store.groups is None else store.groups.to_numpy()
+                groups = group_numbers(store)
                 chosen = choose_keywords(holds @ bags, scores[:n_sets], groups[:n_sets])
                 keywords = [vocabulary[j] for j in chosen]
             # By value, since the codes depend on the rows that no set sees.
@@ -88,7 +87,7 @@ class _Text(Stored):
         """The topics are the main directions of the TF-IDF of these cells' commonest n-grams."""
         from sklearn.utils.extmath import randomized_svd  # serving does without scikit-learn
 
-        vocabulary, bags = _bags(cells)
+        vocabulary, bags = bags_of(cells)
         grams, counts = [_grams(word, _GRAM_LENGTHS) for word in vocabulary], Counter[str]()
         for own, n_cells in zip(grams, bags.getnnz(axis=0).tolist(), strict=True):
             counts.update(dict.fromkeys(own, n_cells))
@@ -98,7 +97,7 @@ class _Text(Stored):
         topics, center = np.zeros((0, 0), np.float32), np.zeros(0)
         if kept:
             numbers = {gram: number for number, gram in enumerate(kept)}
-            weighted = to_tf_idf(bags @ _incidence(grams, numbers), idf, damping=0)
+            weighted = to_tf_idf(bags @ incidence(grams, numbers), idf, damping=0)
             axes = randomized_svd(weighted, min(_TOPICS, *weighted.shape), random_state=0)[2].T
             scores = weighted @ axes
             # One spread for all, so that minor topics stay minor.
@@ -120,9 +119,9 @@ class _Text(Stored):
         return values[codes]
 
     def _encode(self, texts: Iterable[str]) -> np.ndarray:
-        vocabulary, bags = _bags([split_words(text) for text in texts])
+        vocabulary, bags = bags_of([split_words(text) for text in texts])
         grams = [_grams(word, self.lengths) for word in vocabulary]
-        weighted = to_tf_idf(bags @ _incidence(grams, self.gram_numbers), self.rarities, damping=0)
+        weighted = to_tf_idf(bags @ incidence(grams, self.gram_numbers), self.rarities, damping=0)
         topics = weighted @ self.topics - self.center
         # A cell holds a keyword as much as its closest word shares the keyword's n-grams.
         found = np.zeros((bags.shape[0], len(self.keywords)))
@@ -140,15 +139,3 @@ def _grams(word: str, lengths: Sequence[int]) -> set[str]:
     if word.isdecimal():  # similar numbers do not mean similar things
         return {padded}
     return {padded[j : j + n] for n in lengths for j in range(len(padded) - n + 1)}
-
-
-def _incidence(lists: Sequence[Iterable[str]], numbers: dict[str, int]) -> csr_matrix:
-    """A row per list, with a one for each known item in it."""
-    rows = [sorted({numbers[item] for item in items if item in numbers}) for items in lists]
-    columns, offsets = np.fromiter(chain(*rows), np.int64), np.cumsum([0, *map(len, rows)])
-    return csr_matrix((np.ones(len(columns)), columns, offsets), (len(rows), len(numbers)))
-
-
-def _bags(cells: list[list[str]]) -> tuple[list[str], csr_matrix]:
-    vocabulary = sorted(set(chain.from_iterable(cells)))
-    return vocabulary, _incidence(cells, {word: number for number, word in enumerate(vocabulary)})

@@ -1,6 +1,8 @@
 """The operations that give statistics. A model stores a list of them, with their numbers."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -14,12 +16,12 @@ ROUNDING_VARIANCE = 1e-11
 
 
 @dataclass
-class Statistic(Variant):
+class Statistic(Variant, ABC):
     table: int  # among all the tables, the set-level features last
 
+    @abstractmethod
     def compute(self, pairs: Pairs) -> np.ndarray:
         """(n_sets, k), with NaN where a set has too few rows."""
-        raise NotImplementedError
 
 
 @dataclass
@@ -39,8 +41,7 @@ class Aggregate(Statistic):
     def _of_runs(self, pairs: Pairs) -> np.ndarray:
         numbers, filled, known = pairs.values.get(self.values, self.column)
 
-        def total(values: np.ndarray) -> np.ndarray:
-            return pairs.total(values, self.weighting, self.by)
+        total = partial(pairs.total, weighting=self.weighting, by=self.by)
 
         match self.reduction:
             case "sum":
@@ -71,11 +72,8 @@ class Rhythm(Statistic):
         sizes, owners, ages = pairs.counts, pairs.owners, pairs.ages
         opens = pairs.values.rows.opens[pairs.rows]
 
-        def total(values: np.ndarray) -> np.ndarray:
-            return np.bincount(owners, values, len(sizes))
-
-        def largest(values: np.ndarray) -> np.ndarray:
-            return reduce_runs(np.fmax, values, sizes)
+        total = partial(np.bincount, owners, minlength=len(sizes))
+        largest = partial(reduce_runs, np.fmax, sizes=sizes)
 
         follows = opens & (np.diff(owners, prepend=-1) == 0)
         gaps = np.where(follows, -np.diff(ages, prepend=0), np.nan)
@@ -172,8 +170,7 @@ def _counts_and_ages(
     ages, ranks = pairs.ages[found], pairs.ranks[found]
     opens_event = (np.diff(owners, prepend=-1) != 0) | (np.diff(ranks, prepend=-1) != 0)
 
-    def total(values: np.ndarray) -> np.ndarray:
-        return np.bincount(owners, values, len(sizes))
+    total = partial(np.bincount, owners, minlength=len(sizes))
 
     n_events = total(opens_event)
     youngest = reduce_runs(np.fmin, ages, sizes)

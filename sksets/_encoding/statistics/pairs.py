@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from sksets._data import expand, span
+from sksets._data import expand, offsets_of, span
 from sksets._encoding.runs import reduce_runs
 from sksets._encoding.statistics.values import RowValues
 
@@ -117,7 +117,7 @@ class Pairs:
                 weights = (rate ** np.arange(self.counts.max()))[self.ranks]
             else:
                 weights = np.exp(rate * self.of_pairs(self.values.get("scaled", column).filled))
-            offsets = np.append(0, self.counts.cumsum())
+            offsets = offsets_of(self.counts)
             shape = len(self.counts), len(self.values.codes)
             self._known[weighting] = csr_matrix((weights.ravel(), self.rows, offsets), shape)
         return self._known[weighting]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sksets._data import Store, Table
+from sksets._data import Store, Table, group_numbers
 from sksets._encoding.items import ItemColumn
 from sksets._encoding.kinds.categories import FIRST_LEVEL
 from sksets._encoding.kinds.keywords import choose_keywords
@@ -100,9 +100,8 @@ def follow(
 ) -> list[Statistic]:
     """For the items whose presence in a set goes with the target, beyond chance."""
     sample = next(store.batches(_MAX_TESTED_ROWS))
-    groups = np.arange(len(sample)) if sample.groups is None else sample.groups.to_numpy()
     counts, _ = column.count(sample)
-    chosen = choose_keywords(counts, scores[: len(sample)], groups)[:_MAX_FOLLOWED]
+    chosen = choose_keywords(counts, scores[: len(sample)], group_numbers(sample))[:_MAX_FOLLOWED]
     if not len(chosen):
         return []
     return [Followed(column.table, column.category, column.keys[chosen], decay_ages)]

@@ -35,7 +35,7 @@ class StatisticScaler(Stored):
         sample = np.nan_to_num(sample)
         spread = sample.std(0)
         kept = np.flatnonzero(spread > _MIN_SPREAD)
-        return cls(kept, sample.mean(0)[kept], spread[kept], np.ones(len(kept)), Tails.default())
+        return cls(kept, sample.mean(0)[kept], spread[kept], np.ones(len(kept)), Tails())
 
     @classmethod
     def fit_with_ranks(cls, sample: np.ndarray, keep_constant: bool) -> Self:
@@ -63,8 +63,7 @@ class StatisticScaler(Stored):
         if not found:
             return cls.fit(sample[:, :0])
         kept, center, scale, gain, knots, ranks = map(np.array, zip(*found, strict=True))
-        tails = Tails.default()._replace(linear_range=0.0)
-        return cls(kept, center, scale, gain, tails, knots, ranks)
+        return cls(kept, center, scale, gain, Tails(linear_range=0.0), knots, ranks)
 
     def transform(self, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The scaled statistics, and their ranks alone, or else the same again."""
