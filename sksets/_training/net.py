@@ -22,7 +22,12 @@ from sksets._runtime import FittedModel, Limits
 from sksets._training.averaging import WeightAverage
 from sksets._training.batches import EvaluationBatches, SetDataset, TrainingBatches
 from sksets._training.distributed import ALONE, ProcessGroup
-from sksets._training.optimizer import MuonAdamW, clear_gradients_in_place, parameter_groups
+from sksets._training.optimizer import (
+    MuonAdamW,
+    clear_gradients_in_place,
+    clip_gradients,
+    parameter_groups,
+)
 
 _BUCKETS_PER_PASS = 3  # a forward pass has the overhead of this many buckets
 _STEADY_LR_SHARE = 0.3  # partial_fit cannot know when training ends, so its rate cannot fall
@@ -194,7 +199,7 @@ class SetNet(skorch.NeuralNet):
         if self._listens_to("on_grad_computed"):
             named = TeeGenerator(self.get_all_learnable_params())
             self.notify("on_grad_computed", named_parameters=named, batch=batch, training=True)
-        torch.nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
+        clip_gradients(parameters)
         self.optimizer_.step()
         step = {"loss": losses[0] if len(losses) == 1 else torch.stack(losses).sum()}
         if self._listens_to("on_batch_end"):  # nothing else reads a step's predictions

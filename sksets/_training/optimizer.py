@@ -113,6 +113,14 @@ def clear_gradients_in_place(parameters: list[Tensor]) -> None:
         torch._foreach_zero_(gradients)
 
 
+def clip_gradients(parameters: list[Tensor]) -> None:
+    """`clip_grad_norm_` at a norm of 1, in fewer operations: a GPU pays for each one."""
+    gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
+    if gradients:
+        norm = torch.stack(torch._foreach_norm(gradients)).norm()
+        torch._foreach_div_(gradients, norm.clamp(min=1))
+
+
 def _orthogonalised(stacks: list[Tensor], pad: bool) -> list[Tensor]:
     """Stacks of matrices with their singular values evened out, and entries of about unit size.
 

@@ -5,6 +5,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sksets import SetArray, datasets, group_sets
+from sksets._estimators.probe import Probe
 from sksets.inspection import attention_weights, element_importance, feature_importance
 from sksets.preprocessing import ElementWise, SetStatistics
 from tests.small import classifier, encoder, regressor, sets_of_sizes, two_classes
@@ -44,10 +45,15 @@ def test_an_effect_is_what_removing_the_element_changes(summing):
 
 @pytest.mark.filterwarnings("ignore:The size of")
 def test_the_number_of_passes_is_bounded(summing, monkeypatch):
-    explained, passes = summing._raw_predict, []
-    monkeypatch.setattr(summing, "_raw_predict", lambda s: passes.append(len(s)) or explained(s))
+    explained, passes = Probe.raw_predict, []
+
+    def counted(probe, sets):
+        passes.append(len(sets))
+        return explained(probe, sets)
+
+    monkeypatch.setattr(Probe, "raw_predict", counted)
     (effects,) = element_importance(summing, sets_of_sizes([3000]))
-    assert effects.shape == (3000,) and sum(passes) <= 65
+    assert effects.shape == (3000,) and 0 < sum(passes) <= 65
 
 
 def test_values_join_back_to_the_table_through_a_pipeline():

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from sksets._training.averaging import WeightAverage
-from sksets._training.optimizer import MuonAdamW, _orthogonalised
+from sksets._training.optimizer import MuonAdamW, _orthogonalised, clip_gradients
 
 
 def test_the_optimizer_is_adamw_outside_the_hidden_matrices():
@@ -63,6 +63,16 @@ def test_padding_for_a_gpu_changes_no_update():
     torch.manual_seed(0)
     stacks = [torch.randn(2, *shape) for shape in [(4, 6), (9, 2), (5, 5)]]
     torch.testing.assert_close(_orthogonalised(stacks, True), _orthogonalised(stacks, False))
+
+
+@pytest.mark.parametrize("scale", [0.01, 100])
+def test_clipping_equals_torchs(scale):
+    ours, theirs = ([torch.nn.Parameter(torch.ones(n)) for n in (2, 3, 4)] for _ in range(2))
+    for parameter in ours[1:] + theirs[1:]:
+        parameter.grad = scale * torch.arange(len(parameter), dtype=torch.float32)
+    clip_gradients(ours)
+    torch.nn.utils.clip_grad_norm_(theirs, 1.0)
+    torch.testing.assert_close([p.grad for p in ours], [p.grad for p in theirs])
 
 
 def test_the_average_stands_in_between_epochs_and_training_goes_on_from_the_weights():
