@@ -133,7 +133,7 @@ def explain(
     for row, position in enumerate(positions.tolist()):
         one, prediction = sets.take(slice(row, row + 1)), float(predictions[row, position])
         gap = Gap(
-            reference, starts[:, position], prediction, lambda sets, j=position: respond(sets)[:, j]
+            reference, starts[:, position], prediction, partial(_one_output, respond, position)
         )
         if by == "column":
             contributions = _by_column(column_effects(read_rows(one, model), gap), columns, row)
@@ -146,6 +146,10 @@ def explain(
             )
         )
     return explanations
+
+
+def _one_output(respond: Respond, position: int, sets: Store) -> np.ndarray:
+    return respond(sets)[:, position]
 
 
 def _outputs(model: Probe, predictions: np.ndarray, output: Any) -> tuple[list[Any], np.ndarray]:

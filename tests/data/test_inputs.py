@@ -167,10 +167,10 @@ def test_float32_stays_float32_and_slices_copy_nothing():
     values = np.ones((4, 3, 2), dtype=np.float32)
     sets = SetArray(values)
     assert np.shares_memory(table_of(sets).read(slice(2, 5)).numbers, values)
-    assert SetArray([values[0], np.array([])])._store.is_single_precision
-    assert not SetArray(values.astype(int))._store.is_single_precision
+    assert SetArray([values[0], np.array([])])._store.dtype_at("auto") is np.float32
+    assert SetArray(values.astype(int))._store.dtype_at("auto") is np.float64
     mixed = SetArray([pd.DataFrame({"a": values[0, :2, 0], "b": pd.array([1, None])})])
-    assert mixed._store.is_single_precision
+    assert mixed._store.dtype_at("auto") is np.float32
     assert table_of(mixed).read(slice(None)).numbers.dtype == np.float64
 
 

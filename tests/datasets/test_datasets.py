@@ -36,7 +36,7 @@ def test_digit_points_redraw_their_images():
     images[points["image"], 7 - points["y"], points["x"]] = points["intensity"]
     np.testing.assert_array_equal(images, digits.images)
     np.testing.assert_array_equal(y, digits.target[X.ids])
-    assert X._store.is_single_precision
+    assert X._store.dtype_at("auto") is np.float32
 
 
 def test_the_target_is_the_largest_element():

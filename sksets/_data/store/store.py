@@ -136,14 +136,10 @@ class Store:
     def has_ids(self) -> bool:
         return self.features.labels is not None
 
-    @property
-    def is_single_precision(self) -> bool:
-        """Whether there is a float column, and none wider than 32 bits."""
-        return self.float_dtype is not None and self.float_dtype.itemsize <= 4
-
     def dtype_at(self, precision: str) -> type:
         """The one in which a CPU predicts these sets, under an estimator's `precision`."""
-        return np.float64 if precision == "auto" and not self.is_single_precision else np.float32
+        is_single = self.float_dtype is not None and self.float_dtype.itemsize <= 4
+        return np.float64 if precision == "auto" and not is_single else np.float32
 
     def each_row_once(self, table: Table) -> Table:
         """One of the tables, where a row that several cutoffs see is left to the earliest."""
