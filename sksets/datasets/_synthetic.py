@@ -95,7 +95,9 @@ def make_key_element(
     True
     """
     check_scalar(n_features, "n_features", Integral, min_val=1)
-    check_scalar(n_classes, "n_classes", Integral, min_val=2, max_val=max(2, n_features))
+    check_scalar(n_classes, "n_classes", Integral, min_val=2)
+    if n_classes > max(2, n_features):
+        raise ValueError(f"n_classes is {n_classes}, but each needs a column. Raise n_features.")
     rng = check_random_state(random_state)
     sizes = _draw_sizes(rng, n_sets, min_size, max_size)
     starts = starts_of(sizes)

@@ -5,6 +5,7 @@ another one. The summary that correlates best with the changes in the outputs wi
 on the model alone, and not on the sets being explained.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -66,7 +67,7 @@ def choose_summaries(
                 summaries[field.name] = ColumnSummary("value")
             elif field.name in pool.sets.names:
                 count = min(n_probes, _HOSTS * len(reference.sets)) if is_single else n_probes
-                probes = _probes(pool, j, column, count)
+                probes = replace(_probes(pool, j, column, count), flat=is_flat)
                 summaries[field.name] = _best(probes, field.name, respond, field.name in texts)
     return summaries
 

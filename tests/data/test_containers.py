@@ -2,6 +2,7 @@
 
 import datetime as dt
 import enum
+import pickle
 from collections import namedtuple
 
 import numpy as np
@@ -162,3 +163,43 @@ def test_listed_labels_are_text_if_any_is():
 def test_a_big_endian_groupby_is_read():
     table = pd.DataFrame({"key": [0, 1, 0], "flux": np.array([1, 2, 3], ">f4")})
     assert SetArray(table.groupby("key")).to_frame()["flux"].tolist() == [1, 3, 2]
+
+
+@pytest.mark.parametrize("record", [dict, Basket])
+def test_records_are_read_the_same_after_pickling(record):
+    baskets = pd.Series([record(**fields) for fields in RECORDS])
+    for X in (baskets, baskets.to_frame("basket")):
+        assert elements(pickle.loads(pickle.dumps(X))) == elements(X)
+
+
+class Ragged:
+    """Like an Awkward array, which numpy cannot convert."""
+
+    def __array__(self, dtype=None, copy=None):
+        raise ValueError("cannot convert to RegularArray")
+
+
+def test_a_container_that_numpy_refuses_is_named():
+    for call, name in (
+        (lambda: SetArray(Ragged()), "X"),
+        (lambda: SetArray([Ragged()]), "Set 0"),
+        (lambda: regressor().fit(X, Ragged()), "y"),
+    ):
+        with pytest.raises(TypeError, match=f"{name} is of type 'Ragged'.*Convert it"):
+            call()
+
+
+def test_a_cell_of_numbers_and_lists_names_its_column():
+    with pytest.raises(ValueError, match="Column 'v'"):
+        group_sets(pd.DataFrame({"key": [1, 1], "v": [[1, 2], [1, [2]]]}), "key")
+
+
+def test_a_wrong_length_names_its_set():
+    with pytest.raises(ValueError, match="gives set 2 the size 4"):
+        SetArray.from_padded(np.zeros((4, 3, 1)), lengths=[1, 2, 4, 3])
+
+
+def test_large_integers_keep_their_digits_beside_signed_ones():
+    values = pd.Series([np.uint64(2**60 + 1), np.int64(1)], dtype=object)
+    frame = group_sets(pd.DataFrame({"key": 1, "v": values}), "key").to_frame()
+    assert frame["v"].tolist() == [2**60 + 1, 1]

@@ -61,9 +61,11 @@ def test_a_later_piece_may_widen_or_decide_a_column(tmp_path):
 
 def test_a_piece_may_have_its_tables_in_another_order(tmp_path):
     a, b = pd.DataFrame({"k": [1, 1], "v": [1, 2]}), pd.DataFrame({"k": [1], "v": [3]})
-    for tables in ({"a": a, "b": b}, {"b": b, "a": a}):
+    wider = a.assign(v=[1.5, 2.5])
+    for tables in ({"a": a, "b": b}, {"b": b, "a": a}, {"b": b, "a": wider}):
         group_sets(tables, "k").save(tmp_path, append=True)
-    assert elements(SetArray.load(tmp_path, verify=True)) == [[[1], [2], [3]]] * 2
+    expected = [[[1], [2], [3]], [[1], [2], [3]], [[1.5], [2.5], [3]]]
+    assert elements(SetArray.load(tmp_path, verify=True)) == expected
 
 
 @pytest.mark.parametrize("columns", [{"m": [1]}, {"n": ["a"]}])

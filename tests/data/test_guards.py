@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from sksets import DataWarning, SetArray, SetTransformerRegressor, group_sets
+from sksets._data.checks.misread_text import misread_text
 from tests.data.contents import check_target_alignment, fit
 
 AMOUNTS = np.random.default_rng(0).lognormal(4, 1, 200)
@@ -192,3 +193,9 @@ def test_sparse_ids_of_sets_are_known_by_their_name_or_their_order(name, arrange
     fit(grouped(income=values))
     with pytest.warns(DataWarning, match=f"'{name}' is unique per set"):
         fit(grouped(**{name: arrange(values)}))
+
+
+def test_a_few_numbers_among_as_many_words_are_a_category():
+    levels = np.array(["1", "2", "3", "studio", "loft", "5+", "house"], object)
+    assert misread_text(levels, np.array([31, 31, 31, 2, 2, 2, 2]), False) is None
+    assert "numbers as text" in misread_text(levels, np.array([99, 99, 99, 2, 2, 2, 2]), False)

@@ -117,3 +117,11 @@ def test_ids_that_cannot_be_categories_are_told():
     lines = pd.DataFrame({"k": np.arange(400) // 4, "order_id": np.arange(400) // 2})
     with pytest.warns(DataWarning, match="'order_id' is named like an identifier"):
         regressor(max_epochs=1).fit(group_sets(lines, "k"), np.arange(100) % 3)
+
+
+def test_a_table_with_no_time_does_not_change_the_type_of_the_ids_under_a_cutoff():
+    orders = pd.DataFrame({"key": [1, 2], "day": [1, 2], "amount": [5.0, 6.0]})
+    cards = pd.DataFrame({"key": [1.0, 2.0], "limit": [7.0, 8.0]})
+    time = {"orders": "day", "cards": None}
+    X = group_sets({"orders": orders, "cards": cards}, "key", time=time, cutoff=3)
+    assert X.ids.get_level_values("key").dtype == np.int64

@@ -149,3 +149,11 @@ def test_scoring_and_statistics_warn_of_another_order():
             model.score(X, y, y.sort_index() + 1)
     with pytest.warns(DataWarning, match="another order"):
         SetStatistics().fit(X, y.sort_index())
+
+
+def test_keys_with_their_parts_swapped_are_other_keys():
+    table = pd.DataFrame({"a": [1, 2, 1, 3], "b": [2, 1, 3, 4], "v": 1.0})
+    X = group_sets(table, ["a", "b"])
+    y = pd.Series(0, pd.MultiIndex.from_tuples([(2, 1), (1, 2), (1, 3), (3, 4)]))
+    with pytest.raises(ValueError, match="another order"):
+        check_target_alignment(X, y)

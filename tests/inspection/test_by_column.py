@@ -169,3 +169,13 @@ def test_times_without_a_cutoff_or_a_column_are_named_for_what_they_are(name, ro
 
     assert re.search(f" {row} [^;]* before the set's end", labels(X))
     assert "(typically 3), and their times" in labels(X[:, [f"{name}.amount"]])
+
+
+def test_a_flat_table_with_missing_numbers_is_explained():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"a": rng.normal(size=80), "b": rng.normal(size=80)})
+    y = table["a"] + table["b"]
+    table.loc[rng.random(80) < 0.3, "a"] = np.nan
+    model = regressor().fit(table, y)
+    found = explain(model, table[:5], by="column")
+    np.testing.assert_allclose(totals(found), model.predict(table[:5]), atol=1e-5)

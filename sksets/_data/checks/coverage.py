@@ -42,11 +42,11 @@ def check_horizon(cutoffs: Field, horizon: Any, time: Field, end: Field) -> None
     if overshoots and cutoffs.zone:  # the hour that a change of the clocks adds does not count
         overshoots = last.tz_localize(None) + horizon > known.tz_convert(last.tz).tz_localize(None)
     if overshoots:
+        reach, other = (f"reach to {stop},", " or a shorter horizon") if horizon else ("start", "")
         raise ValueError(
-            f"The labels at the cutoff {last} reach to {stop}, past the end of the data: "
+            f"The labels at the cutoff {last} {reach} past the end of the data: "
             f"the time {time.name!r} of `elements` is known only until {known}. Use cutoffs up to "
-            f"{known - horizon} or a shorter horizon, or pass `until` if the data is complete for "
-            "longer."
+            f"{known - horizon}{other}, or pass `until` if the data is complete for longer."
         )
 
 

@@ -11,6 +11,7 @@ from sksets._data.store.words import split_words
 
 _READ_CHARACTERS = 64  # no number or date is longer
 _FEW_OTHERS = 3  # values among numbers, such as "n/a" and "see note"
+_SHARE_OF_FEW_NUMBERS = 0.95  # of the rows. "1", "2", "studio" and "loft" are a category
 _CODE_DIGITS = 5  # the fewest of an article number
 _DATE_WORDS, _WORDS_PER_DATE = 26, 5  # months and weekdays of any language, and a few more
 
@@ -89,7 +90,8 @@ def _are_mostly(n_numbers: int, n_values: int, share_of_rows: float) -> bool:
     """A few other values do not make a column of numbers a category, however often any repeat."""
     are_few = n_values - n_numbers <= min(n_numbers - 1, max(_FEW_OTHERS, 0.05 * n_values))
     is_much = share_of_rows >= 0.5 or n_numbers > ENOUGH / 2
-    return n_numbers >= 2 and (share_of_rows >= NEARLY_ALL or (are_few and is_much))
+    enough = NEARLY_ALL if n_numbers > n_values / 2 else _SHARE_OF_FEW_NUMBERS
+    return n_numbers >= 2 and (share_of_rows >= enough or (are_few and is_much))
 
 
 def _are_codes(numbers: list[str], others: list[str], texts: list[str]) -> bool:

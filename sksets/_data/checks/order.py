@@ -1,6 +1,7 @@
 """Refusing a pandas object that holds the sets' ids in another order, however it writes them."""
 
 import datetime as dt
+from itertools import islice, permutations
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from sksets._data.readers.arrays import native
 from sksets._data.store.categories import spell
 from sksets._data.store.hashing import hash_values
 from sksets._data.store.store import Store
+
+_MAX_ORDERS = 24  # all those of four parts
 
 
 def check_order(store: Store, y: Any, name: str, refuse: bool = True) -> None:
@@ -28,10 +31,11 @@ def check_order(store: Store, y: Any, name: str, refuse: bool = True) -> None:
         ours = ours[:-1]  # under an index of the keys alone, the sets count by their keys alone
         if theirs[0].dtype.kind in "iu" and len(theirs) == 1 and index.name != ours[0].name:
             return  # probably positions
-    given, stored = _hashed(theirs, ours)
+    stored, *readings = _hashed(theirs, ours)
     in_view = stored[store.features.starts]
-    if (given == in_view).all():
+    if any((reading == in_view).all() for reading in readings):
         return
+    given = max(readings, key=lambda reading: np.isin(reading, stored).sum())
 
     # A fold of a pandas X knows only its own ids, and so only most of those of y.
     is_stored, are_in_view = np.isin(given, stored), np.isin(given, in_view).all()
@@ -66,20 +70,19 @@ def _levels(index: pd.Index) -> list[pd.Index]:
 
 
 def _hashed(theirs: list[pd.Index], ours: list[pd.Index]) -> list[np.ndarray]:
-    """For both sides, a number for each key.
+    """A number for each of our keys, and then for each of theirs, in every way to read them.
 
-    The parts of a key are matched by name. Without names they may come in any order, so their
-    hashes are summed.
+    The parts of a key are matched by name. Without names they may come in any order.
     """
     by_name = {level.name: level for level in theirs if level.name is not None}
     is_named = all(level.name in by_name for level in ours)
     theirs = [by_name[level.name] for level in ours] if is_named else theirs
     are_integers = all(level.dtype.kind == "i" and not level.hasnans for level in theirs + ours)
+    orders = [theirs] if is_named else islice(permutations(theirs), _MAX_ORDERS)
     found = []
-    for levels in (theirs, ours):
+    for levels in (ours, *orders):
         parts = [level.to_numpy(np.int64) if are_integers else _spelled(level) for level in levels]
-        hashes = [pd.util.hash_array(part) for part in parts]
-        found.append(hash_values(*hashes) if is_named else np.sum(hashes, axis=0))
+        found.append(hash_values(*map(pd.util.hash_array, parts)))
     return found
 
 

@@ -160,9 +160,9 @@ def _check_alike(piece: Store, saved: Store) -> None:
         theirs = expected[what]
         if ours != theirs:
             raise ValueError(
-                f"The appended sets and the folder differ in their {what}: "
-                f"{list(ours - theirs)[:20]} against {list(theirs - ours)[:20]}. Build every piece "
-                "in the same way."
+                f"The appended sets and the folder differ in their {what}: only the sets have "
+                f"{list(ours - theirs)[:20]}, and only the folder has {list(theirs - ours)[:20]}. "
+                "Build every piece in the same way."
             )
 
 

@@ -27,7 +27,7 @@ def is_tensor(value: Any) -> bool:
     return hasattr(value, "detach") and hasattr(value, "is_floating_point")
 
 
-def to_array(value: Any) -> np.ndarray:
+def to_array(value: Any, name: str = "An input") -> np.ndarray:
     """In this machine's byte order, on the host, and with masked values as missing ones."""
     if is_tensor(value):
         value = value.detach().cpu()
@@ -36,7 +36,11 @@ def to_array(value: Any) -> np.ndarray:
         return (value.float() if narrow else value).numpy()
     if isinstance(value, np.ma.MaskedArray):
         return _unmasked(value)
-    return native(np.asarray(value))
+    try:
+        return native(np.asarray(value))
+    except (TypeError, ValueError, RuntimeError) as error:
+        fix = f"Convert it to a table, or to a list of arrays. numpy says: {error}"
+        raise unreadable(value, name, fix) from None
 
 
 def native(values: Any) -> Any:

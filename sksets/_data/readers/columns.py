@@ -121,7 +121,8 @@ def _read_objects(array: np.ndarray, name: str) -> Field:
         )
     if not are_all(_NUMBERS):
         return _categories(name, *pd.factorize(array))
-    numbers = np.array(values.tolist())
+    # numpy would make floats of its own integers, if some are signed and some are not.
+    numbers = np.array([v.item() if isinstance(v, np.integer) else v for v in values])
     if numbers.dtype == object:  # a decimal, or beyond 64 bits. Past any float, it is infinite
         numbers = np.array([Decimal(v) if isinstance(v, int) else v for v in values], float)
     return with_gaps(read_column(numbers, name), present)

@@ -49,7 +49,8 @@ def as_days(values: np.ndarray, what: str) -> np.ndarray:
     if field.kind not in ("number", "duration"):
         raise ValueError(
             f"Unknown label type. {what} must hold numbers or timedeltas, but it holds "
-            f"{field.describe()}. For a date, subtract the start from it."
+            f"{field.describe()}, such as {np.ravel(values)[0]!r}. For a date, subtract the start "
+            "from it."
         )
     unit = DAY if field.kind == "duration" else 1
     return field.read().astype(float).reshape(values.shape) / unit

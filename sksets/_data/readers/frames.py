@@ -157,6 +157,11 @@ def flatten_lists(column: Any, label: Hashable) -> ListColumn | None:
     return ListColumn(sizes.astype(np.int64), {k: to_series(v) for k, v in children.items()})
 
 
+def holds_objects(values: Any) -> bool:
+    """Whether this is a pandas column of Python's objects."""
+    return isinstance(values, pd.Series) and values.dtype == object
+
+
 def first_object(series: pd.Series) -> Any:
     """The first cell of a column of objects that is not missing, which tells what it holds."""
     if series.dtype != object or not len(series):

@@ -26,6 +26,7 @@ from sksets._data.readers.frames import (
     column_names,
     first_object,
     flatten_lists,
+    holds_objects,
     is_fixed_width,
     is_frame,
     is_series,
@@ -73,14 +74,12 @@ def read_padded(values: Any, lengths: Any, mask: Any) -> Store:
     n_sets, max_size = values.shape[:2]
     if mask is None:
         sizes = np.full(n_sets, max_size) if lengths is None else to_array(lengths)
-        if (
-            sizes.shape != (n_sets,)
-            or sizes.dtype == bool
-            or not np.isin(sizes, range(max_size + 1)).all()
-        ):
+        bad = np.flatnonzero(~np.isin(sizes, range(max_size + 1)))
+        if sizes.shape != (n_sets,) or sizes.dtype == bool or len(bad):
+            fault = f"gives set {bad[0]} the size {sizes.flat[bad[0]]}" if len(bad) else None
             raise ValueError(
-                f"lengths is {sizes!r}. Pass a whole number from 0 to {max_size} for each of the "
-                f"{n_sets} sets."
+                f"lengths {fault or f'has shape {sizes.shape} and dtype {sizes.dtype}'}. Pass a "
+                f"whole number from 0 to {max_size} for each of the {n_sets} sets."
             )
         mask = np.arange(max_size) < sizes[:, None]
     mask = to_array(mask)
@@ -116,7 +115,7 @@ def read_input(X: Any, reading: Reading) -> Store:
     if is_tensor(X) and X.is_nested:
         return read_items(X.unbind())
     if hasattr(X, "__array__"):
-        return _read_array(to_array(X))
+        return _read_array(to_array(X, "X"))
     fix = (
         "Pass a list of sets, a data frame, an array, or the result of sksets.group_sets. Of a "
         "dict of sets, pass list(X.values()), and of a lazy table, collect it first."
@@ -199,7 +198,7 @@ def _read_series(series: Any) -> Store:
     if records := record_columns(series):
         return _read_table(records, len(series), row_labels(series))
     found = _read_list_column(series, 0)
-    if found is None and getattr(series, "dtype", None) is np.dtype(object) and series.isna().all():
+    if found is None and holds_objects(series) and series.isna().all():
         found = read_items([np.empty(0)] * len(series))
     if found is None:
         raise ValueError(_ONE_DIMENSIONAL)

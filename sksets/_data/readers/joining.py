@@ -58,7 +58,7 @@ def join_tables(
 ) -> tuple[Store, list[Joined]]:
     """The sets, still without columns: one for each key, or for each key and cutoff."""
     found = [source.read_keys() for source in sources]
-    set_keys = _all_keys(sources, found) if sets is None else sets.read_keys()
+    set_keys = _all_keys(sources, found, cutoff) if sets is None else sets.read_keys()
     if sets is not None and cutoff is None:
         _check_unique(set_keys)
     found = _match(sources, found, set_keys.ids, strict=cutoff is None)
@@ -85,9 +85,13 @@ def join_tables(
     return store, joined
 
 
-def _all_keys(sources: list[Source], found: list[Keys]) -> Keys:
-    """Those of any table, once each and in order of first appearance."""
-    filled = [(k.ids, s.where) for k, s in zip(found, sources, strict=True) if len(k.ids)]
+def _all_keys(sources: list[Source], found: list[Keys], cutoff: Any) -> Keys:
+    """Once each and in order of first appearance. Under a cutoff, only tables with a time count."""
+    filled = [
+        (keys.ids, source.where)
+        for keys, source in zip(found, sources, strict=True)
+        if len(keys.ids) and (cutoff is None or source.time is not None)
+    ]
     for ids, where in filled[1:]:
         check_same_types(ids, where, *filled[0])
     parts = [ids for ids, _ in filled] or [found[0].ids]

@@ -101,7 +101,7 @@ def _read_item(item: Any, position: int) -> Any:
         if not isinstance(item.dtype, np.dtype):  # an array would lose its type
             return item.to_frame(0)
 
-    array = item.toarray() if issparse(item) else to_array(item)
+    array = item.toarray() if issparse(item) else to_array(item, f"Set {position}")
     if array.dtype.names:
         return pd.DataFrame(array)
     if array.ndim > 2:

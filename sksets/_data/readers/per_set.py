@@ -34,7 +34,7 @@ def read_per_set(values: Any, name: str) -> np.ndarray:
         return np.column_stack(columns) if columns else np.empty((len(values), 0))
     if isinstance(values, list | tuple):
         return _listed(stack_lists(values), name)
-    array = to_array(values)
+    array = to_array(values, name)
     if array.dtype == object and not array.ndim:
         raise unreadable(values, name, "Pass a list or an array, in the order of the sets.")
     return array

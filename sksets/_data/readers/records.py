@@ -4,10 +4,9 @@ from collections.abc import Hashable, Mapping
 from itertools import chain
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from sksets._data.readers.frames import check_distinct, flatten_lists, record_fields
+from sksets._data.readers.frames import check_distinct, flatten_lists, holds_objects, record_fields
 from sksets._data.readers.lists import columns_of, is_collection
 
 
@@ -16,7 +15,7 @@ def record_columns(values: Any) -> dict[Hashable, Any] | None:
     if fields := record_fields(values):
         has_lists = any(flatten_lists(child, label) for label, child in fields.items())
         return fields if has_lists else None
-    if not isinstance(values, list) and getattr(values, "dtype", None) is not np.dtype(object):
+    if not isinstance(values, list) and not holds_objects(values):
         return None
     records: list[Mapping] = []
     for value in values:

@@ -22,7 +22,10 @@ def read_any_column(column: Any, name: str) -> Field:
     if not depth(first_object(series)):
         return read_column(series, name)
     present = series.notna().to_numpy()
-    vectors = [to_array(cell) for cell in series.to_numpy()[present]]
+    try:
+        vectors = [to_array(cell) for cell in series.to_numpy()[present]]
+    except TypeError:  # a list of numbers and lists
+        raise too_deep(f"Column {name!r}") from None
     if any(vector.ndim > 1 for vector in vectors):
         raise too_deep(f"Column {name!r}")
     sizes = np.zeros(len(series), np.int64)
