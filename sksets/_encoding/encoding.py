@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sksets._data import BATCH_CELLS, Store, Table, cuts_by_size
+from sksets._data import BATCH_CELLS, Clock, Store, cuts_by_size
 from sksets._encoding.elements.context import ElementContext
 from sksets._encoding.elements.pieces import Pieces
 from sksets._encoding.items import ItemColumn
@@ -16,7 +16,7 @@ from sksets._encoding.statistics.pairs import Pairs
 from sksets._encoding.statistics.scaler import StatisticScaler
 from sksets._encoding.statistics.values import RowValues
 from sksets._encoding.table import Columns, TableEncoder
-from sksets._encoding.table_rows import TableRows
+from sksets._encoding.table_rows import TableRows, needs_copy
 from sksets._encoding.timing import TIMELESS
 from sksets._stored import Stored
 
@@ -58,7 +58,7 @@ class Encoding(Stored):
     n_network_statistics: int = 0
     n_candidate_statistics: int = 0  # that bear on a matched candidate
     n_context: int | None = None  # that stand in for the set-level numbers, if any do
-    context_is_ranks: bool = False  # whether they do so by their ranks alone
+    context_is_ranks: bool = False  # whether they do so by their ranks alone, as only old models do
     # (2, n_tables): a size beyond these counts as the nearer one, and sums shrink or grow to match.
     size_range: np.ndarray | None = None
     per_element: ElementContext | None = None  # in a model with an output for each element
@@ -110,8 +110,8 @@ class Encoding(Stored):
         """
         dated = [table for table in store.tables if table.time is not None]
         bounds = [table.stops for table in dated] + [table.starts for table in dated]
-        order = np.lexsort([store.sizes, *bounds])
-        new_rows = np.sum([n_new_rows(table) for table in store.tables], axis=0)[order]
+        order = np.lexsort([store.sizes, Clock(store).now, *bounds])
+        new_rows = n_new_rows(store.take(order)).sum(0)
         max_rows = self.batch_size
         if max_pairs is not None:
             max_rows = min(max_rows, 1 + max_pairs * new_rows.sum() // max(store.sizes.sum(), 1))
@@ -189,6 +189,11 @@ class Encoding(Stored):
         return np.clip(sizes, *self.size_range[..., None]) * (sizes > 0)
 
 
-def n_new_rows(table: Table) -> np.ndarray:
-    """For each set, the rows to encode that no earlier set shares."""
-    return table.sizes if table.time is None else table.disjoint().sizes
+def n_new_rows(store: Store) -> np.ndarray:
+    """(n_tables, n_sets): the rows to encode that no earlier set shares."""
+    return np.array(
+        [
+            table.sizes * needs_copy(table, store) if table.time is None else table.disjoint().sizes
+            for table in store.tables
+        ]
+    )

@@ -9,6 +9,8 @@ from sksets._data import Clock, Store, Table, starts_of
 from sksets._encoding.elements.context import ElementContext
 from sksets._encoding.encoding import Encoding
 from sksets._encoding.items import fit_items
+from sksets._encoding.kinds.base import Scores
+from sksets._encoding.projections import Projection
 from sksets._encoding.statistics import plan as planning
 from sksets._encoding.statistics.plan import Plan
 from sksets._encoding.statistics.scaler import StatisticScaler
@@ -32,7 +34,7 @@ class Needs(NamedTuple):
     coordinates: list[str] | None = None  # a list, even an empty one, for an output per element
 
 
-def fit_encoding(store: Store, scores: np.ndarray | None, needs: Needs) -> Encoding:
+def fit_encoding(store: Store, scores: Scores | None, needs: Needs) -> Encoding:
     """`scores` are the target's. The sets should be in an order unrelated to their content."""
     once = store.with_tables([*map(store.each_row_once, store.tables), store.features])
     *tables, features = (fit_table(t, once, scores, needs.keep_constant) for t in once.all_tables)
@@ -51,6 +53,7 @@ def fit_encoding(store: Store, scores: np.ndarray | None, needs: Needs) -> Encod
         for position, table in enumerate(sample.tables):
             of_events, of_read_rows = _sample_ages(table, sample, needs.n_read)
             decay_ages[position] = planning.choose_decay_ages(of_events)
+            tables[position].projections = Projection.fit_all(once.tables[position])
             unit = min(decay_ages[position], default=1.0)
             tables[position].timing = Timing.fit(
                 of_read_rows, unit, needs.n_read, latest_only=not needs.statistics

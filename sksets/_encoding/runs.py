@@ -13,6 +13,13 @@ def reduce_runs(function: np.ufunc, values: np.ndarray, sizes: np.ndarray) -> np
     return found
 
 
+def opens_run(*traits: np.ndarray) -> np.ndarray:
+    """For each entry, whether it is the first, or differs from the one before in any trait."""
+    opens = np.ones(len(traits[0]), bool)
+    opens[1:] = np.any([own[1:] != own[:-1] for own in traits], axis=0)
+    return opens
+
+
 def of_own_run(function: np.ufunc, values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """For each row, what its whole run reduces to."""
     return reduce_runs(function, values, sizes).repeat(sizes, axis=0)

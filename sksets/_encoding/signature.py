@@ -38,8 +38,10 @@ class Signature(Stored):
             encoded, columns = encoding.encode(batch, np.float32), []
             for own, table, index in zip(waves, encoded.tables, encoded.indexes, strict=True):
                 rows, sets = index.read_flat()
-                columns.append(own.means(index.gather(table, rows, sets), sets))
-                columns.append(np.log1p(index.sizes)[:, None])
+                columns += [
+                    own.means(index.gather(table, rows, sets), sets),
+                    np.log1p(index.sizes)[:, None],
+                ]
             numbers, codes = encoded.features
             set_waves = np.cos(codes[..., None] * set_angles).reshape(len(batch), -1)
             parts.append(np.concatenate([*columns, numbers, set_waves], 1, dtype=np.float32))

@@ -4,9 +4,9 @@ import numpy as np
 
 from sksets._data import SAMPLED_CELLS, Field, Store, Table, rows_per_chunk
 from sksets._encoding.kinds import KINDS
+from sksets._encoding.kinds.base import Scores
 from sksets._encoding.level_scales import fit_level_scales
 from sksets._encoding.moments import Moments
-from sksets._encoding.projections import Projection
 from sksets._encoding.scaling import NumberScaler
 from sksets._encoding.table import TableEncoder, own_columns, read_unscaled
 
@@ -15,9 +15,9 @@ _MIN_SAMPLE_ROWS = 1024  # however wide the table
 
 
 def fit_table(
-    table: Table, store: Store, scores: np.ndarray | None, keep_constant: bool
+    table: Table, store: Store, scores: Scores | None, keep_constant: bool
 ) -> TableEncoder:
-    """All but its timing. The sets should be in an order unrelated to their content."""
+    """All but what a history adds. The sets should be in an order unrelated to their content."""
     fitted = {name: kind.fit(table, store, scores) for name, kind in KINDS.items()}
     kinds = {name: kind for name, kind in fitted.items() if kind.n_columns}
 
@@ -38,7 +38,6 @@ def fit_table(
     if has_null:
         numbers = own_columns(kinds).get("number", range(0))
         encoder.level_scales = fit_level_scales(raw, numbers, codes, encoder.n_levels)
-        encoder.projections = Projection.fit_all(table) if table.time else []
         encoder.matches = _find_matches(table, store.features)
     return encoder
 

@@ -9,6 +9,7 @@ from sksets._data import Cells, Clock, Store, Table, hash_rows, starts_of
 from sksets._encoding.kinds.base import Parts
 from sksets._encoding.level_keys import NO_KEY, level_keys
 from sksets._encoding.row_index import RowIndex
+from sksets._encoding.runs import opens_run
 from sksets._encoding.table import Columns, TableEncoder, read_unscaled, with_null_row
 
 _NO_CANDIDATE = NO_KEY + 1  # so that a missing candidate matches no missing value
@@ -25,12 +26,14 @@ class TableRows:
     def __init__(self, table: Table, store: Store, encoder: TableEncoder, dtype: Any):
         self.table, self.encoder, self.dtype = table, encoder, dtype
         self._keys: dict[int, np.ndarray] = {}
-        # With no time, a row's columns may depend on its set, so each set gets its own copy.
-        distinct, starts = table, starts_of(table.sizes)
+        distinct, starts, holders = table, starts_of(table.sizes), store
         if table.time is not None:
             distinct, _, starts = table.union()
+        elif not (is_new := needs_copy(table, store)).all():
+            distinct, holders = (own.take(np.flatnonzero(is_new)) for own in (table, store))
+            starts = starts_of(distinct.sizes)[is_new.cumsum() - 1]
         self.positions = distinct.positions()
-        self.unscaled = read_unscaled(encoder.kinds, distinct, store)
+        self.unscaled = read_unscaled(encoder.kinds, distinct, holders)
         n_rows, now = len(self.unscaled.raw), Clock(store).now
 
         times, self.opens, self.order = now[:0], np.zeros(0, bool), np.arange(n_rows)
@@ -81,3 +84,16 @@ class TableRows:
         hashes = hash_rows(Cells(numbers, codes, [], raw[:, :0], raw[:, :0]))
         self.order = np.lexsort((hashes, self.opens[:-1].cumsum()))
         self.unscaled = Parts(raw[self.order], ready[self.order], codes[self.order])
+
+
+def needs_copy(table: Table, store: Store) -> np.ndarray:
+    """Which sets get their own copy of their rows in a table with no time.
+
+    The columns of such a row depend on its set's dates. So a set can only share the copy of the one
+    before it, if their rows and dates are the same, as those of candidates are.
+    """
+    if store.cutoffs is None or table is store.features:
+        return np.ones(len(store), bool)
+    positions = store.features.positions()
+    dates = [field.read(positions) for field in store.features.fields_of("datetime")]
+    return opens_run(table.starts, table.stops, Clock(store).now, *dates)

@@ -97,7 +97,7 @@ class FittedState(PickledByPublicName, BaseEstimator):
             self._publish(model_from_state(state["model"], torch.device("cpu")), None)
 
     def _publish(self, model: FittedModel, net: SetNet | None) -> None:
-        model.history = History(model.history)
+        model.history = History(model.history) if net is None else net.history
         self._published, self._net, self._placed_for = model, net, self.device
         self.__dict__.update(model.task.attributes)
         self.n_iter_ = len(model.history)

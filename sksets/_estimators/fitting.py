@@ -280,7 +280,7 @@ def _fit_encoding(
         or "n_components" in job.params,
         coordinates=coordinates,
     )
-    scores = training.set_means(training.target.scores()) if training.target.values.size else None
+    scores = training.scores if training.target.values.size else None
     return fit_encoding(training.sets, scores, needs)
 
 

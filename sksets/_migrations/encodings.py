@@ -131,8 +131,10 @@ def _of_sets(old: State) -> State:
         found = [(_aggregate(j, "real", reduction), 1) for reduction in ("sum", "log of sum")]
         if j == 0:
             found.append((_aggregate(features, "scaled", "max"), _width(old["features"])))
-        for reduction in ("mean", "sum", "spread", "min", "max"):
-            found.append((_aggregate(j, "scaled", reduction), _width(table)))
+        found += [
+            (_aggregate(j, "scaled", reduction), _width(table))
+            for reduction in ("mean", "sum", "spread", "min", "max")
+        ]
         n_own = len(table["kinds"].get("category", {"levels": []})["levels"])
         for k, count in enumerate(np.maximum(own["counted_levels"], 1).tolist()):
             owner, category = (j, k) if k < n_own else (features, k - n_own)

@@ -50,12 +50,13 @@ class NetworkSpec(Stored):
     distance_knots: list[float]
     # What the fit chose
     category_width: int  # of a level's vector
-    head_width: int
-    head_features: InputSpec | None  # the set-level features, if they also bypass the elements
     typical_size: float
     linear_sizes: float  # a sum grows linearly up to so many typical sizes, then by logarithm
     statistics_scale: float
     column_dropout: float
+    # Only a migrated model has a head of another width, or set-level features that lead into it
+    head_width: int
+    head_features: InputSpec | None
 
     @property
     def output_width(self) -> int:

@@ -91,8 +91,8 @@ class ResidentSource(Source):
         encoded: Encoded,
     ):
         super().__init__(sets, encoding, pieces, limits, device)
-        self.of_outputs = torch.as_tensor(encoded.statistics)
-        self.home = self.of_outputs.device
+        self.home = torch.device(getattr(encoded.statistics, "device", "cpu"))
+        self.all_statistics = torch.as_tensor(encoded.statistics, device=self.home)
         self.is_at_hand = self.home == device
         self.set_sizes = torch.as_tensor(encoded.sizes, device=self.home)
         *self.tables, self.features = (
@@ -111,7 +111,7 @@ class ResidentSource(Source):
         sets, n_own = self.pieces.sets[pieces], self.pieces.n_own[pieces]
         features = self._gather(self.features, sets)
         (sizes,) = self._gather([self.set_sizes], sets.repeat(n_own))
-        (statistics,) = self._gather([self.of_outputs], self.pieces.outputs(pieces))
+        (statistics,) = self._gather([self.all_statistics], self.pieces.outputs(pieces))
 
         used = np.clip(self.by_table[:, pieces], 1, cap)
         # With several tables, sampling can disturb the order of the sizes a little.
@@ -130,7 +130,7 @@ class ResidentSource(Source):
         return SetBatch(buckets, sizes, statistics, partial(self._items, pieces))
 
     def statistics(self, pieces: np.ndarray) -> Tensor:
-        return self.of_outputs[send(self.pieces.outputs(pieces), self.home)].cpu()
+        return self.all_statistics[send(self.pieces.outputs(pieces), self.home)].cpu()
 
     def _pad(
         self, table: int, pieces: np.ndarray, width: int, rng: np.random.Generator | None
@@ -164,8 +164,7 @@ def make_source(
     """For training. The encoded sets live on the device if they fit, or else on the host."""
     batches = encoding.batches(sets)
     # Each batch brings its null rows, and again the rows that it shares with an earlier one.
-    by_batch = [[n_new_rows(t.take(own)).sum() + 1 for t in sets.tables] for own in batches]
-    lengths = np.sum(by_batch, axis=0).tolist()
+    lengths = np.sum([n_new_rows(sets.take(own)).sum(1) + 1 for own in batches], axis=0).tolist()
     # Half-precision input stays so once it is encoded. Only batches are ever wider.
     is_half = sets.float_dtype == np.float16 and not encoding.per_element
     dtype = torch.float16 if is_half else torch.float32

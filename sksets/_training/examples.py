@@ -69,6 +69,11 @@ class Examples(NamedTuple):
             self.sort_keys[sets],
         )
 
+    def scores(self, n_sets: int) -> np.ndarray:
+        """The target's, for each of the first sets."""
+        first = self.take(np.arange(n_sets))
+        return first.set_means(first.target.scores())
+
     def set_means(self, values: np.ndarray) -> np.ndarray:
         """From (n_outputs, k) to (n_sets, k). An output of no weight may have any target."""
         sums = np.add.reduceat(values * self.shares[:, None], starts_of(self.counts))

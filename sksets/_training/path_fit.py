@@ -22,22 +22,22 @@ def fit_paths(
     `objective` is the model's, on the CPU.
     """
     spec, sets, pieces = model.module.spec, examples.sets, source.pieces
-    n_outputs = int(pieces.n_own.sum())
+    n_rows = int(pieces.n_own.sum())
     if spec.n_statistics == 0:  # as in the published architecture, which has no other path
-        return Stack(n_outputs, spec.n_outputs)
+        return Stack(n_rows, spec.n_outputs)
 
     # One key's histories are kin even where no groups say so, and so are one set's elements.
     is_independent = sets.groups is None and not (spec.is_history or spec.per_element)
-    sizes = np.ones(n_outputs, np.int64) if spec.per_element else sets.sizes
+    sizes = np.ones(n_rows, np.int64) if spec.per_element else sets.sizes
     problem = Problem(spec, sizes, is_independent, model.encoding.n_read is None)
     tried = {}
     for name, path in paths_for(spec).items():
         seconds = path.seconds(problem)
         if seconds is not None:
             tried[name] = path
-            n_outputs = limit.affordable(seconds[:n_outputs], EACH_PATH)
+            n_rows = limit.affordable(seconds[:n_rows], EACH_PATH)
 
-    used = np.flatnonzero(pieces.n_own.cumsum() <= n_outputs)
+    used = np.flatnonzero(pieces.n_own.cumsum() <= n_rows)
     outputs, owners = pieces.outputs(used), pieces.sets[used].repeat(pieces.n_own[used])
     stack, folds = Stack(len(outputs), spec.n_outputs), assign_folds(sets, N_FOLDS)[owners]
     if len(np.unique(folds)) < 2:

@@ -150,7 +150,7 @@ def resolve_recipe(
     recipe.setdefault("batch_size", _clip(2 ** round(math.log2(0.8 * n_sets**0.5)), 32, 512))
     _resolve_work(recipe, sizes, budget, _WITH_SHARED_ROWS if shares_rows else _USUAL, paper)
 
-    # Only now does the device count, so it changes neither the epochs nor the members.
+    # Without max_time, the device counts only now, so it changes neither epochs nor members.
     is_large = (sizes.sum() if facts.per_element else n_sets) > _MANY_SETS
     if device.type == "cuda" and is_large and given["batch_size"] == "auto":
         recipe["batch_size"] *= _CUDA_BATCH_FACTOR

@@ -347,7 +347,7 @@ def test_torchs_global_settings_do_not_matter(make):
     try:
         with torch.inference_mode(), torch.device("meta"):
             model = make().fit(X, y)
-        found = output(copy.deepcopy(model), X)
+            found = output(copy.deepcopy(model), X)
     finally:
         torch.set_default_dtype(torch.float32)
     np.testing.assert_array_equal(found, output(model, X))

@@ -105,3 +105,45 @@ def test_wide_vectors_give_few_statistics_and_the_latest_one_still_counts(monkey
     model = regressor().fit(X[:300], topics[3::4, 0][:300])
     assert model.net_.module_.spec.n_statistics < 3 * 200
     assert model.score(X[300:], topics[3::4, 0][300:]) > 0.85
+
+
+def with_cards(offers, cards):
+    """An order for each key, and `cards` as a table with no time."""
+    orders = pd.DataFrame({"key": offers["key"].unique(), "at": pd.Timestamp("2024-01-01")})
+    time = {"orders": "at", "cards": None}
+    tables = {"orders": orders, "cards": cards}
+    return read_sets(group_sets(tables, "key", sets=offers, time=time, cutoff="cutoff"))
+
+
+def test_candidates_share_the_rows_of_a_table_with_no_time_unless_their_dates_differ():
+    days = pd.date_range("2023-01-01", periods=6)
+    cards = pd.DataFrame({"key": [0, 0, 0, 1, 1, 1], "item": list("abcabd"), "opened": days})
+    offers = pd.DataFrame({"key": np.repeat([0, 1], 4), "item": list("abcd") * 2})
+    offers["cutoff"] = pd.Timestamp("2024-02-01")
+    offers["listed"] = pd.Timestamp("2023-03-01")
+    offers.loc[7, "listed"] = pd.Timestamp("2023-04-01")
+    store = with_cards(offers, cards)
+    encoding = fit_encoding(store, None, Needs())
+    together = encoding.encode(store, np.float64)
+    assert len(together.tables[1].numbers) == 3 * 3 + 1  # three copies, and the null row
+    for j in range(len(store)):
+        alone = encoding.encode(store.take([j]), np.float64)
+        np.testing.assert_allclose(alone.statistics[0], together.statistics[j])
+        start = together.indexes[1].starts[j]
+        shared = together.tables[1].numbers[start : start + 3]
+        np.testing.assert_allclose(alone.tables[1].numbers[:3], shared)
+
+
+def test_a_wide_vector_is_projected_in_a_table_with_no_time_too():
+    rng = np.random.default_rng(0)
+    cards = pd.DataFrame({"key": np.arange(90) % 30, "text": list(rng.normal(size=(90, 400)))})
+    offers = pd.DataFrame({"key": range(30), "cutoff": pd.Timestamp("2024-02-01")})
+    encoding = fit_encoding(with_cards(offers, cards), None, Needs())
+    assert 400 < encoding.n_statistics < 2 * 400
+
+
+def test_scores_are_not_computed_where_no_column_has_words_or_items():
+    offers = pd.DataFrame({"key": [0, 1], "cutoff": pd.Timestamp("2024-02-01")})
+    store, asked = with_cards(offers, pd.DataFrame({"key": [0, 1], "limit": [3.0, 4.0]})), []
+    fit_encoding(store, asked.append, Needs())
+    assert asked == []

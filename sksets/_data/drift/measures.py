@@ -86,10 +86,13 @@ class Numbers(Stored):
 
     def _counts(self, values: np.ndarray, n_present: np.ndarray) -> np.ndarray:
         by_measure = np.ascontiguousarray(values.T, np.float64)  # which is the faster to count
-        counts = [(by_measure < edge[:, None]).sum(1, dtype=np.int32) for edge in self.edges]
-        counts.append(outside(by_measure, self.ranges[..., None]).sum(1))
-        counts.append((np.abs(by_measure) < self.small[:, None]).sum(1))
-        return np.vstack([*counts, len(values) - n_present])
+        counts = [
+            *((by_measure < edge[:, None]).sum(1, dtype=np.int32) for edge in self.edges),
+            outside(by_measure, self.ranges[..., None]).sum(1),
+            (np.abs(by_measure) < self.small[:, None]).sum(1),
+            len(values) - n_present,
+        ]
+        return np.vstack(counts)
 
 
 class Draws(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from sksets._data import DAY, Clock, Store, Table, elapsed
-from sksets._encoding.kinds.base import KindEncoder, KindInput, Parts, Width
+from sksets._encoding.kinds.base import KindEncoder, KindInput, Parts, Scores, Width
 from sksets._encoding.kinds.datetimes import phases
 
 # The time of year is left out: over the few years of most data it stands in for the date.
@@ -29,7 +29,7 @@ class AgeEncoder(KindEncoder):
     periods: list[float]  # in seconds
 
     @classmethod
-    def fit(cls, table: Table, store: Store, scores: np.ndarray | None) -> Self:
+    def fit(cls, table: Table, store: Store, scores: Scores | None) -> Self:
         clock = Clock(store)
         if not clock.has_dates:
             return cls(0, [])

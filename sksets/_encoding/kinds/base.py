@@ -1,6 +1,7 @@
 """What an encoder of one kind of column receives, and what it must give."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,6 +10,9 @@ from sksets._data import Cells, Store, Table
 from sksets._stored import Stored
 
 ABSENT = np.empty((0, 0))  # a part that a kind does not give
+
+# For the first so many sets, a row each. They are asked for, as a class takes a column of its own.
+Scores = Callable[[int], np.ndarray]
 
 
 class KindInput(NamedTuple):
@@ -46,11 +50,11 @@ class KindEncoder(Stored, ABC):
 
     @classmethod
     @abstractmethod
-    def fit(cls, table: Table, store: Store, scores: np.ndarray | None) -> Self:
+    def fit(cls, table: Table, store: Store, scores: Scores | None) -> Self:
         """Learn from `table`, which is one of the tables of the training sets `store`.
 
-        `scores` are the target's, with a row per set. They include the sets that will be held out,
-        so whatever is learned from them must be beyond chance.
+        `scores` are the target's. They include the sets that will be held out, so whatever is
+        learned from them must be beyond chance.
         """
 
     @property

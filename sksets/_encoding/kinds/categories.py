@@ -7,7 +7,7 @@ import numpy as np
 
 from sksets._data import Store, Table, commonest_first
 from sksets._encoding.items import groups_holding
-from sksets._encoding.kinds.base import KindEncoder, KindInput, Parts, Width, has_context
+from sksets._encoding.kinds.base import KindEncoder, KindInput, Parts, Scores, Width, has_context
 
 # The codes of every stored model: unknown, missing, then the levels.
 UNKNOWN, MISSING, FIRST_LEVEL = range(3)
@@ -33,7 +33,7 @@ class CategoryEncoder(KindEncoder):
         self._last: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
     @classmethod
-    def fit(cls, table: Table, store: Store, scores: np.ndarray | None) -> Self:
+    def fit(cls, table: Table, store: Store, scores: Scores | None) -> Self:
         levels = []
         for field in table.fields_of("category"):
             counts = table.level_counts(field)

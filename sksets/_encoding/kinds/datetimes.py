@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from sksets._data import DAY, Clock, Store, Table
-from sksets._encoding.kinds.base import KindEncoder, KindInput, Parts, Width, has_context
+from sksets._encoding.kinds.base import KindEncoder, KindInput, Parts, Scores, Width, has_context
 from sksets._encoding.runs import of_own_run
 
 _PERIODS = (1.0 * DAY, 7.0 * DAY, 365.2425 * DAY)
@@ -22,7 +22,7 @@ class DatetimeEncoder(KindEncoder):
     n_set_dates: int  # how many set-level dates to measure from
 
     @classmethod
-    def fit(cls, table: Table, store: Store, scores: np.ndarray | None) -> Self:
+    def fit(cls, table: Table, store: Store, scores: Scores | None) -> Self:
         own, of_sets = (len(t.fields_of("datetime")) for t in (table, store.features))
         if Clock(store).has_dates:
             own = 0  # they are read as ages

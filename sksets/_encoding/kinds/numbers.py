@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
-
 from sksets._data import Store, Table
-from sksets._encoding.kinds.base import KindEncoder, KindInput, Parts, Width
+from sksets._encoding.kinds.base import KindEncoder, KindInput, Parts, Scores, Width
 
 
 @dataclass
@@ -14,7 +12,7 @@ class NumberEncoder(KindEncoder):
     n_columns: int
 
     @classmethod
-    def fit(cls, table: Table, store: Store, scores: np.ndarray | None) -> Self:
+    def fit(cls, table: Table, store: Store, scores: Scores | None) -> Self:
         return cls(sum(field.width for field in table.fields_of("number", "duration", "vector")))
 
     @property

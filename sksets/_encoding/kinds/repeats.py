@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from sksets._data import SAMPLED_CELLS, Store, Table, hash_rows
-from sksets._encoding.kinds.base import KindEncoder, KindInput, Parts, Width, has_context
+from sksets._encoding.kinds.base import KindEncoder, KindInput, Parts, Scores, Width, has_context
 from sksets._encoding.kinds.categories import count_repeats
 
 _MIN_REPEATED_SHARE = 0.01  # of the rows. Fewer are not worth a column
@@ -19,7 +19,7 @@ class RepeatEncoder(KindEncoder):
     n_columns: int  # 1, or 0 where rows hardly repeat
 
     @classmethod
-    def fit(cls, table: Table, store: Store, scores: np.ndarray | None) -> Self:
+    def fit(cls, table: Table, store: Store, scores: Scores | None) -> Self:
         # A lone category has such a count already.
         if not has_context(table, store) or [field.kind for field in table.fields] == ["category"]:
             return cls(0)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from sksets._data import Store, Table, bags_of, group_numbers, incidence, split_words
-from sksets._encoding.kinds.base import KindEncoder, KindInput, Parts, Width
+from sksets._encoding.kinds.base import KindEncoder, KindInput, Parts, Scores, Width
 from sksets._encoding.kinds.keywords import choose_keywords
 from sksets._encoding.runs import to_tf_idf
 from sksets._stored import Stored
@@ -32,7 +32,7 @@ class TextEncoder(KindEncoder):
         self.n_columns = len(self.columns)
 
     @classmethod
-    def fit(cls, table: Table, store: Store, scores: np.ndarray | None) -> Self:
+    def fit(cls, table: Table, store: Store, scores: Scores | None) -> Self:
         columns, rows = [], next(table.chunks(_MAX_KEYWORD_ROWS), None)
         for position, field in enumerate(table.fields_of("category")):
             if not field.is_text or rows is None:
@@ -46,7 +46,7 @@ class TextEncoder(KindEncoder):
                 owners, n_sets = rows.owners[codes >= 0], rows.first_set + len(rows.counts)
                 holds = csr_matrix((np.ones(len(cells)), (owners, cells)), (n_sets, len(used)))
                 groups = group_numbers(store)
-                chosen = choose_keywords(holds @ bags, scores[:n_sets], groups[:n_sets])
+                chosen = choose_keywords(holds @ bags, scores(n_sets), groups[:n_sets])
                 keywords = [vocabulary[j] for j in chosen]
             # By value, since the codes depend on the rows that no set sees.
             sample = np.argsort(field.levels[used])[:: -(-len(used) // _MAX_TOPIC_CELLS) or 1]

@@ -50,8 +50,9 @@ class Aggregate(Statistic):
                 return np.log1p(total(filled) * pairs.stretch)
             case "mean":
                 return total(filled) / total(known)
-            case "spread":
-                variance = total(filled**2) / total(known) - (total(filled) / total(known)) ** 2
+            case "spread":  # it takes no weighting. `total` would keep the squares in memory
+                squares = pairs.reduce(np.add, pairs.of_pairs(filled) ** 2, self.by)
+                variance = squares / total(known) - (total(filled) / total(known)) ** 2
                 return np.sqrt(np.where(variance > ROUNDING_VARIANCE, variance, 0))
             case "share":  # of all the set's rows, those that have a value
                 shares = total(known) / pairs.total(pairs.values.ones, self.weighting, None)

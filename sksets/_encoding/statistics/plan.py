@@ -11,6 +11,7 @@ import numpy as np
 
 from sksets._data import Store, Table, group_numbers
 from sksets._encoding.items import ItemColumn
+from sksets._encoding.kinds.base import Scores
 from sksets._encoding.kinds.categories import FIRST_LEVEL
 from sksets._encoding.kinds.keywords import choose_keywords
 from sksets._encoding.statistics.operations import Aggregate, Followed, Matched, Rhythm, Statistic
@@ -96,12 +97,12 @@ def add_table(
 
 
 def follow(
-    column: ItemColumn, store: Store, scores: np.ndarray, decay_ages: list[float]
+    column: ItemColumn, store: Store, scores: Scores, decay_ages: list[float]
 ) -> list[Statistic]:
     """For the items whose presence in a set goes with the target, beyond chance."""
     sample = next(store.batches(_MAX_TESTED_ROWS))
     counts, _ = column.count(sample)
-    chosen = choose_keywords(counts, scores[: len(sample)], group_numbers(sample))[:_MAX_FOLLOWED]
+    chosen = choose_keywords(counts, scores(len(sample)), group_numbers(sample))[:_MAX_FOLLOWED]
     if not len(chosen):
         return []
     return [Followed(column.table, column.category, column.keys[chosen], decay_ages)]
@@ -109,7 +110,10 @@ def follow(
 
 def _moments(position: int, encoder: TableEncoder, levels: list[ByLevel]) -> list[Statistic]:
     reductions = ("mean", "sum", "spread", "min", "max")
-    found: list[Statistic] = [Aggregate(position, "scaled", own) for own in reductions]
+    name = "reduced" if encoder.projections else "scaled"
+    found: list[Statistic] = [Aggregate(position, name, own) for own in reductions]
+    if encoder.projections:  # what the reduced numbers leave out
+        found += [Aggregate(position, own, "mean") for own in ("wide", "ready")]
     found += [Aggregate(position, "ones", "sum", by=by) for by in levels]
 
     axes = [j for columns in own_columns(encoder.kinds).values() for j in columns]

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sksets._encoding.runs import opens_run
 from sksets._encoding.table import with_null_row
 from sksets._encoding.table_rows import TableRows
 
@@ -22,9 +23,7 @@ class RowValues:
     def __init__(self, rows: TableRows):
         self.rows, self.codes = rows, with_null_row(rows.unscaled.codes)
         self.ones = np.ones((len(self.codes), 1))
-        self.opens_run = np.ones(len(rows.index.starts), bool)  # see `Pairs`
-        traits = (rows.index.starts, rows.index.sizes, rows.index.now)
-        self.opens_run[1:] = np.any([own[1:] != own[:-1] for own in traits], axis=0)
+        self.opens_run = opens_run(rows.index.starts, rows.index.sizes, rows.index.now)
         self._known: dict[tuple[str, int | None], Values] = {}
 
     def get(self, name: str, column: int | None = None) -> Values:
