@@ -30,7 +30,7 @@ class TableRows:
         if table.time is not None:
             distinct, _, starts = table.union()
         elif not (is_new := needs_copy(table, store)).all():
-            distinct, holders = (own.take(np.flatnonzero(is_new)) for own in (table, store))
+            distinct, holders = table.take(is_new), store.take(np.flatnonzero(is_new))
             starts = starts_of(distinct.sizes)[is_new.cumsum() - 1]
         self.positions = distinct.positions()
         self.unscaled = read_unscaled(encoder.kinds, distinct, holders)

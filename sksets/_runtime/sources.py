@@ -53,7 +53,7 @@ class Source:
 
     def statistics(self, pieces: np.ndarray) -> Tensor:
         """A row for each output of these pieces, on the CPU."""
-        return torch.cat([own.of_outputs for own in self._encode(pieces)])
+        return torch.cat([own.all_statistics for own in self._encode(pieces)])
 
     def read_whole(self, pieces: np.ndarray) -> Iterator[tuple[np.ndarray, SetBatch]]:
         """Batches with all their elements, each with its positions among these pieces."""
