@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from sksets import DataWarning, SetArray, future_targets, group_sets
+from sksets._data import read_sets
 from sksets.inspection import column_report
 from sksets.preprocessing import SetStatistics
 from tests.small import regressor
@@ -125,3 +126,14 @@ def test_a_table_with_no_time_does_not_change_the_type_of_the_ids_under_a_cutoff
     time = {"orders": "day", "cards": None}
     X = group_sets({"orders": orders, "cards": cards}, "key", time=time, cutoff=3)
     assert X.ids.get_level_values("key").dtype == np.int64
+
+
+@pytest.mark.parametrize(("cutoff", "limits"), [(3, [[7.0], [8.0]]), (2, [[7.0]])])
+def test_a_key_with_no_row_before_the_cutoff_lends_its_other_rows_to_no_set(cutoff, limits):
+    orders = pd.DataFrame({"key": [1, 2], "day": [1, 2]})
+    cards = pd.DataFrame({"key": [3, 1, 2, 4], "limit": [9.0, 7.0, 8.0, 9.0]})
+    time = {"orders": "day", "cards": None}
+    X = group_sets({"orders": orders, "cards": cards}, "key", time=time, cutoff=cutoff)
+    table = read_sets(X).tables[1]
+    assert table.sizes.tolist() == [1] * len(limits)
+    assert table.read().numbers.tolist() == limits

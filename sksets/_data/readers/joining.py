@@ -61,7 +61,9 @@ def join_tables(
     set_keys = _all_keys(sources, found, cutoff) if sets is None else sets.read_keys()
     if sets is not None and cutoff is None:
         _check_unique(set_keys)
-    found = _match(sources, found, set_keys.ids, strict=cutoff is None)
+    found = _match(
+        sources, found, set_keys.ids, "`sets`" if sets else "another table", strict=cutoff is None
+    )
     warn_of_similar_keys(set_keys.ids)
     times, cutoffs = _read_times(sources, found), None
     if cutoff is not None:
@@ -109,18 +111,20 @@ def _check_unique(sets: Keys) -> None:
         )
 
 
-def _match(sources: list[Source], found: list[Keys], ids: pd.Index, strict: bool) -> list[Keys]:
+def _match(
+    sources: list[Source], found: list[Keys], ids: pd.Index, other: str, strict: bool
+) -> list[Keys]:
     """Even where other keys are ignored, a table in which none matches is probably a mistake."""
     pairs = list(zip(sources, found, strict=True))
-    matched = [match_keys(keys, s.where, ids, "`sets`", strict=strict) for s, keys in pairs]
+    matched = [match_keys(keys, s.where, ids, other, strict=strict) for s, keys in pairs]
     for (source, keys), own in zip(pairs, matched, strict=True):
         if not strict and len(ids) and len(keys.ids) and not (own.codes >= 0).any():
             message = (
-                f"No key in {list(ids.names)} of {source.where} is in `sets`: it has "
-                f"{keys.ids[:3].tolist()}, and `sets` has {ids[:3].tolist()}. Spell the keys alike "
-                "in both. For sets that truly have no rows, pass a table with no rows."
+                f"No key in {list(ids.names)} of {source.where} is in {other}: it has "
+                f"{keys.ids[:3].tolist()}, and {other} has {ids[:3].tolist()}. Spell the keys "
+                "alike in both. For sets that truly have no rows, pass a table with no rows."
             )
-            if not any((other.codes >= 0).any() for other in matched):
+            if not any((each.codes >= 0).any() for each in matched):
                 raise ValueError(message)
             if min(len(ids), len(keys.ids)) >= _KEYS_THAT_SHOULD_MEET:
                 warn_of_data(message)
@@ -186,7 +190,8 @@ def _seen_before(
         if time is not None
     ]
     seen = pd.unique(np.concatenate(before))
-    ids, places = found[0].ids[seen], np.full(len(found[0].ids), -1)
+    # The extra place keeps the code -1, of a key that no table with a time has.
+    ids, places = found[0].ids[seen], np.full(len(found[0].ids) + 1, -1)
     places[seen] = np.arange(len(seen))
     return Keys(ids, places[seen]), [Keys(ids, places[keys.codes], keys.runs) for keys in found]
 
