@@ -11,8 +11,9 @@ demo: .venv/.package
 	$(BIN)/python examples/demo.py
 
 # Many tests start a new Python, which should not compile the package each time.
-test: lint test-untrained
+test: .venv/.test .venv/.lint
 	$(BIN)/python -m compileall -q sksets
+	$(MAKE) -j2 lint test-untrained
 	OMP_NUM_THREADS=1 $(BIN)/python $(PYTEST)
 
 test-quick: .venv/.test

@@ -60,7 +60,7 @@ class DefaultEncoder(ElementEncoder):
             of_the_set = self._set_terms(chunk.features)
             n_set_terms = self.set_categories.n_columns + (self.set_numbers is not None)
             # A history has many small tables, so its features act once on them all.
-            at_once = self.spec.is_history
+            at_once = self.spec.tables[0].n_time_columns > 0
             parts = []
             for j, rows in enumerate(chunk.tables):
                 terms = [categories[j](rows.codes)] if categories[j] else []

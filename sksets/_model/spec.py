@@ -63,11 +63,6 @@ class NetworkSpec(Stored):
         """Of the networks: the outputs themselves, or an embedding that they are read from."""
         return self.n_components or self.n_outputs
 
-    @property
-    def is_history(self) -> bool:
-        """Whether the tables have time columns, which they all do if any has a time."""
-        return self.tables[0].n_time_columns > 0
-
 
 def plan_embeddings(
     n_levels: list[int], members: int, width: int, share_tables: bool

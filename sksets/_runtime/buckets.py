@@ -10,6 +10,7 @@ from sksets._model import NetworkSpec
 
 MAX_FULL_ATTENTION_SIZE = 32_768
 # Each table of a bucket takes its own operations, and smaller sets seldom save padding in all.
+# Even one table takes as many if it has time columns, which are computed for each bucket.
 _OVERHEAD_PER_TABLE = 4
 
 
@@ -32,7 +33,7 @@ class Limits(NamedTuple):
         on_cpu = (2**16, 2**20, 2**22) if bfloat16 else (2**15, 2**19, 2**21)
         entries = (2**22, 2**24, 2**24) if device.type == "cuda" else on_cpu
         overhead, bucket, micro_batch = (max(1, n // width) for n in entries)
-        if len(spec.tables) > 1:
+        if len(spec.tables) > 1 or spec.tables[0].n_time_columns:
             overhead *= _OVERHEAD_PER_TABLE * len(spec.tables)
         points = spec.num_inds if spec.block == "isab" else 0
         # Only what inducing points and a pool read can be merged over chunks.

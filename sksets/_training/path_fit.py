@@ -27,7 +27,7 @@ def fit_paths(
         return Stack(n_rows, spec.n_outputs)
 
     # One key's histories are kin even where no groups say so, and so are one set's elements.
-    is_independent = sets.groups is None and not (spec.is_history or spec.per_element)
+    is_independent = sets.groups is None and not (sets.is_history or spec.per_element)
     sizes = np.ones(n_rows, np.int64) if spec.per_element else sets.sizes
     problem = Problem(spec, sizes, is_independent, model.encoding.n_read is None)
     tried = {}

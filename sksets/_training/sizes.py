@@ -21,9 +21,9 @@ _MAX_SHARE_OF_A_SUM = 0.4  # of the share that would, if the target were a sum
 
 def size_limits(model: FittedModel, sets: Store) -> np.ndarray | None:
     """(2, n_tables): the range of these sets' sizes, if size hardly moves the model's outputs."""
-    encoding, spec = model.encoding, model.module.spec
+    encoding = model.encoding
     # A history is meant to grow, and its fading sums do not follow its size.
-    if spec.is_history or not encoding.statistics or sets.flat:
+    if sets.is_history or not encoding.statistics or sets.flat:
         return None
     sizes = encoding.sizes(sets)
     rows = np.flatnonzero(sets.sizes <= _SAMPLED_ELEMENTS // _MIN_SAMPLED_SETS)[:SAMPLED_SETS]

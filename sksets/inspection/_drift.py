@@ -47,7 +47,7 @@ def drift_report(estimator: Any, X: Any) -> pd.DataFrame:
     >>> model = SetTransformerClassifier(max_epochs=1, random_state=0).fit(X, y)
     >>> orders["amount"] *= 1.5
     >>> X = group_sets(orders, "customer", sets=customers, drop="churned")
-    >>> drift_report(model, X).index[0]
+    >>> drift_report(model, X).drop("(prediction)").index[0]
     'amount'
     """
     model, X = unwrap(estimator, X)

@@ -118,6 +118,10 @@ def a_metric(metric):
     return kernel, "distances", lambda asked: asked == metric
 
 
+def has_times(spec):
+    return spec.tables[0].n_time_columns > 0
+
+
 def a_network(network_type, has_spec=lambda spec: True):
     return network_type, "forward", lambda network: has_spec(getattr(network, "spec", None))
 
@@ -127,8 +131,8 @@ PARTS = {name: a_path(name) for name in PATHS} | {
     "manhattan": a_metric(distances.MANHATTAN),
     "euclidean": a_metric(distances.EUCLIDEAN),
     "squared euclidean": a_metric(distances.SQUARED_EUCLIDEAN),
-    "default network": a_network(DefaultNetwork, lambda spec: not spec.is_history),
-    "with times": a_network(DefaultNetwork, lambda s: s.is_history and not s.head_features),
+    "default network": a_network(DefaultNetwork, lambda spec: not has_times(spec)),
+    "with times": a_network(DefaultNetwork, lambda s: has_times(s) and not s.head_features),
     "with head features": a_network(DefaultNetwork, lambda spec: spec.head_features),
     "paper": a_network(PaperEnsemble),
     "elements": a_network(ElementNetwork, lambda spec: not spec.n_coordinates),
