@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from sksets._data import expand
-from sksets._encoding.runs import reduce_runs
+from sksets._encoding.runs import opens_run, reduce_runs
 from sksets._encoding.statistics.pairs import ByLevel, Pairs, Weighting
 from sksets._stored import Variant
 
@@ -169,7 +169,7 @@ def _counts_and_ages(
         return np.column_stack(columns)
     owners = np.arange(len(sizes)).repeat(sizes)
     ages, ranks = pairs.ages[found], pairs.ranks[found]
-    opens_event = (np.diff(owners, prepend=-1) != 0) | (np.diff(ranks, prepend=-1) != 0)
+    opens_event = opens_run(owners, ranks)
 
     total = partial(np.bincount, owners, minlength=len(sizes))
 
