@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from sksets._data import DataWarning, SetArray, future_targets, group_sets
+from sksets._data import DataError, DataWarning, SetArray, future_targets, group_sets
 from sksets._public_names import blank_instance as blank_instance  # pickles call it by this name
 from sksets._version import __version__
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _PACKAGES = ("datasets", "inspection", "model_selection", "nn", "plot", "preprocessing", "serving")
 
 __all__ = [
+    "DataError",
     "DataWarning",
     "ElementClassifier",
     "ElementRegressor",

@@ -1,5 +1,14 @@
 """From the user's input to a checked store of sets. Nothing here knows about models."""
 
+from sksets._data.checks.refusals import (
+    CHECKS,
+    Allow,
+    DataError,
+    allowing,
+    is_allowed,
+    refuse,
+    with_allow,
+)
 from sksets._data.checks.schema import Schema
 from sksets._data.checks.spellings import warn_of_similar_levels
 from sksets._data.checks.targets import (
@@ -24,6 +33,7 @@ from sksets._data.formats.pickling import from_state
 from sksets._data.formats.values import NotStorable, pack, unpack
 from sksets._data.grouping import group_sets
 from sksets._data.labelling import future_targets
+from sksets._data.parsing.texts import parse_exactly
 from sksets._data.readers.durations import as_days, read_outcomes
 from sksets._data.readers.lengths import moved, read_length
 from sksets._data.readers.per_set import read_per_set
@@ -39,7 +49,7 @@ from sksets._data.rows import (
 )
 from sksets._data.set_array import SetArray, as_set_array, read_sets
 from sksets._data.store.ages import Clock, elapsed
-from sksets._data.store.categories import commonest_first, spell
+from sksets._data.store.categories import commonest_first, plain_spellings, spell, tidy_ids
 from sksets._data.store.cells import Cells
 from sksets._data.store.derived import permute_column
 from sksets._data.store.export import as_value, show_seconds, show_value
@@ -69,13 +79,16 @@ from sksets._data.transforming import (
 
 __all__ = [
     "BATCH_CELLS",
+    "CHECKS",
     "DAY",
     "ELEMENTS",
     "FEATURES",
     "N_REFERENCE_SETS",
     "SAMPLED_CELLS",
+    "Allow",
     "Cells",
     "Clock",
+    "DataError",
     "DataWarning",
     "Field",
     "GroupedRows",
@@ -88,6 +101,7 @@ __all__ = [
     "SetArray",
     "Store",
     "Table",
+    "allowing",
     "as_days",
     "as_moments",
     "as_set_array",
@@ -116,6 +130,7 @@ __all__ = [
     "html_table",
     "in_content_order",
     "incidence",
+    "is_allowed",
     "is_read_as_age",
     "level_places",
     "level_shares",
@@ -125,7 +140,9 @@ __all__ = [
     "offsets_of",
     "one_row_state",
     "pack",
+    "parse_exactly",
     "permute_column",
+    "plain_spellings",
     "pool_with",
     "read_for_fit",
     "read_for_predict",
@@ -133,6 +150,7 @@ __all__ = [
     "read_outcomes",
     "read_per_set",
     "read_sets",
+    "refuse",
     "remove_partials",
     "replacing",
     "row_hashes",
@@ -146,6 +164,7 @@ __all__ = [
     "starts_of",
     "stretches",
     "summarise_predictions",
+    "tidy_ids",
     "to_pandas",
     "typical_figures",
     "unpack",
@@ -156,6 +175,7 @@ __all__ = [
     "warn_of_similar_levels",
     "warn_of_wild_targets",
     "warn_of_wild_weights",
+    "with_allow",
     "with_elements",
     "with_likely_groups",
     "without_key",

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
+from sksets._data import Allow
 from sksets._estimators.fitting import Fitting
 from sksets._estimators.parameters import Auto
 
@@ -43,6 +44,7 @@ class BaseSetTransformer(Fitting):
         precision: str = "auto",
         compile: bool = False,
         n_jobs: int | None = None,
+        allow: Allow = (),
     ):
         super().__init__(
             block=block,
@@ -71,6 +73,7 @@ class BaseSetTransformer(Fitting):
             device=device,
             precision=precision,
             n_jobs=n_jobs,
+            allow=allow,
         )
         self.architecture = architecture
         self.num_seeds = num_seeds

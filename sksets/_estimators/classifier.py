@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
 from sksets._constraints import one_of
-from sksets._data import read_per_set
+from sksets._data import Allow, read_per_set, with_allow
 from sksets._estimators.base import BaseSetTransformer
 from sksets._estimators.parameters import CONSTRAINTS, Auto, with_shared_docs
 from sksets._predicting import ClassPredictions
@@ -87,6 +87,7 @@ class SetTransformerClassifier(
         precision: str = "auto",
         compile: bool = False,
         n_jobs: int | None = None,
+        allow: Allow = (),
     ):
         super().__init__(
             architecture=architecture,
@@ -118,6 +119,7 @@ class SetTransformerClassifier(
             precision=precision,
             compile=compile,
             n_jobs=n_jobs,
+            allow=allow,
         )
         self.class_weight = class_weight
 
@@ -156,6 +158,7 @@ class SetTransformerClassifier(
             self._fit(X, y, sample_weight, incremental=True, new_task=task)
         return self
 
+    @with_allow
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Compute the accuracy.
 

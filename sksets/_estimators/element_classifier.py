@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
 from sksets._constraints import one_of
-from sksets._data import GroupedRows, Store, starts_of
+from sksets._data import Allow, GroupedRows, Store, starts_of, with_allow
 from sksets._estimators.elements import ELEMENT_CONSTRAINTS, BaseElementEstimator
 from sksets._estimators.parameters import Auto, with_shared_docs
 from sksets._model import ChoiceLoss
@@ -90,6 +90,7 @@ class ElementClassifier(ClassifierMixin, BaseElementEstimator, module="sksets"):
         device: str | torch.device = "auto",
         precision: str = "auto",
         n_jobs: int | None = None,
+        allow: Allow = (),
     ):
         super().__init__(
             block=block,
@@ -118,6 +119,7 @@ class ElementClassifier(ClassifierMixin, BaseElementEstimator, module="sksets"):
             device=device,
             precision=precision,
             n_jobs=n_jobs,
+            allow=allow,
         )
         self.by = by
         self.one_per_set = one_per_set
@@ -178,6 +180,7 @@ class ElementClassifier(ClassifierMixin, BaseElementEstimator, module="sksets"):
             indices[ranked[starts_of(sizes)]] = 1
         return rows.restore(self.classes_[indices])
 
+    @with_allow
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Compute the accuracy over the rows.
 

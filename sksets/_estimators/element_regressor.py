@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from sklearn.metrics import r2_score
 
+from sksets._data import Allow, with_allow
 from sksets._estimators.elements import ELEMENT_CONSTRAINTS, BaseElementEstimator
 from sksets._estimators.parameters import VALUE_CONSTRAINTS, Auto, with_shared_docs
 from sksets._estimators.regressor import LearnsValues
@@ -78,6 +79,7 @@ class ElementRegressor(LearnsValues, BaseElementEstimator, module="sksets"):
         device: str | torch.device = "auto",
         precision: str = "auto",
         n_jobs: int | None = None,
+        allow: Allow = (),
     ):
         super().__init__(
             block=block,
@@ -106,6 +108,7 @@ class ElementRegressor(LearnsValues, BaseElementEstimator, module="sksets"):
             device=device,
             precision=precision,
             n_jobs=n_jobs,
+            allow=allow,
         )
         self.by = by
         self.coordinates = coordinates
@@ -128,6 +131,7 @@ class ElementRegressor(LearnsValues, BaseElementEstimator, module="sksets"):
         rows, results = self._rows_and_results(X)
         return rows.restore(self._task.predictions(results))
 
+    @with_allow
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Compute the coefficient of determination, R², over the rows.
 

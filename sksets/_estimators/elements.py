@@ -12,6 +12,7 @@ from sksets._data import (
     group_rows,
     in_content_order,
     warn_of_data,
+    with_allow,
     with_likely_groups,
     without_key,
 )
@@ -116,6 +117,7 @@ class BaseElementEstimator(Fitting):
     def _reading(self) -> Any:
         return "flat" if self._model.schema.flat else "sets"
 
+    @with_allow
     def _rows_and_results(self, X: Any) -> tuple[GroupedRows, np.ndarray]:
         """The results are in the order of the sets' elements."""
         rows = group_rows(X, self.by, self._reading())

@@ -9,6 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from sksets._constraints import POSITIVE, one_of
+from sksets._data import Allow
 from sksets._estimators.base import BaseSetTransformer
 from sksets._estimators.parameters import CONSTRAINTS, Auto, with_shared_docs
 from sksets._tasks import EmbeddingTask
@@ -89,6 +90,7 @@ class SetTransformerEncoder(
         precision: str = "auto",
         compile: bool = False,
         n_jobs: int | None = None,
+        allow: Allow = (),
     ):
         super().__init__(
             architecture=architecture,
@@ -120,6 +122,7 @@ class SetTransformerEncoder(
             precision=precision,
             compile=compile,
             n_jobs=n_jobs,
+            allow=allow,
         )
         self.n_components = n_components
         self.target_type = target_type

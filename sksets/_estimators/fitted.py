@@ -9,7 +9,7 @@ import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from sksets._data import Store, html_table, read_for_predict
+from sksets._data import Store, html_table, read_for_predict, with_allow
 from sksets._encoding import describe_columns
 from sksets._migrations import MODEL_VERSION, upgrade_estimator
 from sksets._persistence import model_from_state, model_state
@@ -105,6 +105,7 @@ class FittedState(PickledByPublicName, BaseEstimator):
         self.resolved_params_ = dict(model.recipe)
         model.schema.note_columns(self, self._input_labels)
 
+    @with_allow
     def _read(self, X: Any) -> Store:
         """The sets to predict."""
         return read_for_predict(

@@ -14,8 +14,10 @@ from sklearn.utils import Tags
 
 from sksets._constraints import validate_parameters
 from sksets._data import (
+    Allow,
     Schema,
     Store,
+    allowing,
     check_validation_target,
     read_for_fit,
     read_for_predict,
@@ -86,6 +88,7 @@ class Fitting(FittedState):
         device: str | torch.device,
         precision: str,
         n_jobs: int | None,
+        allow: Allow,
     ):
         self.block = block
         self.dim_hidden = dim_hidden
@@ -113,6 +116,7 @@ class Fitting(FittedState):
         self.device = device
         self.precision = precision
         self.n_jobs = n_jobs
+        self.allow = allow
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -126,7 +130,7 @@ class Fitting(FittedState):
         validate_parameters(self)
         before = dict(vars(self))
         try:
-            with threads(self.n_jobs), ordinary_torch():
+            with allowing(self.allow), threads(self.n_jobs), ordinary_torch():
                 yield
         except BaseException:
             self.__dict__.clear()

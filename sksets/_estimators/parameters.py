@@ -54,6 +54,7 @@ CONSTRAINTS: dict[str, Any] = {
     "precision": [one_of("auto", "float32", "bfloat16")],
     "compile": ["boolean"],
     "n_jobs": [Integral, None],
+    "allow": "no_validation",  # `allowing` checks it, at each call
 }
 
 VALUE_CONSTRAINTS = {
@@ -146,7 +147,10 @@ _PARAMETERS = """architecture : {"auto", "paper"}, default="auto"
     compile : bool, default=False
         Whether to train through ``torch.compile``, which on CUDA also records CUDA graphs.
     n_jobs : int, default=None
-        Number of torch threads during a call. None leaves them as they are, and -1 takes all."""
+        Number of torch threads during a call. None leaves them as they are, and -1 takes all.
+    allow : str or list of str, default=()
+        The checks whose :class:`~sksets.DataError` is not raised, since the input is meant as it
+        is. ``set_params(allow=...)`` needs no new fit."""
 
 _ATTRIBUTES = """net_ : skorch.NeuralNet
         The trained net. Its ``module_`` is the whole model. Its ``predict`` takes what the

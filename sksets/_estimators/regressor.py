@@ -8,6 +8,7 @@ import torch
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
+from sksets._data import Allow, with_allow
 from sksets._estimators.base import BaseSetTransformer
 from sksets._estimators.fitting import Fitting
 from sksets._estimators.parameters import CONSTRAINTS, VALUE_CONSTRAINTS, Auto, with_shared_docs
@@ -92,6 +93,7 @@ class SetTransformerRegressor(ValuePredictions, LearnsValues, BaseSetTransformer
         precision: str = "auto",
         compile: bool = False,
         n_jobs: int | None = None,
+        allow: Allow = (),
     ):
         super().__init__(
             architecture=architecture,
@@ -123,10 +125,12 @@ class SetTransformerRegressor(ValuePredictions, LearnsValues, BaseSetTransformer
             precision=precision,
             compile=compile,
             n_jobs=n_jobs,
+            allow=allow,
         )
         self.loss = loss
         self.quantile = quantile
 
+    @with_allow
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Compute the coefficient of determination, R².
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from sklearn.utils import Tags
 
+from sksets._data import with_allow
 from sksets._estimators.base import BaseSetTransformer
 from sksets._estimators.parameters import with_shared_docs
 from sksets._predicting import SurvivalPredictions
@@ -43,6 +44,7 @@ class SetTransformerSurvival(SurvivalPredictions, BaseSetTransformer, module="sk
 
     _task_type = SurvivalTask
 
+    @with_allow
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Compute Harrell's concordance of the predicted risks.
 

@@ -6,11 +6,13 @@ import numpy as np
 
 from sksets._migrations.encodings import State, encoding_from_1, encoding_from_4, encoding_from_5
 from sksets._migrations.networks import network_from_5, paths_from_5
+from sksets._migrations.predictors import predictors_from_6
 from sksets._migrations.schemas import upgrade_schema
 from sksets._migrations.sets import upgrade_reference
+from sksets._migrations.targets import targets_from_6
 
-MODEL_VERSION = 6
-EXPORT_VERSION = 3
+MODEL_VERSION = 7
+EXPORT_VERSION = 4
 
 
 def check_model_version(version: int) -> None:
@@ -25,20 +27,23 @@ def upgrade_estimator(state: State) -> State:
     """Bring ``{"format", "attributes", "model"}`` to today's format."""
     check_model_version(state["format"])
     model, attributes = state["model"], state["attributes"]
-    if model is not None and state["format"] < MODEL_VERSION:
+    if model is not None and state["format"] < 6:
         for migration in _MIGRATIONS[state["format"] - 1 :]:
             model = migration(model)
         model, attributes = _with_task(model, attributes)
+    if model is not None and state["format"] < 7:
+        model = _from_6(model)
     return {"format": MODEL_VERSION, "attributes": attributes, "model": model}
 
 
 def upgrade_export(document: State, version: int) -> State:
     """Its graph stays as it is, so its encoding must give the same numbers in the same order."""
-    if version == EXPORT_VERSION:
-        return document
-    encoding = encoding_from_4(document["encoding"]) if version == 1 else document["encoding"]
-    changed = {"schema": upgrade_schema(document["schema"]), "encoding": encoding_from_5(encoding)}
-    return _with_task(document | changed, document["attributes"])[0]
+    if version < 2:
+        document = document | {"encoding": encoding_from_4(document["encoding"])}
+    if version < 3:
+        document = document | {"encoding": encoding_from_5(document["encoding"])}
+        document = _with_task(document, document["attributes"])[0]
+    return _from_6(document) if version < 4 else document
 
 
 def _from_1(model: State) -> State:
@@ -110,6 +115,12 @@ def _from_5(model: State) -> State:
 
 
 _MIGRATIONS: list[Callable[[State], State]] = [_from_1, _from_2, _from_3, _from_4, _from_5]
+
+
+def _from_6(model: State) -> State:
+    """Of a model, or of an export's document."""
+    model = model | {"schema": upgrade_schema(model["schema"])}
+    return predictors_from_6(targets_from_6(model))
 
 
 def _with_task(model: State, attributes: State) -> tuple[State, State]:

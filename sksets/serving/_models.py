@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sksets._data import Schema, Store, drift_table, read_for_predict
+from sksets._data import Allow, Schema, Store, allowing, drift_table, read_for_predict, with_allow
 from sksets._predicting import ClassPredictions, Noise, SurvivalPredictions, ValuePredictions
 from sksets._tasks import Task
 from sksets.serving._graph import Graph
 
 
-def load(path: str | os.PathLike[str], n_jobs: int | None = None) -> Any:
+def load(path: str | os.PathLike[str], n_jobs: int | None = None, *, allow: Allow = ()) -> Any:
     """Open a file written by :func:`sksets.export_onnx`, by this or any earlier version.
 
     It turns onnxruntime's telemetry off, unless ``ORT_DISABLE_TELEMETRY`` is set or onnxruntime
@@ -27,6 +27,8 @@ def load(path: str | os.PathLike[str], n_jobs: int | None = None) -> Any:
     n_jobs : int, default=None
         The number of threads for one call. None follows ``OMP_NUM_THREADS``, and else takes all the
         cores. So does -1, and -2 leaves one free.
+    allow : str or list of str, default=()
+        The checks whose :class:`~sksets.DataError` is not raised. The file holds none.
 
     Returns
     -------
@@ -54,8 +56,9 @@ def load(path: str | os.PathLike[str], n_jobs: int | None = None) -> Any:
     >>> served.predict_proba([["a"], ["c", "a"]]).shape
     (2, 2)
     """
-    graph = Graph(Path(path), _n_threads(n_jobs))
-    return _MODELS[graph.document["estimator"]](graph)
+    with allowing(allow):  # which refuses an unknown name now, and not at the first request
+        graph = Graph(Path(path), _n_threads(n_jobs))
+    return _MODELS[graph.document["estimator"]](graph, allow)
 
 
 def _n_threads(n_jobs: int | None) -> int:
@@ -69,7 +72,8 @@ def _n_threads(n_jobs: int | None) -> int:
 
 
 class _Served:
-    def __init__(self, graph: Graph):
+    def __init__(self, graph: Graph, allow: Allow):
+        self.allow = allow
         self._graph, self._name = graph, graph.document["estimator"]
         self._schema = Schema.from_state(graph.document["schema"])
         self._task: Any = Task.from_state(graph.document["task"])
@@ -87,6 +91,7 @@ class _Served:
             X, self._schema, self._name, lambda sets: self._task.watched(self._graph.run(sets))
         )
 
+    @with_allow
     def _read(self, X: Any) -> Store:
         return read_for_predict(
             X, self._schema, owner=self._name, sizes=self._graph.document["size_range"]

@@ -14,6 +14,7 @@ _TRUTH = {"true": "1", "false": "0"}
 _SEPARATOR = "\0"
 _LEADING_ZEROS = re.compile(r"\x000+(?=\d+(?:\.0+)?\x00)")
 _ZERO_DECIMALS = re.compile(r"\.(?<=\d\.)0+(?=\x00)")
+_WHOLE_FLOAT = re.compile(r"(?<![^\x00])(-?\d+)\.0(?![^\x00])")
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 
 
@@ -36,17 +37,39 @@ def spell(value: Any) -> str:
     return str(value)
 
 
-def plain_spellings(texts: Sequence[str]) -> list[str]:
-    """One spelling for all the texts that differ only in case, spaces or Unicode form."""
-    # Each step on one long string is many times as fast as on each text.
+def tidy_ids(texts: Sequence[str]) -> list[str]:
+    """One form for an id: no stray spaces or invisible marks, Unicode's NFC, and "7" for "7.0".
+
+    Case and leading zeros stay, since some systems mean them.
+    """
+    joined = _joined(texts)
+    if not joined.isascii():
+        joined = unicodedata.normalize("NFC", joined.translate(_INVISIBLE))
+    joined = _without_stray_spaces(joined)
+    if ".0" in joined:
+        joined = _WHOLE_FLOAT.sub(r"\1", joined)
+    return joined.split(_SEPARATOR)[: len(texts)]
+
+
+def _joined(texts: Sequence[str]) -> str:
+    """Each step on one long string is many times as fast as on each text."""
     joined = _SEPARATOR.join(texts)
     if joined.count(_SEPARATOR) >= len(texts):
-        joined = _SEPARATOR.join(text.replace(_SEPARATOR, "") for text in texts)
+        return _SEPARATOR.join(text.replace(_SEPARATOR, "") for text in texts)
+    return joined
+
+
+def _without_stray_spaces(joined: str) -> str:
+    joined = " ".join(joined.split())
+    return joined.replace(f" {_SEPARATOR}", _SEPARATOR).replace(f"{_SEPARATOR} ", _SEPARATOR)
+
+
+def plain_spellings(texts: Sequence[str]) -> list[str]:
+    """One spelling for all the texts that differ only in case, spaces or Unicode form."""
+    joined = _joined(texts)
     if not joined.isascii():
         joined = unicodedata.normalize("NFKC", joined).translate(_INVISIBLE)
-    joined = " ".join(joined.casefold().split())
-    joined = joined.replace(f" {_SEPARATOR}", _SEPARATOR).replace(f"{_SEPARATOR} ", _SEPARATOR)
-    return joined.split(_SEPARATOR)[: len(texts)]
+    return _without_stray_spaces(joined.casefold()).split(_SEPARATOR)[: len(texts)]
 
 
 def plain_keys(texts: Sequence[str]) -> list[str]:

@@ -1,0 +1,1 @@
+"""Text that holds numbers, dates, durations, or yes and no."""

@@ -1,0 +1,136 @@
+"""A column of text as the values that it holds. Only its distinct texts are read."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from sksets._data.parsing.dates import read_dates, read_durations
+from sksets._data.parsing.formats import Format, Parsed
+from sksets._data.parsing.numbers import read_numbers
+from sksets._data.store.field import Field, missing_field
+from sksets._data.store.table import spaced
+
+_LONGEST = 64  # characters. No number or date has more
+_SAMPLED = 64  # texts, which rule out most kinds before all are read
+_MIN_SAMPLED_SHARE = 0.2  # of them
+
+_GAP = re.compile(
+    r"None|(?i:|-+|[\u2013\u2014?.]|n/?a|n\.a\.|-?nan|<na>|nat|\(?null\)?|\\n|\(?blank\)?|missing"
+    r"|unknown|#+|#[a-z][a-z0/ ]*[!?]?|err:\d+)"  # with the error cells of spreadsheets
+)
+_YES, _NO = {"yes", "y", "true", "t"}, {"no", "n", "false", "f"}
+_SIGNS = str.maketrans("\u2212\u2019", "-'")
+
+
+def _read_booleans(texts: list[str], counts: np.ndarray, style: str = "") -> list[Parsed]:
+    words = [text.lower() for text in texts]
+    truths = dict.fromkeys([*_YES, "1"], 1.0) | dict.fromkeys([*_NO, "0"], 0.0)
+    values = np.array([truths.get(word, np.nan) for word in words])
+    field = Field("", "number", values[:, None], source="boolean")
+    return [Parsed(Format("boolean"), field, ~np.isnan(values))]
+
+
+# Of two that read as much, the earlier wins: "0" and "1" alone are numbers.
+_READERS: dict[str, Callable[[list[str], np.ndarray, str], list[Parsed]]] = {
+    "number": read_numbers,
+    "boolean": _read_booleans,
+    "datetime": read_dates,
+    "duration": read_durations,
+}
+
+
+class Texts(NamedTuple):
+    """The levels that some rows of a category have, but for placeholders such as "n/a"."""
+
+    field: Field
+    codes: np.ndarray
+    texts: list[str]
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, field: Field, counts: np.ndarray) -> Self:
+        """`counts` says how many of the rows have each level."""
+        cleaned = {code: _cleaned(field.levels[code]) for code in np.flatnonzero(counts).tolist()}
+        kept = {code: text for code, text in cleaned.items() if not _GAP.fullmatch(text)}
+        codes = np.array(list(kept), int)
+        return cls(field, codes, list(kept.values()), counts[codes])
+
+    def readings(self, kinds: tuple[str, ...] = tuple(_READERS), style: str = "") -> list[Parsed]:
+        """Those of the kind that fits the most rows. Two mean that the texts do not tell."""
+        sample = spaced(len(self.texts), _SAMPLED)
+        some = [self.texts[j] for j in sample]
+        best: list[Parsed] = []
+        for read in (_READERS[kind] for kind in kinds if some):
+            found = read(some, self.counts[sample], style)
+            if len(some) < len(self.texts):
+                if found[0].is_alike.mean() < _MIN_SAMPLED_SHARE:
+                    continue
+                found = read(self.texts, self.counts, style)
+            if self.counts @ found[0].is_alike > (self.counts @ best[0].is_alike if best else 0):
+                best = found
+        return best
+
+    def column(self, parsed: Parsed | None) -> Field:
+        """The whole column, in which all that was not read is missing."""
+        like = parsed.field if parsed else missing_field("", "number", 0)
+        by_code = np.full(len(self.field.levels) + 1, None, like.dtype)  # the last is for code -1
+        by_code[self.codes] = like.read() if parsed else None
+        return like.holding(by_code[self.field.read()])._replace(name=self.field.name)
+
+    def show(self, chosen: np.ndarray) -> str:
+        """The commonest few of a mask, for a message."""
+        order = np.flatnonzero(chosen)[np.argsort(-self.counts[chosen], kind="stable")]
+        return ", ".join(repr(self.texts[j]) for j in order[:3])
+
+    def describe_both(self, first: Parsed, second: Parsed) -> str:
+        """The rest of a sentence about the column."""
+        j = int(((first.field.read() != second.field.read()) & first.is_read).argmax())
+        ways = [f"{str(p.field.read()[j])[:10]} with {p.format.style}" for p in (first, second)]
+        fix = "pandas.to_datetime(..., format=...)"
+        fix = fix if first.format.kind == "datetime" else "read_csv(..., thousands=, decimal=)"
+        return (
+            f"is ambiguous: {self.texts[j]!r} is {' and '.join(ways)}, and no other value tells "
+            f"which is meant. Parse it with {fix}."
+        )
+
+
+def parse_exactly(field: Field, where: str) -> Field:
+    """For times, cutoffs and targets, of which no value may be lost. Placeholders are missing.
+
+    A column that holds mostly other words, or that is no text, comes back as it is.
+    """
+    if field.kind != "category":
+        return field
+    counts = np.bincount(field.read() + 1, minlength=len(field.levels) + 1)[1:]
+    texts = Texts.of(field, counts)
+    found = texts.readings()
+    if not texts.texts:
+        return texts.column(None)
+    if not found or 2 * (texts.counts @ found[0].is_alike) <= texts.counts.sum():
+        return field
+    subject = f"Column {field.name!r} of {where}"
+    if found[1:]:
+        raise ValueError(f"{subject} {texts.describe_both(*found[:2])}")
+    if not found[0].is_read.all():
+        raise ValueError(f"{subject} {describe_unread(texts, found[0])}")
+    return texts.column(found[0])
+
+
+def describe_unread(texts: Texts, parsed: Parsed) -> str:
+    """The rest of a sentence about the column."""
+    nouns = {"number": "numbers", "boolean": "yes and no", "datetime": "dates"}
+    noun = nouns.get(parsed.format.kind, "durations")
+    example = f", such as {texts.show(parsed.is_read)}," if parsed.is_read.any() else ""
+    return (
+        f"holds {noun} as text{example} but {texts.counts @ ~parsed.is_read:,} of its rows do not "
+        f"read in the same way: {texts.show(~parsed.is_read)}. Write them all in one format, unit "
+        "and time zone, or leave those cells empty."
+    )
+
+
+def _cleaned(level: str) -> str:
+    text = level.strip()[:_LONGEST]
+    return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_SIGNS)
