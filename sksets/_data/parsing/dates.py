@@ -21,6 +21,11 @@ _WRITTEN = re.compile(
     rf"(?:[A-Za-z]{{3,9}}, )?{_PART}[-/., ]+{_PART}(?:[-/., ]+{_PART})??(?:,? (\d\d?:.*))?"
 )
 _VERSION = re.compile(r"(?!\d\d[-.]\d\d[-.]\d\d$)\d\d?[-.]\d\d?[-.]\d\d?")  # such as "1.2.10"
+# These are dates, even in a language or with a zone that pandas does not read.
+_LIKE_A_DATE = re.compile(
+    r"(19|20)\d\d\D\d\d?\D\d\d?(\D|$)|\d\d?/\d\d?/\d\d(\D|$)"
+    r"|(\w+,? )?\d\d?\W{0,2}(\d\d?\W|(de )?[^\W\d]{3,}\W{0,2}(de )?)(19|20)\d\d(\D|$)"
+)
 _OFFSET = re.compile(r":\d\d(?:\.\d+)? ?(Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)$")
 _DURATION = re.compile(r"-?\d+ days?(,? \+?\d+:\d\d:[\d.]+)?|-?\d+:[0-5]\d(:[0-5]\d(\.\d+)?)?")
 
@@ -33,7 +38,7 @@ _ORDERS = {
 _NAMED = ["%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%b %d %y", "%b %Y", "%B %Y"]
 _CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
 _MAX_TRIES = 8  # texts that are asked for their format. One column has very few formats
-_LATEST_SHORT_YEAR = 2039  # '55 may be of either century
+_END_OF_SHORT_YEARS = np.datetime64("2040")  # '55 may be of either century
 
 # By their number of digits: the least and the most of each pair of digits after the year.
 _CODE_PARTS = [(1, 12), (1, 31), (0, 23), (0, 59), (0, 59)]
@@ -55,7 +60,8 @@ def read_dates(texts: list[str], counts: np.ndarray, style: str = "") -> list[Pa
     )
     moments = _filled(moments, written, ["%Y %m %d", *_NAMED])
     by_order = {order: _filled(moments, written, own) for order, own in _ORDERS.items()}
-    is_alike = ~np.isnat(list(by_order.values())).all(0)
+    is_alike = np.array([bool(_LIKE_A_DATE.match(text)) for text in texts])
+    is_alike |= ~np.isnat(list(by_order.values())).all(0)
     zone = _zone(set(offsets) - {""}) if is_zoned else None
 
     found = []
@@ -76,9 +82,7 @@ def read_dates(texts: list[str], counts: np.ndarray, style: str = "") -> list[Pa
 
 def _spaced(text: str) -> str | None:
     match = None if _VERSION.fullmatch(text) else _WRITTEN.fullmatch(text)
-    return match and " ".join(filter(None, match.groups())).replace(" GMT", "Z").replace(
-        " UTC", "Z"
-    )
+    return match and re.sub(" (GMT|UTC)$", "Z", " ".join(filter(None, match.groups())))
 
 
 def _filled(moments: np.ndarray, written: np.ndarray, dates: list[str]) -> np.ndarray:
@@ -92,9 +96,7 @@ def _filled(moments: np.ndarray, written: np.ndarray, dates: list[str]) -> np.nd
         if format := _format_of(written[row], dates):
             values = _moments(written[rows], format)
             if "%y" in format:
-                values[values.astype("datetime64[Y]").astype(int) + 1970 > _LATEST_SHORT_YEAR] = (
-                    None
-                )
+                values[values >= _END_OF_SHORT_YEARS] = None
             moments[rows] = values
         is_open &= np.isnat(moments)
         is_open[row] = False
@@ -163,10 +165,8 @@ def code_format(values: np.ndarray) -> str | None:
 def read_codes(field: Field, format: str) -> Field:
     """Numbers as dates. One that is no date of this format, such as 0 or 99991231, is missing."""
     codes, distinct = pd.factorize(field.read())
-    least, most = (
-        year * 10.0 ** (len(format) - 2) for year in (_CODE_YEARS[0], _CODE_YEARS[1] + 1)
-    )
-    fits = (distinct >= least) & (distinct < most) & (distinct % 1 == 0)
+    years = distinct // 10 ** (len(format) - 2)
+    fits = (years >= _CODE_YEARS[0]) & (years <= _CODE_YEARS[1]) & (distinct % 1 == 0)
     texts = np.where(fits, distinct, 0).astype(np.int64).astype(str).astype(object)
     moments = np.append(_moments(texts, format), np.array(None, DATETIME))
     return Field(field.name, "datetime", moments[codes, None])

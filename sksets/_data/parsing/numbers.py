@@ -67,7 +67,8 @@ def _undressed(text: str) -> tuple[str, str, str]:
     if match is None:
         return "", "", ""
     marks = match["open"] + match["sign"] + match["close"]
-    if marks not in ("", "+", "-", "()"):
+    is_number = any(pattern.fullmatch(match["digits"]) for pattern, _ in _STYLES.values())
+    if marks not in ("", "+", "-", "()") or not is_number:
         return "", "", ""
     after = match["after"] or ""
     singular = after.removesuffix("s") if len(after) > 3 else after  # "1 day" and "2 days"
