@@ -9,12 +9,15 @@ import pandas as pd
 
 from sksets._data.checks.alignment import align
 from sksets._data.checks.filler_rows import check_padding, check_totals
-from sksets._data.checks.guards import check_columns
+from sksets._data.checks.guards import find_ids, warn_of_unique_levels
 from sksets._data.checks.schema import Schema, as_category, describe
 from sksets._data.checks.values import check_values
-from sksets._data.checks.warning import warn_of_data
 from sksets._data.drift.report import TRANSFORM_INPUT, check_drift, check_sizes, drift_frame
+from sksets._data.drift.samples import group_numbers
 from sksets._data.drift.summary import summarise
+from sksets._data.parsing.features import parse_for_fit
+from sksets._data.parsing.formats import UNREAD
+from sksets._data.parsing.levels import fold_for_fit
 from sksets._data.readers.inputs import Reading
 from sksets._data.set_array import column_positions, read_sets
 from sksets._data.store.field import missing_field
@@ -33,8 +36,8 @@ def read_for_fit(
 ) -> tuple[Store, Schema]:
     """Convert and check training input, and describe it for :func:`read_for_predict`.
 
-    ``guard=False`` skips the warnings, now and later, for a step whose job may be to fix them.
-    Repeating integer ids are read as categories with `ids_as_categories`, and else get a warning.
+    With ``guard=False``, the columns are neither parsed nor checked, for a step whose job may be to
+    mend them.
     """
     store = _read(X, "warn", owner)
     if not store.stored_columns:
@@ -59,23 +62,32 @@ def read_for_fit(
                 f"categorical_features names {field.name!r}, which is {what}. Leave it out of "
                 "categorical_features, and add a column of its own for any category in it."
             )
-    store = _mark_text(store, text_features, chosen)
-    if guard:
-        naming = check_columns(store, exempt=chosen)
-        check_padding(store)
-        check_totals(store)
-        if ids_as_categories:
-            chosen |= naming
-        elif naming:
-            warn_of_data(
-                f"The columns {sorted(naming)} are named like identifiers and repeat, but are read "
-                "as numbers. Name them in categorical_features, or rename them."
-            )
-    declared = {field.name: field.kind for _, field in store.columns if field.name in chosen}
-    store = store.with_columns(
-        [(t, as_category(t, f, {}) if f.name in chosen else f) for t, f in store.columns]
-    )
-    return store, replace(describe(store, declared), summaries=summarise(store) if guard else {})
+    if not guard:
+        return store, describe(store, {})
+
+    # Parse the text that holds other values. What is left of it is words, or categories.
+    is_auto = isinstance(text_features, str) and text_features == "auto"
+    words = set() if is_auto else _chosen_names(text_features, "text_features", store)
+    store, formats = parse_for_fit(store, exempt=chosen | words)
+    store = _mark_text(store, text_columns(store) - chosen if is_auto else words)
+    check_padding(store)
+    check_totals(store)
+
+    # Numbers that identify things are categories, or are not read.
+    groups = group_numbers(store)
+    naming, unread = find_ids(store, groups, exempt=chosen)
+    declared = {f.name: f.kind for _, f in store.columns if f.name in chosen | naming}
+    columns = []
+    for table, field in store.columns:
+        if field.name in unread:
+            field, formats[field.name] = missing_field(field.name, "number", table.n_rows), UNREAD
+        columns.append((table, as_category(table, field, {}) if field.name in declared else field))
+
+    store, of_categories, shown = fold_for_fit(store.with_columns(columns), groups)
+    warn_of_unique_levels(store, groups, exempt=declared)
+    schema = describe(store, declared)
+    formats |= of_categories
+    return store, replace(schema, formats=formats, shown=shown, summaries=summarise(store))
 
 
 def read_for_predict(
@@ -83,7 +95,7 @@ def read_for_predict(
 ) -> Store:
     """Convert input to the columns that fit saw, in their order, or refuse it.
 
-    Values unlike those that fit saw give a warning about `name`, unless that is None. So do
+    Values unlike those that fit saw are told of as `name`, unless that is None. So are
     sets far outside the `sizes`, which are the least and the most of fit.
     """
     store = _read(X, "flat" if schema.flat else "sets", owner)
@@ -94,8 +106,9 @@ def read_for_predict(
             raise
         raise ValueError(f"X_val does not match X. {error} {TRANSFORM_INPUT}") from None
     if name is not None and schema.summaries:
+        if sizes != [store.sizes[0]] * 2:  # else training may have been padded alike
+            check_padding(store)
         check_drift(store, schema, name)
-        check_padding(store)
     if sizes is not None:
         check_sizes(store, sizes)
     return store
@@ -125,11 +138,7 @@ def _read(X: Any, reading: Reading, owner: str) -> Store:
     return store
 
 
-def _mark_text(store: Store, text_features: Any, categorical: set[str]) -> Store:
-    if isinstance(text_features, str) and text_features == "auto":
-        chosen = text_columns(store) - categorical
-    else:
-        chosen = _chosen_names(text_features, "text_features", store)
+def _mark_text(store: Store, chosen: set[str]) -> Store:
     for table, field in store.columns:
         if field.name in chosen and field.kind != "category" and not table.is_blank(field):
             raise ValueError(

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sksets._data.checks.refusals import allowing
 from sksets._data.checks.schema import Schema, describe
 from sksets._data.drift.measures import outside
 from sksets._data.drift.samples import THOROUGH, Sample, value_fields
+from sksets._data.parsing.features import parse_for_fit
 from sksets._data.store.store import FEATURES, Store
 from sksets._data.store.words import text_columns
 
@@ -56,6 +58,8 @@ def column_shares(store: Store, schema: Schema, levels: dict[str, list[str]]) ->
 
 def preview_columns(store: Store) -> pd.DataFrame:
     """How a default fit would read the columns, judging by a sample of the rows."""
+    with allowing("unclear_text"):
+        store, _ = parse_for_fit(store, exempt=())
     constant, missing = list[str](), dict[str, float]()
     for table in store.all_tables:
         sample = Sample.take(table, np.arange(len(store)), THOROUGH)

@@ -15,6 +15,8 @@ def upgrade_schema(state: dict[str, Any]) -> dict[str, Any]:
         "has_cutoffs": False,
         "window": None,
         "predictions": None,
+        "formats": {},  # so that its categories are neither parsed nor folded
+        "shown": {},
     }
     summaries = {name: upgrade_summary(own) for name, own in state.get("summaries", {}).items()}
     return assumed | state | {"columns": with_table_names(state["columns"]), "summaries": summaries}

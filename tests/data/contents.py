@@ -1,8 +1,9 @@
 """What a model would see of some sets, as plain Python values to compare."""
 
 import numpy as np
+import pandas as pd
 
-from sksets import _data
+from sksets import _data, group_sets
 from sksets._data import as_set_array, read_sets
 from tests.strategies import COLUMN_TYPES, make_tables
 
@@ -21,13 +22,20 @@ def elements(sets):
     return [rows for rows, _ in contents(sets)]
 
 
-def fit(X, **options):
-    store, schema = _data.read_for_fit(X, owner="Model", **options)
+def sets_of(values, name="c", size=4):
+    """Sets of one column."""
+    return group_sets(pd.DataFrame({"k": np.arange(len(values)) // size, name: values}), "k")
+
+
+def fit(X, allow=(), **options):
+    with _data.allowing(allow):
+        store, schema = _data.read_for_fit(X, owner="Model", **options)
     return as_set_array(store), schema
 
 
-def read_for_predict(X, schema, owner="Model"):
-    return as_set_array(_data.read_for_predict(X, schema, owner=owner))
+def read_for_predict(X, schema, owner="Model", allow=()):
+    with _data.allowing(allow):
+        return as_set_array(_data.read_for_predict(X, schema, owner=owner))
 
 
 def predict(X, fitted_on, **options):

@@ -15,6 +15,7 @@ from tests.data.contents import (
     read_for_predict,
     table_of,
 )
+from tests.refusals import refused_unless_allowed
 
 
 def one(**columns):
@@ -98,14 +99,17 @@ def test_a_column_that_fit_saw_no_value_of_accepts_any_kind():
     [
         (["2", "J"], [2, 3], ["2", "3"]),
         (["2", "J"], [2.0, np.nan], ["2", None]),
-        (["02134", "10001"], [2134, 10001], ["02134", "10001"]),
-        (["True", "False"], [False], ["False"]),
+        (["02134", "10001"], [2134, 10001], ["2134", "10001"]),
+        (pd.Categorical(["True", "False"]), [False], ["false"]),
+        (pd.Categorical(["1.50", "2.25"]), [1.5], ["1.50"]),
         (pd.Categorical(np.float32([0.1])), [0.1], ["0.1"]),
         (pd.Categorical([2**62 + 1]), [2**62 + 1], [str(2**62 + 1)]),
     ],
 )
 def test_categories_match_by_value(fitted, arriving, expected):
-    assert elements(predict(one(a=arriving), one(a=fitted))) == [[[value] for value in expected]]
+    assert elements(predict(one(a=arriving), one(a=fitted) * 2)) == [
+        [[value] for value in expected]
+    ]
 
 
 @pytest.mark.parametrize("chosen", [["b"], [1], [-1], [False, True], np.array([False, True])])
@@ -135,3 +139,13 @@ def test_the_clock_is_read_in_the_time_zone_of_fit():
     cells = table_of(predict(one(t=noon.tz_convert("Asia/Tokyo")), one(t=noon))).read()
     assert cells.times[0, 0] == noon[0].timestamp()
     assert cells.clock[0, 0] % 86400 == 12 * 3600
+
+
+def test_an_empty_set_that_lost_its_features_is_refused():
+    X = SetArray(pd.DataFrame({"price": [[1.5], []], "age": [30, 40]}))
+    sets = refused_unless_allowed(
+        "lost_features",
+        r"'age' was a set-level.*X\[\[i\]\]",
+        lambda allow: read_for_predict([X[1]], fit(X)[1], allow=allow),
+    )
+    assert contents(sets) == [([], [None])]

@@ -7,9 +7,10 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from sksets import DataWarning, SetArray, group_sets, inspection
+from sksets import SetArray, group_sets, inspection
 from sksets.preprocessing import SetStatistics
 from tests.data.contents import elements, predict
+from tests.refusals import refused_unless_allowed
 from tests.small import regressor
 
 VECTORS = [[1.0, 2.0], None, [3.0, 4.5]]
@@ -105,6 +106,6 @@ def test_half_precision_is_never_widened_whole():
         pd.DataFrame({"v": list(np.ones((3, 32)))}),
     ],
 )
-def test_an_array_per_row_of_a_frame_stays_a_set_with_a_warning(frame):
-    with pytest.warns(DataWarning, match="'v' holds arrays.*group_sets"):
-        assert SetArray(frame).shape == (3, 1)
+def test_an_array_per_row_of_a_frame_is_a_set_only_if_allowed(frame):
+    sets, _ = refused_unless_allowed("vectors", "'v' holds arr", lambda allow: fit(frame, allow))
+    assert sets.shape == (3, 1)

@@ -1,15 +1,20 @@
 """Holding later input to what fit saw."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
+from sksets._data.checks.refusals import refuse
 from sksets._data.checks.schema import Column, Schema, as_category
 from sksets._data.checks.warning import warn_of_data
+from sksets._data.parsing.features import parse_as_fitted
+from sksets._data.parsing.formats import UNREAD
+from sksets._data.parsing.levels import fold
 from sksets._data.readers.frames import STORED_INDEX
 from sksets._data.readers.inputs import ONE_SET_OR_LONG_TABLE
 from sksets._data.readers.lengths import show_length
-from sksets._data.store.field import Field, missing_field
+from sksets._data.store.field import Field, Kind, missing_field
 from sksets._data.store.store import ELEMENTS, FEATURES, Store, describe_table
 from sksets._data.store.table import Table
 
@@ -26,9 +31,11 @@ def align(store: Store, schema: Schema, owner: str) -> Store:
     First the tables and their times must agree. Then each of fit's columns is found, by its name or
     else by its position, and is given the kind that it had.
     """
+    if len(store.names) < len(schema.columns):
+        store = _complete_empty_tables(store, schema)
     store = _align_tables(store, schema, owner)
     if len(store.names) < len(schema.columns):
-        store = _with_stored_index(store, schema)
+        store = _with_unread_columns(store, schema)
     could_hide_columns = store.table_names == (ELEMENTS,) and not schema.times
     if could_hide_columns and not schema.flat and (store.flat or not store.tables[0].n_rows):
         store = _complete_empty_sets(store, schema)
@@ -39,19 +46,49 @@ def align(store: Store, schema: Schema, owner: str) -> Store:
             f"fitted on sets. {_PROBE if is_probe else ONE_SET_OR_LONG_TABLE}"
         )
     found = _match_columns(store, schema, owner)
-    tables = {table.name: table for table in store.all_tables}
-    columns = [
-        (tables[column.table], _conform(*given, tables[column.table], column, schema, owner))
-        for given, column in zip(found, schema.columns, strict=True)
-    ]
+    tables, columns = {table.name: table for table in store.all_tables}, []
+    for (table, field), column in zip(found, schema.columns, strict=True):
+        home, written = tables[column.table], schema.formats.get(column.name)
+        if written == UNREAD:
+            field = missing_field(column.name, column.kind, table.n_rows)
+        is_parsed = column.kind in ("number", "datetime", "duration")
+        if is_parsed and field.kind != column.kind and column.name not in schema.blank:
+            field = parse_as_fitted(field, store.each_row_once(table), column.kind, written)
+        field = _conform(table, field, home, column, schema, owner)
+        if written and field.kind == "category":
+            field = fold(field, home, written)
+        columns.append((home, field))
     return replace(store.with_columns(columns), named=schema.named)
 
 
-def _with_stored_index(store: Store, schema: Schema) -> Store:
-    """pandas' stored index is never read from Arrow. A model that has it finds it missing."""
+def _complete_empty_tables(store: Store, schema: Schema) -> Store:
+    """A request's table with no rows may have no columns either, as `pandas.DataFrame([])`."""
+    tables, columns = list(store.all_tables), list(store.columns)
+    for place, table in enumerate(store.tables):
+        if table.n_rows or table.fields or (table.name == ELEMENTS and not schema.times):
+            continue
+        own = {
+            c.name: missing_field(c.name, c.kind, 0)
+            for c in schema.columns
+            if c.table == table.name
+        }
+        if table.name in schema.times:
+            name, kind = schema.times[table.name]
+            time = missing_field(name, cast(Kind, kind), 0, zone=schema.zones.get(name))
+            tables[place] = replace(table, time=time)
+            own |= {name: time} if name in own else {}
+        columns = [(t, f) for t, f in columns if t is not table]
+        columns += [(table, field) for field in own.values()]
+    return store.with_tables(tables).with_columns(columns)
+
+
+def _with_unread_columns(store: Store, schema: Schema) -> Store:
+    """A row number need not be there. Nor is pandas' stored index ever read from Arrow."""
     tables, columns = {table.name: table for table in store.all_tables}, list(store.columns)
     for place, (name, kind, table) in enumerate(schema.columns):
-        if STORED_INDEX.fullmatch(name.rpartition(".")[2]) and name not in store.names:
+        is_index = STORED_INDEX.fullmatch(name.rpartition(".")[2])
+        is_unread = store.named and schema.formats.get(name) == UNREAD
+        if (is_index or is_unread) and name not in store.names:
             columns.insert(place, (tables[table], missing_field(name, kind, tables[table].n_rows)))
     return store.with_columns(columns)
 
@@ -195,9 +232,10 @@ def _conform(
 
     fitted = missing_field(name, kind, home.n_rows, zone=zone, width=width)
     if column.table == FEATURES and not (same_table or table.sizes.any()):
-        warn_of_data(
+        refuse(
+            "lost_features",
             f"Column {name!r} was a set-level feature in fit, but these sets hold it among their "
-            f"elements and have none, so it is read as missing. {_ONE_SET}"
+            f"elements and have none, so it would be read as missing. {_ONE_SET}",
         )
     if table.is_blank(given) or (same_table and name in schema.blank):
         return fitted

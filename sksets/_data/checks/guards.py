@@ -1,45 +1,36 @@
-"""Warnings about columns that were probably not meant to be read as they are."""
+"""Finding the columns that identify things, so that none is taken for a measurement."""
 
 from collections.abc import Collection
 
 import numpy as np
 
-from sksets._data.checks.clocks import calendar_codes
 from sksets._data.checks.identifiers import (
     LEAVE_OUT,
-    OWN_IDS,
     is_repeating_id,
-    looks_like_key,
+    is_row_number,
     recurs_across_groups,
-    unique_id,
 )
-from sksets._data.checks.misread_text import misread_text
-from sksets._data.checks.spellings import warn_of_similar_levels
-from sksets._data.checks.warning import (
-    ENOUGH,
-    NEARLY_ALL,
-    SAMPLED_ROWS,
-    SAMPLED_VALUES,
-    warn_of_data,
-)
-from sksets._data.drift.samples import group_numbers
+from sksets._data.checks.refusals import is_allowed
+from sksets._data.checks.warning import ENOUGH, NEARLY_ALL, SAMPLED_ROWS, warn_of_data
 from sksets._data.readers.inputs import ONE_SET_OR_LONG_TABLE
 from sksets._data.store.export import show_value
 from sksets._data.store.field import Field
 from sksets._data.store.store import Store
-from sksets._data.store.table import Table, rows_per_chunk
+from sksets._data.store.table import Table, bare_name
 
 LONG_TABLE = f"Each row of a flat X is read as a set of one element. {ONE_SET_OR_LONG_TABLE}"
 
 
-def check_columns(store: Store, exempt: Collection[str]) -> set[str]:
-    """Give at most one warning per column, about the first thing that is wrong with it.
+def find_ids(
+    store: Store, groups: np.ndarray, exempt: Collection[str]
+) -> tuple[set[str], set[str]]:
+    """The columns of numbers that name things, such as products, and those that must not be read.
 
-    Return the columns of numbers that name things, such as products, and so are categories.
+    An order's or a row's own number says nothing about new sets. But in a file that was sorted by
+    the target, it gives the target away. `groups` has a number for each set.
     """
-    naming = set()
-    groups = group_numbers(store)
-    for table in store.all_tables:
+    naming, unread = set(), set()
+    for table in store.all_tables if store.named else ():
         rows = store.each_row_once(table)
         sample = next(rows.chunks(SAMPLED_ROWS), None)
         if sample is None:
@@ -48,61 +39,45 @@ def check_columns(store: Store, exempt: Collection[str]) -> set[str]:
         positions = sample.positions
         if table is store.features and store.cutoffs is not None:
             positions = table.starts[np.unique(groups, return_index=True)[1]]
-        noun = "set" if table is store.features or store.flat else "element"
-        for field in (field for field in rows.fields if field.name not in exempt):
-            may_be_key = store.flat and field.source in ("text", "integer")
-            problem = None
-            if may_be_key and looks_like_key(field, field.present(positions)):
-                problem = f"looks like the key of a long table. {LONG_TABLE}"
-            elif field.kind == "category":
-                problem = _check_category(rows, field, groups, noun)
-            elif store.named and field.kind == "number":
-                problem = None if store.flat else unique_id(field, positions, noun)
-                problem = problem or calendar_codes(field.present(positions)[:SAMPLED_VALUES])
-                if not problem and is_repeating_id(field, sample.positions):
-                    problem = None if recurs_across_groups(field, sample, groups) else OWN_IDS
-                    naming |= set() if problem else {field.name}
-            if problem:
-                warn_of_data(f"Column {field.name!r} {problem}")
-    return naming
+        for field in rows.fields_of("number"):
+            if field.name in exempt:
+                continue
+            is_id = is_repeating_id(bare_name(table, field), field.present(sample.positions))
+            if is_id and recurs_across_groups(field, sample, groups):
+                naming.add(field.name)
+            elif not is_allowed("row_numbers") and (
+                is_id or is_row_number(store, table, field, positions)
+            ):
+                unread.add(field.name)
+                warn_of_data(
+                    f"Column {field.name!r} looks like an identifier or a row number, which says "
+                    f"nothing about new sets, so it is not read. {LEAVE_OUT} If it is a "
+                    "measurement, pass allow='row_numbers'."
+                )
+    return naming, unread
 
 
-def _check_category(table: Table, field: Field, groups: np.ndarray, noun: str) -> str | None:
-    counts = table.level_counts(field)
-    used = np.flatnonzero(counts)
-    if field.source == "text":
-        problem = misread_text(field.levels[used], counts[used], field.is_text)
-        if problem or field.is_text:
-            return problem
-    # An identifier has levels that nearly all occur once, or in one group alone.
-    if len(used) >= ENOUGH:
-        commonest = used[counts[used].argmax()]
-        example = f"such as {show_value(field.levels[used[counts[used].argmin()]])!r}"
-        if counts[commonest] > max(1, (1 - NEARLY_ALL) * counts.sum() / 2):  # a placeholder
-            example += f" (apart from {show_value(field.levels[commonest])!r})"
-            counts = np.where(np.arange(len(counts)) == commonest, 0, counts)
-        advice = f"Convert it if it holds numbers or dates. Otherwise {LEAVE_OUT.lower()}"
-        if np.count_nonzero(counts == 1) >= NEARLY_ALL * counts.sum():
-            return (
-                f"is unique per {noun}, or nearly so, with values {example}, like an identifier, "
-                f"so a model can only memorise it. {advice}"
-            )
-        is_lone = ~_is_shared(table, field, groups)
-        if groups.max() + 1 >= ENOUGH and counts[is_lone].sum() >= NEARLY_ALL * counts.sum():
-            return (
-                f"has values that hardly ever repeat from one key or group to another, {example}, "
-                f"like an identifier, so it says nothing about new ones. {advice}"
-            )
-    warn_of_similar_levels(field.levels[used], f"Column {field.name!r} has categories")
-    return None
+def warn_of_unique_levels(store: Store, groups: np.ndarray, exempt: Collection[str]) -> None:
+    """Such a column does no harm, since a model keeps none of its levels. But it is of no use."""
+    for table, field in store.columns:
+        if field.kind == "category" and not field.is_text and field.name not in exempt:
+            example = _lone_level(store.each_row_once(table), field, groups)
+            if example is not None:
+                warn_of_data(
+                    f"Column {field.name!r} has values that hardly ever repeat from one set or "
+                    f"group to another, such as {show_value(example)!r}, like an identifier, so it "
+                    f"says nothing about new ones. {LEAVE_OUT}"
+                )
 
 
-def _is_shared(table: Table, field: Field, groups: np.ndarray) -> np.ndarray:
-    """For each level, whether any of its rows is of another group than its first."""
-    first, is_shared = np.full(len(field.levels) + 1, -1), np.zeros(len(field.levels) + 1, bool)
-    for chunk in table.chunks(rows_per_chunk(1)):
-        codes, own = field.read(chunk.positions), groups[chunk.owners]
-        is_new = first[codes] < 0
-        first[codes[is_new]] = own[is_new]
-        is_shared[codes[first[codes] != own]] = True
-    return is_shared[:-1]  # the last is for missing, code -1
+def _lone_level(rows: Table, field: Field, groups: np.ndarray) -> str | None:
+    """An example, if nearly all the rows have a level that occurs once, or in one group alone."""
+    counts = rows.level_counts(field)
+    if np.count_nonzero(counts) < ENOUGH:
+        return None
+    if counts.max() > max(1, (1 - NEARLY_ALL) * counts.sum() / 2):  # a placeholder
+        counts[counts.argmax()] = 0
+    is_lone = ~rows.shared_levels(field, groups) if groups.max() + 1 >= ENOUGH else counts == 1
+    if counts[is_lone].sum() < NEARLY_ALL * counts.sum():
+        return None
+    return field.levels[(is_lone & (counts > 0)).argmax()]

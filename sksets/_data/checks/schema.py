@@ -9,11 +9,13 @@ import pandas as pd
 
 from sksets._data.checks.limits import check_category_count
 from sksets._data.drift.measures import Numbers
+from sksets._data.drift.samples import group_numbers
 from sksets._data.drift.summary import Summary
+from sksets._data.parsing.formats import Format
 from sksets._data.store.categories import as_numbers, spell, spell_levels
 from sksets._data.store.field import Field, Kind, object_array, to_pandas
 from sksets._data.store.store import Store
-from sksets._data.store.table import Table
+from sksets._data.store.table import Table, bare_name
 
 
 class Column(NamedTuple):
@@ -34,7 +36,7 @@ class Schema:
     zones: dict[str, str]
     blank: list[str]  # columns that had no value, so that their kind was only a guess
     words: list[str]  # text columns with no category that a CSV reader would turn into a number
-    # Categories such as "02134", under the number that a CSV reader makes of them.
+    # Categories such as "1.50", under the number that a CSV reader makes of them.
     spellings: dict[str, dict[str, str]]
     declared: dict[str, Kind]  # the kinds that the columns in categorical_features arrived as
     tables: tuple[str, ...]
@@ -42,6 +44,10 @@ class Schema:
     widths: dict[str, int]  # of the vectors
     has_cutoffs: bool
     window: float | None
+    # How each column was written, if it was parsed or folded, or is not read.
+    formats: dict[str, Format] = field(default_factory=dict)
+    # The usual spelling of each folded level, by its column's name without the table's.
+    shown: dict[str, dict[str, str]] = field(default_factory=dict)
     # Of each table's values, unless they are not to be checked.
     summaries: dict[str, Summary] = field(default_factory=dict, compare=False)
     predictions: Numbers | None = field(default=None, compare=False)  # likewise, of a predictor
@@ -58,6 +64,15 @@ class Schema:
             if table.name in seen:
                 seen[table.name].widen(table, store)
         return replace(self, summaries=seen)
+
+    def as_shown(self, store: Store) -> Store:
+        """The same sets for people to read, with each level in its usual spelling."""
+        columns = []
+        for table, own in store.columns:
+            spellings = self.shown.get(bare_name(table, own), {})
+            levels = [spellings.get(level, level) for level in own.levels.tolist()]
+            columns.append((table, own._replace(levels=object_array(levels))))
+        return store.with_columns(columns) if self.shown else store
 
     def names_of(self, table: str, *kinds: str) -> list[str]:
         """The columns of some kinds in one table, other than its time."""
@@ -96,6 +111,7 @@ class Schema:
         return vars(self) | {
             "columns": [column._asdict() for column in self.columns],
             "tables": list(self.tables),
+            "formats": {name: list(own) for name, own in self.formats.items()},
             "summaries": {name: summary.state() for name, summary in self.summaries.items()},
             "predictions": self.predictions and self.predictions.state(),
         }
@@ -105,6 +121,7 @@ class Schema:
         rebuilt: dict[str, Any] = {
             "columns": tuple(Column(**column) for column in state["columns"]),
             "tables": tuple(state["tables"]),
+            "formats": {name: Format(*own) for name, own in state["formats"].items()},
             "summaries": {name: Summary.from_state(s) for name, s in state["summaries"].items()},
             "predictions": state["predictions"] and Numbers.from_state(state["predictions"]),
         }
@@ -114,15 +131,15 @@ class Schema:
 def describe(store: Store, declared: dict[str, Kind]) -> Schema:
     """The schema of these sets, still without summaries."""
     # For each text column, the numbers that a CSV reader would make of its levels.
-    parsed = {
-        column.name: as_numbers(sorted(column.levels[table.level_counts(column) > 0]))
-        for table, column in store.columns
-        if column.source == "text"
-    }
-    spellings = {
-        name: {number: level for level, number in numbers.items() if number not in numbers}
-        for name, numbers in parsed.items()
-    }
+    texts = [(store.each_row_once(t), f) for t, f in store.columns if f.holds_text]
+    parsed = {f.name: as_numbers(sorted(f.levels[t.level_counts(f) > 0])) for t, f in texts}
+    spellings = {}
+    for rows, column in texts:
+        numbers = parsed[column.name]
+        changed = {number: level for level, number in numbers.items() if number not in numbers}
+        if changed:  # of which a level that only one group has is not kept
+            shared = set(column.levels[rows.shared_levels(column, group_numbers(store))])
+            spellings[column.name] = {n: level for n, level in changed.items() if level in shared}
     return Schema(
         tuple(Column(f.name, f.kind, t.name) for t, f in store.columns),
         named=store.named,
@@ -143,7 +160,7 @@ def describe(store: Store, declared: dict[str, Kind]) -> Schema:
 def as_category(table: Table, column: Field, spellings: dict[str, str]) -> Field:
     """Read a column as categories. Its values are looked up when read, not copied."""
     if column.kind == "category":
-        if not spellings or column.source == "text":
+        if not spellings or column.holds_text:
             return column
         renamed = [spellings.get(level, level) for level in column.levels]
         return column._replace(levels=np.array(renamed, dtype=object))

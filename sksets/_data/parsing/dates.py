@@ -26,6 +26,7 @@ _LIKE_A_DATE = re.compile(
     r"(19|20)\d\d\D\d\d?\D\d\d?(\D|$)|\d\d?/\d\d?/\d\d(\D|$)"
     r"|(\w+,? )?\d\d?\W{0,2}(\d\d?\W|(de )?[^\W\d]{3,}\W{0,2}(de )?)(19|20)\d\d(\D|$)"
 )
+_WORD, _MAX_WORDS = re.compile(r"[^\W\d]{3,}"), 2  # with more, it is a note that starts with a date
 _OFFSET = re.compile(r":\d\d(?:\.\d+)? ?(Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)$")
 _DURATION = re.compile(r"-?\d+ days?(,? \+?\d+:\d\d:[\d.]+)?|-?\d+:[0-5]\d(:[0-5]\d(\.\d+)?)?")
 
@@ -61,6 +62,7 @@ def read_dates(texts: list[str], counts: np.ndarray, style: str = "") -> list[Pa
     moments = _filled(moments, written, ["%Y %m %d", *_NAMED])
     by_order = {order: _filled(moments, written, own) for order, own in _ORDERS.items()}
     is_alike = np.array([bool(_LIKE_A_DATE.match(text)) for text in texts])
+    is_alike &= [len(_WORD.findall(text)) <= _MAX_WORDS for text in texts]
     is_alike |= ~np.isnat(list(by_order.values())).all(0)
     zone = _zone(set(offsets) - {""}) if is_zoned else None
 

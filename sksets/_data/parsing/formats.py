@@ -13,6 +13,9 @@ class Format(NamedTuple):
     unit: str = ""
 
 
+UNREAD = Format("unread")  # of a row number
+
+
 class Parsed(NamedTuple):
     """One reading of some distinct texts."""
 

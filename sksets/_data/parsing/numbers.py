@@ -14,14 +14,15 @@ POINT, COMMA = "a decimal point", "a decimal comma"
 # Only a currency may come first: "ward 7" and "A17" are categories.
 _CURRENCY = r"[A-Z]{0,3}[$¢-¥\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|PLN|Rs\.?|kr\.?"
 # One capital straight after an integer makes a code, such as the seat "12A".
-_UNIT = r"(?: |(?![A-Z]$))(?P<after>(?:[^\W\d]|[%‰°/$¢-¥\u20a0-\u20bf]){1,12}[23.]?)"
+_UNIT_WORD = r"(?:[^\W\d]|[%‰°/$¢-¥\u20a0-\u20bf]){1,12}[23.]?"
+_UNIT = rf"(?: |(?![A-Z]$))(?P<after>{_UNIT_WORD}(?: {_UNIT_WORD}){{0,2}})"
 # Accountants put a negative amount in brackets, or its sign last.
 _DRESSED = re.compile(
     rf"(?P<open>[-+(]?)(?:(?P<before>{_CURRENCY}) *)?(?P<sign>[-+(]?)"
     rf"(?P<digits>[\d.,](?:[\d.,' ]*[\d.])?(?:[eE][-+]?\d+)?)(?:{_UNIT})?(?P<close>[-)]?)",
 )
+_AFTER_A_WORD = re.compile(r"[^\W\d]{1,8}\.? \d[\d.,]*[.,]\d+")  # "Rp 12.500", or "section 1.10"
 _MAX_UNITS = 3  # more are the words of a category, as in "12 Elm" and "3 Oak"
-_EXACT_DIGITS = 15  # that a float always holds
 
 
 def _digits(mark: str, separator: str) -> re.Pattern[str]:
@@ -47,6 +48,7 @@ def read_numbers(texts: list[str], counts: np.ndarray, style: str = "") -> list[
     currency = next((unit for unit in common if re.fullmatch(_CURRENCY, unit)), None)
     own = [currency, ""] if currency and common[0] in (currency, "") else common[:1]
     is_alike = np.array([bool(digits) and unit in common for _, digits, unit in parts])
+    is_alike |= [bool(_AFTER_A_WORD.fullmatch(text)) for text in texts]
     kept = [(sign, digits if unit in own or digits == "0" else "") for sign, digits, unit in parts]
     found = [
         Parsed(Format("number", name, own[0]), _values(kept, name, own[0]), is_alike)
@@ -101,9 +103,3 @@ def _likelier_style(numbers: list[str]) -> str:
         return POINT if has_bare else ""
     is_padded = any("." in number and number.endswith("0") for number in numbers)
     return COMMA if has_bare and is_padded else POINT
-
-
-def are_codes(texts: list[str]) -> bool:
-    """Whether a number would lose a part of some: leading zeros, or digits beyond a float's."""
-    integers = (text for text in texts if text.isdigit() and text != "0")
-    return any(text[0] == "0" or len(text) > _EXACT_DIGITS for text in integers)

@@ -11,7 +11,7 @@ from sksets._data.parsing.dates import read_dates, read_durations
 from sksets._data.parsing.formats import Format, Parsed
 from sksets._data.parsing.numbers import read_numbers
 from sksets._data.store.field import Field, missing_field
-from sksets._data.store.table import spaced
+from sksets._data.store.table import Table, spaced
 
 _LONGEST = 64  # characters. No number or date has more
 _SAMPLED = 64  # texts, which rule out most kinds before all are read
@@ -21,6 +21,7 @@ _GAP = re.compile(
     r"None|(?i:|-+|[\u2013\u2014?.]|n/?a|n\.a\.|-?nan|<na>|nat|\(?null\)?|\\n|\(?blank\)?|missing"
     r"|unknown|#+|#[a-z][a-z0/ ]*[!?]?|err:\d+)"  # with the error cells of spreadsheets
 )
+_DIGIT = re.compile(r"\d")
 _YES, _NO = {"yes", "y", "true", "t"}, {"no", "n", "false", "f"}
 _SIGNS = str.maketrans("\u2212\u2019", "-'")
 
@@ -63,6 +64,8 @@ class Texts(NamedTuple):
         sample = spaced(len(self.texts), _SAMPLED)
         some = [self.texts[j] for j in sample]
         best: list[Parsed] = []
+        if not any(map(_DIGIT.search, some)):  # a quick way out for most categories
+            kinds = tuple(kind for kind in kinds if kind == "boolean")
         for read in (_READERS[kind] for kind in kinds if some):
             found = read(some, self.counts[sample], style)
             if len(some) < len(self.texts):
@@ -73,12 +76,19 @@ class Texts(NamedTuple):
                 best = found
         return best
 
-    def column(self, parsed: Parsed | None) -> Field:
-        """The whole column, in which all that was not read is missing."""
+    @property
+    def has_digits(self) -> np.ndarray:
+        return np.array([bool(_DIGIT.search(text)) for text in self.texts], bool)
+
+    def column(self, parsed: Parsed | None, rows: Table) -> Field:
+        """The column in these rows, in which all that was not read is missing."""
         like = parsed.field if parsed else missing_field("", "number", 0)
         by_code = np.full(len(self.field.levels) + 1, None, like.dtype)  # the last is for code -1
         by_code[self.codes] = like.read() if parsed else None
-        return like.holding(by_code[self.field.read()])._replace(name=self.field.name)
+        values = np.zeros(rows.n_rows, like.dtype)  # the rows that no set holds take no memory
+        for positions in rows.scan():
+            values[positions] = by_code[self.field.read(positions)]
+        return like.holding(values)._replace(name=self.field.name)
 
     def show(self, chosen: np.ndarray) -> str:
         """The commonest few of a mask, for a message."""
@@ -104,11 +114,11 @@ def parse_exactly(field: Field, where: str) -> Field:
     """
     if field.kind != "category":
         return field
-    counts = np.bincount(field.read() + 1, minlength=len(field.levels) + 1)[1:]
-    texts = Texts.of(field, counts)
+    rows = Table.from_sizes("", [field], [len(field.matrix)])
+    texts = Texts.of(field, rows.level_counts(field))
     found = texts.readings()
     if not texts.texts:
-        return texts.column(None)
+        return texts.column(None, rows)
     if not found or 2 * (texts.counts @ found[0].is_alike) <= texts.counts.sum():
         return field
     subject = f"Column {field.name!r} of {where}"
@@ -116,7 +126,7 @@ def parse_exactly(field: Field, where: str) -> Field:
         raise ValueError(f"{subject} {texts.describe_both(*found[:2])}")
     if not found[0].is_read.all():
         raise ValueError(f"{subject} {describe_unread(texts, found[0])}")
-    return texts.column(found[0])
+    return texts.column(found[0], rows)
 
 
 def describe_unread(texts: Texts, parsed: Parsed) -> str:

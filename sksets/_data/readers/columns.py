@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from sksets._data.checks.limits import check_category_count, check_column_count, too_deep
+from sksets._data.readers.frames import PLAIN_TEXT
 from sksets._data.store.categories import recode, spell_levels
 from sksets._data.store.field import Field, missing_field, pack
 from sksets._data.store.times import DATETIME, as_moments, warn_of_several_zones, zone_name
@@ -26,7 +27,9 @@ def read_column(values: Any, name: str) -> Field:
     """Convert a 1-D numpy array or a pandas Series."""
     dtype = values.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        return _categories(name, values.array.codes, dtype.categories)
+        field = _categories(name, values.array.codes, dtype.categories)
+        is_declared = field.source == "text" and PLAIN_TEXT not in values.attrs
+        return field._replace(source="categorical") if is_declared else field
     if isinstance(dtype, pd.StringDtype):
         return _categories(name, *pd.factorize(values))
     if isinstance(dtype, pd.DatetimeTZDtype):
@@ -46,6 +49,15 @@ def read_column(values: Any, name: str) -> Field:
     if array.dtype.kind == "m":
         return Field(name, "duration", _seconds(array)[:, None])
     return _read_objects(array.astype(object, copy=False), name)
+
+
+def read_feature(series: pd.Series, name: str) -> Field:
+    """Beside a gap, integers become floats. Long ones would lose digits, so they become levels."""
+    field = read_column(series, name)
+    may_be_rounded = field.source == "integer" and field.dtype.kind == "f"
+    if may_be_rounded and (np.abs(field.read()) >= 2.0**53).any():
+        return _categories(name, *pd.factorize(series))._replace(source="integer")
+    return field
 
 
 def read_matrix(matrix: np.ndarray) -> list[Field]:
@@ -113,6 +125,8 @@ def _read_objects(array: np.ndarray, name: str) -> Field:
         return with_gaps(read_column(pd.to_timedelta(spans), name), present)
     if any(issubclass(found, list | tuple | set | frozenset | np.ndarray) for found in types):
         raise too_deep(f"Column {name!r}")
+    if str in types and (are_all((str, *_DATETIMES)) or are_all((str, *_DURATIONS))):
+        return _categories(name, *pd.factorize(array))  # a spreadsheet's, which fit parses
     if not are_all(_NUMBERS + _TEXT) or np.timedelta64 in types:  # which numpy counts as an integer
         raise TypeError(
             f"Column {name!r} has cells of the types {sorted(t.__name__ for t in types)}, but the "
@@ -122,10 +136,17 @@ def _read_objects(array: np.ndarray, name: str) -> Field:
     if not are_all(_NUMBERS):
         return _categories(name, *pd.factorize(array))
     # numpy would make floats of its own integers, if some are signed and some are not.
-    numbers = np.array([v.item() if isinstance(v, np.integer) else v for v in values])
+    plain = [int(v) if isinstance(v, np.integer) or _is_whole_decimal(v) else v for v in values]
+    numbers, are_whole = np.array(plain), all(type(number) is int for number in plain)
     if numbers.dtype == object:  # a decimal, or beyond 64 bits. Past any float, it is infinite
-        numbers = np.array([Decimal(v) if isinstance(v, int) else v for v in values], float)
-    return with_gaps(read_column(numbers, name), present)
+        numbers = np.array([Decimal(v) if isinstance(v, int) else v for v in plain], float)
+    field = read_column(numbers, name)
+    return with_gaps(field._replace(source="integer") if are_whole else field, present)
+
+
+def _is_whole_decimal(value: Any) -> bool:
+    """By its type, as a database's DECIMAL(38, 0) is, and not by chance, as 5.00 is."""
+    return isinstance(value, Decimal) and value.as_tuple().exponent == 0
 
 
 def _read_datetimes(values: np.ndarray, name: str) -> Field:

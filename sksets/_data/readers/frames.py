@@ -17,12 +17,14 @@ from narwhals.dependencies import get_polars, get_pyarrow, is_polars_series
 from sksets._data.checks.limits import check_column_count
 from sksets._data.readers.arrays import is_tensor, native, to_array
 from sksets._data.store.field import object_array
-from sksets._data.store.times import in_zone
+from sksets._data.store.times import DAY, in_zone
 
 # How Arrow and polars start the names of their types of lists.
 _FIXED_WIDTH = ("fixed_size_list<", "Array(")
 _LISTS = ("list<", "large_list<", "List(", *_FIXED_WIDTH)
 STORED_INDEX = re.compile(r"__index_level_\d+__")  # what a file calls an index that has no name
+PLAIN_TEXT = "sksets_plain_text"  # among the attrs of a categorical that was text to the user
+_DAYS_PER_MONTH = 30  # in an interval, as databases count it
 
 
 class ListColumn(NamedTuple):
@@ -211,6 +213,11 @@ def _nullable(column: Any, is_boolean: bool) -> pd.Series:
     return pd.Series(array(np.asarray(filled), np.asarray(column.is_null())))
 
 
+def _as_text(categorical: pd.Series) -> pd.Series:
+    categorical.attrs[PLAIN_TEXT] = True
+    return categorical
+
+
 def _from_arrow(column: Any) -> pd.Series:
     pa = get_pyarrow()
     types, dtype = pa.types, column.type
@@ -218,13 +225,17 @@ def _from_arrow(column: Any) -> pd.Series:
         return _nullable(column, types.is_boolean(dtype))
     if types.is_nested(dtype):
         return pd.Series(object_array(column.to_pylist()), dtype=object)
+    if types.is_interval(dtype):
+        parts = np.array([own or (np.nan,) * 3 for own in column.to_pylist()]).reshape(-1, 3)
+        micros = parts @ [_DAYS_PER_MONTH * DAY * 1e6, DAY * 1e6, 1e-3]
+        return pd.Series(micros.round().astype("timedelta64[us]"))
     if types.is_time(dtype):  # Python's times of day have no nanoseconds
         column = column.cast(pa.time64("us"), safe=False)
     if types.is_dictionary(dtype):  # whose levels may repeat, or be missing
         plain = pa.large_string() if "string" in str(dtype.value_type) else dtype.value_type
         column = column.cast(pa.dictionary(pa.int64(), plain)).cast(plain).dictionary_encode()
     if str(dtype) in ("string", "large_string", "string_view"):
-        column = column.cast(pa.large_string()).dictionary_encode()
+        return _as_text(column.cast(pa.large_string()).dictionary_encode().to_pandas())
     return column.to_pandas(date_as_object=False)
 
 
@@ -235,7 +246,8 @@ def _from_polars(column: Any) -> pd.Series:
         text = column.cast(pl.String)
         levels = text.drop_nulls().unique(maintain_order=True)
         codes = text.cast(pl.Enum(levels)).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-        return pd.Series(pd.Categorical.from_codes(codes, pd.Index(levels.to_list(), dtype=object)))
+        coded = pd.Categorical.from_codes(codes, pd.Index(levels.to_list(), dtype=object))
+        return _as_text(pd.Series(coded)) if dtype == pl.String else pd.Series(coded)
     is_plain = dtype.is_numeric() or dtype in (pl.Boolean, pl.Datetime, pl.Date, pl.Duration)
     if not is_plain or dtype == pl.Decimal or str(dtype).endswith("Int128"):
         return pd.Series(object_array(column.to_list()), dtype=object)

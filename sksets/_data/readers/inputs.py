@@ -12,6 +12,7 @@ from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 from scipy.sparse import issparse
 
 from sksets._data.checks.limits import check_column_count, too_deep
+from sksets._data.checks.refusals import refuse
 from sksets._data.checks.values import check_values
 from sksets._data.checks.warning import warn_of_data
 from sksets._data.readers.arrays import (
@@ -20,7 +21,7 @@ from sksets._data.readers.arrays import (
     to_array,
     unreadable,
 )
-from sksets._data.readers.columns import read_column, read_matrix
+from sksets._data.readers.columns import read_feature, read_matrix
 from sksets._data.readers.frames import (
     check_distinct,
     column_names,
@@ -46,7 +47,7 @@ from sksets._data.store.export import OUR_INSPECTION
 from sksets._data.store.field import Field, missing_field, pack
 from sksets._data.store.store import Store
 
-# How to read a list of equally long lists: by the rule for fit, with or without its warning,
+# How to read a list of equally long lists: by the rule for fit, with or without its checks,
 # or as an earlier fit read its input.
 Reading = Literal["warn", "guess", "flat", "sets"]
 
@@ -108,7 +109,7 @@ def read_input(X: Any, reading: Reading) -> Store:
         columns = open_frame(X)
         store = _read_table(columns, len(X), row_labels(X))
         if reading == "warn":
-            _warn_of_vectors(columns, store)
+            _check_vectors(columns, store)
         return store
     if is_series(X):
         return _read_series(X)
@@ -123,17 +124,18 @@ def read_input(X: Any, reading: Reading) -> Store:
     raise unreadable(X, "X", fix)
 
 
-def _warn_of_vectors(columns: Mapping[Any, Any], store: Store) -> None:
+def _check_vectors(columns: Mapping[Any, Any], store: Store) -> None:
     """A frame's lone list column, always of one length, may have been meant as embeddings."""
     fields, sizes = store.tables[0].fields, store.sizes
     if store.flat or len(fields) != 1 or fields[0].kind != "number" or not sizes.any():
         return
     is_regular = len(store) > 1 and (sizes == sizes[0]).all() and sizes[0] >= _MIN_VECTOR_LENGTH
     if (is_regular and not fields[0].source) or any(map(is_fixed_width, columns.values())):
-        warn_of_data(
+        refuse(
+            "vectors",
             f"Column {fields[0].name!r} holds arrays of {sizes.max()} numbers, and each is read as "
             "a set of single numbers, in no order. If each is one element's vector, such as an "
-            "embedding, pass the table to sksets.group_sets with a key column."
+            "embedding, pass the table to sksets.group_sets with a key column.",
         )
 
 
@@ -236,7 +238,7 @@ def _read_table(
         except (TypeError, ValueError) as error:
             raise type(error)(f"In list column {name!r}: {error}") from None
         if lists is None:
-            scalars.append(read_column(to_series(columns[label]), name))
+            scalars.append(read_feature(to_series(columns[label]), name))
             names.append(name)
         else:
             sizes[name], listed = lists.sizes, _name_list_fields(lists, name)

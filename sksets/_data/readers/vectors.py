@@ -6,7 +6,7 @@ import numpy as np
 
 from sksets._data.checks.limits import check_column_count, too_deep
 from sksets._data.readers.arrays import depth, to_array
-from sksets._data.readers.columns import read_column, with_gaps
+from sksets._data.readers.columns import read_column, read_feature, with_gaps
 from sksets._data.readers.frames import first_object, flatten_lists, to_series
 from sksets._data.store.field import Field, missing_field
 
@@ -20,7 +20,7 @@ def read_any_column(column: Any, name: str) -> Field:
         return _vectors(name, lists.sizes, lists.columns[name])
     series = to_series(column)
     if not depth(first_object(series)):
-        return read_column(series, name)
+        return read_feature(series, name)
     present = series.notna().to_numpy()
     try:
         vectors = [to_array(cell) for cell in series.to_numpy()[present]]

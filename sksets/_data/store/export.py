@@ -66,6 +66,12 @@ def object_matrix(store: Store) -> np.ndarray:
             "their tables and cutoffs. Pass the SetArray itself, or use X.to_frame(). In place of "
             f"bagging, raise the estimator's n_estimators. {OUR_INSPECTION}"
         )
+    if store.groups is not None and store.groups.has_duplicates:
+        raise ValueError(
+            "Sets in groups cannot become a numpy array, which would lose the groups, so that fit "
+            "would validate on groups that it trains on. Pass the SetArray itself, or use "
+            "X.to_frame(). In place of bagging, raise the estimator's n_estimators."
+        )
     cells = np.empty((len(store), len(store.names)), dtype=object)
     offsets = offsets_of(store.sizes).tolist()
     for j, (table, field) in enumerate(store.columns):

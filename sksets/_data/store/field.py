@@ -35,7 +35,8 @@ class Field(NamedTuple):
     kind: Kind
     matrix: np.ndarray
     slot: int = 0
-    # What the values were, where storage hides it: "integer", "boolean", "text" or "blank".
+    # What the values were, where storage hides it: "integer", "boolean", "blank", "text", or
+    # "categorical" for text in a type that says that it is a category.
     source: str = ""
     levels: np.ndarray = np.empty(0, dtype=object)
     zone: str | None = None
@@ -51,6 +52,10 @@ class Field(NamedTuple):
     @property
     def dtype(self) -> np.dtype:
         return self.matrix.dtype if self.keys is None else np.dtype(np.int32)
+
+    @property
+    def holds_text(self) -> bool:
+        return self.source in ("text", "categorical")
 
     @property
     def matrix_key(self) -> Hashable:
@@ -169,6 +174,7 @@ def unify(parts: Sequence[Field], places: Sequence[str]) -> Field:
     if first.kind == "number" and dtype.kind != "f" and len(known) < len(parts):
         dtype = np.dtype(np.float64)
     sources = {part.source for part, _ in known} or {"blank"}
+    sources = {"categorical"} if sources == {"text", "categorical"} else sources
     levels = pd.unique(np.concatenate([first.levels[:0], *(part.levels for part, _ in known)]))
     check_category_count(len(levels), first.name)
     return first.holding(np.empty((0, first.width), dtype))._replace(

@@ -162,6 +162,17 @@ class Table:
             np.add.at(counts, field.read(positions), 1)
         return counts[:-1]
 
+    def shared_levels(self, field: Field, groups: np.ndarray) -> np.ndarray:
+        """Whether each level occurs in several groups. `groups` has a number for each set."""
+        first = np.full(len(field.levels) + 1, -1)  # the last is for missing, code -1
+        is_shared = np.zeros(len(first), bool)
+        for chunk in self.chunks(rows_per_chunk(1)):
+            codes, own = field.read(chunk.positions), groups[chunk.owners]
+            is_new = first[codes] < 0
+            first[codes[is_new]] = own[is_new]
+            is_shared[codes[first[codes] != own]] = True
+        return is_shared[:-1]
+
     def fields_of(self, *kinds: str) -> list[Field]:
         return [field for field in self.fields if field.kind in kinds]
 
@@ -203,6 +214,11 @@ class Table:
     @cached_property
     def _reader(self) -> CellReader:
         return CellReader(self.fields, self.n_rows)
+
+
+def bare_name(table: Table, field: Field) -> str:
+    """A column's name without its table's."""
+    return field.name.removeprefix(f"{table.name}.")
 
 
 def rows_per_chunk(width: int) -> int:
