@@ -9,7 +9,7 @@ import pytest
 
 from sksets import SetArray, group_sets, inspection
 from sksets.preprocessing import SetStatistics
-from tests.data.contents import elements, predict
+from tests.data.contents import elements, fit, predict
 from tests.refusals import refused_unless_allowed
 from tests.small import regressor
 
