@@ -176,7 +176,8 @@ class SetTransformerClassifier(
         float
             The score, which is 1 at best.
         """
-        return super().score(X, *for_scoring(X, y, sample_weight))
+        y, sample_weight = for_scoring(X, y, sample_weight)
+        return super().score(X, self._task.for_metric(y), sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

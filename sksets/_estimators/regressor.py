@@ -148,7 +148,8 @@ class SetTransformerRegressor(ValuePredictions, LearnsValues, BaseSetTransformer
         float
             The score, which is 1 at best.
         """
-        return super().score(X, *for_scoring(X, y, sample_weight))
+        y, sample_weight = for_scoring(X, y, sample_weight)
+        return super().score(X, self._task.for_metric(y), sample_weight)
 
     @property
     def _noise(self) -> Noise | None:  # type: ignore[override]

@@ -1,6 +1,7 @@
 """A task for each kind of target. Nothing here uses torch, so serving shares them."""
 
 from sksets._tasks.base import Task
+from sksets._tasks.choices import choice_log_probabilities, mark_highest
 from sksets._tasks.classes import ClassTask
 from sksets._tasks.embedding import EmbeddingTask
 from sksets._tasks.reading import for_scoring, read_survival, read_weights
@@ -17,8 +18,10 @@ __all__ = [
     "Target",
     "Task",
     "ValueTask",
+    "choice_log_probabilities",
     "concordance",
     "for_scoring",
+    "mark_highest",
     "read_survival",
     "read_weights",
 ]

@@ -33,7 +33,7 @@ class Task(Variant, ABC):
     def weigh(
         self, target: Target, weights: np.ndarray, sets: Store, name: str, params: Params
     ) -> np.ndarray:
-        """Each set's weight in the loss. It warns if a few targets would outweigh the rest."""
+        """Each set's weight in the loss. It refuses targets that would outweigh the rest."""
         return weights
 
     @abstractmethod

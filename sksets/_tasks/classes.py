@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from sksets._data import Store, level_places, warn_of_similar_levels
+from sksets._data import Store, level_places
+from sksets._data.checks.targets import check_class_spellings
 from sksets._tasks.base import Params, Task
 from sksets._tasks.class_weights import class_weights, label_weights
 from sksets._tasks.reading import as_labels, check_width
@@ -59,6 +61,12 @@ class ClassTask(Task):
         by_label = label_weights(params.get("class_weight"), y, weights)
         return losses["labels"].fit(y, weights, by_label)
 
+    def for_metric(self, y: np.ndarray) -> np.ndarray:
+        if self.label_dtype is None:  # a class in another spelling would always count as wrong
+            classes = [*self.classes.tolist(), *pd.unique(y.ravel()).tolist()]
+            check_class_spellings(classes, "fit and of y")
+        return y
+
     @property
     def attributes(self) -> dict[str, Any]:
         return {"classes_": self.classes}
@@ -93,7 +101,7 @@ class ClassTask(Task):
             self.classes, self.label_dtype = np.arange(y.shape[1]), y.dtype.name
             return
         self.classes = self.classes if len(self.classes) else np.unique(y)
-        warn_of_similar_levels(self.classes, "y has classes")
+        check_class_spellings(self.classes.tolist())
         if len(self.classes) < 2:
             raise ValueError(
                 f"y has only one class, {self.classes.tolist()}, so there is nothing to tell "

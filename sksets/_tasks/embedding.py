@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from sksets._data import Store, warn_of_wild_targets
+from sksets._data import Store
+from sksets._data.checks.long_table import check_long_table
+from sksets._data.checks.order import check_order
+from sksets._data.checks.wild_values import check_wild_targets
 from sksets._encoding import Signature
 from sksets._tasks.base import Params, Task
 from sksets._tasks.classes import ClassTask
@@ -29,6 +32,8 @@ class EmbeddingTask(Task):
     def read(self, y: Any, sets: Store, name: str, params: Params, first: bool) -> Target:
         kind = params["target_type"] if first else self.attributes["target_type_"]
         if kind == "none" or (kind == "auto" and y is None):
+            check_long_table(sets, None)
+            check_order(sets, y, name)  # the next step of a pipeline no longer sees the ids
             return Target(np.empty((len(sets), 0)))  # the signatures need the fitted encoding
         values = read_target(y, sets, name)
         values = values[:, 0] if values.shape[1:] == (1,) else values
@@ -41,7 +46,7 @@ class EmbeddingTask(Task):
         self, target: Target, weights: np.ndarray, sets: Store, name: str, params: Params
     ) -> np.ndarray:
         if isinstance(self.trained_on, ValueTask):
-            warn_of_wild_targets(
+            check_wild_targets(
                 target.values, weights, sets, name, fix="fit the target's logarithm or its ranks."
             )
         return weights

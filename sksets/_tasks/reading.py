@@ -1,6 +1,5 @@
 """Checking targets and weights."""
 
-from contextlib import suppress
 from numbers import Real
 from typing import Any
 
@@ -11,13 +10,16 @@ from sksets._data import (
     SetArray,
     Store,
     check_target_alignment,
+    parse_exactly,
     read_outcomes,
     read_per_set,
     read_sets,
-    warn_of_leak,
-    warn_of_order,
-    warn_of_wild_weights,
 )
+from sksets._data.checks.long_table import check_long_table
+from sksets._data.checks.order import check_order
+from sksets._data.checks.target_copies import check_target_copies
+from sksets._data.checks.wild_values import check_wild_weights
+from sksets._data.readers.columns import read_column
 
 
 def for_scoring(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any]:
@@ -25,8 +27,8 @@ def for_scoring(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any]:
     has_index = any(isinstance(values, pd.Series | pd.DataFrame) for values in (y, sample_weight))
     if has_index and isinstance(X, SetArray | pd.Series | pd.DataFrame):
         sets = read_sets(X)
-        warn_of_order(sets, y)
-        warn_of_order(sets, sample_weight, "sample_weight")
+        check_order(sets, y)
+        check_order(sets, sample_weight, "sample_weight")
     weights = None if sample_weight is None else read_per_set(sample_weight, "sample_weight")
     return read_per_set(y, "y"), weights
 
@@ -50,7 +52,8 @@ def read_target(y: Any, sets: Store, name: str) -> np.ndarray:
     if values.dtype.kind == "f":
         _refuse(np.isinf(values), sets, f"{name} contains infinity", "Drop or correct that set.")
     if name == "y":
-        warn_of_leak(sets, values, getattr(y, "name", None))
+        check_long_table(sets, values)
+        check_target_copies(sets, values, getattr(y, "name", None))
     return values
 
 
@@ -58,7 +61,7 @@ def read_survival(y: Any, sets: Store, name: str, *, is_fitted_on: bool = True) 
     """(n_sets, 2): the events and the durations."""
     _refuse_none(y, name)
     outcomes = read_outcomes(y, name)
-    (check_target_alignment if is_fitted_on else warn_of_order)(sets, y, name)
+    check_target_alignment(sets, y, name)
     _check_length(outcomes, sets, name)
     events, durations = outcomes.T
     fix = (
@@ -70,7 +73,8 @@ def read_survival(y: Any, sets: Store, name: str, *, is_fitted_on: bool = True) 
     fix = "Count it from the start or the cutoff, and drop the sets whose event came before."
     _refuse(durations < 0, sets, f"The duration in {name} is negative", fix)
     if is_fitted_on and name == "y":
-        warn_of_leak(sets, outcomes, None)
+        check_long_table(sets, outcomes)
+        check_target_copies(sets, outcomes, None)
     return outcomes
 
 
@@ -79,17 +83,22 @@ def _refuse_none(y: Any, name: str) -> None:
         raise ValueError(f"The model requires {name} to be passed, but the target {name} is None.")
 
 
-def as_numbers(y: np.ndarray) -> np.ndarray:
-    """(n_sets, n_outputs) in float64."""
-    if y.dtype.kind not in "mM":
-        with suppress(TypeError, ValueError):
-            numbers = y.astype(np.float64).reshape(len(y), -1)
-            if np.isfinite(numbers).all():
-                return numbers
-    raise ValueError(
-        f"y must hold finite numbers, but it holds values such as {y.flat[0]!r}. Convert them, or "
-        "use SetTransformerClassifier for labels."
-    )
+def as_numbers(y: np.ndarray, name: str = "y") -> np.ndarray:
+    """(n_sets, n_outputs) in float64. Numbers may come as text, such as "$1,200"."""
+    if y.dtype.kind in "biuf":
+        return y.astype(np.float64).reshape(len(y), -1)
+    columns = []
+    for j, given in enumerate(y.reshape(len(y), -1).T):
+        column = parse_exactly(read_column(given, f"{j}"), name)
+        is_wrong = ~np.isfinite(column.read()) | (column.kind != "number")
+        if is_wrong.any():
+            raise ValueError(
+                f"{name} must hold finite numbers, but it holds {given[is_wrong.argmax()]!r} at "
+                f"position {is_wrong.argmax()}. Convert it, drop the sets that have no target, or "
+                "use SetTransformerClassifier for labels."
+            )
+        columns.append(column.read().astype(np.float64))
+    return np.column_stack(columns)
 
 
 def as_labels(y: np.ndarray) -> np.ndarray:
@@ -148,7 +157,7 @@ def read_weights(sample_weight: Any, sets: Store) -> np.ndarray:
         "sample_weight is negative, missing (NaN) or infinite",
         "Use weights of 0 or more.",
     )
-    warn_of_wild_weights(weights, sets)
+    check_wild_weights(weights, sets)
     return weights
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sksets._data import Store, warn_of_wild_targets
+from sksets._data import Store
+from sksets._data.checks.wild_values import check_wild_targets
 from sksets._tasks.base import Params, Task
 from sksets._tasks.reading import as_numbers, check_width
 from sksets._tasks.targets import Target
@@ -31,7 +32,7 @@ class ValueTask(Task):
                 f"The loss is now {loss}, but the model was fitted with {self.loss}, so training "
                 "cannot continue from it. Call fit with warm_start=False."
             )
-        values = check_width(as_numbers(y), int(np.prod(self.shape)))
+        values = check_width(as_numbers(y, name), int(np.prod(self.shape)))
         if loss == "poisson" and (values < 0).any():
             raise ValueError(
                 f"loss='poisson' needs non-negative targets, but {name} has {values.min():g} at "
@@ -46,9 +47,9 @@ class ValueTask(Task):
     def weigh(
         self, target: Target, weights: np.ndarray, sets: Store, name: str, params: Params
     ) -> np.ndarray:
-        if self.loss in ("squared_error", "poisson"):  # the others withstand a few extremes
-            fix = "use loss='absolute_error', or fit the target's logarithm."
-            warn_of_wild_targets(target.values, weights, sets, name, fix)
+        fix = "use loss='absolute_error', or fit the target's logarithm."
+        is_robust = self.loss not in ("squared_error", "poisson")
+        check_wild_targets(target.values, weights, sets, name, None if is_robust else fix)
         return weights
 
     def fit_loss(
@@ -63,6 +64,9 @@ class ValueTask(Task):
         if not y.any(0).all():
             raise ValueError("loss='poisson' needs a positive target, but y is zero throughout.")
         return losses["rates"].fit(y, weights)
+
+    def for_metric(self, y: np.ndarray) -> np.ndarray:
+        return as_numbers(y)
 
     def predictions(self, results: np.ndarray) -> np.ndarray:
         return self.bounded(results).reshape(-1, *self.shape)

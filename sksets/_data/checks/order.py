@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sksets._data.checks.warning import warn_of_data
+from sksets._data.checks.refusals import is_allowed, refuse
 from sksets._data.readers.arrays import native
 from sksets._data.store.categories import spell
 from sksets._data.store.hashing import hash_values
@@ -16,12 +16,10 @@ from sksets._data.store.store import Store
 _MAX_ORDERS = 24  # all those of four parts
 
 
-def check_order(store: Store, y: Any, name: str, refuse: bool = True) -> None:
-    """Refuse a `y` whose index has mostly the sets' ids, but not in their places.
-
-    Warn instead if the index may hold positions, or if `refuse` is off.
-    """
-    if not isinstance(y, pd.Series | pd.DataFrame) or len(y) != len(store) or not store.has_ids:
+def check_order(store: Store, y: Any, name: str = "y") -> None:
+    """Refuse a `y` whose index has mostly the sets' ids, but not in their places."""
+    is_indexed = isinstance(y, pd.Series | pd.DataFrame) and len(y) == len(store)
+    if not is_indexed or not store.has_ids or is_allowed("order"):
         return
     index = y.index
     if index.dtype == store.ids.dtype and index.equals(store.ids):
@@ -38,11 +36,13 @@ def check_order(store: Store, y: Any, name: str, refuse: bool = True) -> None:
     given = max(readings, key=lambda reading: np.isin(reading, stored).sum())
 
     # A fold of a pandas X knows only its own ids, and so only most of those of y.
-    is_stored, are_in_view = np.isin(given, stored), np.isin(given, in_view).all()
+    is_stored, are_in_view = np.isin(given, stored), (np.sort(given) == np.sort(in_view)).all()
     are_ids = is_stored.mean() > 0.5
     if index.dtype.kind in "iu" and (index.name is None or index.name != ours[0].name):
         # Integers may be the positions of a default index, before or after splits and shuffles.
-        places = (np.arange(len(index)), *store.lineage)
+        # But a flat table's labels are such positions themselves, and it was they that moved.
+        are_rows = store.flat and ours[0].name is None
+        places = () if are_rows else (np.arange(len(index)), *store.lineage)
         are_places = any(np.array_equal(index, own) for own in places)
         is_traced = ours[0].dtype.kind in "iuf"  # only then does the store keep its lineage
         is_telling = (is_traced and are_in_view) or theirs[0].max() > len(stored)
@@ -52,15 +52,16 @@ def check_order(store: Store, y: Any, name: str, refuse: bool = True) -> None:
         return
     position = int((given != in_view).argmax())
     label = native(index)[position : position + 1].tolist()[0]
+    what, ids = ("X's row labels", "X.index") if store.flat else ("the sets' ids", "X.ids")
     message = (
-        f"The index of {name} holds the sets' ids in another order: position {position} is "
-        f"{label!r} in {name}, but set {store.name_set(position)} in X. Give it the keys as "
-        f"X.ids has them and align it with {name}.loc[X.ids], or pass {name}.to_numpy() if it "
-        "is already in the order of the sets."
+        f"The index of {name} holds {what} in another order: position {position} is {label!r} in "
+        f"{name}, but {store.name_set(position)} in X. Give it the keys as {ids} has them and "
+        f"align it with {name}.loc[{ids}], or pass {name}.to_numpy() if it is already in the "
+        "order of X."
     )
-    if are_ids and refuse:
+    if name == "groups":  # of a SetArray, which takes no `allow`
         raise ValueError(message)
-    warn_of_data(message)
+    refuse("order", message)
 
 
 def _levels(index: pd.Index) -> list[pd.Index]:

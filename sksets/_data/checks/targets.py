@@ -1,122 +1,82 @@
-"""Guards on how a target lines up with its sets."""
+"""Checks of how a target lines up with its sets, its classes and its validation target."""
 
+import re
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from sksets._data.checks.guards import LONG_TABLE
-from sksets._data.checks.identifiers import looks_like_key
+from sksets._data.checks.long_table import LONG_TABLE
 from sksets._data.checks.order import check_order
-from sksets._data.checks.warning import SAMPLED_ROWS, warn_of_data
+from sksets._data.checks.refusals import refuse
+from sksets._data.checks.target_copies import check_target_copies
+from sksets._data.checks.warning import ENOUGH
 from sksets._data.drift.bands import gross_rises
-from sksets._data.drift.measures import outside
 from sksets._data.drift.rules import MOST
 from sksets._data.drift.summary import MIN_FITTED_GROUPS
-from sksets._data.readers.arrays import native
-from sksets._data.readers.times import as_compared
-from sksets._data.store.categories import spell
-from sksets._data.store.field import Field, Positions
+from sksets._data.store.categories import spell, tidy_ids
 from sksets._data.store.store import Store
 
-_MIN_KEYS = 10
-_MAX_OUTPUTS = 8  # of a target, that are compared with the columns
-_PROBED_ROWS = 16  # are compared first, which rules out nearly every column
+_WORD = re.compile(r"\b[^\W\d_]{3,}\b")  # shorter ones may be symbols: "Co" is not "CO"
+_MAX_SPREAD_RATIO = 10  # between two samples of one target. A heavy tail stays within it
 
 
 def check_target_alignment(store: Store, y: Any, name: str = "y") -> None:
     """Refuse a pandas ``y`` that is indexed by the sets' ids in another order.
 
-    For the target itself, also catch a long table or one bare set passed as a flat X.
+    For the target itself, also refuse a flat X of another length, which is a long table or one set.
     """
-    shape = (len(y),) if isinstance(y, list | tuple) else getattr(y, "shape", ())
     check_order(store, y, name)
-    if name != "y" or not store.flat or not shape or not isinstance(shape[0], int):
-        return
-    if shape[0] != len(store):
+    shape = (len(y),) if isinstance(y, list | tuple) else getattr(y, "shape", ())
+    has_length = name == "y" and shape and isinstance(shape[0], int)
+    if store.flat and has_length and shape[0] != len(store):
         raise ValueError(
             f"Found input variables with inconsistent numbers of samples: {[len(store), shape[0]]}."
             f" X has {len(store)} rows and y has {shape[0]}. {LONG_TABLE}"
         )
-    if store.named and len(shape) == 1:
-        _warn_of_long_table(store, y)
 
 
-def warn_of_order(store: Store, y: Any, name: str = "y") -> None:
-    """For a `y` that is not trained on."""
-    check_order(store, y, name, refuse=False)
+def check_class_spellings(classes: list[Any], where: str = "y") -> None:
+    """Refuse two classes that are one, but for its spelling.
 
-
-def _warn_of_long_table(store: Store, y: Any) -> None:
-    """Warn when the target is constant within the many repeated values of a column."""
-    candidates = [f for _, f in store.columns if f.source == "integer" or f.kind == "category"]
-    if not candidates or np.ndim(y) != 1:
-        return
-    targets = pd.Series(pd.factorize(native(np.asarray(y)))[0])
-    for field in candidates:
-        values = field.read(store.tables[0].positions())
-        if not _MIN_KEYS <= len(pd.unique(values)) <= len(values) / 2 or looks_like_key(
-            field, values
-        ):
-            continue
-        lowest, highest = targets.groupby(values, dropna=False).agg(["min", "max"]).to_numpy().T
-        # A number that merely predicts y changes it at few thresholds; a key, all the time.
-        by_thresholds = 0 if field.kind == "category" else len(lowest) / 4
-        if (lowest == highest).all() and np.count_nonzero(np.diff(lowest)) > by_thresholds:
-            warn_of_data(
-                f"Column {field.name!r} looks like the key of a long table: its values repeat, "
-                f"and y never varies within one. {LONG_TABLE}"
+    Merged, they would no longer equal the y that a scorer has.
+    """
+    texts = tidy_ids([spell(label) for label in classes])
+    folded = [text.casefold() for text in texts]
+    are_words = any(map(_WORD.search, texts)) or set(folded) == {"y", "n"}
+    seen: dict[str, Any] = {}
+    for label, text, lower in zip(classes, texts, folded, strict=True):
+        is_word = are_words and (len(text) > 1 or lower in ("y", "n"))
+        first = seen.setdefault(lower if is_word else text, label)
+        if first != label:
+            refuse(
+                "similar_classes",
+                f"The classes {first!a} and {label!a} of {where} differ only in spaces, case, type "
+                "or Unicode form, and would count as two. Spell them alike, for example with "
+                '.str.normalize("NFC").str.strip().str.lower().',
             )
-            return
-
-
-def warn_of_leak(store: Store, y: np.ndarray, name: Any) -> None:
-    """A column that equals the target, or that has its `name` and only recodes it."""
-    if not store.named or store.folder is not None:
-        return
-    targets = [own for own in y.reshape(len(y), -1).T[:_MAX_OUTPUTS] if len(pd.unique(own)) > 1]
-    # The rows of a history hold the target's past, and a lone row may well be the answer.
-    has_copies = store.flat or (store.cutoffs is None and store.sizes.max() > 1)
-    for table in store.all_tables if has_copies else [store.features]:
-        probes, (positions, owners) = table.spaced(_PROBED_ROWS), table.spaced(SAMPLED_ROWS)
-        for field in table.fields_of("number", "category"):
-            if any(
-                _is_copy(field, *probes, own, name)
-                and _is_copy(field, positions, owners, own, name)
-                and len(pd.unique(own[owners])) > 1
-                and (field.name == name or len(store) >= _MIN_KEYS)
-                for own in targets
-            ):
-                warn_of_data(
-                    f"Column {field.name!r} of X is the target, so a model would only copy it. "
-                    f"Leave it out of X, for example with group_sets(..., target={field.name!r})."
-                )
-
-
-def _is_copy(
-    field: Field, positions: Positions, owners: np.ndarray, y: np.ndarray, name: Any
-) -> bool:
-    is_present = ~field.is_missing(positions)
-    if 2 * is_present.sum() <= len(is_present):
-        return False
-    values, expected = field.read(positions)[is_present], y[owners][is_present]
-    if field.name == name:
-        return np.array_equal(pd.factorize(values)[0], pd.factorize(expected)[0])
-    if field.kind == "category":
-        pairs = zip(values.tolist(), expected.tolist(), strict=True)
-        return all(field.levels[code] == spell(own) for code, own in pairs)
-    return expected.dtype.kind in "biuf" and bool(np.equal(*as_compared(values, expected)).all())
 
 
 def check_validation_target(y: np.ndarray, y_val: np.ndarray) -> None:
-    """Warn if most of `y_val` is out of the range of `y`. Both are (n_sets, n_outputs)."""
-    low, high = y.min(0), y.max(0)
-    shares = outside(y_val, np.stack([low, high])).mean(0)
-    by_chance = np.array(2 / (len(y) + 1))  # how often one more set is the least or the most
-    rises = gross_rises(shares, by_chance, np.array(len(y_val)), MOST)
-    if len(y) >= MIN_FITTED_GROUPS and rises.any():
-        j = rises.argmax()
-        warn_of_data(
-            f"y_val has {shares[j]:.0%} of its values outside the {low[j]:g} to {high[j]:g} of y. "
-            "Transform it as y was: TransformedTargetRegressor does not."
-        )
+    """Refuse a `y_val` on another scale than `y`. Both are (n_sets, n_outputs)."""
+    for ours, theirs in zip(y.T, y_val.T, strict=True) if len(y) >= MIN_FITTED_GROUPS else ():
+        share = np.mean((theirs < ours.min()) | (theirs > ours.max()), keepdims=True)
+        by_chance = np.array(2 / (len(y) + 1))  # how often one more set is the least or the most
+        is_outside = gross_rises(share, by_chance, np.array(len(y_val)), MOST).any()
+        # Logarithms of amounts lie within the range of the amounts, but in a small part of it.
+        narrow, wide = sorted([_spread(ours), _spread(theirs)])
+        if is_outside or 0 < _MAX_SPREAD_RATIO * narrow < wide:
+            refuse(
+                "validation_target",
+                f"y_val is on another scale than y: it runs from {theirs.min():g} to "
+                f"{theirs.max():g}, and y from {ours.min():g} to {ours.max():g}. Transform it as y "
+                "was: TransformedTargetRegressor does not.",
+            )
+
+
+def _spread(values: np.ndarray) -> float:
+    """The interquartile range without the zeros, which may be most. Zero if too few are left."""
+    values = values[values != 0]
+    return float(np.ptp(np.quantile(values, [0.25, 0.75]))) if len(values) >= ENOUGH else 0
+
+
+warn_of_leak, warn_of_order = check_target_copies, check_order
