@@ -1,12 +1,16 @@
 """Input for a model with an output per element, and the way back to the user's order of rows."""
 
+import re
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from sksets._data.checks.order import check_order
+from sksets._data.checks.refusals import refuse
 from sksets._data.grouping import group_with_order
 from sksets._data.readers.arrays import to_array
 from sksets._data.readers.frames import frame_labels, is_frame
@@ -19,6 +23,7 @@ from sksets._data.store.store import Store, feature_table
 from sksets._data.store.table import Table
 
 _MIN_GROUPS, _MAX_GROUP_SHARE = 24, 0.125  # fewer or larger ones are common profiles, not people
+_BARE_SOURCE = re.compile(r"DF |\w+ SCAN ")  # how polars starts the plan of a table as it is stored
 
 
 class GroupedRows(NamedTuple):
@@ -28,22 +33,24 @@ class GroupedRows(NamedTuple):
     order: np.ndarray  # for each element of the sets, its place among the user's rows
     is_table: bool  # whether the user gave rows, and not a collection of sets
     labels: list[Hashable] | None  # of the table's columns with its key, if it has one
+    index: pd.Index | None  # the labels of the user's rows, if they came from pandas
 
     def as_rows(self) -> Store:
         """A set of one element for each of the user's rows, in their order."""
         table, places = self.sets.tables[0], self.order.argsort()
         rows = Table.from_sizes(table.name, table.fields, np.ones(len(places), int)).take(places)
         names = tuple(field.name for field in table.fields)
-        return Store(
-            (rows,), feature_table((), len(places), None), names, self.sets.named, flat=True
-        )
+        return Store((rows,), feature_table((), len(places), None), names, self.sets.named)
 
     def read(self, values: Any, name: str, is_unused: np.ndarray | None = None) -> np.ndarray:
         """A target or weights, with an entry for each of the user's rows.
 
         An unused row gets a used one's value, so that its filler is no class and no extreme.
         """
+        labelled = feature_table((), len(self.order), self.index)
+        check_order(Store((), labelled, (), flat=True), values, name)
         if self._is_by_set(values):
+            check_order(self.sets, values, name)
             parts = [read_per_set(own, name) for own in values]
             for j, (part, size) in enumerate(zip(parts, self.sets.sizes, strict=True)):
                 if len(part) != size:
@@ -84,8 +91,10 @@ class GroupedRows(NamedTuple):
 
 def group_rows(X: Any, by: Any, reading: Reading) -> GroupedRows:
     """With no `by`, X is sets already, or a table whose rows are a set each."""
+    _check_row_order(X)
     X, _ = collect(X, lambda _: True)
     labels = None
+    index = X.index if isinstance(X, pd.DataFrame) else None
     if by is not None:
         if isinstance(X, SetArray) or not (is_frame(X) or getattr(X, "ndim", None) == 2):
             raise TypeError(
@@ -96,6 +105,8 @@ def group_rows(X: Any, by: Any, reading: Reading) -> GroupedRows:
         (sets, order), labels = group_with_order(X, listed_labels(by)), frame_labels(X)
     else:
         sets, order = read_sets(X, reading), None
+        if not sets.flat:  # those of the table that the sets were grouped from
+            index = None if sets.tables[0].labels is None else sets.tables[0].row_labels()
     if sets.is_history or len(sets.tables) > 1:
         raise ValueError(
             "X has times or several tables, which a model of elements does not take. Pass one long "
@@ -103,7 +114,20 @@ def group_rows(X: Any, by: Any, reading: Reading) -> GroupedRows:
         )
     sets, by_content, _ = in_content_order(sets)
     order = by_content if order is None else order[by_content]
-    return GroupedRows(sets, order, by is not None or sets.flat, labels)
+    return GroupedRows(sets, order, by is not None or sets.flat, labels, index)
+
+
+def _check_row_order(X: Any) -> None:
+    """Targets and predictions go with the rows by position, which a query does not fix."""
+    is_lazy = isinstance(nw.from_native(X, pass_through=True), nw.LazyFrame)
+    is_polars = nw.dependencies.is_polars_lazyframe(X)
+    if is_lazy and not (is_polars and _BARE_SOURCE.match(X.explain(optimized=False))):
+        refuse(
+            "order",
+            "X is a lazy query, whose rows may come in another order each time it runs, so they "
+            "cannot be paired with targets or predictions. Collect it once, and take X and y from "
+            "that table.",
+        )
 
 
 def in_content_order(sets: Store) -> tuple[Store, np.ndarray, np.ndarray]:

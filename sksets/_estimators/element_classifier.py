@@ -10,10 +10,11 @@ from sklearn.metrics import accuracy_score
 
 from sksets._constraints import one_of
 from sksets._data import Allow, GroupedRows, Store, starts_of, with_allow
+from sksets._estimators.choice_scoring import scoring_choices
 from sksets._estimators.elements import ELEMENT_CONSTRAINTS, BaseElementEstimator
 from sksets._estimators.parameters import Auto, with_shared_docs
 from sksets._model import ChoiceLoss
-from sksets._tasks import ChoiceTarget, ClassTask, Target
+from sksets._tasks import ChoiceTarget, ClassTask, Target, choice_log_probabilities, mark_highest
 
 
 @with_shared_docs
@@ -26,8 +27,9 @@ class ElementClassifier(ClassifierMixin, BaseElementEstimator, module="sksets"):
     Parameters
     ----------
     one_per_set : bool, default=False
-        Whether exactly one row of each set is positive. The probabilities of ``classes_[1]`` then
-        sum to 1 in each set, and `predict` marks the highest.
+        Whether exactly one row of each set is chosen: the one whose class occurs once in every set,
+        or ``classes_[1]`` if both do. The probabilities of that class then sum to 1 in each set,
+        and `predict` marks the highest.
     class_weight : dict or "balanced", default=None
         The weight of each class. It does not go with `one_per_set`.
     {parameters}
@@ -56,6 +58,7 @@ class ElementClassifier(ClassifierMixin, BaseElementEstimator, module="sksets"):
         "class_weight": [dict, one_of("balanced"), None],
     }
     _task_type = ClassTask
+    _chosen = 1  # under one_per_set, the place in `classes_` of the class of the chosen rows
 
     def __init__(
         self,
@@ -174,10 +177,8 @@ class ElementClassifier(ClassifierMixin, BaseElementEstimator, module="sksets"):
         rows, logarithms = self._log_probabilities(X)
         indices = logarithms.argmax(1)
         if isinstance(self._model.objective, ChoiceLoss):
-            sizes = rows.sets.sizes[rows.sets.sizes > 0]
-            ranked = np.lexsort((-logarithms[:, 1], np.arange(len(sizes)).repeat(sizes)))
-            indices = np.zeros_like(indices)
-            indices[ranked[starts_of(sizes)]] = 1
+            marks = mark_highest(logarithms[:, self._chosen], rows.sets.sizes[rows.sets.sizes > 0])
+            indices = marks if self._chosen else 1 - marks
         return rows.restore(self.classes_[indices])
 
     @with_allow
@@ -204,10 +205,14 @@ class ElementClassifier(ClassifierMixin, BaseElementEstimator, module="sksets"):
         rows, results = self._rows_and_results(X)
         if not isinstance(self._model.objective, ChoiceLoss):
             return rows, self._task.log_probabilities(results)
-        sizes, scores = rows.sets.sizes[rows.sets.sizes > 0], results[:, 0]
-        chosen = scores - np.logaddexp.reduceat(scores, starts_of(sizes)).repeat(sizes)
-        with np.errstate(divide="ignore"):  # the only row of a set is surely chosen
-            return rows, np.column_stack([np.log(-np.expm1(chosen)), chosen])
+        logarithms = choice_log_probabilities(results[:, 0], rows.sets.sizes[rows.sets.sizes > 0])
+        return rows, logarithms if self._chosen else logarithms[:, ::-1]
+
+    def _parameters(self) -> dict[str, Any]:
+        params = super()._parameters()
+        if self.one_per_set:
+            params["callbacks"] = [scoring_choices(own) for own in self.callbacks or ()]
+        return params
 
     def _target_of_elements(self, task: Any, target: Target, sets: Store, first: bool) -> Target:
         if task.label_dtype is not None:
@@ -216,9 +221,11 @@ class ElementClassifier(ClassifierMixin, BaseElementEstimator, module="sksets"):
             )
         if not first and self.one_per_set != isinstance(self._model.objective, ChoiceLoss):
             raise ValueError("one_per_set has changed since fit. Call fit with warm_start=False.")
-        return self._as_choice(target, task.classes, sets) if self.one_per_set else target
+        return self._as_choice(target, task.classes, sets, first) if self.one_per_set else target
 
-    def _as_choice(self, target: Target, classes: np.ndarray, sets: Store) -> ChoiceTarget:
+    def _as_choice(
+        self, target: Target, classes: np.ndarray, sets: Store, first: bool
+    ) -> ChoiceTarget:
         if self.class_weight is not None:
             raise ValueError("class_weight does not go with one_per_set. Leave it at None.")
         if sets.flat or len(classes) != 2:
@@ -227,16 +234,21 @@ class ElementClassifier(ClassifierMixin, BaseElementEstimator, module="sksets"):
                 f"one_per_set picks one row of each set, but {problem}. Name the key in `by`, and "
                 "let y be true for the chosen row and false for the others."
             )
-        counts = np.bincount(sets.tables[0].owners(), target.values, len(sets))
+        owners = sets.tables[0].owners()
+        if first:
+            n_once = [np.sum(np.bincount(owners, target.values == j) == 1) for j in (0, 1)]
+            self._chosen = int(n_once[1] >= n_once[0])
+        is_chosen = target.values == self._chosen
+        counts = np.bincount(owners, is_chosen, len(sets))
         wrong = np.flatnonzero((counts != 1) & (sets.sizes > 0))
         if len(wrong):
             raise ValueError(
                 "With one_per_set, each set needs exactly one row of class "
-                f"{classes.tolist()[1]!r}, but set {sets.name_set(wrong[0])} has "
+                f"{classes.tolist()[self._chosen]!r}, but set {sets.name_set(wrong[0])} has "
                 f"{counts[wrong[0]]:.0f}, and {len(wrong):,} sets are wrong in all. Let y be "
                 "true for the chosen row. Drop sets with no such row or several, or leave "
                 "one_per_set off. If a split cut them apart, split by the key with GroupKFold."
             )
         opens = np.zeros(len(target.values))
         opens[starts_of(sets.sizes)[sets.sizes > 0]] = 1
-        return ChoiceTarget(np.column_stack([target.values, opens]))
+        return ChoiceTarget(np.column_stack([is_chosen, opens]))

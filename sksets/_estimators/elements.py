@@ -11,23 +11,27 @@ from sksets._data import (
     as_set_array,
     group_rows,
     in_content_order,
+    is_allowed,
+    refuse,
     warn_of_data,
     with_allow,
     with_likely_groups,
     without_key,
 )
+from sksets._data.checks.long_table import check_long_table
 from sksets._encoding import keys_of
 from sksets._estimators.fitting import Fitting
 from sksets._estimators.parameters import CONSTRAINTS
 from sksets._runtime import FittedModel
-from sksets._tasks import Target, Task, for_scoring, read_weights
+from sksets._tasks import Target, Task, read_weights
 from sksets._training import Examples
 
 # Parameters of the estimators of sets that do not apply, at the values that stand in for them.
 _FIXED = {"architecture": "auto", "num_seeds": 1, "compile": False}
 _REMEMBERED_KEYS = 2048
-_MIN_CUT_SETS = 5
+_MIN_CUT_SETS = 5  # fewer may be one request
 _CUT_SHARE = 0.7  # of its size in fit, under which a set with a known key looks cut
+_SCATTERED = 1.5  # row labels that span this many times their number were drawn from a larger table
 
 ELEMENT_CONSTRAINTS = {name: own for name, own in CONSTRAINTS.items() if name not in _FIXED} | {
     "by": "no_validation",
@@ -60,6 +64,7 @@ class BaseElementEstimator(Fitting):
             first = self._starts_afresh()
             rows = group_rows(X, self.by, "warn" if first else self._reading())
             if first:
+                check_long_table(rows.sets, None)  # whose `by` was forgotten
                 self._input_labels, self._key_sizes = rows.labels, _key_sizes(rows.sets)
             sets = as_set_array(with_likely_groups(rows.sets))
             self._fit(sets, (rows, y), sample_weight)
@@ -121,7 +126,8 @@ class BaseElementEstimator(Fitting):
     def _rows_and_results(self, X: Any) -> tuple[GroupedRows, np.ndarray]:
         """The results are in the order of the sets' elements."""
         rows = group_rows(X, self.by, self._reading())
-        self._warn_of_cut_sets(rows.sets)
+        if problem := self._cut_apart(rows):  # the predictions are right for the rows as they are
+            warn_of_data(problem)
         sets, context = self._read(as_set_array(rows.sets)), self._model.encoding.per_element
         if context is None or context.geometry is None:
             return rows, self._infer(FittedModel.results, sets)
@@ -136,31 +142,38 @@ class BaseElementEstimator(Fitting):
         means = sums[own] / torch.from_numpy(np.bincount(copies)[own, None])
         return rows, self._model.results_of(means)
 
-    def _warn_of_cut_sets(self, sets: Store) -> None:
-        (known, in_fit), (keys, now) = self._key_sizes, _key_sizes(sets)
+    def _cut_apart(self, rows: GroupedRows) -> str | None:
+        """What to tell the user, if most of these sets are the rest of sets that fit saw."""
+        (known, in_fit), (keys, now) = self._key_sizes, _key_sizes(rows.sets)
         _, ours, theirs = np.intersect1d(known, keys, return_indices=True)
         # Both hold the smallest hashes, so keys compare only up to where both reach.
         n_comparable = (
             np.count_nonzero(keys <= known[-1]) if len(known) == _REMEMBERED_KEYS else len(keys)
         )
-        n_cut = np.count_nonzero(now[theirs] < _CUT_SHARE * in_fit[ours])
-        if n_cut >= max(_MIN_CUT_SETS, n_comparable / 2):
-            warn_of_data(
-                f"Most sets of X have a key that fit saw, but fewer rows: {now[theirs].mean():.1f} "
-                f"on average, against {in_fit[ours].mean():.1f}. So the sets were probably cut "
-                "apart, as KFold and train_test_split do, and each row lacks its context. Split by "
-                "the key, with GroupKFold or GroupShuffleSplit."
-            )
+        # New sets may reuse old keys. So they must be much smaller, unless the rows were drawn.
+        index = rows.index
+        are_places = index is not None and index.dtype.kind in "iu" and len(index) > 0
+        are_drawn = are_places and np.ptp(np.asarray(index)) >= _SCATTERED * len(rows.order)
+        now, in_fit = now[theirs], in_fit[ours]
+        is_cut = now != in_fit if are_drawn else now < _CUT_SHARE * in_fit
+        if is_cut.sum() < max(_MIN_CUT_SETS, n_comparable / 2) or is_allowed("cut_sets"):
+            return None
+        return (
+            f"Most sets of X have a key that fit saw, but other rows: {now.mean():.1f} on average, "
+            f"against {in_fit.mean():.1f}. So the sets were probably cut apart, as KFold and "
+            "train_test_split do, and each row lacks its context. Split by the key, with "
+            "GroupKFold or GroupShuffleSplit."
+        )
 
     def _score(self, metric: Any, X: Any, y: Any, sample_weight: Any) -> float:
+        rows = group_rows(X, self.by, self._reading())
+        if problem := self._cut_apart(rows):
+            refuse("cut_sets", problem)
+        weights = None if sample_weight is None else rows.read(sample_weight, "sample_weight")
+        y = rows.read(y, "y", None if weights is None else weights == 0)
         predicted = self.predict(X)
-        if isinstance(predicted, list):
-            predicted, rows = np.concatenate(predicted), group_rows(X, None, self._reading())
-            y = rows.read(y, "y")
-            if sample_weight is not None:
-                sample_weight = rows.read(sample_weight, "sample_weight")
-        y, sample_weight = for_scoring(None, y, sample_weight)
-        return float(metric(y, predicted, sample_weight=sample_weight))
+        predicted = predicted if rows.is_table else np.concatenate(predicted)
+        return float(metric(self._task.for_metric(y), predicted, sample_weight=weights))
 
 
 def _key_sizes(sets: Store) -> np.ndarray:

@@ -2,23 +2,32 @@
 
 import pickle
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn.compose import make_column_transformer
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from skorch.callbacks import EpochScoring
 
 import sksets
-from sksets import DataWarning, ElementClassifier, ElementRegressor, group_sets, inspection
+from sksets import (
+    DataError,
+    DataWarning,
+    ElementClassifier,
+    ElementRegressor,
+    group_sets,
+    inspection,
+)
 from sksets._encoding.elements.geometry import Geometry, tiles
 from sksets._model.element_network import ElementNetwork
 from sksets._training import trainer
 from tests.alone import only_paths
+from tests.refusals import refused_unless_allowed
 from tests.small import SMALL
 
 XY = ["x", "y"]
@@ -272,7 +281,7 @@ def test_large_sets_are_trained_on_in_pieces(params):
 
 
 @pytest.mark.slow
-def test_a_pipeline_is_searched_by_key_and_plain_folds_warn():
+def test_a_pipeline_is_searched_by_key():
     table = points()
     scale = make_column_transformer(
         (StandardScaler(), ["value"]), remainder="passthrough", verbose_feature_names_out=False
@@ -280,9 +289,66 @@ def test_a_pipeline_is_searched_by_key_and_plain_folds_warn():
     pipeline = make_pipeline(scale.set_output(transform="pandas"), regressor(max_time=30))
     search = GridSearchCV(pipeline, {"elementregressor__lr": [0.01]}, cv=GroupKFold(2))
     assert search.fit(table, gap(table), groups=table["key"]).best_score_ > 0.95
-    with pytest.warns(DataWarning) as caught:
-        cross_val_score(regressor(max_epochs=1), table, gap(table), cv=KFold(4))
-    assert sum("GroupKFold" in str(warning.message) for warning in caught) == 4
+
+
+@pytest.mark.parametrize("share", [0.25, 0.5])
+def test_sets_that_were_cut_apart_are_not_scored(share):
+    table = points(40).reset_index(drop=True)
+    X, X_test, y, y_test = train_test_split(table, gap(table), test_size=share, random_state=0)
+    model = regressor(max_epochs=0).fit(X, y)
+    assert model.score(X, y) > 0.5
+    with pytest.warns(DataWarning, match="GroupKFold"):
+        model.predict(X_test)
+    refused_unless_allowed(
+        "cut_sets", "GroupKFold", lambda allow: model.set_params(allow=allow).score(X_test, y_test)
+    )
+
+
+def test_a_target_or_weights_with_the_row_labels_in_another_order_are_refused():
+    table = points(12).reset_index(drop=True)
+    y, moved = pd.Series(gap(table)), table.sort_values("key")
+    model = refused_unless_allowed(
+        "order", "row labels", lambda allow: regressor(max_epochs=0, allow=allow).fit(moved, y)
+    ).set_params(allow=())
+    for call in (
+        lambda: model.score(table, y[::-1]),
+        lambda: model.fit(table, y, y[::-1].abs()),
+        lambda: regressor(None).fit(group_sets(table, "key"), y),
+    ):
+        with pytest.raises(DataError, match="row labels in another order"):
+            call()
+    by_key = y.set_axis(table["key"].to_numpy())
+    assert model.score(table, by_key) == model.score(table, y)
+
+
+def test_a_lazy_query_has_no_order():
+    table = points(12)
+    query = pl.from_pandas(table).lazy().unique(maintain_order=True)
+    model = refused_unless_allowed(
+        "order", "lazy", lambda allow: regressor(max_epochs=0, allow=allow).fit(query, gap(table))
+    )
+    with pytest.raises(DataError, match="Collect it"):
+        model.set_params(allow=()).predict(duckdb.connect().from_df(table))
+
+
+def test_a_forgotten_key_is_refused():
+    table = points(12).sort_values("key")
+    with pytest.raises(DataError, match="'key' looks like the key"):
+        regressor(None).fit(table, gap(table))
+
+
+def test_the_choice_is_the_class_that_occurs_once_and_callbacks_score_it(tmp_path):
+    table = points(40)
+    y = np.where(is_highest(table), "chosen", "other")
+    scorers = [EpochScoring("accuracy"), ("auc", EpochScoring("roc_auc", use_caching=False))]
+    model = classifier(one_per_set=True, early_stopping=True, callbacks=scorers).fit(table, y)
+    assert min(model.history_[-1, "accuracy"], model.history_[-1, "roc_auc"]) > 0.7
+    assert scorers[0].scoring == "accuracy"
+    sksets.save(model.set_params(callbacks=None), tmp_path / "model")
+    model = sksets.load(tmp_path / "model")
+    assert model.classes_.tolist() == ["chosen", "other"]
+    assert model.predict_proba(table)[:, 0].sum() == pytest.approx(40)
+    assert (model.predict(table) == "chosen").sum() == 40 and model.score(table, y) > 0.9
 
 
 def test_new_sets_under_old_keys_stay_quiet(model):
@@ -325,7 +391,7 @@ def test_a_target_needs_one_value_per_row():
         regressor().fit(table, np.ones(9))
     with pytest.raises(ValueError, match=r"in row 2\. .*sample_weight of zero"):
         regressor().fit(table, np.where(np.arange(len(table)) == 2, np.nan, 1))
-    with pytest.warns(DataWarning, match="'value' of X is the target"):
+    with pytest.raises(DataError, match="'value' of X is the target"):
         regressor().fit(table, table["value"].to_numpy())
 
 
@@ -345,7 +411,7 @@ def test_times_export_and_explanations_are_refused(model, tmp_path):
 def test_positions_of_categories_count_the_key(chosen):
     table = points(30)
     table = table.assign(code=np.arange(len(table)) % 3)[["key", "x", "code", "y"]]
-    model = regressor(categorical_features=chosen, max_epochs=1).fit(table, table["x"] + 1)
+    model = regressor(categorical_features=chosen, max_epochs=1).fit(table, table["x"] + table["y"])
     kinds = inspection.column_report(model)["read_as"]
     assert kinds.index[kinds == "category"].tolist() == ["code"]
 
@@ -366,7 +432,7 @@ def test_coincident_points_do_not_tie_predictions_to_an_order():
 @pytest.mark.slow
 def test_the_targets_of_rows_without_weight_are_not_read():
     table = points(40)
-    is_known, y = table["y"].to_numpy() > 1, table["x"].to_numpy()
+    is_known, y = table["y"].to_numpy() > 1, (table["x"] + table["y"]).to_numpy()
     first, second = (
         regressor(loss="poisson", max_epochs=1).fit(table, np.where(is_known, y, filler), is_known)
         for filler in (-1, np.nan)
