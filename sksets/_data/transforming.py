@@ -8,13 +8,11 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from sksets._data.checks.values import check_values
-from sksets._data.formats.pickling import to_state
 from sksets._data.readers.arrays import check_sparse, to_array
 from sksets._data.readers.columns import read_matrix
 from sksets._data.readers.frames import check_distinct, is_frame, open_frame
 from sksets._data.readers.lists import read_named
 from sksets._data.store.field import pack, to_pandas
-from sksets._data.store.mixing import detached
 from sksets._data.store.store import Store
 from sksets._data.store.table import Table
 
@@ -39,10 +37,17 @@ def element_table(table: Table, named: bool) -> np.ndarray | pd.DataFrame:
     return frame.astype({field.name: object for field in table.fields_of("category")})
 
 
-def one_row_state(table: Table) -> dict[str, Any]:
-    """A table's first row, as plain values and arrays."""
-    row = detached(table, table.starts[table.sizes > 0][:1], np.ones(1, int))
-    return to_state(Store.from_elements(row.fields, [1]))
+one_row_state = None
+
+
+def with_ids(values: np.ndarray, store: Store, transformer: Any, config: dict[str, Any]) -> Any:
+    """A row per set, indexed by the ids if pandas output was asked for.
+
+    scikit-learn then names the columns, and keeps the index. `config` is its global one.
+    """
+    own = getattr(transformer, "_sklearn_output_config", {})
+    is_pandas = own.get("transform", config["transform_output"]) == "pandas"
+    return pd.DataFrame(values, index=store.ids) if is_pandas and store.has_ids else values
 
 
 def densify(table: Any) -> Any:

@@ -5,13 +5,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
+from sklearn import get_config
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from sksets._constraints import POSITIVE, one_of
 from sksets._data import Allow
+from sksets._data.transforming import with_ids
 from sksets._estimators.base import BaseSetTransformer
 from sksets._estimators.parameters import CONSTRAINTS, Auto, with_shared_docs
+from sksets._runtime import FittedModel
 from sksets._tasks import EmbeddingTask
 
 
@@ -154,7 +157,8 @@ class SetTransformerEncoder(
         ndarray of shape (n_sets, n_components)
             Centred on the training sets, with an average variance of 1.
         """
-        return self._results(X)
+        sets = self._read(X)
+        return with_ids(self._infer(FittedModel.results, sets), sets, self, get_config())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

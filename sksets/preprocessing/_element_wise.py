@@ -1,8 +1,10 @@
 """Applying a scikit-learn transformer to the elements of sets."""
 
+from contextlib import suppress
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import MetaEstimatorMixin, TransformerMixin, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
@@ -13,19 +15,22 @@ from sksets._constraints import (
 )
 from sksets._data import (
     ELEMENTS,
+    Allow,
     Store,
     as_set_array,
     check_target_alignment,
     densify,
     element_table,
     from_state,
-    one_row_state,
+    group_numbers,
     read_for_fit,
     read_per_set,
     rows_to_transform,
+    with_allow,
     with_elements,
 )
 from sksets.preprocessing._base import SetsTransformerBase
+from sksets.preprocessing._cross_fitting import cross_fit_transform, fit_transform, target_encoders
 
 
 # scikit-learn's own output wrapping is off, because it would turn a SetArray into a data frame.
@@ -42,6 +47,9 @@ class ElementWise(
     comes out flat. Times, other tables and set-level features pass through unchanged, after the
     transformed columns. Sparse output is made dense.
 
+    In `fit_transform`, an encoder that needs the target, such as ``TargetEncoder``, encodes each
+    set from other sets and groups than its own, also within a pipeline or a ``ColumnTransformer``.
+
     Parameters
     ----------
     transformer : estimator
@@ -51,6 +59,8 @@ class ElementWise(
         the earliest.
     table : str, default=None
         The table to transform, where the sets have several.
+    allow : str or list of str, default=()
+        The checks whose :class:`~sksets.DataError` is not to be raised.
 
     Attributes
     ----------
@@ -72,12 +82,18 @@ class ElementWise(
            [0.25]])
     """
 
-    _parameter_constraints: ClassVar[dict] = {"transformer": [TRANSFORMER], "table": [str, None]}
+    _parameter_constraints: ClassVar[dict] = {
+        "transformer": [TRANSFORMER],
+        "table": [str, None],
+        "allow": "no_validation",
+    }
 
-    def __init__(self, transformer: Any, *, table: str | None = None) -> None:
+    def __init__(self, transformer: Any, *, table: str | None = None, allow: Allow = ()) -> None:
         self.transformer = transformer
         self.table = table
+        self.allow = allow
 
+    @with_allow
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the transformer on the elements.
 
@@ -93,12 +109,17 @@ class ElementWise(
         self
             The fitted transformer.
         """
-        sets, targets = self._begin_fit(X, y)
-        self.transformer_ = self._configure(clone(self.transformer)).fit(
-            self._elements(sets), targets
-        )
+        sets, targets, groups = self._begin_fit(X, y)
+        transformer, table = self._configure(clone(self.transformer)), self._elements(sets)
+        row = table[:1].copy()  # before a transformer changes it in place
+        if groups is None:
+            transformer.fit(table, targets)
+        else:  # the steps after an encoder learn from its output
+            cross_fit_transform(transformer, table, targets, groups)
+        self._keep(transformer, row)
         return self
 
+    @with_allow
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Fit the transformer on the elements, and transform them.
 
@@ -114,15 +135,17 @@ class ElementWise(
         SetArray, or a table if X is flat
             The transformed sets.
         """
-        sets, targets = self._begin_fit(X, y)
+        sets, targets, groups = self._begin_fit(X, y)
         transformer, table = self._configure(clone(self.transformer)), self._elements(sets)
-        if hasattr(transformer, "fit_transform"):
-            output = transformer.fit_transform(table, targets)
+        if groups is None:
+            output = fit_transform(transformer, table, targets)
         else:
-            output = transformer.fit(table, targets).transform(table)
+            output = cross_fit_transform(transformer, table, targets, groups)
         self.transformer_ = transformer
+        self._names_out = self._output_names(output)
         return self._rebuild(X, sets, output)
 
+    @with_allow
     def transform(self, X: Any) -> Any:
         """Transform the elements.
 
@@ -138,10 +161,10 @@ class ElementWise(
         """
         check_is_fitted(self, "transformer_")
         sets = self._read(X)
-        if sets.tables[self._position].sizes.any():
+        if sets.tables[self._position].sizes.any() or self._names_out is None:
             return self._rebuild(X, sets, self.transformer_.transform(self._elements(sets)))
-        # Transformers refuse a table with no rows, so one element shows what their columns are.
-        return self._rebuild(X, sets, densify(self.transformer_.transform(self._one_row()))[:0])
+        # Transformers refuse a table with no rows.
+        return self._rebuild(X, sets, pd.DataFrame(columns=self._names_out, dtype=float))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the names of the transformed columns, then of the others.
@@ -161,7 +184,11 @@ class ElementWise(
         table = self._schema.tables[self._position]
         time = self._schema.times.get(table, [None])[0]
         kept = np.array([c.table != table or c.name == time for c in self._schema.columns])
-        given = None if hasattr(self._one_row(), "columns") else names[~kept]
+        kinds = {
+            c.kind for c, is_kept in zip(self._schema.columns, kept, strict=True) if not is_kept
+        }
+        got_array = not self._schema.named and kinds == {"number"}
+        given = names[~kept] if got_array else None
         own = self._prefixed(self.transformer_.get_feature_names_out(given))
         return np.concatenate([np.array(own, dtype=object), names[kept]])
 
@@ -195,14 +222,25 @@ class ElementWise(
             tags.transformer_tags = inner.transformer_tags or tags.transformer_tags
         return tags
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        row = vars(self).pop("_example", None)  # which older formats kept
+        if isinstance(row, dict):
+            row = element_table(from_state(row).tables[0], self._schema.named)
+        if row is not None and hasattr(self, "transformer_"):
+            self._keep(self.transformer_, row)
+
     def _configure(self, transformer: Any) -> Any:
         config = getattr(self, "_sklearn_output_config", None)
         if config and self._schema.flat and hasattr(transformer, "set_output"):
             transformer.set_output(**config)
         return transformer
 
-    def _begin_fit(self, X: Any, y: Any) -> tuple[Store, np.ndarray | None]:
-        """Read the sets, record their columns, and repeat each target for its elements."""
+    def _begin_fit(self, X: Any, y: Any) -> tuple[Store, Any, np.ndarray | None]:
+        """Read the sets, and record their columns.
+
+        Also give each element its set's target, and its group if the fit must go by folds.
+        """
         validate_parameters(self)
         sets, schema = read_for_fit(X, owner=type(self).__name__, guard=False)
         if self.table not in schema.tables and (self.table is not None or schema.tables[1:]):
@@ -226,15 +264,20 @@ class ElementWise(
         self.__dict__.pop("transformer_", None)
         self._remember(schema)
         self._position = position
-        # Not as a data frame, which skops cannot store and a later pandas may not unpickle.
-        self._example = one_row_state(rows)
-        return sets, y
+        # The rows of a flat table are independent, so the transformer's own folds are right.
+        are_independent = sets.flat and sets.groups is None
+        if y is None or are_independent or not target_encoders(self.transformer):
+            return sets, y, None
+        return sets, y, group_numbers(sets)[owners].repeat(rows.sizes)
+
+    def _keep(self, transformer: Any, row: Any) -> None:
+        """Note the columns that it makes of one row, for sets that have no rows at all."""
+        self.transformer_, self._names_out = transformer, None
+        with suppress(Exception):  # it may need several rows, or have only fit_transform
+            self._names_out = self._output_names(transformer.transform(row))
 
     def _elements(self, sets: Store) -> Any:
         return element_table(rows_to_transform(sets, self._position)[0], sets.named)
-
-    def _one_row(self) -> Any:
-        return element_table(from_state(self._example).tables[0], self._schema.named)
 
     def _prefixed(self, names: Any) -> list[str]:
         """The columns of a named table stay recognisable as its own."""

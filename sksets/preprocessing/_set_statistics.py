@@ -3,6 +3,7 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -11,15 +12,21 @@ from sksets._constraints import POSITIVE, validate_parameters
 from sksets._data import (
     ELEMENTS,
     FEATURES,
+    Allow,
     Clock,
     Field,
     Table,
+    check_target_alignment,
     commonest_first,
+    group_numbers,
     level_places,
     read_for_fit,
+    read_per_set,
     rows_per_chunk,
-    warn_of_order,
+    with_allow,
 )
+from sksets._data.checks.long_table import check_long_table
+from sksets._data.transforming import with_ids
 from sksets._encoding import Moments
 from sksets.preprocessing._base import SetsTransformerBase
 
@@ -40,9 +47,12 @@ class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.prepro
     Parameters
     ----------
     categorical_features : list of str or int, or boolean mask, default=None
-        Columns of numbers to count as categories.
+        Columns of numbers to count as categories, beside repeating ids such as "product_id".
     max_categories : int, default=100
-        How many categories of each column to count: the most frequent in training.
+        How many categories of each column to count: the most frequent in training. One that only
+        one set or group has is neither counted nor stored.
+    allow : str or list of str, default=()
+        The checks whose :class:`~sksets.DataError` is not to be raised.
 
     Attributes
     ----------
@@ -56,22 +66,28 @@ class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.prepro
     Examples
     --------
     >>> from sksets.preprocessing import SetStatistics
-    >>> baskets = [["egg", "egg", "rice"], ["rice"]]
+    >>> baskets = [["egg", "egg", "rice"], ["rice"], ["egg", "tea"]]
     >>> SetStatistics().set_output(transform="pandas").fit_transform(baskets)
        size  x0_count_egg  x0_count_rice
     0   3.0           2.0            1.0
     1   1.0           0.0            1.0
+    2   2.0           1.0            0.0
     """
 
     _parameter_constraints: ClassVar[dict] = {
         "categorical_features": ["array-like", None],
         "max_categories": [POSITIVE],
+        "allow": "no_validation",
     }
 
-    def __init__(self, *, categorical_features: Any = None, max_categories: int = 100) -> None:
+    def __init__(
+        self, *, categorical_features: Any = None, max_categories: int = 100, allow: Allow = ()
+    ) -> None:
         self.categorical_features = categorical_features
         self.max_categories = max_categories
+        self.allow = allow
 
+    @with_allow
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the columns, and the categories to count.
 
@@ -80,7 +96,7 @@ class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.prepro
         X : sets
             The training sets, in any accepted form.
         y : array-like, default=None
-            Not learned from. An index that holds the sets' ids in another order gives a warning.
+            Not learned from. An index that holds the sets' ids in another order is refused.
 
         Returns
         -------
@@ -89,19 +105,24 @@ class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.prepro
         """
         validate_parameters(self)
         sets, schema = read_for_fit(
-            X, categorical_features=self.categorical_features, owner=type(self).__name__
+            X,
+            categorical_features=self.categorical_features,
+            owner=type(self).__name__,
+            ids_as_categories=True,
         )
-        warn_of_order(sets, y)  # the next step of a pipeline no longer sees the ids
+        check_target_alignment(sets, y)  # the next step of a pipeline no longer sees the ids
+        check_long_table(sets, read_per_set(y, "y") if sets.flat and y is not None else None)
         self._remember(schema)
-        self.categories_ = {
-            field.name: np.sort(
-                commonest_first(field.levels, table.level_counts(field))[: self.max_categories]
-            )
-            for table in sets.all_tables
-            for field in table.fields_of("category")
-        }
+        groups = group_numbers(sets)
+        self.categories_ = {}
+        for table in sets.all_tables:
+            for field in table.fields_of("category"):
+                is_shared = sets.each_row_once(table).shared_levels(field, groups)
+                commonest = commonest_first(field.levels, table.level_counts(field) * is_shared)
+                self.categories_[field.name] = np.sort(commonest[: self.max_categories])
         return self
 
+    @with_allow
     def transform(self, X: Any) -> np.ndarray:
         """Summarise each set.
 
@@ -113,13 +134,14 @@ class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.prepro
         Returns
         -------
         ndarray of shape (n_sets, n_statistics)
-            One row per set, in the order of :meth:`get_feature_names_out`.
+            One row per set, in the order of :meth:`get_feature_names_out`. With pandas output, the
+            index holds the sets' ids.
         """
         check_is_fitted(self, "categories_")
         sets = self._read(X)
         clock = Clock(sets)
         parts = [part for table in sets.all_tables for part in self._summarise(table, clock)]
-        return np.column_stack(parts)
+        return with_ids(np.column_stack(parts), sets, self, get_config())
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the name of each statistic.

@@ -1,17 +1,21 @@
 """A pandas target that holds the sets' ids in another order is refused."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from sklearn.model_selection import KFold, train_test_split
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils import shuffle
 
-from sksets import DataWarning, SetArray, group_sets
-from sksets.preprocessing import SetStatistics
+from sksets import DataError, SetArray, group_sets
+from sksets.preprocessing import ElementWise, SetStatistics
 from tests.data.contents import check_target_alignment
-from tests.small import classifier, regressor
+from tests.refusals import refused_unless_allowed
+from tests.small import classifier, encoder, regressor
 
 KEYS = {
     "from zero": np.random.default_rng(0).permutation(20),
@@ -116,10 +120,17 @@ def test_dates_as_keys_are_checked_in_any_type():
             check_target_alignment(X, pd.Series(0, index[::-1]))
 
 
-def test_frames_from_set_output_have_a_positional_index():
-    X = group_sets(PAIRS, "pump")
-    frame = SetStatistics().set_output(transform="pandas").fit_transform(X)
-    assert frame.index.tolist() == [0, 1, 2]
+@pytest.mark.parametrize("make", [SetStatistics, partial(encoder, max_epochs=0)])
+def test_pandas_output_is_indexed_by_the_ids_and_no_other_output_changes(make):
+    X = group_sets(PAIRS.assign(v=np.arange(12.0) ** 2), "pump")
+    step = make().fit(X)
+    values = step.transform(X)
+    with sklearn.config_context(transform_output="pandas"):
+        assert step.transform(X[::-1]).index.tolist() == list("bac")
+    frame = step.set_output(transform="pandas").transform(X)
+    assert isinstance(values, np.ndarray) and frame.index.equals(X.ids)
+    assert list(frame) == list(step.get_feature_names_out())
+    np.testing.assert_array_equal(frame, values)
 
 
 def test_keys_that_lost_their_leading_zeros_are_still_compared():
@@ -130,25 +141,52 @@ def test_keys_that_lost_their_leading_zeros_are_still_compared():
         check_target_alignment(X, pd.Series(range(20), np.sort(keys)))
 
 
-def test_an_index_that_could_be_positional_warns_if_it_has_a_name():
+def test_an_index_that_could_be_positional_is_refused_if_it_has_a_name():
     X = group_sets(pd.DataFrame({"k": KEYS["from zero"], "v": 1.0}), "k")
     check_target_alignment(X, pd.Series(range(20)))
-    with pytest.warns(DataWarning, match="another order"):
+    with pytest.raises(DataError, match="another order"):
         check_target_alignment(X, pd.Series(range(20)).rename_axis("customer"))
 
 
-def test_scoring_and_statistics_warn_of_another_order():
+def test_a_flat_table_that_was_shuffled_without_its_target_is_refused():
+    table = pd.DataFrame({"v": np.arange(20.0)})
+    shuffled = table.sample(frac=1, random_state=0)
+    with pytest.raises(DataError, match=r"X's row labels in another order.*X\.index"):
+        check_target_alignment(shuffled, table["v"])
+    check_target_alignment(shuffled[:15], pd.Series(range(15)))
+
+
+def test_groups_in_another_order_name_no_allow():
+    X = group_sets(PAIRS, "pump")
+    with pytest.raises(ValueError, match="another order.*order of X.$"):
+        SetArray(X, groups=pd.Series(range(3), list("abc")))
+
+
+@pytest.mark.parametrize("make", [classifier, regressor])
+def test_scoring_refuses_another_order(make):
     X = group_sets(pd.DataFrame({"k": KEYS["text"], "v": np.linspace(0, 1, 20)}), "k")
     y = pd.Series(np.arange(20) // 10, X.ids)
-    for make in (classifier, regressor):
-        model = make(max_epochs=1).fit(X, y)
-        assert model.score(X, y) == model.score(X, y.to_numpy())
-        with pytest.warns(DataWarning, match="index of y .* another order"):
-            model.score(X, y.sort_index())
-        with pytest.warns(DataWarning, match="index of sample_weight .* another order"):
-            model.score(X, y, y.sort_index() + 1)
-    with pytest.warns(DataWarning, match="another order"):
-        SetStatistics().fit(X, y.sort_index())
+    model = make(max_epochs=1).fit(X, y)
+    with pytest.raises(DataError, match="index of sample_weight .* another order"):
+        model.score(X, y, y.sort_index() + 1)
+    found = refused_unless_allowed(
+        "order", "index of y", lambda allow: model.set_params(allow=allow).score(X, y.sort_index())
+    )
+    assert found == model.score(X, y.sort_index().to_numpy())
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        SetStatistics,
+        partial(ElementWise, StandardScaler()),
+        partial(encoder, target_type="none", max_epochs=0),
+    ],
+)
+def test_a_step_that_hides_the_ids_refuses_another_order(make):
+    X = group_sets(pd.DataFrame({"k": KEYS["text"], "v": np.linspace(0, 1, 20)}), "k")
+    y = pd.Series(np.arange(20) // 10, X.ids).sort_index()
+    refused_unless_allowed("order", "another order", lambda allow: make(allow=allow).fit(X, y))
 
 
 def test_keys_with_their_parts_swapped_are_other_keys():

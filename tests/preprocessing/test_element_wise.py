@@ -1,6 +1,9 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import CountVectorizer
@@ -8,10 +11,10 @@ from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler, TargetEncoder
 from sklearn.utils import estimator_checks
 
-from sksets import SetArray
+from sksets import SetArray, group_sets
 from sksets.datasets import make_key_element, make_orders
 from sksets.preprocessing import ElementWise, SetStatistics
 
@@ -92,3 +95,72 @@ def test_a_supervised_transformer_is_tuned_in_a_grid():
 def test_a_transformer_that_drops_rows_is_refused():
     with pytest.raises(ValueError, match="1 rows for 2 elements"):
         ElementWise(FunctionTransformer(lambda table: table[1:])).fit_transform([np.ones((2, 1))])
+
+
+def test_a_pickle_holds_no_row_and_still_knows_its_columns():
+    rows = pd.DataFrame({"k": [1, 1, 2], "v": [0.123, 4.5, 6.7], "note": ["secret", "b", "c"]})
+    step = ElementWise(FunctionTransformer(len_of_notes)).fit(group_sets(rows, "k"))
+    stored = pickle.dumps(step)
+    assert b"secret" not in stored and np.float64(0.123).tobytes() not in stored
+    empty = group_sets(rows[:0], "k", sets=rows[["k"]][:1])
+    assert pickle.loads(stored).transform(empty).columns == ["length"]
+
+
+def len_of_notes(table):
+    return pd.DataFrame({"length": table["note"].str.len()})
+
+
+class Means(BaseEstimator):
+    """A user's encoder, which has no tags and no folds of its own."""
+
+    def fit(self, X, y):
+        self.means_ = pd.Series(y).groupby(X["shop"].to_numpy()).mean()
+        return self
+
+    def transform(self, X):
+        return X["shop"].map(self.means_).fillna(self.means_.mean()).to_frame()
+
+
+def own_shops():
+    """Each group of two sets has a shop of its own, and so nothing else tells its target."""
+    rows = pd.DataFrame({"k": np.arange(120) // 3, "shop": [f"s{j // 6}" for j in range(120)]})
+    X = SetArray(group_sets(rows, "k"), groups=np.arange(40) // 2)
+    return X, np.arange(40) // 2 % 2
+
+
+ENCODERS = {
+    "alone": TargetEncoder(),
+    "a user's": Means(),
+    "in a pipeline": make_pipeline(TargetEncoder(), FunctionTransformer()),
+    "nested": make_pipeline(
+        ColumnTransformer([("shop", make_pipeline(TargetEncoder()), ["shop"])])
+    ).set_output(transform="pandas"),
+}
+
+
+@pytest.mark.parametrize("encoder", ENCODERS.values(), ids=ENCODERS)
+def test_no_target_of_a_sets_own_group_is_in_its_features(encoder):
+    X, y = own_shops()
+    step = ElementWise(encoder)
+    before = np.concatenate(list(step.fit_transform(X, y)))
+    assert b"sksets" not in pickle.dumps(step.transformer_)
+    learned = np.concatenate(list(step.transform(X)))[:, 0]
+    assert np.corrcoef(learned, y.repeat(3))[0, 1] > 0.99
+
+    after = np.concatenate(list(step.fit_transform(X, np.r_[1, 1, y[2:]])))
+    np.testing.assert_array_equal(after[:6], before[:6])
+    assert (after[6:] != before[6:]).any()
+
+
+def test_the_steps_beside_an_encoder_are_fitted_once_and_fit_gives_them_the_same(monkeypatch):
+    fits, fit = [], StandardScaler.fit
+    monkeypatch.setattr(StandardScaler, "fit", lambda *given: fits.append(given[1]) or fit(*given))
+    step = ElementWise(make_pipeline(TargetEncoder(), StandardScaler()))
+    step.fit(*own_shops()).fit_transform(*own_shops())
+    assert len(fits) == 2
+    np.testing.assert_array_equal(*fits)
+
+
+def test_a_class_that_one_fold_has_keeps_its_column():
+    X, y = own_shops()
+    assert ElementWise(TargetEncoder()).fit_transform(X, np.r_[2, y[1:]]).shape == (40, 3)

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -54,13 +56,34 @@ def test_matches_pandas_groupby(monkeypatch, chunk):
 
 
 def test_only_frequent_training_categories_are_counted():
-    step = SetStatistics(max_categories=2).fit([["c", "c", "b"], ["a"]])
+    step = SetStatistics(max_categories=2).fit([["c", "c", "b"], ["a", "b", "c"], ["a"]])
     assert list(step.get_feature_names_out()) == ["size", "x0_count_a", "x0_count_c"]
     assert step.transform([["new", "c", None, "b"]]).tolist() == [[4, 0, 1]]
 
 
+def test_a_level_that_one_key_has_at_several_cutoffs_is_not_stored():
+    rows = pd.DataFrame({"k": [1, 1, 2, 3], "at": 1, "note": ["secret", "secret", "tea", "tea"]})
+    sets = pd.DataFrame({"k": [1, 2, 3] * 2, "now": [2] * 3 + [3] * 3})
+    step = SetStatistics().fit(group_sets(rows, "k", sets=sets, time="at", cutoff="now"))
+    assert step.categories_["note"].tolist() == ["tea"]
+    assert b"secret" not in pickle.dumps(step)
+
+
+def test_repeating_ids_are_counted():
+    rows = pd.DataFrame({"k": np.arange(12) // 2, "sku": [70, 80, 90] * 4})
+    names = SetStatistics().fit(group_sets(rows, "k")).get_feature_names_out()
+    assert list(names) == ["size", "sku_count_70", "sku_count_80", "sku_count_90"]
+
+
+def test_a_pickle_without_allow_gets_the_default():
+    state, old = SetStatistics().__getstate__(), SetStatistics(allow="order")
+    del state["allow"]
+    old.__setstate__(state)
+    assert old.allow == ()
+
+
 def test_names_stay_distinct():
-    step = SetStatistics().fit(pd.DataFrame({"a": [["x"]], "size": [3]}))
+    step = SetStatistics().fit(pd.DataFrame({"a": [["x"], ["x"]], "size": [3, 4]}))
     assert list(step.get_feature_names_out()) == ["size", "a_count_x", "size_"]
 
 
