@@ -33,7 +33,7 @@ class GroupedRows(NamedTuple):
     order: np.ndarray  # for each element of the sets, its place among the user's rows
     is_table: bool  # whether the user gave rows, and not a collection of sets
     labels: list[Hashable] | None  # of the table's columns with its key, if it has one
-    index: pd.Index | None  # the labels of the user's rows, if they came from pandas
+    row_labels: pd.Index | None  # of the user's rows, if they came from pandas
 
     def as_rows(self) -> Store:
         """A set of one element for each of the user's rows, in their order."""
@@ -47,7 +47,7 @@ class GroupedRows(NamedTuple):
 
         An unused row gets a used one's value, so that its filler is no class and no extreme.
         """
-        labelled = feature_table((), len(self.order), self.index)
+        labelled = feature_table((), len(self.order), self.row_labels)
         check_order(Store((), labelled, (), flat=True), values, name)
         if self._is_by_set(values):
             check_order(self.sets, values, name)

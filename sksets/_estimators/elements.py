@@ -151,7 +151,7 @@ class BaseElementEstimator(Fitting):
             np.count_nonzero(keys <= known[-1]) if len(known) == _REMEMBERED_KEYS else len(keys)
         )
         # New sets may reuse old keys. So they must be much smaller, unless the rows were drawn.
-        index = rows.index
+        index = rows.row_labels
         are_places = index is not None and index.dtype.kind in "iu" and len(index) > 0
         are_drawn = are_places and np.ptp(np.asarray(index)) >= _SCATTERED * len(rows.order)
         now, in_fit = now[theirs], in_fit[ours]

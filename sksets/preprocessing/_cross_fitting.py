@@ -8,6 +8,7 @@ user's own transformer, fitted on all the rows.
 
 import inspect
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -37,28 +38,20 @@ def _must_get_y(step: Any) -> bool:
     return y is not None and y.default is y.empty
 
 
-def cross_fit_transform(transformer: Any, X: Any, y: np.ndarray, groups: np.ndarray) -> Any:
-    """Fit, and encode each row from the other folds. `groups` has a number for each row."""
-    # Shuffled, so that no period in the order of the sets lines up with the folds.
-    groups = pd.factorize(groups)[0]
-    groups = np.random.default_rng(0).permutation(groups.max() + 1)[groups]
+def fit_transform(transformer: Any, X: Any, y: Any, groups: np.ndarray | None) -> Any:
+    """With `groups`, a number for each row, the rows are encoded from the other folds."""
     diverted: list[Any] = []
-    for encoder in target_encoders(transformer):
+    for encoder in () if groups is None else target_encoders(transformer):
         _divert(encoder, groups, diverted)
     try:
-        return fit_transform(transformer, X, y)
+        if hasattr(transformer, "fit_transform"):
+            return transformer.fit_transform(X, y)
+        return transformer.fit(X, y).transform(X)
     finally:
-        for encoder in diverted:
-            _restore(encoder)
+        _restore(diverted)
 
 
-def fit_transform(transformer: Any, X: Any, y: np.ndarray | None) -> Any:
-    if hasattr(transformer, "fit_transform"):
-        return transformer.fit_transform(X, y)
-    return transformer.fit(X, y).transform(X)
-
-
-def _divert(encoder: Any, groups: np.ndarray, diverted: list[Any]) -> Any:
+def _divert(encoder: Any, groups: Any, diverted: list[Any]) -> Any:
     encoder.fit_transform = partial(_encode_by_folds, encoder, groups)
     encoder.__sklearn_clone__ = partial(_diverted_clone, encoder, groups, diverted)
     diverted.append(encoder)
@@ -69,18 +62,20 @@ def _diverted_clone(encoder: Any, groups: np.ndarray, diverted: list[Any]) -> An
     return _divert(type(encoder).__sklearn_clone__(encoder), groups, diverted)
 
 
-def _restore(encoder: Any) -> None:
-    for name in ("fit_transform", "__sklearn_clone__"):
+def _restore(encoders: list[Any]) -> None:
+    for encoder, name in product(encoders, ("fit_transform", "__sklearn_clone__")):
         vars(encoder).pop(name, None)
 
 
 def _encode_by_folds(encoder: Any, groups: np.ndarray, X: Any, y: np.ndarray) -> Any:
     # This may be a copy in another process. And the encoders within it see only some of the rows.
-    for step in target_encoders(encoder):
-        _restore(step)
+    _restore(target_encoders(encoder))
     encoder.fit(X, y)
     n_folds = getattr(encoder, "cv", None)
-    folds = groups % (n_folds if isinstance(n_folds, int) else _N_FOLDS)
+    # Shuffled, so that no period in the order of the sets lines up with the folds.
+    codes, distinct = pd.factorize(groups)
+    ranks = np.random.default_rng(0).permutation(len(distinct))[codes]
+    folds = ranks % (n_folds if isinstance(n_folds, int) else _N_FOLDS)
     has_classes = getattr(encoder, "classes_", None) is not None and y.ndim == 1
 
     parts = []

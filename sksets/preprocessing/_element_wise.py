@@ -30,7 +30,7 @@ from sksets._data import (
     with_elements,
 )
 from sksets.preprocessing._base import SetsTransformerBase
-from sksets.preprocessing._cross_fitting import cross_fit_transform, fit_transform, target_encoders
+from sksets.preprocessing._cross_fitting import fit_transform, target_encoders
 
 
 # scikit-learn's own output wrapping is off, because it would turn a SetArray into a data frame.
@@ -87,6 +87,7 @@ class ElementWise(
         "table": [str, None],
         "allow": "no_validation",
     }
+    _names_out: list[str] | None  # of the transformer's output, for sets that have no rows at all
 
     def __init__(self, transformer: Any, *, table: str | None = None, allow: Allow = ()) -> None:
         self.transformer = transformer
@@ -115,7 +116,7 @@ class ElementWise(
         if groups is None:
             transformer.fit(table, targets)
         else:  # the steps after an encoder learn from its output
-            cross_fit_transform(transformer, table, targets, groups)
+            fit_transform(transformer, table, targets, groups)
         self._keep(transformer, row)
         return self
 
@@ -137,10 +138,7 @@ class ElementWise(
         """
         sets, targets, groups = self._begin_fit(X, y)
         transformer, table = self._configure(clone(self.transformer)), self._elements(sets)
-        if groups is None:
-            output = fit_transform(transformer, table, targets)
-        else:
-            output = cross_fit_transform(transformer, table, targets, groups)
+        output = fit_transform(transformer, table, targets, groups)
         self.transformer_ = transformer
         self._names_out = self._output_names(output)
         return self._rebuild(X, sets, output)
@@ -224,7 +222,7 @@ class ElementWise(
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        row = vars(self).pop("_example", None)  # which older formats kept
+        row = self.__dict__.pop("_example", None)  # which older formats kept
         if isinstance(row, dict):
             row = element_table(from_state(row).tables[0], self._schema.named)
         if row is not None and hasattr(self, "transformer_"):
@@ -266,12 +264,11 @@ class ElementWise(
         self._position = position
         # The rows of a flat table are independent, so the transformer's own folds are right.
         are_independent = sets.flat and sets.groups is None
-        if y is None or are_independent or not target_encoders(self.transformer):
-            return sets, y, None
-        return sets, y, group_numbers(sets)[owners].repeat(rows.sizes)
+        needs_folds = y is not None and not are_independent and target_encoders(self.transformer)
+        return sets, y, group_numbers(sets)[owners].repeat(rows.sizes) if needs_folds else None
 
     def _keep(self, transformer: Any, row: Any) -> None:
-        """Note the columns that it makes of one row, for sets that have no rows at all."""
+        """Keep a fitted transformer, and the names of the columns that it makes of one row."""
         self.transformer_, self._names_out = transformer, None
         with suppress(Exception):  # it may need several rows, or have only fit_transform
             self._names_out = self._output_names(transformer.transform(row))

@@ -113,7 +113,7 @@ class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.prepro
         check_target_alignment(sets, y)  # the next step of a pipeline no longer sees the ids
         check_long_table(sets, read_per_set(y, "y") if sets.flat and y is not None else None)
         self._remember(schema)
-        groups = group_numbers(sets)
+        sets, groups = schema.as_shown(sets), group_numbers(sets)
         self.categories_ = {}
         for table in sets.all_tables:
             for field in table.fields_of("category"):
@@ -138,7 +138,7 @@ class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.prepro
             index holds the sets' ids.
         """
         check_is_fitted(self, "categories_")
-        sets = self._read(X)
+        sets = self._schema.as_shown(self._read(X))
         clock = Clock(sets)
         parts = [part for table in sets.all_tables for part in self._summarise(table, clock)]
         return with_ids(np.column_stack(parts), sets, self, get_config())

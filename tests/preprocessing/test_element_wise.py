@@ -164,3 +164,14 @@ def test_the_steps_beside_an_encoder_are_fitted_once_and_fit_gives_them_the_same
 def test_a_class_that_one_fold_has_keeps_its_column():
     X, y = own_shops()
     assert ElementWise(TargetEncoder()).fit_transform(X, np.r_[2, y[1:]]).shape == (40, 3)
+
+
+def test_an_older_pickle_trades_its_row_for_the_names_of_its_columns():
+    rows = pd.DataFrame({"k": [1, 2], "note": ["secret", "b"]})
+    state = ElementWise(FunctionTransformer(len_of_notes)).fit(group_sets(rows, "k")).__getstate__()
+    del state["_names_out"]
+    for row in (rows[["note"]][:1], group_sets(rows[:1], "k").__getstate__()):
+        old = ElementWise(None)
+        old.__setstate__(state | {"_example": row})
+        assert old.transform(group_sets(rows[:0], "k", sets=rows[["k"]])).columns == ["length"]
+        assert b"secret" not in pickle.dumps(old)

@@ -69,6 +69,12 @@ def test_a_level_that_one_key_has_at_several_cutoffs_is_not_stored():
     assert b"secret" not in pickle.dumps(step)
 
 
+def test_a_category_is_named_in_its_usual_spelling_and_counted_in_any():
+    step = SetStatistics().fit([["Books"], ["Books", "books"]])
+    assert list(step.get_feature_names_out()) == ["size", "x0_count_Books"]
+    assert step.transform([["BOOKS", "Books"]]).tolist() == [[2, 2]]
+
+
 def test_repeating_ids_are_counted():
     rows = pd.DataFrame({"k": np.arange(12) // 2, "sku": [70, 80, 90] * 4})
     names = SetStatistics().fit(group_sets(rows, "k")).get_feature_names_out()

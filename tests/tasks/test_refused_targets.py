@@ -137,7 +137,7 @@ def test_symbols_may_differ_in_case_but_words_may_not():
     )
     assert len(model.classes_) == 3
     model.set_params(allow=()).fit(X, np.char.lower(y))
-    with pytest.raises(DataError, match="'lost' and 'Lost' of fit and of y"):
+    with pytest.raises(DataError, match="of fit and of y .* 'lost' and 'Lost'"):
         model.score(X, y)
 
 

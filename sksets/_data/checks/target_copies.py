@@ -83,7 +83,7 @@ def _steps(values: np.ndarray, targets: np.ndarray) -> int:
     """How often both rise together. It is zero if the target ever falls as the values rise."""
     order = np.lexsort((targets, values))
     rises = np.diff(targets[order])
-    return 0 if (rises < 0).any() else np.count_nonzero((rises > 0) & (np.diff(values[order]) > 0))
+    return 0 if (rises < 0).any() else int(((rises > 0) & (np.diff(values[order]) > 0)).sum())
 
 
 def _is_mistake(store: Store, sets: np.ndarray, labels: np.ndarray) -> bool:

@@ -26,7 +26,7 @@ def check_target_alignment(store: Store, y: Any, name: str = "y") -> None:
     For the target itself, also refuse a flat X of another length, which is a long table or one set.
     """
     check_order(store, y, name)
-    shape = (len(y),) if isinstance(y, list | tuple) else getattr(y, "shape", ())
+    shape: Any = (len(y),) if isinstance(y, list | tuple) else getattr(y, "shape", ())
     has_length = name == "y" and shape and isinstance(shape[0], int)
     if store.flat and has_length and shape[0] != len(store):
         raise ValueError(
@@ -40,20 +40,21 @@ def check_class_spellings(classes: list[Any], where: str = "y") -> None:
 
     Merged, they would no longer equal the y that a scorer has.
     """
+    classes = list(dict.fromkeys(classes))
     texts = tidy_ids([spell(label) for label in classes])
     folded = [text.casefold() for text in texts]
     are_words = any(map(_WORD.search, texts)) or set(folded) == {"y", "n"}
-    seen: dict[str, Any] = {}
+    spellings: dict[str, list[str]] = {}
     for label, text, lower in zip(classes, texts, folded, strict=True):
         is_word = are_words and (len(text) > 1 or lower in ("y", "n"))
-        first = seen.setdefault(lower if is_word else text, label)
-        if first != label:
-            refuse(
-                "similar_classes",
-                f"The classes {first!a} and {label!a} of {where} differ only in spaces, case, type "
-                "or Unicode form, and would count as two. Spell them alike, for example with "
-                '.str.normalize("NFC").str.strip().str.lower().',
-            )
+        spellings.setdefault(lower if is_word else text, []).append(ascii(label))
+    if alike := [" and ".join(own) for own in spellings.values() if own[1:]]:
+        refuse(
+            "similar_classes",
+            f"Some classes of {where} differ only in spaces, case, type or Unicode form, and would "
+            f"count as several: {'; '.join(alike[:5])}. Spell them alike, for example with "
+            '.str.normalize("NFC").str.strip().str.lower().',
+        )
 
 
 def check_validation_target(y: np.ndarray, y_val: np.ndarray) -> None:
