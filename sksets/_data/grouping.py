@@ -10,10 +10,11 @@ import pandas as pd
 
 from sksets._data.checks.histories import (
     check_candidates,
-    warn_of_cutoff_in_key,
-    warn_of_later_dates,
-    warn_of_unused_cutoff,
+    check_cutoff_in_key,
+    check_late_dates,
+    check_unused_cutoff,
 )
+from sksets._data.checks.refusals import Allow, allowing
 from sksets._data.checks.values import check_values
 from sksets._data.readers.durations import as_days
 from sksets._data.readers.frames import (
@@ -34,6 +35,7 @@ from sksets._data.readers.sources import (
     one_label,
     open_elements,
     open_source,
+    without_empty_rows,
 )
 from sksets._data.readers.vectors import read_any_column
 from sksets._data.set_array import SetArray, as_set_array
@@ -53,6 +55,7 @@ def group_sets(
     cutoff: Any = None,
     window: Any = None,
     groups: Any = None,
+    allow: Allow = (),
 ) -> SetArray: ...
 @overload
 def group_sets(
@@ -66,6 +69,7 @@ def group_sets(
     cutoff: Any = None,
     window: Any = None,
     groups: Any = None,
+    allow: Allow = (),
 ) -> tuple[SetArray, np.ndarray]: ...
 def group_sets(
     elements: Any,
@@ -78,6 +82,7 @@ def group_sets(
     cutoff: Any = None,
     window: Any = None,
     groups: Any = None,
+    allow: Allow = (),
 ) -> SetArray | tuple[SetArray, np.ndarray]:
     """Group the rows of one or several long tables into sets.
 
@@ -88,9 +93,10 @@ def group_sets(
         `time` ascend in time. In a dict, each table has the key, and its columns are called
         ``"table.column"``. A table is from pandas, polars or pyarrow. It may also be a polars
         LazyFrame, a DuckDB relation or a pyarrow dataset, of which only the columns in use are
-        read.
+        read. Empty rows are left out.
     by : str or list of str
-        The key columns, which say what set a row belongs to. They are not features.
+        The key columns, which say what set a row belongs to. They are not features. ``7``,
+        ``7.0`` and ``"7 "`` are one key.
     sets : table, default=None
         One row per set, with the same key columns. It fixes the order of the sets and keeps
         those without elements, and its other columns become set-level features. Without it,
@@ -100,19 +106,23 @@ def group_sets(
     drop : str or list of str, default=None
         Columns of any table to leave out. A time that is left out still dates its rows.
     time : str or dict, default=None
-        The column that dates each row, with timestamps or numbers. A dict names it for each
-        table, with None for a table that has none. Models read a row's age, not its date.
+        The column that dates each row, with timestamps or numbers, which may be text or codes such
+        as 20240615. A dict names it for each table, with None for a table that has none. Models
+        read a row's age, not its date.
     cutoff : str, timestamp or number, default=None
         A column of `sets`, or one moment for all. A set holds its key's rows strictly before it,
-        so `sets` may have a key at many cutoffs. Rows of other keys are ignored. Without `sets`,
-        the keys seen before the cutoff become the sets. Rows of `sets` with one key and cutoff
-        are *candidates*, which share their history and must differ in a feature. A category or
-        an integer with the name of one in a named table is matched with that table's rows.
+        so `sets` may have a key at many cutoffs. A row that has only a date is hidden until its day
+        ends. Rows of other keys, or of none, are ignored. Without `sets`, the keys seen before the
+        cutoff become the sets. Rows of `sets` with one key and cutoff are *candidates*, which share
+        their history and must differ in a feature. A category or an integer with the name of one
+        in a named table is matched with that table's rows.
     window : str, timedelta, pandas.DateOffset or number, default=None
         Keep only the rows at or after cutoff minus window, such as ``"365D"``.
     groups : str, default=None
         A column that says which sets belong together, and so are never split between training
         and validation. It is no feature. With `cutoff`, it defaults to the key.
+    allow : str or list of str, default=()
+        The checks whose :class:`DataError` is not raised.
 
     Returns
     -------
@@ -146,33 +156,36 @@ def group_sets(
     roles = [*keys, *([] if groups is None else [groups])]
     unused = set(dropped) - {*roles, *targets, cutoff}
     sources = open_elements(elements, keys, time, unused)
-    set_source = None
-    if sets is not None:
-        set_source = open_source(sets, FEATURES, "`sets`", keys, lambda name: name not in unused)
-        for label in {cutoff, groups} & set(index_names(set_source.native)):
-            find_column(set_source, label, "The column")  # which makes that level a column
-    everything = [*sources, *([set_source] if set_source else [])]
-    _check_known(targets, "target", everything)
-    _check_known(dropped, "drop", everything)
-    if cutoff is not None or window is not None:
-        _check_cutting(sources, set_source, keys, targets, cutoff)
+    with allowing(allow):
+        set_source, set_keys = None, None
+        if sets is not None:
+            set_source = open_source(sets, FEATURES, "`sets`", keys, lambda n: n not in unused)
+            for label in {cutoff, groups} & set(index_names(set_source.native)):
+                find_column(set_source, label, "The column")  # which makes that level a column
+            set_source, set_keys = without_empty_rows(set_source)
+        everything = [*sources, *([set_source] if set_source else [])]
+        _check_known(targets, "target", everything)
+        if not any(source.is_bare for source in sources):  # which may have had any column
+            _check_known(dropped, "drop", everything)
+        if cutoff is not None or window is not None:
+            _check_cutting(sources, set_source, keys, targets, cutoff)
 
-    # The keys and times alone decide which rows each set holds. Only then are features read.
-    store, joined = join_tables(sources, set_source, cutoff, window)
-    excluded = {*roles, *targets, *dropped, *(f"{s.name}.{r}" for s in sources for r in roles)}
-    excluded |= _copies_of_targets(targets, sources, cutoff)
-    store = check_values(_with_features(store, joined, set_source, excluded, cutoff))
-    if cutoff is not None:
-        check_candidates(store)
-    if groups is not None:
-        values = _per_set(groups, "group", store, joined, set_source)
-        store = replace(store, groups=read_groups(values, len(store), groups))
+        # The keys and times alone decide which rows each set holds. Only then are features read.
+        store, joined = join_tables(sources, set_source, set_keys, cutoff, window)
+        excluded = {*roles, *targets, *dropped, *(f"{s.name}.{r}" for s in sources for r in roles)}
+        excluded |= _copies_of_targets(targets, sources, cutoff)
+        store = check_values(_with_features(store, joined, set_source, excluded, cutoff))
+        if groups is not None:
+            values = _per_set(groups, "group", store, joined, set_source)
+            store = replace(store, groups=read_groups(values, len(store), groups))
 
-    warn_of_later_dates(store)
-    if set_source is None or cutoff not in set_source.columns:
-        warn_of_unused_cutoff(store)
-    if cutoff is None and sets is not None:
-        warn_of_cutoff_in_key(store, keys)
+        if cutoff is None:
+            check_cutoff_in_key(store)
+        else:
+            check_candidates(store)
+        if set_source is None or cutoff not in set_source.columns:
+            check_unused_cutoff(store)
+        check_late_dates(store, store.names)
     if target is None:
         return as_set_array(store)
     y = [target_values(_per_set(label, "target", store, joined, set_source)) for label in targets]
@@ -185,7 +198,8 @@ def group_sets(
 
 def group_with_order(table: Any, keys: list[Hashable]) -> tuple[Store, np.ndarray | None]:
     """The sets of one long table, and each element's position in it, unless they are in order."""
-    store, joined = join_tables([open_source(table, ELEMENTS, "X", keys, lambda _: True)])
+    source = open_source(table, ELEMENTS, "X", keys, lambda _: True)
+    store, joined = join_tables([source._replace(may_lack_keys=False)])  # each row has an output
     return check_values(_with_features(store, joined, None, set(keys), None)), joined[0].order
 
 
@@ -235,7 +249,8 @@ def _with_features(
     store: Store, joined: list[Joined], sets: Source | None, excluded: set[Hashable], cutoff: Any
 ) -> Store:
     """Copy the columns of each table into the order of the join."""
-    labels = [label for own in joined for label in own.source.columns if label not in excluded]
+    sources = [own.source for own in joined if not own.source.is_bare]
+    labels = [label for source in sources for label in source.columns if label not in excluded]
     features = [k for k in sets.columns if k not in excluded and k != cutoff] if sets else []
     shared = sorted(set(labels) & set(features), key=labels.index)
     if shared:
@@ -253,7 +268,7 @@ def _with_features(
 
     tables = []
     for table, (source, _, order, *_) in zip(store.tables, joined, strict=True):
-        if cutoff is None:
+        if cutoff is None and table.n_rows == len(source.native):
             fields = tuple(pack(read(source, labels), order))
         else:  # rows that no set can see must not even decide a column's type
             fields = tuple(pack(read(source, labels, order)))

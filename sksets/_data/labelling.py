@@ -1,40 +1,59 @@
 """Labels from what happened after each cutoff."""
 
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from sksets._data.checks.clocks import warn_of_calendar_codes
+from sksets._data.checks.clocks import check_calendar_codes, check_far_times
 from sksets._data.checks.coverage import (
-    check_coverage,
+    check_blanks,
+    check_first_event,
+    check_holes,
     check_horizon,
+    check_last_day,
     end_of_data,
     warn_of_no_keys,
 )
-from sksets._data.checks.spellings import warn_of_similar_keys
-from sksets._data.checks.warning import warn_of_data
+from sksets._data.checks.refusals import Allow, allowing, is_allowed, refuse
+from sksets._data.parsing.texts import Texts, parse_exactly
 from sksets._data.periods import KeyTimes, aggregate, first_events
 from sksets._data.readers.columns import read_column
 from sksets._data.readers.frames import to_series
-from sksets._data.readers.keys import Keys, match_keys
+from sksets._data.readers.keys import Keys, match_tables, merge_spellings
 from sksets._data.readers.lengths import moved, read_length
-from sksets._data.readers.sources import Source, find_column, listed_labels, one_label, open_source
+from sksets._data.readers.sources import (
+    Source,
+    element_keys,
+    find_column,
+    listed_labels,
+    one_label,
+    open_source,
+)
+from sksets._data.readers.steps import step_starts
 from sksets._data.readers.times import (
     as_index,
-    check_comparable,
-    check_same_zone,
+    on_one_clock,
     read_moments,
     read_times,
+    sample_times,
 )
 from sksets._data.store.field import Field
 from sksets._data.store.store import ELEMENTS
+from sksets._data.store.times import DAY, wall_clock
 
 _AGGREGATES = ("any", "count", "sum", "mean", "max", "time_to_event")
 _OF_ROWS = ("any", "count", "time_to_event")  # these need no numbers
-_DENIALS = ("no", "n", "false", "0")
+
+
+class _Rows(NamedTuple):
+    """The rows of a table that have a key."""
+
+    source: Source
+    keys: Keys
+    time: Field
 
 
 def future_targets(
@@ -49,6 +68,7 @@ def future_targets(
     among: Any = None,
     seen_within: Any = None,
     until: Any = None,
+    allow: Allow = (),
 ) -> Any:
     """Label each key at each cutoff by its rows in the time that follows.
 
@@ -59,7 +79,8 @@ def future_targets(
     by : str or list of str
         The key columns.
     time : str
-        The column that dates each row, with timestamps or numbers.
+        The column that dates each row, read as by :func:`group_sets`. A row that has only a date
+        counts when its day ends.
     cutoffs : list of timestamps or numbers, or one of them
         The moments to predict from.
     horizon : str, timedelta, pandas.DateOffset or number
@@ -67,6 +88,7 @@ def future_targets(
         "time_to_event" may go without one.
     column : str, default=None
         The numbers to aggregate, which "sum", "mean" and "max" need. Missing ones are skipped.
+        Text may hold numbers, or yes and no. Durations count in days.
     agg : {"any", "count", "sum", "mean", "max", "time_to_event"}, default="any"
         "any" is 1 if there is a row, or with `column` a value other than zero, and else 0. Where a
         mean or a maximum has no values, the result has no row. "time_to_event" is the time to the
@@ -74,12 +96,15 @@ def future_targets(
         before the data ends, the key is censored there.
     among : table, default=None
         The table, with the key and `time`, in which a key must have been seen before a cutoff to
-        get a row there. By default, `elements`.
+        get a row there. By default, `elements`. Where this table goes on, a pause in `elements` is
+        taken for real, and not for a hole in the data.
     seen_within : str, timedelta, pandas.DateOffset or number, default=None
         Count a key as seen only if it has a row this recently before the cutoff.
     until : timestamp or number, default=None
         When the data ends. No horizon may pass it, except for "time_to_event". By default, the
         end of the day of the last row in `elements`, or the last number plus one.
+    allow : str or list of str, default=()
+        The checks whose :class:`DataError` is not raised.
 
     Returns
     -------
@@ -108,65 +133,83 @@ def future_targets(
             f"`by` is {by!r}, but the result has the columns {results}. Rename the key."
         )
     column = one_label(column, "column")
-    events = open_source(elements, ELEMENTS, "`elements`", labels, lambda n: n in (time, column))
-    seen = events
-    if among is not None:
-        seen = open_source(among, ELEMENTS, "`among`", labels, lambda name: name == time)
-    event_times, seen_times = (
-        read_times(find_column(s, time, "The time"), str(time), s.where) for s in (events, seen)
-    )
-    if not len(seen_times.matrix):
-        raise ValueError(f"{seen.where} has no rows, so there is no key to label.")
-    if len(event_times.matrix):
-        check_comparable(event_times, events.where, seen_times, seen.where)
-    values = _read_values(events, column, agg)
-    warn_of_calendar_codes(seen_times, seen.where)
+    with allowing(allow):
+        events = _open(elements, "`elements`", labels, time, column)
+        seen = events if among is None else _open(among, "`among`", labels, time, None)
+        if not len(seen.time.matrix):
+            raise ValueError(f"{seen.source.where} has no rows, so there is no key to label.")
+        values = _read_values(events.source, column, agg)
+        events, seen, moments, end = _on_one_clock(events, seen, cutoffs, until)
+        stops = _stops(moments, horizon, events.time, end, may_censor=is_survival)
+        since = None
+        if seen_within is not None:
+            recently = read_length(seen_within, "seen_within", moments.kind == "datetime")
+            since = moved(moments.read(), recently, moments.zone, back=True)
 
-    moments = _read_cutoffs(cutoffs, seen_times, seen.where)
-    covering = event_times if len(event_times.matrix) else seen_times
-    stops = _stops(moments, horizon, covering, until, may_censor=is_survival)
-    since = None
-    if seen_within is not None:
-        recently = read_length(seen_within, "seen_within", moments.kind == "datetime")
-        since = moved(moments.read(), recently, moments.zone, back=True)
-
-    # There is a label for each pair of a key's code and a cutoff's position.
-    past, future = _timelines(seen, seen_times, events, event_times)
-    codes, positions = past.seen(moments.read(), since)
-    used = np.flatnonzero(np.bincount(positions))
-    warn_of_no_keys(moments, used, seen_times, seen.where)
-    covered = moments.holding(moments.read(used)), stops[used], event_times
-    check_coverage(*covered, until is not None, values, None if agg in _OF_ROWS else column)
+        # There is a label for each pair of a key's code and a cutoff's position.
+        past, future, rows = _timelines(seen, events)
+        codes, positions = past.seen(moments.read(), step_starts(seen.time, moments), since)
+        used = np.flatnonzero(np.bincount(positions))
+        warn_of_no_keys(moments, used, seen.time, seen.source.where)
+        if not is_allowed("holes"):
+            covered = moments.holding(moments.read(used)), stops[used], events.time
+            _check_coverage(covered, None if among is None else seen.time, values, agg, until)
+        floors, last_floors = _floors(events.time, moments, stops, is_survival)
 
     # Each label covers one run of its key's rows, from its cutoff to the end of its period.
     starts, ends = moments.read()[positions], stops[positions]
-    runs = future.first_from(codes, starts), future.first_from(codes, ends)
+    runs = (
+        future.first_hidden(codes, starts, floors[positions]),
+        future.first_hidden(codes, ends, last_floors[positions]),
+    )
     if is_survival:
-        found = first_events(values[future.order], future.times, *runs, starts, ends)
+        found = first_events(values.read(future.order), future.times, *runs, starts, ends)
     else:
-        found = {"target": aggregate(values[future.order], *runs, agg)}
+        found = {"target": aggregate(values.read(future.order), *runs, agg)}
     # Small integers are sorted by counting, in linear time.
     order = positions.astype(np.min_scalar_type(len(stops))).argsort(kind="stable")
     order = order[~np.isnan(found[results[-1]][order])]
-    rows = past.order[past.offsets[codes[order]]]
     found = {name: column[order] for name, column in found.items()}
-    return _as_table(seen, rows, moments.holding(starts[order]), found)
+    return _as_table(seen.source, rows[codes[order]], moments.holding(starts[order]), found)
 
 
-def _read_cutoffs(cutoffs: Any, times: Field, where: str) -> Field:
-    """Distinct and ascending."""
-    moments = read_moments(cutoffs, "cutoffs", times)
+def _open(table: Any, where: str, labels: list[Hashable], time: Any, column: Any) -> _Rows:
+    source = open_source(table, ELEMENTS, where, labels, lambda name: name in (time, column))
+    find_column(source, time, "The time")
+    keys = element_keys(source, has_cutoff=True)
+    if keys.codes.min(initial=0) < 0:
+        codes = keys.per_row()
+        source, keys = source.take(np.flatnonzero(codes >= 0)), Keys(keys.ids, codes[codes >= 0])
+    return _Rows(source, keys, read_times(source.columns[time], str(time), where))
+
+
+def _on_one_clock(
+    events: _Rows, seen: _Rows, cutoffs: Any, until: Any
+) -> tuple[_Rows, _Rows, Field, Field]:
+    """Both tables, the cutoffs in ascending order and each once, and the end of the data."""
+    given = [(rows.time, rows.source.where) for rows in (events, seen)]
+    given.append((read_moments(cutoffs, "cutoffs", seen.time), "the call"))
+    if until is not None:
+        given.append((read_moments(until, "until", seen.time), "the call"))
+    event_times, seen_times, moments, *ends = on_one_clock(given)
     if not len(moments.matrix):
         raise ValueError("`cutoffs` is empty. Pass at least one moment.")
-    check_same_zone(times, where, moments, "the call")
-    return moments.holding(np.unique(moments.read()))._replace(zone=times.zone)
+    moments = moments.holding(np.unique(moments.read()))
+    # A cutoff's zone decides what a day is. If it may be only an offset, the table's says more.
+    ours, theirs = (wall_clock(moments.read(), own.zone) for own in (seen_times, moments))
+    moments = moments._replace(zone=seen_times.zone) if (ours == theirs).all() else moments
+
+    check_calendar_codes(seen_times, seen.source.where)
+    times = {events.source.where: event_times, seen.source.where: seen_times}
+    check_far_times({where: sample_times(own) for where, own in times.items()}, None)
+    end = ends[0] if ends else end_of_data(event_times if len(event_times.matrix) else seen_times)
+    return events._replace(time=event_times), seen._replace(time=seen_times), moments, end
 
 
-def _stops(cutoffs: Field, horizon: Any, time: Field, until: Any, may_censor: bool) -> np.ndarray:
+def _stops(cutoffs: Field, horizon: Any, time: Field, end: Field, may_censor: bool) -> np.ndarray:
     """Where the period after each cutoff ends. If it may be censored, only its start needs data."""
     if horizon is None and not may_censor:
         raise ValueError("`horizon` is missing. Say how long after a cutoff the target covers.")
-    end = end_of_data(time, until, cutoffs)
     stops = end.read().repeat(len(cutoffs.matrix))
     if horizon is not None:
         length = read_length(horizon, "horizon", cutoffs.kind == "datetime")
@@ -176,53 +219,104 @@ def _stops(cutoffs: Field, horizon: Any, time: Field, until: Any, may_censor: bo
     return np.minimum(stops, end.read()) if may_censor else stops
 
 
-def _timelines(
-    seen: Source, seen_times: Field, events: Source, event_times: Field
-) -> tuple[KeyTimes, KeyTimes]:
-    """Of the table that the keys come from, and of the events. Both have the keys in order."""
-    keys = seen.read_keys()
-    warn_of_similar_keys(keys.ids)
-    ascending = keys.ids.argsort()
-    keys = Keys(keys.ids[ascending], ascending.argsort()[keys.codes], keys.runs)
-    past = KeyTimes.build(keys, seen_times)
-    if events is seen:
-        return past, past
-    matched = match_keys(events.read_keys(), events.where, keys.ids, seen.where, strict=False)
-    if len(matched.codes) and (matched.codes < 0).all():
-        warn_of_data(
-            f"No key in {list(seen.keys)} of `elements` is in `among`, so no row counts towards "
-            "any target. Spell the keys alike in both."
+def _floors(
+    time: Field, cutoffs: Field, stops: np.ndarray, may_censor: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `step_starts` of each period's two ends.
+
+    A period that starts inside a day takes the rows with only that date, and so leaves those with
+    the date of its end to the next. Seven days are then seven dates.
+    """
+    floors = step_starts(time, cutoffs)
+    is_inside = floors != cutoffs.read()
+    if not is_inside.any():
+        return floors, stops
+    last_floors = np.where(is_inside, step_starts(time, cutoffs.holding(stops)), stops)
+    is_empty = last_floors <= floors
+    if is_empty.any() and not may_censor:
+        refuse(
+            "coarse_times",
+            f"The time {time.name!r} of `elements` has only a date, a month or a whole number, "
+            f"and the horizon after the cutoff {as_index(cutoffs)[is_empty][0]} lies inside one, "
+            "so no row is known to fall in it. Use a longer horizon, or exact times.",
         )
-    return past, KeyTimes.build(matched, event_times)
+    return floors, last_floors
 
 
-def _read_values(source: Source, column: Hashable | None, agg: str) -> np.ndarray:
+def _check_coverage(
+    covered: tuple[Field, np.ndarray, Field],
+    among: Field | None,
+    values: Field,
+    agg: str,
+    until: Any,
+) -> None:
+    """`covered` has the cutoffs, the ends of their periods, and the times of the events."""
+    if among is not None:
+        check_first_event(*covered)
+    if until is None and agg != "time_to_event":  # whose last day only moves the censoring by hours
+        check_last_day(*covered)
+    check_holes(*covered, among, vouched=until is not None)
+    # A column that is mostly blank marks rare events, and then a gap says that none happened.
+    if agg not in _OF_ROWS or 2 * values.is_missing().sum() < len(values.matrix):
+        check_blanks(*covered, values)
+
+
+def _timelines(seen: _Rows, events: _Rows) -> tuple[KeyTimes, KeyTimes, np.ndarray]:
+    """Of the table that the keys come from, and of the events. Both have the keys in order.
+
+    Also a row of the first for each key, which has the key in its tidy form if any row does.
+    """
+    keys = merge_spellings(seen.keys)
+    is_merged = keys is not seen.keys
+    ascending = keys.ids.argsort()
+    keys = keys.recoded(keys.ids[ascending], ascending.argsort())
+    past = KeyTimes.build(keys, seen.time)
+    rows = past.order[past.offsets[:-1]]
+    if is_merged:
+        tidy = np.flatnonzero(seen.keys.ids.isin(keys.ids)[seen.keys.per_row()])
+        rows[keys.per_row()[tidy]] = tidy
+    if events.source is seen.source:
+        return past, past, rows
+    found = {events.source.where: events.keys}
+    (matched,) = match_tables(found, keys.ids, seen.source.where, strict=False)
+    return past, KeyTimes.build(matched, events.time), rows
+
+
+def _read_values(source: Source, column: Hashable | None, agg: str) -> Field:
+    """A float for each row, which is NaN where the row does not count."""
     if agg not in _AGGREGATES:
         raise ValueError(f"`agg` is {agg!r}. Choose one of {list(_AGGREGATES)}.")
     if column is None:
         if agg not in _OF_ROWS:
             raise ValueError(f"agg={agg!r} needs `column`. Name the numbers to aggregate.")
-        return np.ones(len(source.native))
+        return read_column(np.ones(len(source.native)), "")
     series = to_series(find_column(source, column, "`column`"))
-    field = read_column(
-        series.astype(object) if series.dtype == "category" else series, str(column)
-    )
-    if field.kind == "number":
-        return field.read().astype(np.float64)
+    series = series.astype(object) if series.dtype == "category" else series
+    field = parse_exactly(read_column(series, str(column)), source.where)
+    if field.kind in ("number", "duration"):
+        unit = DAY if field.kind == "duration" else 1
+        return read_column(field.read().astype(np.float64) / unit, field.name)
     if agg not in _OF_ROWS:
         raise ValueError(
             f"Column {column!r} of {source.where} holds {field.describe()}, but agg={agg!r} needs "
             "numbers. Convert it, for example with pandas.to_numeric."
         )
-    # Only one word beside gaps plainly marks the events.
-    words, is_missing = field.levels.tolist(), field.is_missing()
-    if words and (words[1:] or not is_missing.any() or words[0].lower() in _DENIALS):
-        warn_of_data(
-            f"Column {column!r} of {source.where} holds text, such as {words[:3]}, and every row "
-            "that has any counts as an event, even 'no'. Make it a boolean, for example with "
-            f".eq({words[-1]!r}) or .notna()."
+    is_marked = _marked(field, source.where) if field.kind == "category" else ~field.is_missing()
+    return read_column(np.where(is_marked, 1.0, np.nan), field.name)
+
+
+def _marked(field: Field, where: str) -> np.ndarray:
+    """The rows that have a word. Only one word beside gaps plainly marks the events."""
+    words = Texts.of(field, np.ones(len(field.levels), int))
+    is_marked = np.isin(field.read(), words.codes)
+    if len(set(words.texts)) > 1 or is_marked.all():
+        refuse(
+            "text_events",
+            f"Column {field.name!r} of {where} holds text, such as {words.texts[:3]}, and every "
+            "row that has any would count as an event. Make it a boolean, for example with "
+            f".eq({words.texts[-1]!r}) or .notna().",
         )
-    return np.where(is_missing, np.nan, 1.0)
+    return is_marked
 
 
 def _as_table(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sksets._data.readers.keys import Keys, arrange_in_time
+from sksets._data.readers.steps import first_hidden
 from sksets._data.readers.times import as_compared, first_from
 from sksets._data.store.field import Field
 from sksets._data.store.table import expand, offsets_of
@@ -23,11 +24,28 @@ class KeyTimes(NamedTuple):
         sizes, order = arrange_in_time(keys, time.read())
         return cls(order, offsets_of(sizes), time.read(order))
 
-    def first_from(self, keys: np.ndarray, moments: np.ndarray) -> np.ndarray:
-        """The position of each key's first row at or after its moment."""
-        return first_from(self.times, self.offsets[keys], self.offsets[keys + 1], moments)
+    def first_hidden(self, keys: np.ndarray, moments: np.ndarray, floors: np.ndarray) -> np.ndarray:
+        """The position of each key's first row that its moment does not see."""
+        starts, stops = self.offsets[keys], self.offsets[keys + 1]
+        return first_hidden(self.times, starts, stops, moments, floors)
 
-    def seen(self, moments: np.ndarray, since: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    def seen(
+        self, moments: np.ndarray, floors: np.ndarray, since: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Key after key, each with the positions of the moments that see one of its rows."""
+        keys, positions = self._with_earlier_row(moments, since)
+        if (floors == moments).all():
+            return keys, positions
+        # That row may have only the date of the moment itself.
+        starts = self.offsets[keys]
+        stops = self.first_hidden(keys, moments[positions], floors[positions])
+        if since is not None:
+            starts = first_from(self.times, starts, stops, since[positions])
+        return keys[starts < stops], positions[starts < stops]
+
+    def _with_earlier_row(
+        self, moments: np.ndarray, since: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Key after key, each with the positions of the moments before which it has a row.
 
         With `since`, that row must be no older than the moment's own. Each row serves the moments

@@ -1,6 +1,7 @@
 """Cross-validation forward in time."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import pairwise
 from numbers import Integral
 from typing import Any
@@ -9,8 +10,24 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_scalar
 
-from sksets._data import as_moments, moved, read_length, starts_of
+from sksets._data import (
+    DAY,
+    Allow,
+    as_moments,
+    moved,
+    read_length,
+    read_outcomes,
+    refuse,
+    span,
+    starts_of,
+    with_allow,
+)
 from sksets._public_names import PickledByPublicName
+
+_FOLLOWED = (
+    0.5  # of the censored sets, that have a duration. Those at the last cutoff may have none
+)
+_ROUNDING = 1e-6  # of a duration, which may have been stored in single precision
 
 
 class CutoffSplit(PickledByPublicName, BaseCrossValidator, module="sksets.model_selection"):
@@ -27,6 +44,8 @@ class CutoffSplit(PickledByPublicName, BaseCrossValidator, module="sksets.model_
     gap : str, timedelta, pandas.DateOffset or number
         The horizon of the target, such as ``"90D"``. With less, the training targets would
         describe the test period. It may be 0.
+    allow : str or list of str, default=()
+        The checks whose :class:`~sksets.DataError` is not raised.
 
     Examples
     --------
@@ -40,10 +59,14 @@ class CutoffSplit(PickledByPublicName, BaseCrossValidator, module="sksets.model_
     [([0], [2, 3]), ([0, 1, 2], [4, 5])]
     """
 
-    def __init__(self, n_splits: int = 3, *, gap: Any):
+    allow: Allow = ()  # for a splitter that was pickled without it
+
+    def __init__(self, n_splits: int = 3, *, gap: Any, allow: Allow = ()):
         self.n_splits = check_scalar(n_splits, "n_splits", Integral, min_val=1)
         self.gap = gap
+        self.allow = allow
 
+    @with_allow
     def split(
         self, X: Any, y: Any = None, groups: Any = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -53,7 +76,10 @@ class CutoffSplit(PickledByPublicName, BaseCrossValidator, module="sksets.model_
         ----------
         X : SetArray
             Sets built with ``group_sets(..., cutoff=...)``.
-        y, groups : None
+        y : array-like, default=None
+            The target. If it holds times to an event, none that is trained on may reach into the
+            test period.
+        groups : None
             Ignored.
 
         Returns
@@ -70,6 +96,7 @@ class CutoffSplit(PickledByPublicName, BaseCrossValidator, module="sksets.model_
         gap = read_length(self.gap, "gap", cutoffs.dtype.kind == "M", allow_zero=True)
         label_ends = moved(cutoffs, gap, getattr(X.cutoffs, "tz", None))
         distinct, ranks, counts = np.unique(cutoffs, return_inverse=True, return_counts=True)
+        durations = _durations(y, len(cutoffs)) * (DAY if cutoffs.dtype.kind == "M" else 1)
         splits = []
         for first, stop in pairwise(self._period_starts(counts)):
             train = np.flatnonzero((ranks < first) & (label_ends <= distinct[first]))
@@ -78,6 +105,15 @@ class CutoffSplit(PickledByPublicName, BaseCrossValidator, module="sksets.model_
                     f"The split that tests from the cutoff {X.cutoffs[np.argmax(ranks == first)]} "
                     f"has nothing to train on: no cutoff lies gap={self.gap!r} before it, as the "
                     f"earliest is {X.cutoffs.min()}. Add earlier cutoffs, or lower n_splits."
+                )
+            is_late = durations[train] * (1 - _ROUNDING) > span(cutoffs[train], distinct[[first]])
+            if is_late.any():
+                refuse(
+                    "overlapping_labels",
+                    f"{is_late.sum():,} of the {len(train):,} training durations end after the "
+                    f"cutoff {X.cutoffs[np.argmax(ranks == first)]}, so they describe the test "
+                    "period. Make the labels with a `horizon` in future_targets, and pass the same "
+                    "length as `gap`.",
                 )
             splits.append((train, np.flatnonzero((ranks >= first) & (ranks < stop))))
         return iter(splits)
@@ -111,3 +147,19 @@ class CutoffSplit(PickledByPublicName, BaseCrossValidator, module="sksets.model_
             nearest = np.abs(before - done - (counts.sum() - done) / (remaining + 1)).argmin()
             starts.append(int(np.clip(nearest, starts[-1] + 1, len(counts) - remaining)))
         return [*starts[1:], len(counts)]
+
+
+def _durations(y: Any, n_sets: int) -> np.ndarray:
+    """Those of a target that is a time to an event, in days for timestamps. Zeros for any other.
+
+    A set without its event was followed for some time. That tells such a target from a flag beside
+    an amount, or from two flags.
+    """
+    with suppress(ValueError, TypeError):
+        if np.shape(y)[1:] == (2,) or np.asarray(y).dtype.kind in "Vm":  # records, or timedeltas
+            events, durations = read_outcomes(y).T
+            is_followed = durations[events == 0] > 0
+            are_times = len(events) == n_sets and not np.isin(durations, (0, 1)).all()
+            if are_times and is_followed.sum() >= _FOLLOWED * len(is_followed):
+                return durations
+    return np.zeros(n_sets)

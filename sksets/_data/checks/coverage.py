@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from sksets._data.checks.clocks import show_time
+from sksets._data.checks.refusals import refuse
 from sksets._data.checks.warning import warn_of_data
 from sksets._data.readers.lengths import moved
-from sksets._data.readers.times import as_compared, as_index, check_comparable, read_moments
+from sksets._data.readers.times import as_compared, as_index
 from sksets._data.store.export import show_value
 from sksets._data.store.field import Field
 from sksets._data.store.times import from_wall_clock, on_one_scale, wall_clock
@@ -20,16 +21,14 @@ _MIN_LOST_ROWS = 15  # that a hole would have held at the table's usual rate
 # A gap is ordinary, like a night or a weekend, if it recurs: this many others, at least a part as
 # long, lie within some multiple of its length.
 _RECURRENCES, _AS_LONG, _NEARBY = 4, 0.5, 20
+_GOES_ON = 0.2  # of its usual number of rows, that a feed has in a stretch where it is whole
+_CHANCE_GAPS = 3  # usual gaps between events. One first event in twenty takes longer to come
 _COMPARED_DAYS = 14  # before the last one
 _BEGUN = 0.6  # of the fewest rows on those days, under which the last day has only begun
 
 
-def end_of_data(time: Field, until: Any, cutoffs: Field) -> Field:
-    """As the user says, or else the end of the last row's day, or the last number plus one."""
-    if until is not None:
-        given = read_moments(until, "until", cutoffs)
-        check_comparable(time, "`elements`", given, "the call")
-        return given
+def end_of_data(time: Field) -> Field:
+    """The end of the last row's day, or the last number plus one."""
     last = time.holding(time.read().max(keepdims=True))
     return last.holding(_days(last, later=1) if time.kind == "datetime" else last.read() + 1)
 
@@ -38,10 +37,7 @@ def check_horizon(cutoffs: Field, horizon: Any, time: Field, end: Field) -> None
     """Refuse cutoffs whose labels need data from after its `end`."""
     stops = cutoffs.holding(moved(cutoffs.read(), horizon, cutoffs.zone))
     last, stop, known = as_index(cutoffs)[-1], as_index(stops)[-1], as_index(end)[0]
-    overshoots = stop > known
-    if overshoots and cutoffs.zone:  # the hour that a change of the clocks adds does not count
-        overshoots = last.tz_localize(None) + horizon > known.tz_convert(last.tz).tz_localize(None)
-    if overshoots:
+    if stop > known:
         reach, other = (f"reach to {stop},", " or a shorter horizon") if horizon else ("start", "")
         raise ValueError(
             f"The labels at the cutoff {last} {reach} past the end of the data: "
@@ -50,36 +46,70 @@ def check_horizon(cutoffs: Field, horizon: Any, time: Field, end: Field) -> None
         )
 
 
-def check_coverage(
-    cutoffs: Field, stops: np.ndarray, time: Field, vouched: bool, values: np.ndarray, column: Any
+def check_holes(
+    cutoffs: Field, stops: np.ndarray, time: Field, among: Field | None, vouched: bool
 ) -> None:
-    """Warn of holes in the periods: in the rows, or else in the `values` of a `column`."""
-    if _warn_of_hole(cutoffs, stops, time, vouched, "rows"):
-        return
-    if not vouched:
-        _warn_of_begun_day(cutoffs, stops, time)
-    if column is not None and np.isnan(values).any():  # it may have a hole while the rows go on
-        ends = np.minimum(*as_compared(stops, time.read().max(keepdims=True)))
-        present = time.holding(time.read()[~np.isnan(values)])
-        _warn_of_hole(cutoffs, ends, present, False, f"values of {column!r}")
-
-
-def _warn_of_hole(cutoffs: Field, stops: np.ndarray, time: Field, vouched: bool, what: str) -> bool:
-    """Warn of the first stretch that has few of `what`, and return whether there is one.
+    """Refuse a stretch with no events, unless `among` goes on and so shows that the feed is whole.
 
     A label covers from its cutoff to its stop. `vouched` says that the user gave `until`.
     """
+    for first, last, is_hit in _holes_in_periods(cutoffs, stops, time, vouched):
+        if among is None or not _goes_on(among, first, last):
+            problem = f"has few rows or none {_stretch(first, last, time)}"
+            _refuse(time, problem, cutoffs, is_hit)
+
+
+def check_blanks(cutoffs: Field, stops: np.ndarray, time: Field, values: Field) -> None:
+    """Refuse a stretch in which a column has no values, while the rows go on."""
+    is_present = ~values.is_missing()
+    if is_present.all() or not len(stops):
+        return
+    if not is_present.any():
+        _refuse(time, f"has no values of {values.name!r}", cutoffs, np.ones(len(stops), bool))
+    ends = np.minimum(*as_compared(stops, time.read().max(keepdims=True)))
+    present = time.holding(time.read()[is_present])
+    for first, last, is_hit in _holes_in_periods(cutoffs, ends, present, vouched=False):
+        if _goes_on(time, first, last):
+            problem = f"has few values of {values.name!r} or none {_stretch(first, last, time)}"
+            _refuse(time, problem, cutoffs, is_hit)
+
+
+def check_first_event(cutoffs: Field, stops: np.ndarray, time: Field) -> None:
+    """Refuse a period that begins well before the events do: they may not have been logged yet."""
+    if not len(time.matrix):
+        return
+    times, starts, ends = (on_one_scale(own) for own in (time.read(), cutoffs.read(), stops))
+    waits, usual_gap = times.min() - starts, np.ptp(times) / len(times)
+    is_hit = waits > np.maximum(_MIN_PART * (ends - starts), _CHANCE_GAPS * usual_gap)
+    is_hit |= times.min() >= ends
+    if is_hit.any():
+        problem = f"has no rows before the first event, at {show_time(times.min(), time)}"
+        _refuse(time, problem, cutoffs, is_hit)
+
+
+def _holes_in_periods(
+    cutoffs: Field, stops: np.ndarray, time: Field, vouched: bool
+) -> Iterator[tuple[float, float, np.ndarray]]:
+    """The ends of each hole that takes a part of some period, and a mask of those periods."""
     if len(time.matrix) < 2 * _MIN_LOST_ROWS or not len(stops):
-        return False
+        return
     starts, stops = on_one_scale(cutoffs.read()), on_one_scale(stops)
     for first, last in _holes(np.sort(on_one_scale(time.read())), starts, stops, vouched):
         lost = np.minimum(stops, last) - np.maximum(starts, first)
         is_hit = (lost >= _MIN_PART * (stops - starts)) & (lost > 0)
         if is_hit.any():
-            since, until = (show_time(moment, time) for moment in (max(first, starts[0]), last))
-            _warn(time, f"has few {what} or none from {since} to {until}", cutoffs, is_hit)
-            return True
-    return False
+            yield max(first, starts[0]), last, is_hit
+
+
+def _goes_on(time: Field, first: float, last: float) -> bool:
+    """Whether a stretch has a fair part of the rows that the table's mean rate would give it."""
+    times = on_one_scale(time.read())
+    n_inside = np.count_nonzero((times > first) & (times < last))
+    return bool(n_inside * np.ptp(times) > _GOES_ON * len(times) * (last - first))
+
+
+def _stretch(first: float, last: float, time: Field) -> str:
+    return f"from {show_time(first, time)} to {show_time(last, time)}"
 
 
 def warn_of_no_keys(cutoffs: Field, used: np.ndarray, time: Field, where: str) -> None:
@@ -122,7 +152,7 @@ def _holes(
             yield firsts[j], lasts[j]
 
 
-def _warn_of_begun_day(cutoffs: Field, stops: np.ndarray, time: Field) -> None:
+def check_last_day(cutoffs: Field, stops: np.ndarray, time: Field) -> None:
     """An export may have stopped in the middle of its last day."""
     days = _days(time) if time.kind == "datetime" else np.floor(time.read())
     distinct, counts = np.unique(on_one_scale(days), return_counts=True)
@@ -131,7 +161,8 @@ def _warn_of_begun_day(cutoffs: Field, stops: np.ndarray, time: Field) -> None:
     fewest, is_hit = counts[-1 - _COMPARED_DAYS : -1].min(), on_one_scale(stops) > distinct[-1]
     if is_hit.any() and counts[-1] < min(_BEGUN * fewest, fewest - 2 * np.sqrt(fewest)):
         day = show_time(distinct[-1], time)
-        _warn(time, f"has far fewer rows than usual from {day}, as if cut short", cutoffs, is_hit)
+        fix = "If that day is complete, say so with `until`. Otherwise"
+        _refuse(time, f"has far fewer rows than usual from {day}", cutoffs, is_hit, fix)
 
 
 def _days(time: Field, later: int = 0) -> np.ndarray:
@@ -140,10 +171,17 @@ def _days(time: Field, later: int = 0) -> np.ndarray:
     return from_wall_clock(pd.DatetimeIndex(days), time.zone)
 
 
-def _warn(time: Field, problem: str, cutoffs: Field, is_hit: np.ndarray) -> None:
+def _refuse(
+    time: Field,
+    problem: str,
+    cutoffs: Field,
+    is_hit: np.ndarray,
+    fix: str = "Unless nothing happened then,",
+) -> None:
     hit = as_index(cutoffs)[is_hit]
-    warn_of_data(
+    refuse(
+        "holes",
         f"The time {time.name!r} of `elements` {problem}. That lies in the horizon of {len(hit)} "
         f"of the cutoffs, from {show_value(hit[0])} to {show_value(hit[-1])}, whose keys would "
-        "look inactive. Unless nothing happened then, mend the table or leave those cutoffs out."
+        f"look inactive. {fix} mend the table or leave those cutoffs out.",
     )

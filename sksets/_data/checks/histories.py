@@ -1,85 +1,138 @@
-"""Guards on tables, times and cutoffs."""
+"""Refusing sets that can see their future, and candidates that do not differ."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Collection
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
-from sksets._data.checks.warning import SAMPLED_ROWS, warn_of_data
+from sksets._data.checks.refusals import is_allowed, refuse
+from sksets._data.checks.warning import ENOUGH
+from sksets._data.parsing.texts import parse_exactly
+from sksets._data.readers.columns import read_column
+from sksets._data.readers.times import with_codes_read
+from sksets._data.store.field import Field
 from sksets._data.store.store import Store, describe_table
-from sksets._data.store.table import rows_per_chunk
-from sksets._data.store.times import as_moments
+from sksets._data.store.table import Table, rows_per_chunk
+from sksets._data.store.times import DAY, as_moments, on_one_scale
 
 _CUTOFF_NAME = re.compile(
-    r"cut.?off|(?<![a-z])as.?of|snapshot|(reference|prediction|scoring).?(date|time)", re.I
+    r"cut.?off|(?<![a-z])as.?of|snapshot|(reference|prediction|scoring|label|anchor).?(date|time)",
+    re.I,
 )
+_DATE = re.compile(r"\d[-/. ]\w+[-/., ]+\d|\d{4}")  # text without this is not worth parsing
+# Real tables have strays, such as a user who joined a moment after posting. Fewer sets than this,
+# or a smaller share of them, cannot move a score.
+_MIN_LATE_SETS, _STRAY_SHARE = 5, 0.02
+_BEFORE_ALL = np.datetime64("0001-01-01", "us")
+_SAMPLED_ROWS = 10_000
+_TIME_KINDS = ("datetime", "number", "category")
 
 
-def warn_of_later_dates(store: Store) -> None:
-    """A date after the cutoff shows that a row was changed later, so it can leak the future."""
-    if not isinstance(store.cutoffs, pd.DatetimeIndex):
+def check_late_dates(store: Store, names: Collection[str]) -> None:
+    """A date after the cutoff shows that a row was changed later. Only `names` are looked at."""
+    has_dates = isinstance(store.cutoffs, pd.DatetimeIndex)
+    if not has_dates or len(store) < _MIN_LATE_SETS or is_allowed("late_dates"):
         return
-    for table in store.all_tables:
-        for field in table.fields_of("datetime"):
-            cutoffs = as_moments(store.cutoffs if field.zone else store.cutoffs.tz_localize(None))
-            for chunk in table.chunks(rows_per_chunk(1)):
-                late = field.read(chunk.positions) > cutoffs[chunk.owners]
-                if late.any():
-                    warn_of_data(
-                        f"Column {field.name!r} of {describe_table(table.name)} holds dates after "
-                        f"the cutoff, for example in set "
-                        f"{store.name_set(int(chunk.owners[late.argmax()]))}. Unless they were "
-                        "known in advance, they leak the future. Leave the column out with `drop`, "
-                        "or make it the time of a table of its own."
-                    )
-                    break
-
-
-def warn_of_cutoff_in_key(store: Store, keys: list[Hashable]) -> None:
-    """A date in the key joins rows to sets, but cuts nothing and never reaches the model."""
-    for position, key in enumerate(keys if len(keys) > 1 else ()):
-        dates = store.ids.get_level_values(position)
-        if isinstance(dates, pd.DatetimeIndex) and (
-            _CUTOFF_NAME.search(str(key)) or _rows_come_before(store, as_moments(dates))
-        ):
-            warn_of_data(
-                f"The date column {key!r} of `sets` looks like a cutoff, but it is in `by`, where "
-                "it removes no later rows and never reaches the model. Take it out of `by`, and "
-                f"pass time=<the rows' date column> and cutoff={key!r}."
+    assert store.cutoffs is not None
+    for table, field in store.columns:
+        if field.name not in names or field.kind != "datetime" or field is table.time:
+            continue
+        cutoffs = as_moments(store.cutoffs if field.zone else store.cutoffs.tz_localize(None))
+        late = _sets_with_later(table, field, cutoffs)
+        # Candidates share their id, and so count once.
+        if len(late) < _MIN_LATE_SETS or store.ids[late].nunique() < _MIN_LATE_SETS:
+            continue
+        dated = _sets_with_later(table, field, np.full(len(store), _BEFORE_ALL))
+        if len(late) > _STRAY_SHARE * len(dated):
+            refuse(
+                "late_dates",
+                f"Column {field.name!r} of {describe_table(table.name)} holds dates after the "
+                f"cutoff in {len(late):,} sets, such as {store.name_set(late[0])}. Unless they "
+                "were known in advance, they leak the future, and so would a gap in their place. "
+                "Leave the column out with `drop`, or make it the time of a table of its own.",
             )
 
 
-def warn_of_unused_cutoff(store: Store) -> None:
-    """For sets with no column as their cutoff. If one was meant, they hold their future too."""
-    kinds = {field.kind for table in store.tables for field in table.columns}
+def _sets_with_later(table: Table, dates: Field, moments: np.ndarray) -> np.ndarray:
+    """The positions of the sets that hold a date after their moment."""
+    is_late = np.zeros(len(moments), bool)
+    for chunk in table.chunks(rows_per_chunk(1)):
+        owners = chunk.owners
+        is_late[owners[dates.read(chunk.positions) > moments[owners]]] = True
+    return np.flatnonzero(is_late)
+
+
+def check_cutoff_in_key(store: Store) -> None:
+    """A date in the key joins rows to sets, but cuts nothing.
+
+    One that is not named like a cutoff is mostly the day or the month of its rows. It is taken for
+    a cutoff only where many rows lie over a day before it, and more than strays a day after.
+    """
+    for position, key in enumerate(store.ids.names if store.ids.nlevels > 1 and len(store) else ()):
+        is_named = bool(_CUTOFF_NAME.search(str(key)))
+        if not is_named and (len(store) < ENOUGH or not _holds_dates(store.ids.levels[position])):
+            continue
+        cutoffs = read_column(store.ids.get_level_values(position).to_series(), str(key))
+        margin, before, after = (0, 0, 0) if is_named else (DAY, 1 / 4, _STRAY_SHARE)
+        delays = _delays(store, _as_times(cutoffs))
+        if any(np.mean(d < -margin) > before and np.mean(d >= margin) > after for d in delays):
+            refuse(
+                "unused_cutoff",
+                f"The column {key!r} looks like a cutoff, but it is in `by`, where it removes no "
+                "later rows, so the sets would hold their future. Take it out of `by`, and pass "
+                f"time=<the rows' date column> and cutoff={key!r}, with that column in `sets`.",
+            )
+
+
+def check_unused_cutoff(store: Store) -> None:
+    """Refuse a feature that is named like a cutoff, where it would have cut some rows."""
     for table, field in store.columns:
         name = field.name.removeprefix(f"{table.name}.")
-        if field is table.time or field.kind not in ("datetime", "number"):
+        # A looser name, such as "as_of", counts only in `sets` and where no cutoff was given.
+        is_exact = name.lower() == "cutoff"
+        is_loose = table is store.features and store.cutoffs is None and _CUTOFF_NAME.search(name)
+        if not (is_exact or is_loose) or field is table.time or not table.n_rows:
             continue
-        # A looser name is taken for a cutoff only where it has other times to cut.
-        has_times = store.is_history or (field.kind == "datetime" and "datetime" in kinds)
-        may_cut = has_times and table is store.features and store.cutoffs is None
-        if name.lower() == "cutoff" or (may_cut and _CUTOFF_NAME.search(name)):
-            warn_of_data(
+        cutoffs = _as_times(field.holding(field.read(table.starts.clip(max=table.n_rows - 1))))
+        has_dates = cutoffs.kind == "datetime"
+        if not (is_exact or has_dates or store.is_history):
+            continue
+        delays = _delays(store, cutoffs)
+        # If the rows' time was dropped, nothing shows that they had been cut.
+        is_unknown = is_exact and has_dates and not delays and store.sizes.any()
+        if is_unknown or any((own < 0).any() and (own >= 0).any() for own in delays):
+            refuse(
+                "unused_cutoff",
                 f"Column {field.name!r} of {describe_table(table.name)} looks like a cutoff, but "
-                f"it is read as a feature, and no later rows are removed. Pass cutoff={name!r}, "
-                "with `time` and that column in `sets`, or rename it."
+                "it is read as a feature, so the sets would hold their future. Pass "
+                f"cutoff={name!r}, with `time` and that column in `sets`, or rename it.",
             )
 
 
-def _rows_come_before(store: Store, dates: np.ndarray) -> bool:
-    """Whether over a quarter of some column's dates lie over a day before their set's.
+def _delays(store: Store, cutoffs: Field) -> list[np.ndarray]:
+    """For each column that may date the rows, how long after their set's cutoff some rows lie."""
+    delays = []
+    for table in store.tables if cutoffs.kind in ("datetime", "number") else ():
+        positions, owners = table.spaced(_SAMPLED_ROWS)
+        for field in [table.time] if table.time else table.fields_of(*_TIME_KINDS):
+            times = _as_times(field.holding(field.read(positions)))
+            if len(owners) and times.kind == cutoffs.kind and field.name != cutoffs.name:
+                delays.append(on_one_scale(times.read()) - on_one_scale(cutoffs.read(owners)))
+    return delays
 
-    Where the key is merely the day or the month of its rows, they come after it.
-    """
-    for table in store.tables:
-        positions, owners = table.spaced(SAMPLED_ROWS)
-        day_before = dates[owners] - np.timedelta64(1, "D")
-        columns = (field.read(positions) for field in table.columns if field.kind == "datetime")
-        if any(np.sum(column < day_before) > len(owners) / 4 for column in columns):
-            return True
-    return False
+
+def _holds_dates(level: pd.Index) -> bool:
+    return level.dtype.kind == "M" or bool(re.match(r"\d{4}-\d\d-\d\d", str(level[0])))
+
+
+def _as_times(field: Field) -> Field:
+    """As `group_sets` would read it as a time, or else as it is."""
+    if any(map(_DATE.search, field.levels[:ENOUGH])):
+        with suppress(ValueError):
+            field = parse_exactly(field, "")
+    return with_codes_read(field)
 
 
 def check_candidates(store: Store) -> None:

@@ -1,4 +1,8 @@
-"""Warnings about keys and categories that differ only in their spelling, or lost digits."""
+"""Keys that are written in several ways, or that have lost digits.
+
+Two spellings with one tidy form, such as 7 and "7 ", are one key. Two that are alike only once case
+and leading zeros are gone may be one key or two, so they are refused.
+"""
 
 import re
 from collections.abc import Callable
@@ -7,11 +11,95 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sksets._data.checks.refusals import refuse
 from sksets._data.checks.warning import warn_of_data
-from sksets._data.store.categories import plain_keys, plain_spellings, spell
+from sksets._data.store.categories import plain_keys, plain_spellings, spell, tidy_ids
 
 _ROUNDED = re.compile(r"\d\.\d+E\+\d\d", re.I)  # how a spreadsheet shows a long number
+_LONG_NUMBER = 1e11  # from here on, a spreadsheet saves only the six digits that it shows
 _SAMPLED_KEYS = 100
+
+
+def levels_of(ids: pd.Index) -> list[pd.Index]:
+    """The distinct values of each column of a key."""
+    return list(ids.levels) if ids.nlevels > 1 else [ids]
+
+
+def merged_spellings(level: pd.Index) -> dict[Any, str]:
+    """The tidy form of each key, or nothing if the keys are all text and none is like another."""
+    if not _holds_text(level):
+        return {}
+    level = level.dropna()
+    texts = _texts(level)
+    plain = plain_keys(texts)
+    if len(set(plain)) == len(plain) and not level.inferred_type.startswith("mixed"):
+        return {}
+    tidy = tidy_ids(texts)
+    last = dict(zip(plain, tidy, strict=True))
+    pairs = ((form, last[own]) for own, form in zip(plain, tidy, strict=True) if form != last[own])
+    if pair := next(pairs, None):
+        _refuse_similar(*pair, f"Column {level.name!r} has keys")
+    return dict(zip(level.tolist(), tidy, strict=True))
+
+
+def spellings_among(ours: pd.Index, table: str, theirs: pd.Index, other: str) -> dict[Any, Any]:
+    """For each of a table's keys that the `other` table writes differently, how it does."""
+    differ_in_precision = ours.dtype.kind == theirs.dtype.kind == "f" and ours.dtype != theirs.dtype
+    if not (differ_in_precision or _holds_text(ours) or _holds_text(theirs)):
+        return {}
+    texts = _texts(theirs)
+    known = dict(zip(plain_keys(texts), texts, strict=True))
+    near = ours[[j for j, plain in enumerate(plain_keys(_texts(ours))) if plain in known]]
+    if not len(near) or not len(near := near[~near.isin(theirs)]):
+        return {}
+    by_form = dict(zip(tidy_ids(texts), theirs.tolist(), strict=True))
+    forms = dict(zip(near.tolist(), tidy_ids(_texts(near)), strict=True))
+    if lost := [form for form in forms.values() if form not in by_form]:
+        subject = f"Column {ours.name!r} has keys in {table} and in {other}"
+        _refuse_similar(lost[0], known[plain_keys(lost[:1])[0]], subject)
+    return {key: by_form[form] for key, form in forms.items() if form in by_form}
+
+
+def check_rounded_keys(ids: pd.Index, table: str) -> None:
+    """One column's distinct keys. Rounding merges some, and the others then match nothing."""
+    if ids.dtype.kind == "f":
+        sizes = np.abs(ids.to_numpy(getattr(ids.dtype, "numpy_dtype", ids.dtype)))
+        rounded = ids[sizes >= 2.0 ** (np.finfo(sizes.dtype).nmant + 1)].tolist()
+        long = ids[sizes >= np.float64(_LONG_NUMBER)][:_SAMPLED_KEYS].tolist()
+        if not rounded and all(key == float(f"{key:.5e}") for key in long):
+            rounded = long
+    else:
+        sample = _texts(ids[:_SAMPLED_KEYS]) if ids.inferred_type == "string" else ()
+        rounded = [key for key in sample if _ROUNDED.fullmatch(key)]
+    if rounded:
+        refuse(
+            "rounded_keys",
+            f"The key {ids.name!r} of {table} has values such as {rounded[0]!r}, which have lost "
+            "digits in a float or a spreadsheet, so rows may go to the wrong set or to none. Read "
+            "the key from its source as integers or text.",
+        )
+
+
+def _holds_text(level: pd.Index) -> bool:
+    return level.dtype.kind == "O" and (
+        level.inferred_type == "string" or any(isinstance(key, str) for key in level)
+    )
+
+
+def _texts(level: pd.Index) -> list[str]:
+    keys = level.to_numpy(object).tolist()
+    return keys if level.inferred_type == "string" else list(map(spell, keys))
+
+
+def _refuse_similar(first: str, second: str, subject: str) -> None:
+    how, fix = "leading zeros or decimals", "read them all with dtype=str, or all as integers"
+    if len(set(plain_spellings([first, second]))) == 1:
+        how, fix = "case or width", 'spell them alike, as with .str.normalize("NFKC").str.lower()'
+    refuse(
+        "similar_keys",
+        f"{subject} that differ only in {how}, such as {first!r} and {second!r}, whose rows would "
+        f"be kept apart. If they are the same, {fix}.",
+    )
 
 
 def warn_of_similar_levels(
@@ -39,44 +127,6 @@ def warn_of_similar_levels(
 def warn_of_similar_keys(ids: pd.Index) -> None:
     for level in ids.remove_unused_levels().levels if ids.nlevels > 1 else [ids]:
         warn_of_similar_levels(level, f"Column {level.name!r} has keys", plain_keys)
-
-
-def warn_of_near_misses(ignored: pd.Index, table: str, ids: pd.Index, other: str) -> None:
-    """`ignored` are the keys of a table that are not among the `ids` of another."""
-    parts = [getattr(index, "levels", [index]) for index in (ignored, ids)]
-    for ours, theirs in zip(*parts, strict=True) if len(ignored) and len(ids) else ():
-        if ours.inferred_type == "string":
-            plain, known = plain_keys(ours.tolist()), plain_keys(theirs.tolist())
-        elif ours.dtype.kind == theirs.dtype.kind == "f" and ours.dtype != theirs.dtype:
-            plain, known = ours.astype(np.float32).tolist(), theirs.astype(np.float32).tolist()
-        else:
-            continue
-        places = {key: place for place, key in enumerate(known)}
-        near = [j for j in np.flatnonzero(~ours.isin(theirs)).tolist() if plain[j] in places]
-        if near:
-            shown, (meant,) = ours[near[:3]].tolist(), theirs[[places[plain[near[0]]]]].tolist()
-            how, fix = _difference([spell(shown[0]), spell(meant)])
-            warn_of_data(
-                f"The rows of {shown} in the key {ours.name!r} of {table} are ignored, but {other} "
-                f"has keys that differ only in {how}, such as {meant!r}. If they are the same, "
-                f"{fix}."
-            )
-
-
-def warn_of_rounded_keys(ids: pd.Index, table: str) -> None:
-    """One column's distinct keys. Rounding merges some, and the others then match nothing."""
-    if ids.dtype.kind == "f":
-        values = ids.to_numpy(getattr(ids.dtype, "numpy_dtype", ids.dtype))
-        rounded = ids[np.abs(values) >= 2.0 ** (np.finfo(values.dtype).nmant + 1)].tolist()
-    else:
-        sample = ids[:_SAMPLED_KEYS] if ids.inferred_type == "string" else ()
-        rounded = [key for key in sample if _ROUNDED.fullmatch(key)]
-    if rounded:
-        warn_of_data(
-            f"The key {ids.name!r} of {table} has values such as {rounded[0]!r}, which are too "
-            "long for a float to hold exactly, so rows may go to the wrong set or to none. Read "
-            "the key from its source as integers or text."
-        )
 
 
 def _difference(alike: list[str]) -> tuple[str, str]:

@@ -11,35 +11,31 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from sksets._data.checks.clocks import check_clocks, warn_of_lost_nanoseconds
-from sksets._data.checks.spellings import warn_of_similar_keys
-from sksets._data.checks.warning import warn_of_data
+from sksets._data.checks.clocks import check_clocks, check_lost_nanoseconds
 from sksets._data.readers.keys import (
     Keys,
     arrange,
     check_same_types,
     key_names,
-    match_keys,
+    match_tables,
+    merge_spellings,
     show_keys,
     stack_ids,
 )
 from sksets._data.readers.lengths import moved, nominal, read_length
-from sksets._data.readers.sources import Source
+from sksets._data.readers.sources import Source, element_keys
+from sksets._data.readers.steps import first_hidden, step_starts
 from sksets._data.readers.times import (
     as_compared,
     as_index,
-    check_comparable,
-    check_same_zone,
     first_from,
+    on_one_clock,
     read_moments,
     read_times,
 )
 from sksets._data.store.field import Field, pack
 from sksets._data.store.store import Store, feature_table
 from sksets._data.store.table import Table
-
-# With this many keys on both sides, having none in common is unlikely to be chance.
-_KEYS_THAT_SHOULD_MEET = 50
 
 
 class Joined(NamedTuple):
@@ -54,20 +50,26 @@ class Joined(NamedTuple):
 
 
 def join_tables(
-    sources: list[Source], sets: Source | None = None, cutoff: Any = None, window: Any = None
+    sources: list[Source],
+    sets: Source | None = None,
+    set_keys: Keys | None = None,
+    cutoff: Any = None,
+    window: Any = None,
 ) -> tuple[Store, list[Joined]]:
     """The sets, still without columns: one for each key, or for each key and cutoff."""
-    found = [source.read_keys() for source in sources]
-    set_keys = _all_keys(sources, found, cutoff) if sets is None else sets.read_keys()
-    if sets is not None and cutoff is None:
+    found = [element_keys(source, cutoff is not None) for source in sources]
+    set_keys = merge_spellings(set_keys or _all_keys(sources, found, cutoff))
+    if sets is None:
+        set_keys = Keys(set_keys.ids, np.arange(len(set_keys.ids)))
+    elif cutoff is None:
         _check_unique(set_keys)
-    found = _match(
-        sources, found, set_keys.ids, "`sets`" if sets else "another table", strict=cutoff is None
+    found = match_tables(
+        {source.where: keys for source, keys in zip(sources, found, strict=True)},
+        set_keys.ids,
+        "`sets`" if sets else "another table",
+        strict=cutoff is None,
     )
-    warn_of_similar_keys(set_keys.ids)
-    times, cutoffs = _read_times(sources, found), None
-    if cutoff is not None:
-        cutoffs, times = _read_cutoffs(cutoff, sets, sources, times)
+    times, cutoffs = _read_times(sources, found, sets, cutoff)
     if cutoffs and sets is None:
         set_keys, found = _seen_before(cutoffs, found, times)
     joined = [_arranged(source, found.pop(0), t) for source, t in zip(sources, times, strict=True)]
@@ -95,7 +97,7 @@ def _all_keys(sources: list[Source], found: list[Keys], cutoff: Any) -> Keys:
         if len(keys.ids) and (cutoff is None or source.time is not None)
     ]
     for ids, where in filled[1:]:
-        check_same_types(ids, where, *filled[0])
+        check_same_types(ids, where, *filled[0], may_spell=True)
     parts = [ids for ids, _ in filled] or [found[0].ids]
     ids = stack_ids(parts).unique() if parts[1:] else parts[0]
     return Keys(ids, np.arange(len(ids)))
@@ -111,89 +113,61 @@ def _check_unique(sets: Keys) -> None:
         )
 
 
-def _match(
-    sources: list[Source], found: list[Keys], ids: pd.Index, other: str, strict: bool
-) -> list[Keys]:
-    """Even where other keys are ignored, a table in which none matches is probably a mistake."""
-    pairs = list(zip(sources, found, strict=True))
-    matched = [match_keys(keys, s.where, ids, other, strict=strict) for s, keys in pairs]
-    for (source, keys), own in zip(pairs, matched, strict=True):
-        if not strict and len(ids) and len(keys.ids) and not (own.codes >= 0).any():
-            message = (
-                f"No key in {list(ids.names)} of {source.where} is in {other}: it has "
-                f"{keys.ids[:3].tolist()}, and {other} has {ids[:3].tolist()}. Spell the keys "
-                "alike in both. For sets that truly have no rows, pass a table with no rows."
-            )
-            if not any((each.codes >= 0).any() for each in matched):
-                raise ValueError(message)
-            if min(len(ids), len(keys.ids)) >= _KEYS_THAT_SHOULD_MEET:
-                warn_of_data(message)
-    return matched
-
-
-def _read_times(sources: list[Source], found: list[Keys]) -> list[Field | None]:
-    """Each table's time, if it has one. They are all of one kind. Ignored keys' do not count."""
-    times = [
-        None
-        if s.time is None
-        else read_times(s.columns[s.time], str(s.time), s.where, k.per_row() >= 0)
-        for s, k in zip(sources, found, strict=True)
+def _read_times(
+    sources: list[Source], found: list[Keys], sets: Source | None, cutoff: Any
+) -> tuple[list[Field | None], Field | None]:
+    """Each table's time, if it has one, and any cutoffs. They are all on one clock."""
+    timed = [(s, keys) for s, keys in zip(sources, found, strict=True) if s.time is not None]
+    given = [
+        (read_times(s.columns[s.time], str(s.time), s.where, keys.per_row() >= 0), s.where)
+        for s, keys in timed
     ]
-    filled = [(t, s.where) for t, s in zip(times, sources, strict=True) if t and len(t.matrix)]
-    for time, where in filled[1:]:
-        check_comparable(time, where, *filled[0])
-    return [_with_kind_of(filled[0][0], time) for time in times] if filled else times
-
-
-def _with_kind_of(other: Field, time: Field | None) -> Field | None:
-    """The kind of a time with no rows was only a guess, so it takes that of another."""
-    if time is None or len(time.matrix):
-        return time
-    return other.holding(other.read(slice(0)))._replace(name=time.name)
+    cutoffs = None
+    if cutoff is None:
+        times = on_one_clock(given) if given else []
+    else:
+        column, read = _read_cutoffs(cutoff, sets, [time for time, _ in given])
+        *times, cutoffs = on_one_clock([*given, read])
+        for (source, _), time in zip(timed, times, strict=True):
+            check_lost_nanoseconds(time, source.columns[source.time], cutoffs, column)
+    return [None if source.time is None else times.pop(0) for source in sources], cutoffs
 
 
 def _read_cutoffs(
-    cutoff: Any, sets: Source | None, sources: list[Source], times: list[Field | None]
-) -> tuple[Field, list[Field | None]]:
-    """One for each row of `sets`, or one for all. Also the times, on the cutoffs' clock."""
-    time = next(time for time in times if time)
+    cutoff: Any, sets: Source | None, times: list[Field]
+) -> tuple[Any, tuple[Field, str]]:
+    """As given, and as read with their place: one for each row of `sets`, or one for all."""
     if sets is not None and cutoff in sets.columns:
-        given, where = sets.columns[cutoff], sets.where
-        cutoffs = read_times(given, str(cutoff), where)
-    else:
-        given, where = pd.Series([cutoff]), "the call"
-        like = time if len(time.matrix) else time._replace(kind="datetime")
-        try:
-            cutoffs = read_moments(cutoff, "cutoff", like)
-        except ValueError as error:
-            columns = "there is no `sets`" if sets is None else f"it has {list(sets.columns)[:20]}"
-            raise ValueError(
-                f"`cutoff` is {cutoff!r}, which is no column of `sets` ({columns}), and no moment "
-                f"to go with the {time.describe()} in {time.name!r}. Pass a column's name, a "
-                "number, or a date such as '2024-12-31'."
-            ) from error
-    times = [_with_kind_of(cutoffs, time) for time in times]
-    for source, own in zip(sources, times, strict=True):
-        if own is not None:
-            check_same_zone(own, source.where, cutoffs, where)
-            warn_of_lost_nanoseconds(own, source.columns[source.time], cutoffs, given)
-    return cutoffs, times
+        column = sets.columns[cutoff]
+        return column, (read_times(column, str(cutoff), sets.where), sets.where)
+    like = next((time for time in times if len(time.matrix)), times[0]._replace(kind="datetime"))
+    try:
+        return pd.Series([cutoff]), (read_moments(cutoff, "cutoff", like), "the call")
+    except ValueError as error:
+        columns = "there is no `sets`" if sets is None else f"it has {list(sets.columns)[:20]}"
+        raise ValueError(
+            f"`cutoff` is {cutoff!r}, which is no column of `sets` ({columns}), and no moment to "
+            f"go with the {like.describe()} in {like.name!r}. Pass a column's name, a number, or "
+            "a date such as '2024-12-31'."
+        ) from error
 
 
 def _seen_before(
     cutoff: Field, found: list[Keys], times: list[Field | None]
 ) -> tuple[Keys, list[Keys]]:
     """The keys that have a row before one cutoff, and each table's rows coded by just those."""
-    before = [
-        keys.per_row()[np.less(*as_compared(time.read(), cutoff.read()))]
-        for keys, time in zip(found, times, strict=True)
-        if time is not None
-    ]
+    before = [np.empty(0, int)]
+    for keys, time in zip(found, times, strict=True):
+        if time is not None and len(time.matrix):
+            is_seen = np.less(*as_compared(time.read(), cutoff.read()))
+            if (floor := step_starts(time, cutoff)) != cutoff.read():
+                is_seen &= np.not_equal(*as_compared(time.read(), floor))
+            before.append(keys.per_row()[is_seen])
     seen = pd.unique(np.concatenate(before))
-    # The extra place keeps the code -1, of a key that no table with a time has.
-    ids, places = found[0].ids[seen], np.full(len(found[0].ids) + 1, -1)
+    seen = seen[seen >= 0]
+    ids, places = found[0].ids[seen], np.full(len(found[0].ids), -1)
     places[seen] = np.arange(len(seen))
-    return Keys(ids, places[seen]), [Keys(ids, places[keys.codes], keys.runs) for keys in found]
+    return Keys(ids, places[seen]), [keys.recoded(ids, places) for keys in found]
 
 
 def _sets_at_cutoffs(ids: pd.Index, keys: np.ndarray, cutoffs: pd.Index, window: Any) -> Store:
@@ -224,7 +198,7 @@ def _cut(whole: Joined, keys: np.ndarray, cutoffs: Field, window: Any) -> Joined
     starts, stops = whole.table.starts[keys], whole.table.stops[keys]
     if whole.time is not None:
         times = whole.time.read(order)
-        stops = first_from(times, starts, stops, cutoffs.read())
+        stops = first_hidden(times, starts, stops, cutoffs.read(), step_starts(whole.time, cutoffs))
         if window is not None:
             earliest = moved(cutoffs.read(), window, cutoffs.zone, back=True)
             starts = first_from(times, starts, stops, earliest)

@@ -1,22 +1,29 @@
 """Finding which rows of a long table belong to which set, with no loop over the sets."""
 
-from collections.abc import Hashable, Mapping
+import re
+from collections.abc import Hashable, Iterable, Mapping
+from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from sksets._data.checks.refusals import refuse
 from sksets._data.checks.spellings import (
-    warn_of_near_misses,
-    warn_of_rounded_keys,
-    warn_of_similar_keys,
+    check_rounded_keys,
+    levels_of,
+    merged_spellings,
+    spellings_among,
 )
-from sksets._data.readers.frames import open_frame, row_labels
+from sksets._data.readers.frames import open_frame, row_labels, take_values, to_series
 from sksets._data.readers.lists import read_named
 from sksets._data.store.field import pack
 from sksets._data.store.store import Store
 from sksets._data.store.table import expand
 
+_FEW_KEYS = 10  # may well have no rows in a table, as those of a request often do
+_NUMERAL = re.compile(r"\s*-?\d")
+_SPELLED_TYPES = {"numbers", "text", "bytes", "mixed", "mixed-integer"}  # a UUID is "mixed"
 _KEY_TYPES = {
     "integer": "numbers",
     "floating": "numbers",
@@ -30,7 +37,10 @@ _KEY_TYPES = {
 
 
 class Keys(NamedTuple):
-    """The key of every row, as codes into ``ids``, which are in order of first appearance."""
+    """The key of every row, as codes into ``ids``, which are in order of first appearance.
+
+    The code -1 marks a row that belongs to no set.
+    """
 
     ids: pd.Index
     codes: np.ndarray  # one per run of equal keys, or one per row when runs is None
@@ -39,13 +49,29 @@ class Keys(NamedTuple):
     def per_row(self) -> np.ndarray:
         return self.codes if self.runs is None else self.codes.repeat(np.diff(self.runs))
 
+    def recoded(self, ids: pd.Index, places: np.ndarray) -> "Keys":
+        """The same rows, coded by other `ids`. `places` has each key's position there, or -1."""
+        return Keys(ids, np.append(places, -1)[self.codes], self.runs)
 
-def read_keys(columns: Mapping[Hashable, pd.Series], table: str) -> Keys:
+
+def read_keys(columns: Mapping[Hashable, pd.Series], table: str, may_lack: bool = False) -> Keys:
     """Number the keys. Where a key's rows mostly follow each other, only each run is hashed."""
     runs = _find_runs(list(columns.values()))
     if runs is not None:
         columns = {label: column.iloc[runs[:-1]] for label, column in columns.items()}
-    parts = [_factorize(column, label, table, runs) for label, column in columns.items()]
+    parts = [_factorize(column, label, table) for label, column in columns.items()]
+    for codes, ids in parts:
+        if codes.min(initial=0) < 0 and not may_lack:
+            row = codes.argmin() if runs is None else runs[codes.argmin()]
+            raise ValueError(
+                f"The key {ids.name!r} of {table} is missing in row {row}. Drop the rows that have "
+                "no key, or fill it in."
+            )
+        if codes.min(initial=0) < 0:  # number the other rows alone
+            others = {label: column[codes >= 0] for label, column in columns.items()}
+            present = read_keys(others, table, may_lack)
+            codes[codes >= 0] = present.per_row()
+            return Keys(present.ids, codes, runs)
     codes, ids = parts[0]
     if len(parts) > 1:
         # Fold in a column at a time. Numbering anew after each keeps the codes from overflowing.
@@ -59,21 +85,79 @@ def read_keys(columns: Mapping[Hashable, pd.Series], table: str) -> Keys:
     return Keys(ids, codes, runs)
 
 
+def are_empty(columns: Iterable[Any], rows: np.ndarray) -> np.ndarray:
+    """Whether each of some rows has only missing values and blank text."""
+    cells = (to_series(take_values(column, rows)).astype(object) for column in columns)
+    return np.all([own.isna() | own.astype(str).str.fullmatch(r"\s*") for own in cells], axis=0)
+
+
+def merge_spellings(keys: Keys) -> Keys:
+    """One key for all the ways in which it is written. Keys that need no merging stay as given."""
+    changes = [merged_spellings(level) for level in levels_of(keys.ids)]
+    if not any(changes):
+        return keys
+    places, ids = _respelled(keys.ids, changes).factorize(use_na_sentinel=False)
+    return keys.recoded(ids.set_names(keys.ids.names), places)
+
+
 def match_keys(keys: Keys, table: str, ids: pd.Index, other: str, *, strict: bool) -> Keys:
-    """Recode a table's keys as positions in `ids`. Others are refused if `strict`, and else -1."""
-    check_same_types(keys.ids, table, ids, other)
+    """Recode a table's keys as positions in `ids`. Others are refused if `strict`, and else -1.
+
+    Only the keys that are not found as they are get a second look, by their spelling.
+    """
+    check_same_types(keys.ids, table, ids, other, may_spell=True)
     if not len(keys.ids) or keys.ids.equals(ids):
         return keys._replace(ids=ids)
-    theirs, ours = _exactly_comparable([ids, keys.ids])
-    rows = theirs.get_indexer(ours)
-    if strict and (rows < 0).any():
+    places = _places(keys.ids, ids)
+    if len(ids) and places.min() < 0:
+        lost = keys.ids[places < 0]
+        levels = zip(levels_of(lost), levels_of(ids), strict=True)
+        changes = [spellings_among(ours, table, theirs, other) for ours, theirs in levels]
+        if any(changes):
+            places[places < 0] = _places(_respelled(lost, changes), ids)
+    if strict and (places < 0).any():
         raise ValueError(
-            f"{(rows < 0).sum():,} of the keys in {key_names(ids)} of {table} are not in "
-            f"{other}, such as {show_keys(keys.ids[rows < 0])}. Add them to {other}, or filter "
+            f"{(places < 0).sum():,} of the keys in {key_names(ids)} of {table} are not in "
+            f"{other}, such as {show_keys(keys.ids[places < 0])}. Add them to {other}, or filter "
             "their elements out."
         )
-    warn_of_near_misses(keys.ids[rows < 0], table, ids, other)
-    return Keys(ids, rows[keys.codes], keys.runs)
+    return keys.recoded(ids, places)
+
+
+def match_tables(found: dict[str, Keys], ids: pd.Index, other: str, *, strict: bool) -> list[Keys]:
+    """`match_keys` for each table. One in which no key matches is refused, unless by chance.
+
+    The table with the most keys stands for all the keys that there are. That tells how many of the
+    `ids` each other table should have.
+    """
+    matched = [match_keys(keys, table, ids, other, strict=strict) for table, keys in found.items()]
+    meets = [keys.codes.max(initial=-1) >= 0 for keys in matched]
+    n_keys = max(1, len(ids), *(len(keys.ids) for keys in found.values()))
+    for (table, keys), does_meet in zip(found.items(), meets, strict=True):
+        share = len(keys.ids) / n_keys if any(meets) else min(len(keys.ids), 1)
+        if not does_meet and share * len(ids) > _FEW_KEYS:
+            refuse(
+                "unmatched_keys",
+                f"No key in {key_names(ids)} of {table} is in {other}, so none of its rows would "
+                f"count: it has {show_keys(keys.ids)}, and {other} has {show_keys(ids)}. Spell the "
+                "keys alike in both.",
+            )
+    return matched
+
+
+def _places(keys: pd.Index, ids: pd.Index) -> np.ndarray:
+    theirs, ours = _exactly_comparable([ids, keys])
+    return theirs.get_indexer(ours)
+
+
+def _respelled(ids: pd.Index, changes: list[dict[Any, Any]]) -> pd.Index:
+    """`changes` has a dict for each column of the key, from an old spelling to the new."""
+    parts = [ids.get_level_values(j) for j in range(ids.nlevels)]
+    parts = [
+        pd.Index([own.get(key, key) for key in part.tolist()], name=part.name) if own else part
+        for part, own in zip(parts, changes, strict=True)
+    ]
+    return pd.MultiIndex.from_arrays(parts) if parts[1:] else parts[0]
 
 
 def stack_ids(parts: list[pd.Index]) -> pd.Index:
@@ -98,15 +182,25 @@ def _exactly_comparable(parts: list[pd.Index]) -> list[pd.Index]:
     return [ids.astype(common if is_exact else object) for ids in parts]
 
 
-def check_same_types(ids: pd.Index, table: str, other_ids: pd.Index, other: str) -> None:
+def check_same_types(
+    ids: pd.Index, table: str, other_ids: pd.Index, other: str, *, may_spell: bool = False
+) -> None:
+    """With `may_spell`, types that can be matched by their spelling may differ, as 7 and "7" do."""
     for part in range(ids.nlevels if len(ids) and len(other_ids) else 0):
         ours, theirs = ids.get_level_values(part), other_ids.get_level_values(part)
-        if _key_type(ours) != _key_type(theirs):
+        if _key_type(ours) != _key_type(theirs) and not (may_spell and _may_meet(ours, theirs)):
             raise ValueError(
                 f"The key {ours.name!r} has different types in the two tables: {_key_type(ours)} "
                 f"such as {show_keys(ours[:1])} in {table}, but {_key_type(theirs)} such as "
                 f"{show_keys(theirs[:1])} in {other}. Cast one of them to the other's type."
             )
+
+
+def _may_meet(*parts: pd.Index) -> bool:
+    by_type = {_key_type(part): part for part in parts}
+    if set(by_type) == {"numbers", "text"}:
+        return any(map(_NUMERAL.match, by_type["text"]))
+    return set(by_type) <= _SPELLED_TYPES
 
 
 def arrange_in_time(keys: Keys, times: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -148,30 +242,31 @@ def group_groupby(groups: Any) -> Store:
     """Read a pandas GroupBy, with the sets in the order of its own results."""
     table = groups.obj
     codes = groups.ngroup().to_numpy(dtype=np.float64, na_value=np.nan)
-    if not (codes >= 0).all():
+    keyless, given = np.flatnonzero(~(codes >= 0)), open_frame(pd.DataFrame(table))
+    if len(keyless) and len(filled := keyless[~are_empty(given.values(), keyless)]):
         raise ValueError(
-            f"The GroupBy has a missing key in row {np.argmin(codes >= 0)}. Drop the rows that "
-            "have no key, or fill it in."
+            f"The GroupBy has a missing key in row {filled[0]}. Drop the rows that have no key, or "
+            "fill it in."
         )
     sizes = groups.size()
     if isinstance(sizes, pd.DataFrame):  # with as_index=False
         sizes = sizes.set_index(list(sizes.columns[:-1])).iloc[:, 0]
-    warn_of_similar_keys(sizes.index)
+    for level in levels_of(sizes.index):
+        check_rounded_keys(level.dropna(), "the GroupBy")
     # ngroup may skip the unobserved categories that size lists.
-    observed = np.flatnonzero(sizes.to_numpy())[pd.factorize(codes, sort=True)[0]]
-    counts, order = arrange(Keys(sizes.index, observed))
+    ranks = Keys(sizes.index, pd.factorize(codes, sort=True)[0])
+    keys = merge_spellings(ranks.recoded(sizes.index, np.flatnonzero(sizes.to_numpy())))
+    counts, order = arrange(keys)
 
     # count names the selected columns without taking rows, which fails if they are big-endian.
     wanted = set(pd.DataFrame(groups.count()).columns) - set(groups.exclusions)
-    columns = {
-        k: c for k, c in open_frame(pd.DataFrame(table)).items() if k in wanted or table.ndim == 1
-    }
+    columns = {k: c for k, c in given.items() if k in wanted or table.ndim == 1}
     fields, named = read_named(columns)
     return Store.from_elements(
         pack(fields, order),
         counts,
         named=named,
-        ids=sizes.index,
+        ids=keys.ids,
         labels=stored_labels(table, order),
     )
 
@@ -205,9 +300,8 @@ def _find_runs(columns: list[pd.Series]) -> np.ndarray | None:
     return np.flatnonzero(changes) if 2 * np.count_nonzero(changes) <= length else None
 
 
-def _factorize(
-    column: pd.Series, label: Hashable, table: str, runs: np.ndarray | None
-) -> tuple[np.ndarray, pd.Index]:
+def _factorize(column: pd.Series, label: Hashable, table: str) -> tuple[np.ndarray, pd.Index]:
+    """A key that is missing or blank gets the code -1."""
     # Ascending integers are distinct, which is ten times as quick to see as by hashing.
     is_integer = isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu"
     if is_integer and (column.to_numpy()[1:] > column.to_numpy()[:-1]).all():
@@ -219,24 +313,27 @@ def _factorize(
             f"The key {label!r} of {table} holds lists or other values that cannot be keys. "
             "Use numbers, strings or dates."
         ) from None
-    if len(codes) and codes.min() < 0:
-        row = codes.argmin() if runs is None else runs[codes.argmin()]
-        raise ValueError(
-            f"The key {label!r} of {table} is missing in row {row}. Drop the rows that have no "
-            "key, or fill it in."
-        )
     if isinstance(ids, pd.CategoricalIndex):
         ids = ids.categories.take(ids.codes)
-    if ids.dtype == object:
-        found = ids.inferred_type
-        if found.startswith("mixed") and len({isinstance(key, str) for key in ids}) > 1:
+    found = ids.inferred_type
+    if found.startswith("mixed") and any(isinstance(key, str) for key in ids):
+        if not all(isinstance(key, str | Number) for key in ids):
             raise ValueError(
-                f"The key {label!r} of {table} mixes text with other types, so 1 and '1' would "
-                "be different sets. Cast it to one type."
+                f"The key {label!r} of {table} mixes text with values that are neither text nor "
+                "numbers, such as dates. Cast it to one type."
             )
+        codes[np.isin(codes, _blank([str(key) for key in ids]))] = -1
+    elif found == "string" and not all(map(str.strip, texts := ids.to_numpy(object))):
+        codes[np.isin(codes, _blank(texts))] = -1
+    if ids.dtype == object:
         ids = pd.DatetimeIndex(ids) if found == "date" else ids.infer_objects()
-    warn_of_rounded_keys(ids.rename(label), table)
-    return codes, ids.rename(label)
+    ids.name = label
+    check_rounded_keys(ids, table)
+    return codes, ids
+
+
+def _blank(texts: Iterable[str]) -> list[int]:
+    return [code for code, text in enumerate(texts) if not text.strip()]
 
 
 def _key_type(ids: pd.Index) -> str:

@@ -14,6 +14,7 @@ from sksets._data.store.times import from_wall_clock, wall_clock
 # From these, a month, a year and a business day are not all equally long.
 _UNLIKE_DAYS = pd.to_datetime(["2024-01-01", "2024-02-03", "2025-03-05"])
 _MEAN_MONTH = 2_629_746  # seconds, in the Gregorian calendar
+_DAYS = np.dtype("timedelta64[D]")  # the type of a length that is counted on the calendar
 
 
 def read_length(value: Any, name: str, of_dates: bool, *, allow_zero: bool = False) -> Any:
@@ -52,9 +53,9 @@ def show_length(seconds: float) -> str:
 
 
 def moved(moments: np.ndarray, length: Any, zone: str | None, *, back: bool = False) -> np.ndarray:
-    """Months are counted on the wall clock of the zone, so a midnight stays one."""
+    """Days and months are counted on the wall clock of the zone, so a midnight stays one."""
     length = -length if back else length
-    if not isinstance(length, pd.DateOffset):
+    if not (isinstance(length, pd.DateOffset) or (zone and length.dtype == _DAYS)):
         return moments + length
     return from_wall_clock(pd.DatetimeIndex(wall_clock(moments, zone)) + length, zone)
 
@@ -68,6 +69,9 @@ def _counts_months(value: Any) -> bool:
 
 
 def _timedelta(value: Any, name: str) -> np.timedelta64:
+    """In days if it is whole days, unless it was written in a shorter unit, as "24h" is."""
+    unit = value if isinstance(value, str) else repr(value)
+    is_in_days = isinstance(value, dt.timedelta) or re.search(r"(?i)[dw]\b|day|week", unit)
     if isinstance(value, pd.offsets.BaseOffset):
         lengths = {start + value - start for start in _UNLIKE_DAYS}
         value = lengths.pop() if len(lengths) == 1 else value
@@ -80,9 +84,11 @@ def _timedelta(value: Any, name: str) -> np.timedelta64:
     )
     if has_unit or isinstance(value, dt.timedelta | np.timedelta64):
         with suppress(ValueError):
-            return pd.Timedelta(value).to_timedelta64().astype("timedelta64[us]")
+            length = pd.Timedelta(value).to_timedelta64().astype("timedelta64[us]")
+            return length.astype(_DAYS) if is_in_days and length.astype(_DAYS) == length else length
     raise ValueError(
         f"`{name}` is {value!r}, but the times are timestamps. Pass a fixed length with its unit, "
         "such as '90D' or '12h'. Months and years vary, so give them in days, or by the calendar "
-        "as pandas.DateOffset(months=3)."
+        "as pandas.DateOffset(months=3). Times such as 20240615 are read as dates, unless "
+        "allow='calendar_codes'."
     )

@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
-from sksets._data.checks.spellings import warn_of_similar_keys
-from sksets._data.checks.warning import warn_of_data
+from sksets._data.checks.refusals import refuse
 from sksets._data.readers.arrays import to_array, unreadable
 from sksets._data.readers.columns import read_column
 from sksets._data.readers.frames import is_frame, is_series, listed_series, open_frame, to_series
-from sksets._data.readers.keys import read_keys
+from sksets._data.readers.keys import merge_spellings, read_keys
 from sksets._data.readers.lists import stack_lists
-from sksets._data.store.categories import spell
+from sksets._data.store.categories import as_numbers, spell
 from sksets._data.store.store import Store
 from sksets._data.store.table import Table
 
@@ -47,8 +46,13 @@ def _listed(array: np.ndarray, name: str) -> np.ndarray:
     others = [value for value in array.flat if not isinstance(value, str)]
     if len(others) == array.size:
         return array
-    if others:
-        warn_of_data(f"{name} mixes text and numbers such as {others[0]}, so all are read as text.")
+    if others and (numerals := as_numbers({v for v in array.flat if isinstance(v, str)})):
+        refuse(
+            "similar_classes",
+            f"{name} mixes numbers such as {others[0]} with numbers as text such as "
+            f"{min(numerals)!r}, so all would be read as text, in which 1 and 1.0 differ. Give "
+            "them one type.",
+        )
     texts = [spell(value) if isinstance(value, str) else str(value) for value in array.flat]
     return np.reshape(texts, array.shape)
 
@@ -92,6 +96,5 @@ def read_groups(values: Any, n_sets: int, name: Any = None) -> pd.Index:
     series = listed_series(values)
     if len(series) != n_sets:
         raise ValueError(f"There are {n_sets} sets, but {len(series)} groups. Pass one per set.")
-    keys = read_keys({name or "groups": series}, "`groups`")
-    warn_of_similar_keys(keys.ids)
+    keys = merge_spellings(read_keys({name or "groups": series}, "`groups`"))
     return keys.ids[keys.per_row()].rename(name)

@@ -8,9 +8,11 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from sksets._data.checks.refusals import refuse
+from sksets._data.checks.warning import ENOUGH
 from sksets._data.readers.arrays import native, unreadable
-from sksets._data.readers.frames import index_names, is_frame, open_frame, to_series
-from sksets._data.readers.keys import Keys, read_keys
+from sksets._data.readers.frames import index_names, is_frame, open_frame, take_values, to_series
+from sksets._data.readers.keys import Keys, are_empty, key_names, read_keys
 from sksets._data.store.store import ELEMENTS, describe_table
 
 
@@ -22,9 +24,57 @@ class Source(NamedTuple):
     columns: dict[Hashable, Any]  # all of them, under the labels that users write
     time: Hashable | None = None  # one of those labels
     unread: tuple[str, ...] = ()  # the columns of a lazy table that are not in use
+    may_lack_keys: bool = True  # whether a row can be left out for having none
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether it has no rows and no columns, as a table made of a request's empty list."""
+        return self.native.shape == (0, 0)
 
     def read_keys(self) -> Keys:
-        return read_keys({key: to_series(column) for key, column in self.keys.items()}, self.where)
+        columns = {key: to_series(column) for key, column in self.keys.items()}
+        return read_keys(columns, self.where, self.may_lack_keys)
+
+    def take(self, rows: np.ndarray) -> "Source":
+        is_polars = nw.dependencies.is_polars_dataframe(self.native)
+        return self._replace(
+            native=self.native[rows] if is_polars else self.native.take(rows),
+            keys={label: take_values(column, rows) for label, column in self.keys.items()},
+            columns={label: take_values(column, rows) for label, column in self.columns.items()},
+        )
+
+
+def element_keys(source: Source, has_cutoff: bool) -> Keys:
+    """Empty rows are left out. Under a cutoff, so are the others that have no key.
+
+    Where cells were merged, each key stands only in its first row, and the others are not to lose.
+    """
+    keys = source.read_keys()
+    if keys.codes.min(initial=0) >= 0:
+        return keys
+    keyless = np.flatnonzero(keys.per_row() < 0)
+    is_each_once = len(source.native) - len(keyless) == len(keys.ids)
+    if is_each_once or not has_cutoff:
+        filled = keyless[~are_empty(source.columns.values(), keyless)]
+        if len(filled) > (max(ENOUGH, len(keys.ids)) if has_cutoff else 0):
+            refuse(
+                "missing_keys",
+                f"The key {key_names(keys.ids)} of {source.where} is missing in row {filled[0]}, "
+                f"and in {len(filled):,} rows in all, which would belong to no set. Drop those "
+                "rows, or fill in their key, for merged cells with .ffill().",
+            )
+    return keys
+
+
+def without_empty_rows(sets: Source) -> tuple[Source, Keys]:
+    """The table with a row per set, and its keys. Every row that is not empty must have one."""
+    keys = sets.read_keys()
+    if keys.codes.min(initial=0) >= 0:
+        return sets, keys
+    is_kept = keys.per_row() >= 0
+    is_kept[~is_kept] = ~are_empty(sets.columns.values(), np.flatnonzero(~is_kept))
+    sets = sets.take(np.flatnonzero(is_kept))._replace(may_lack_keys=False)
+    return sets, sets.read_keys()
 
 
 def collect(table: Any, is_used: Callable[[str], bool]) -> tuple[Any, list[str]]:
@@ -35,7 +85,9 @@ def collect(table: Any, is_used: Callable[[str], bool]) -> tuple[Any, list[str]]
         table = table.to_table([name for name in names if is_used(name)])
     elif isinstance(lazy := nw.from_native(table, pass_through=True), nw.LazyFrame):
         names = lazy.collect_schema().names()
-        table = lazy.select([name for name in names if is_used(name)]).collect().to_native()
+        used = [name for name in names if is_used(name)]
+        # With every name misspelt, the error comes later. DuckDB cannot select no columns.
+        table = (lazy.select(used) if used else lazy.head(0)).collect().to_native()
     else:
         names = []
     return table, [name for name in names if not is_used(name)]
@@ -67,10 +119,12 @@ def find_column(source: Source, label: Hashable, role: str, hint: str = "") -> A
             columns[label] = pd.Series(native(table.index.get_level_values(label)))
         else:
             columns[label] = table[label]
+    if source.is_bare and not source.unread:
+        columns[label] = pd.Series([], dtype=object)
     if label not in columns:
         raise ValueError(
             f"{role} {label!r} is not a column of {source.where}, which has "
-            f"{[*columns, *source.unread][:20]}.{hint}"
+            f"{list(dict.fromkeys([*columns, *source.unread]))[:20]}.{hint}"
         )
     return columns[label]
 
