@@ -7,7 +7,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from sksets._data.checks.clocks import check_calendar_codes, check_far_times
+from sksets._data.checks.clocks import check_calendar_codes
 from sksets._data.checks.coverage import (
     check_blanks,
     check_first_event,
@@ -38,7 +38,6 @@ from sksets._data.readers.times import (
     on_one_clock,
     read_moments,
     read_times,
-    sample_times,
 )
 from sksets._data.store.field import Field
 from sksets._data.store.store import ELEMENTS
@@ -200,8 +199,6 @@ def _on_one_clock(
     moments = moments._replace(zone=seen_times.zone) if (ours == theirs).all() else moments
 
     check_calendar_codes(seen_times, seen.source.where)
-    times = {events.source.where: event_times, seen.source.where: seen_times}
-    check_far_times({where: sample_times(own) for where, own in times.items()}, None)
     end = ends[0] if ends else end_of_data(event_times if len(event_times.matrix) else seen_times)
     return events._replace(time=event_times), seen._replace(time=seen_times), moments, end
 
@@ -229,10 +226,8 @@ def _floors(
     """
     floors = step_starts(time, cutoffs)
     is_inside = floors != cutoffs.read()
-    if not is_inside.any():
-        return floors, stops
     last_floors = np.where(is_inside, step_starts(time, cutoffs.holding(stops)), stops)
-    is_empty = last_floors <= floors
+    is_empty = is_inside & (last_floors <= floors)
     if is_empty.any() and not may_censor:
         refuse(
             "coarse_times",
@@ -266,13 +261,12 @@ def _timelines(seen: _Rows, events: _Rows) -> tuple[KeyTimes, KeyTimes, np.ndarr
 
     Also a row of the first for each key, which has the key in its tidy form if any row does.
     """
-    keys = merge_spellings(seen.keys)
-    is_merged = keys is not seen.keys
-    ascending = keys.ids.argsort()
-    keys = keys.recoded(keys.ids[ascending], ascending.argsort())
+    merged = merge_spellings(seen.keys)
+    ascending = merged.ids.argsort()
+    keys = merged.recoded(merged.ids[ascending], ascending.argsort())
     past = KeyTimes.build(keys, seen.time)
     rows = past.order[past.offsets[:-1]]
-    if is_merged:
+    if merged is not seen.keys:
         tidy = np.flatnonzero(seen.keys.ids.isin(keys.ids)[seen.keys.per_row()])
         rows[keys.per_row()[tidy]] = tidy
     if events.source is seen.source:

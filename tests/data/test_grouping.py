@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from sklearn.utils.multiclass import type_of_target
 
-from sksets import group_sets
+from sksets import SetArray, group_sets
 from tests.data.contents import (
     contents,
     elements,
@@ -17,6 +17,7 @@ from tests.data.contents import (
     fit,
     read_for_predict,
 )
+from tests.refusals import refused_unless_allowed
 from tests.strategies import SPELLINGS, seeded, tables
 
 
@@ -142,11 +143,11 @@ def test_several_targets_may_come_from_both_tables(table):
         ({"k": [1, 2, 2], "y": [0, 0, 1]}, None, {"target": "y"}, "'y' varies inside set 2"),
         ({"k": [1, 1], "y": ["a", None]}, None, {"target": "y"}, "'y' varies inside set 1"),
         ({"k": [1], "y": [0]}, {"k": [1, 2]}, {"target": "y"}, "Set 2 has no elements"),
-        ({"k": [1, None]}, None, {}, "'k' of `elements` is missing in row 1"),
-        ({"k": ["a"]}, {"k": ["a", None]}, {}, "'k' of `sets` is missing in row 1"),
+        ({"k": [1, None], "v": [1, 2]}, None, {}, "'k' of `elements` is missing in row 1"),
+        ({"k": ["a"]}, {"k": ["a", " "], "v": [1, 2]}, {}, "'k' of `sets` is missing in row 1"),
         ({"k": [1]}, {"k": [1, 2, 2]}, {}, "duplicate keys in 'k', such as 2"),
         ({"k": [1]}, {"k": [1, 1]}, {}, "duplicate keys in 'k', such as 1"),
-        ({"k": [1]}, {"k": ["1"]}, {}, "different types.*1 in `elements`.*'1' in `sets`"),
+        ({"k": [1]}, {"k": ["a"]}, {}, "different types.*1 in `elements`.*'a' in `sets`"),
         ({"k": [1, 5]}, {"k": [1]}, {}, "not in `sets`, such as 5"),
         ({"k": [1], "v": [1]}, {"k": [1], "v": [1]}, {}, r"Both .* \['v'\]"),
         ({"key": [1]}, None, {}, "'k' is not a column of `elements`"),
@@ -161,6 +162,28 @@ def test_mistakes_are_named(table, elements, sets, options, message):
         group_sets(table(elements), "k", sets=sets and table(sets), **options)
 
 
-def test_a_key_of_mixed_types_is_refused():
-    with pytest.raises(ValueError, match="mixes text with other types"):
-        group_sets(pd.DataFrame({"k": [1, "1"], "v": 0}), "k")
+def test_a_key_that_mixes_text_and_dates_is_refused():
+    with pytest.raises(ValueError, match="mixes text with values that are neither"):
+        group_sets(pd.DataFrame({"k": [dt.date(2024, 1, 1), "2024-01-01"], "v": 0}), "k")
+
+
+@pytest.mark.parametrize("by", [["k"], ["n", "k"]])
+def test_empty_rows_are_no_rows(table, by):
+    rows = {"k": ["a", None, "b", " ", "a"], "n": [1, None, 1, None, 1], "v": [1, None, 2, None, 3]}
+    sets = {"k": ["b", "", "a", None], "n": [1, None, 1, None], "y": ["no", " ", "yes", None]}
+    X, y = group_sets(table(rows), by, sets=table(sets), target="y", drop="n")
+    assert (elements(X), y.tolist()) == ([[[2]], [[1], [3]]], ["no", "yes"])
+    assert X.to_frame().index.tolist() == [2, 0, 4]
+
+
+def test_empty_rows_of_a_groupby_are_no_rows():
+    frame = pd.DataFrame({"k": [2, None, 1, 2], "v": [1, None, 2, 3]})
+    assert elements(SetArray(frame.groupby("k"))) == [[[2]], [[1], [3]]]
+
+
+def test_rows_without_a_key_are_left_out_only_if_allowed():
+    frame = pd.DataFrame({"k": [1, 1, 1, 1, None], "v": range(5)})
+    X = refused_unless_allowed(
+        "missing_keys", "row 4", lambda allow: group_sets(frame, "k", allow=allow)
+    )
+    assert elements(X) == [[[0], [1], [2], [3]]]

@@ -66,3 +66,10 @@ def test_a_model_that_took_the_stored_index_for_a_feature_still_reads_its_tables
     schema = fit(group_sets(table, "k"))[1]
     X = read_for_predict(group_sets(pl.from_pandas(table), "k"), schema)
     assert X.columns == ["__index_level_0__", "x"]
+
+
+@pytest.mark.parametrize("library", OPENERS)
+def test_a_lazy_table_with_every_name_misspelt_lists_its_columns(library, tmp_path):
+    SALES.rename(columns=str.upper).to_parquet(tmp_path / "sales")
+    with pytest.raises(ValueError, match="'buyer' is not a column.*'BUYER', 'AT', 'PAID'"):
+        labels(OPENERS[library](tmp_path / "sales"))

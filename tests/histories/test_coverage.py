@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sksets import DataWarning
+from sksets import DataError, DataWarning
 from sksets.model_selection import CutoffSplit
 from tests.data.contents import fit, read_for_predict
 from tests.histories.sales import MONTHS, cut, labels, sales
+from tests.refusals import refused_unless_allowed
 
 SALES, BUSY = sales(), sales(rate=1)
 MONTH = pd.DateOffset(months=1)
@@ -24,15 +25,29 @@ def without(table, first, last, keep_every=10**9):
         (without(SALES, "2024-03-01", "2024-03-25"), None),
         (without(SALES, "2023-10-01", "2024-04-01"), None),
         (without(BUSY, "2024-03-01", "2024-04-25", keep_every=200), None),
-        (without(SALES, "2023-01-01", "2023-08-10"), SALES),
+        (without(SALES, "2024-03-01", "2024-03-25"), without(BUSY, "2024-03-01", "2024-03-25")),
         (without(SALES, "2024-09-20", "2025-01-01", keep_every=150), None),
         (without(BUSY, "2024-09-20", "2025-01-01", keep_every=100), None),
     ],
-    ids=["hole", "long hole", "thin hole", "late start", "stray dates", "many stray dates"],
+    ids=["hole", "long hole", "thin hole", "both tables", "stray dates", "many stray dates"],
 )
-def test_a_period_that_the_table_does_not_cover_is_told(table, among):
-    with pytest.warns(DataWarning, match="'at' of `elements` has few rows or none from 202"):
-        labels(table, among=among)
+def test_a_period_that_the_table_does_not_cover_is_refused(table, among):
+    refused_unless_allowed(
+        "holes",
+        "'at' of `elements` has few rows or none from 202",
+        lambda allow: labels(table, among=among, allow=allow),
+    )
+
+
+def test_among_excuses_a_pause_in_the_events_but_not_a_late_start():
+    paused, late = without(SALES, "2024-03-01", "2024-03-25"), SALES[SALES["at"] > "2023-08-10"]
+    assert len(labels(paused, among=SALES, column="paid", agg="sum"))
+    assert len(labels(late, "2023-08-10", among=SALES))
+    refused_unless_allowed(
+        "holes",
+        "no rows before the first event, at 2023-08-10.* 1 of the cutoffs",
+        lambda allow: labels(late, among=SALES, allow=allow),
+    )
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -53,22 +68,41 @@ def test_a_hole_that_no_label_needs_and_an_end_that_is_vouched_for_stay_quiet():
 
 
 @pytest.mark.parametrize("dated", [False, True])
-def test_a_last_day_that_has_only_begun_is_told(dated):
+def test_a_last_day_that_has_only_begun_is_refused(dated):
     table = BUSY[BUSY["at"] < "2024-06-10 06:00"]
     table = table.assign(at=table["at"].dt.normalize()) if dated else table
     assert len(labels(table, "2024-06-03", "7D"))
-    with pytest.warns(
-        DataWarning, match="(few rows or none|far fewer rows than usual) from 2024-06-10"
-    ):
-        labels(table, "2024-06-04", "7D")
+    assert len(labels(table, "2024-03-01", None, agg="time_to_event"))
+    refused_unless_allowed(
+        "holes",
+        "far fewer rows than usual from 2024-06-10.*`until`",
+        lambda allow: labels(table, "2024-06-04", "7D", allow=allow),
+    )
 
 
-@pytest.mark.parametrize("words", [("yes", "no"), ("J", "N"), ("True", "False")])
-@pytest.mark.parametrize("agg", ["any", "count"])
-def test_a_flag_kept_as_text_is_told(words, agg):
-    flags = np.where(SALES.index % 20 == 0, *words)
-    with pytest.warns(DataWarning, match=r"'back' of `elements` holds text.*\.eq\("):
-        labels(SALES.assign(back=flags), column="back", agg=agg)
+@pytest.mark.parametrize("words", [("yes", "no"), ("Y", "N"), ("TRUE", "false"), ("x", " ")])
+def test_a_flag_kept_as_text_is_read(words):
+    is_back = SALES.index % 20 == 0
+    found = labels(SALES.assign(back=np.where(is_back, *words)), column="back")
+    assert found.equals(labels(SALES.assign(back=is_back), column="back"))
+
+
+@pytest.mark.parametrize("words", [("returned", "kept"), ("kept", "kept")])
+def test_status_words_are_refused(words):
+    table = SALES.assign(back=np.where(SALES.index % 20 == 0, *words))
+    refused_unless_allowed(
+        "text_events",
+        r"'back' of `elements` holds text.*\.eq\(",
+        lambda allow: labels(table, column="back", allow=allow),
+    )
+
+
+@pytest.mark.parametrize(
+    "written", [lambda paid: paid.map("${:.2f}".format), lambda paid: pd.to_timedelta(paid, "D")]
+)
+def test_amounts_as_text_and_durations_are_summed(written):
+    found = labels(SALES.assign(paid=written(SALES["paid"])), column="paid", agg="sum")
+    pd.testing.assert_frame_equal(found, labels(SALES, column="paid", agg="sum"))
 
 
 def test_one_word_beside_gaps_marks_the_events():
@@ -113,20 +147,32 @@ def test_short_gaps_nearby_do_not_excuse_a_lost_month():
     table = without(BUSY, "2024-03-01", "2024-04-01")
     for start in pd.to_datetime(["2023-02-05", "2023-04-05", "2023-06-05", "2024-08-05"]):
         table = without(table, start, start + pd.Timedelta("9D"))
-    with pytest.warns(DataWarning, match="few rows or none from 2024-0[23]"):
+    with pytest.raises(DataError, match="few rows or none from 2024-0[23]"):
         labels(table, ["2024-03-01"], "30D")
 
 
-def test_a_column_that_goes_blank_and_a_stale_among_are_told():
-    is_early = SALES["at"] < "2024-04-01"
-    with pytest.warns(DataWarning, match="few values of 'paid' or none from 2024-0[34]"):
-        labels(SALES.assign(paid=SALES["paid"].where(is_early)), column="paid", agg="sum")
+@pytest.mark.parametrize(
+    ("blank_from", "agg", "message"),
+    [
+        ("2024-04-01", "sum", "few values of 'paid' or none from 2024-0[34]"),
+        ("2024-04-01", "any", "few values of 'paid' or none from 2024-0[34]"),
+        ("2020-01-01", "sum", "no values of 'paid'"),
+    ],
+)
+def test_a_column_that_goes_blank_is_refused(blank_from, agg, message):
+    table = SALES.assign(paid=SALES["paid"].where(SALES["at"] < blank_from))
+    refused_unless_allowed(
+        "holes", message, lambda allow: labels(table, column="paid", agg=agg, allow=allow)
+    )
+
+
+def test_cutoffs_at_which_no_key_was_seen_lately_are_told():
     with pytest.warns(DataWarning, match="No key of `among`.*from 2024-07-01"):
-        labels(SALES, among=SALES[is_early], seen_within="60D")
+        labels(SALES, among=SALES[SALES["at"] < "2024-04-01"], seen_within="60D")
 
 
 def test_a_flag_that_only_denies_and_month_starts_are_not_misread():
-    with pytest.warns(DataWarning, match="even 'no'"):
-        labels(SALES.assign(late=pd.Series("no", SALES.index[::2])), column="late")
+    denials = SALES.assign(late=pd.Series("no", SALES.index[::2]))
+    assert not labels(denials, column="late")["target"].any()
     with pytest.raises(ValueError, match="DateOffset"):
         labels(SALES, horizon="3MS")

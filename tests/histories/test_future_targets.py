@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sksets import DataWarning, future_targets, group_sets
+from sksets import future_targets, group_sets
 from tests.histories import sales
 from tests.histories.tables import CLOCKS, LIBRARIES, length, shop, visible
+from tests.refusals import refused_unless_allowed
 from tests.strategies import seeded
 
 
@@ -86,10 +87,28 @@ def test_mistakes_are_named(options, message):
         future_targets(tickets, "key", **{"time": "opened", "cutoffs": 10, "horizon": 5} | options)
 
 
-def test_keys_that_never_meet_warn():
-    rows = pd.DataFrame({"key": "a", "t": [1, 9]})
-    with pytest.warns(DataWarning, match="No key .* is in `among`"):
-        future_targets(rows, "key", time="t", cutoffs=2, horizon=3, among=rows.assign(key="b"))
+def test_keys_that_never_meet_are_refused():
+    rows = pd.DataFrame({"key": range(40), "t": [1, 9] * 20})
+    options = {"time": "t", "cutoffs": 2, "horizon": 3, "among": rows.assign(key=-1 - rows["key"])}
+    refused_unless_allowed(
+        "unmatched_keys",
+        "No key .* is in `among`",
+        lambda allow: future_targets(rows, "key", allow=allow, **options),
+    )
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_labels_leave_out_rows_without_a_key_and_join_back_in_the_tidy_spelling(library):
+    keys, days = ["b ", None, "a", "b", " ", "a\u200b", None], [1, 2, 3, 6, None, 20, None]
+    rows = LIBRARIES[library](pd.DataFrame({"key": keys, "t": days}))
+    found = future_targets(rows, "key", time="t", cutoffs=5, horizon=5)
+    assert nw.from_native(found).rows() == [("a", 5, 0), ("b", 5, 1)]
+
+
+def test_events_may_be_a_table_with_no_columns():
+    seen = pd.DataFrame({"key": [1, 2], "t": [1, 9]})
+    options = {"time": "t", "cutoffs": 5, "horizon": 2, "column": "paid", "agg": "sum"}
+    assert future_targets(pd.DataFrame([]), "key", among=seen, **options)["target"].tolist() == [0]
 
 
 def test_cutoffs_and_horizons_may_span_a_change_of_the_clocks():

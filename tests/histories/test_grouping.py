@@ -8,9 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.model_selection import GroupKFold
 
-from sksets import DataWarning, SetArray, group_sets
+from sksets import SetArray, group_sets
+from sksets._data import read_sets
+from sksets._data.checks.histories import check_late_dates
 from tests.data.contents import check_target_alignment, fit, predict
 from tests.histories.tables import CLOCKS, LIBRARIES, TIME, group, length, shop, visible
+from tests.refusals import refused_unless_allowed
 from tests.strategies import seeded
 
 
@@ -123,12 +126,8 @@ def changed(name, **columns):
     ("data", "options", "message"),
     [
         (changed("orders", at=lambda t: t["at"].mask(t.index > 3)), {}, "'orders.at' of .*missing"),
-        (changed("orders", at=lambda t: t["at"].astype(str)), {}, "'orders.at' of .*to_datetime"),
-        (
-            changed("sets", cutoff=lambda t: t["cutoff"].astype(str)),
-            {},
-            "'cutoff' of `sets`.*Parse",
-        ),
+        (changed("orders", at="soon"), {}, "'orders.at' of .*to_datetime"),
+        (changed("sets", cutoff="01/02/2022"), {}, "'cutoff' of `sets` is ambiguous"),
         (changed("sets", cutoff=lambda t: t["cutoff"].mask(t.index == 2)), {}, "first in row 2"),
         (
             changed("sets", cutoff=lambda t: t.index),
@@ -137,10 +136,9 @@ def changed(name, **columns):
         ),
         (changed("tickets", opened=1), {}, "'tickets.opened'.*holds numbers"),
         (changed("sets", cutoff=lambda t: t["cutoff"].dt.tz_localize("UTC")), {}, "tz_localize"),
-        (shop(clock="zoned"), {"cutoff": "2022-02-01T00:00Z", "drop": "cutoff"}, "tz_convert"),
         (changed("sets", cutoff=pd.Timestamp("2022")), {}, "repeated key and cutoff.*drop_dup"),
         (changed("sets", key=lambda t: t["key"] + 100), {}, "No key in .* of the table 'orders'"),
-        (changed("sets", key=lambda t: t["key"].astype(str)), {}, "different types"),
+        (changed("sets", key=lambda t: "c" + t["key"].astype(str)), {}, "different types"),
         (shop(), {"time": "at"}, "'at' is not a column of the table 'tickets'.*dict"),
         (shop(), {"time": {"orders": "at"}}, "Name every table"),
         (shop(), {"time": None}, "needs `time`"),
@@ -166,29 +164,78 @@ def test_mistakes_name_the_table_the_column_and_the_fix(data, options, message):
         group(*data, **options)
 
 
-def test_a_date_after_the_cutoff_warns_only_where_a_set_can_see_it():
-    orders = pd.DataFrame({"key": 1, "at": CLOCKS["naive"]([1, 8])})
-    orders["delivered"] = CLOCKS["naive"]([3, 12])
-    group_sets({"orders": orders}, "key", time="at", cutoff=CLOCKS["naive"]([5])[0])
-    with pytest.warns(DataWarning, match="'orders.delivered' of the table 'orders'.*`drop`"):
-        group_sets({"orders": orders}, "key", time="at", cutoff=CLOCKS["naive"]([10])[0])
+def deliveries(n_late, n_keys=300):
+    """Each key has an order on day 1 and one on day 8. Some of the first arrive only on day 12."""
+    orders = pd.DataFrame({"key": np.arange(n_keys).repeat(2), "at": [1, 8] * n_keys})
+    is_late = (orders["at"] == 8) | (orders["key"] < n_late)
+    at = CLOCKS["naive"]
+    return orders.assign(at=at(orders["at"]), delivered=at(np.where(is_late, 12, 3)))
+
+
+def on_day_five(orders, **options):
+    return group_sets({"orders": orders}, "key", time="at", cutoff="2022-01-13", **options)
+
+
+def test_dates_after_the_cutoff_are_refused_where_more_than_stray_sets_see_them():
+    assert len(on_day_five(deliveries(6))) == 300
+    assert len(on_day_five(deliveries(1, 1), sets=pd.DataFrame({"key": 0, "offer": range(9)}))) == 9
+    rare = deliveries(6).assign(delivered=lambda t: t["delivered"].where(t["key"] < 50))
+    for orders in (deliveries(7), rare):
+        X = refused_unless_allowed(
+            "late_dates",
+            "'orders.delivered' of the table 'orders'.*`drop`",
+            lambda allow, orders=orders: on_day_five(orders, allow=allow),
+        )
+    check_late_dates(read_sets(X), ["orders.at"])
 
 
 @pytest.mark.parametrize("name", ["cutoff", "month"])
-def test_a_cutoff_in_the_key_warns_but_the_day_of_the_rows_does_not(name):
+@pytest.mark.parametrize("dtype", ["datetime64[s]", str])
+def test_a_cutoff_in_the_key_is_refused_unless_the_rows_were_cut(name, dtype):
     tables, sets = shop()
     sets = sets[["key", "cutoff"]].rename(columns={"cutoff": name})
-    with pytest.warns(DataWarning, match=f"cutoff='{name}'"):
-        group_sets(tables["orders"].merge(sets), ["key", name], sets=sets)
+    rows = tables["orders"].merge(sets)
+    refused_unless_allowed(
+        "unused_cutoff",
+        f"cutoff='{name}'",
+        lambda allow: group_sets(rows.astype({name: dtype}), ["key", name], allow=allow),
+    )
+    assert len(group_sets(rows[rows["at"] < rows[name]], ["key", name], sets=sets)) == len(sets)
     daily = tables["orders"].assign(day=lambda t: t["at"].dt.normalize())
-    group_sets(daily, ["key", "day"], sets=daily[["key", "day"]].drop_duplicates())
+    assert group_sets(daily, ["key", "day"]).sizes.sum() == len(daily)
 
 
-def test_a_table_whose_keys_never_match_warns():
+def test_a_table_whose_keys_never_match_is_refused_unless_by_chance():
     tables, sets = shop(100)
-    tables["tickets"]["key"] += 1000
-    with pytest.warns(DataWarning, match="No key .* of the table 'tickets'"):
-        group(tables, sets)
+    strangers = tables | {"tickets": tables["tickets"].assign(key=lambda t: t["key"] + 1000)}
+    refused_unless_allowed(
+        "unmatched_keys",
+        "No key .* of the table 'tickets'",
+        lambda allow: group(strangers, sets, allow=allow),
+    )
+    assert len(group(strangers | {"tickets": strangers["tickets"][:5]}, sets)[0]) == len(sets)
+    newcomers = sets[:5].assign(key=np.arange(5) + 5000)
+    assert not group(tables, newcomers)[0].sizes.any()
+
+
+def test_rows_without_a_key_are_ignored_under_a_cutoff_unless_cells_were_merged():
+    orders = deliveries(0, 30)
+    keyless = orders.assign(key=np.nan)
+    guests = pd.concat([orders, keyless, keyless.assign(at=keyless["at"].shift())])
+    assert on_day_five(guests).sizes.tolist() == [1] * 30
+    merged = pd.concat([orders[::2], keyless])
+    refused_unless_allowed("missing_keys", "ffill", lambda allow: on_day_five(merged, allow=allow))
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+@pytest.mark.parametrize("others", [[], ["cards"]])
+def test_a_requests_table_may_have_no_columns(library, others):
+    tables, sets = shop()
+    given = {"orders": LIBRARIES[library](pd.DataFrame([]))} | {n: tables[n] for n in others}
+    X, _ = group(given, sets, time={n: TIME[n] for n in given}, drop="orders.amount", window="9D")
+    orders = read_sets(X).tables[0]
+    assert (orders.n_rows, orders.fields, orders.time.kind) == (0, (), "datetime")
+    assert X.columns == ["cards.limit"] * len(others) + ["plan"]
 
 
 def test_a_target_by_key_in_another_order_is_refused():
@@ -201,14 +248,16 @@ def test_a_target_by_key_in_another_order_is_refused():
     ("later", "message"),
     [
         (lambda t, s: group(t, s, window="9D"), "window='9 days', but .* window=None"),
-        (lambda t, s: group(t, s, time=TIME | {"tickets": None}), "'tickets', `time` is None"),
+        (
+            lambda t, s: group(t, s, time=TIME | {"tickets": None}, allow="late_dates"),
+            "'tickets', `time` is None",
+        ),
         (lambda t, s: group({"orders": t["orders"]}, s, time="at"), r"tables \['orders'\], but"),
         (lambda t, s: (group_sets(t, "key", time=TIME),), "without `cutoff`.*today"),
         (lambda t, s: group(*shop(clock="integers")), "'orders.at' .* holds numbers, but it held"),
         (lambda t, s: ([group(t, s)[0][0]],), r"X\[\[i\]\]"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*holds dates after the cutoff")
 def test_later_sets_must_be_built_as_for_fit(later, message):
     with pytest.raises(ValueError, match=message):
         predict(later(*shop())[0], group(*shop())[0])
@@ -314,12 +363,3 @@ def test_cutoffs_may_be_in_the_index_and_lengths_may_be_offsets():
     tables, sets = shop()
     X, _ = group(tables, sets.set_index(["key", "cutoff"]), window=pd.offsets.Week(2))
     same_sets(X, group(tables, sets, window="14D")[0])
-
-
-def test_a_forgotten_cutoff_and_a_nearly_matching_key_warn():
-    rows = pd.DataFrame({"key": ["al", "Al "], "t": [1, 5]})
-    sets = pd.DataFrame({"key": ["al"], "as_of": [3]})
-    with pytest.warns(DataWarning, match="Pass cutoff='as_of'"):
-        group_sets(rows[:1], "key", sets=sets, time="t")
-    with pytest.warns(DataWarning, match="'Al '.*are ignored"):
-        group_sets(rows, "key", sets=sets, time="t", cutoff="as_of")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sksets._data.checks.refusals import refuse
+from sksets._data.checks.refusals import is_allowed, refuse
 from sksets._data.checks.warning import ENOUGH
 from sksets._data.parsing.dates import code_format
 from sksets._data.readers.frames import to_series
@@ -20,8 +20,7 @@ _STRAYS = 0.005  # of the rows at each end, which are left out of their range
 _FAR = 3  # times the stretch that all the times and cutoffs take up, but for the gap
 # A wrong unit or epoch moves dates by decades. Under this, a table is merely old.
 _MIN_DATE_GAP = 10 * 365 * DAY
-# Today, counted in a thousandth of the unit that was meant or less, falls in January 1970.
-_EPOCH, _MISREAD_UNTIL = np.datetime64("1970-01"), np.datetime64("1970-02")
+_MISREAD = np.datetime64("1970-01")  # where today falls if its seconds are taken for a smaller unit
 _CODED_WEEKS = (190001, 209953)
 
 
@@ -34,20 +33,17 @@ def check_clocks(store: Store, times: list[Field | None], cutoffs: Field | None)
     }
     for where, sample in samples.items():
         check_calendar_codes(sample, where)
-    check_far_times(samples, cutoffs)
+    if not is_allowed("calendar_codes"):  # which leave a wide gap at the end of each year
+        _check_far_times(samples, cutoffs)
 
 
-def check_far_times(times: dict[str, Field], cutoffs: Field | None) -> None:
-    """A wrong unit or epoch leaves a gap far longer than all the rest, also between tables.
-
-    That takes many rows and sets to tell from one lapsed key, except for dates in January 1970.
-    """
-    for where, time in times.items() if cutoffs and cutoffs.kind == "datetime" else ():
-        is_misread = _EPOCH <= time.read(slice(1))[0] and time.read().max() < _MISREAD_UNTIL
-        if is_misread and (marks := on_one_scale(cutoffs.read())).max(initial=0) > _MIN_DATE_GAP:
-            _refuse_far(time, where, on_one_scale(time.read())[0], "the cutoff", marks.max())
-    times = {where: time for where, time in times.items() if len(time.matrix) >= ENOUGH}
-    if not times or (len(times) < 2 if cutoffs is None else len(cutoffs.matrix) < ENOUGH):
+def _check_far_times(times: dict[str, Field], cutoffs: Field | None) -> None:
+    """A wrong unit or epoch leaves a gap far longer than all the rest, also between tables."""
+    # It takes many rows and sets to tell that from one lapsed key, unless the dates give it away.
+    firsts = [time.read()[0] for time in times.values() if time.kind == "datetime"]
+    enough = 1 if any(first.astype(_MISREAD.dtype) == _MISREAD for first in firsts) else ENOUGH
+    times = {where: time for where, time in times.items() if len(time.matrix) >= enough}
+    if not times or (len(times) < 2 if cutoffs is None else len(cutoffs.matrix) < enough):
         return
     # Without cutoffs, the latest row of all stands for them.
     marks = np.unique(on_one_scale(cutoffs.read())) if cutoffs else np.array([np.inf])
@@ -63,19 +59,16 @@ def check_far_times(times: dict[str, Field], cutoffs: Field | None) -> None:
         return
 
     edge = ordered[widest]  # the last time before the gap
-    other = "the latest rows" if cutoffs is None else "the cutoff"
     for (where, sample), mark in product(zip(times, samples, strict=True), marks[[-1, 0]]):
         if len(far := sample[(sample <= edge) != (mark <= edge)]):
-            _refuse_far(times[where], where, far[0], other, mark)
-
-
-def _refuse_far(time: Field, where: str, far: float, other: str, mark: float) -> None:
-    refuse(
-        "time_unit",
-        f"The time {time.name!r} of {where} has values such as {show_time(far, time)}, far from "
-        f"{other} at {show_time(mark, time)}, so the sets may hold their future, or nothing. Check "
-        "the unit of each, as in pandas.to_datetime(..., unit='s').",
-    )
+            refuse(
+                "time_unit",
+                f"The time {times[where].name!r} of {where} has values such as "
+                f"{show_time(far[0], times[where])}, far from the "
+                f"{'cutoff' if cutoffs else 'latest rows'} at {show_time(mark, times[where])}, so "
+                "the sets may hold their future, or nothing. Check the unit of each, as in "
+                "pandas.to_datetime(..., unit='s').",
+            )
 
 
 def _seen_times(time: Field, latest_cutoff: float) -> np.ndarray:
@@ -93,10 +86,8 @@ def show_time(moment: float, like: Field) -> str:
 
 def check_lost_nanoseconds(time: Field, given: Any, cutoffs: Field, given_cutoffs: Any) -> None:
     """A row under a microsecond before its cutoff is taken to be at it. `given` are the user's."""
-    if cutoffs.kind != "datetime" or not len(time.matrix):
-        return
     beyond = nanoseconds(to_series(given_cutoffs))
-    if not beyond.any():
+    if not beyond.any() or not len(time.matrix):
         return
     earliest = pd.Series(nanoseconds(to_series(given))).groupby(time.read()).min()
     is_lost = earliest.reindex(cutoffs.read()).to_numpy() < beyond

@@ -32,17 +32,15 @@ _TIME_KINDS = ("datetime", "number", "category")
 
 def check_late_dates(store: Store, names: Collection[str]) -> None:
     """A date after the cutoff shows that a row was changed later. Only `names` are looked at."""
-    has_dates = isinstance(store.cutoffs, pd.DatetimeIndex)
-    if not has_dates or len(store) < _MIN_LATE_SETS or is_allowed("late_dates"):
+    if not isinstance(store.cutoffs, pd.DatetimeIndex) or is_allowed("late_dates"):
         return
-    assert store.cutoffs is not None
     for table, field in store.columns:
         if field.name not in names or field.kind != "datetime" or field is table.time:
             continue
         cutoffs = as_moments(store.cutoffs if field.zone else store.cutoffs.tz_localize(None))
         late = _sets_with_later(table, field, cutoffs)
         # Candidates share their id, and so count once.
-        if len(late) < _MIN_LATE_SETS or store.ids[late].nunique() < _MIN_LATE_SETS:
+        if not len(late) or store.ids[late].nunique() < _MIN_LATE_SETS:
             continue
         dated = _sets_with_later(table, field, np.full(len(store), _BEFORE_ALL))
         if len(late) > _STRAY_SHARE * len(dated):

@@ -16,6 +16,8 @@ from sksets._data.checks.warning import warn_of_data
 from sksets._data.store.categories import plain_keys, plain_spellings, spell, tidy_ids
 
 _ROUNDED = re.compile(r"\d\.\d+E\+\d\d", re.I)  # how a spreadsheet shows a long number
+# Most keys are codes in one case. Unless one starts with a zero, no two of them can be alike.
+_ONE_CASE = re.compile(r"[\0a-z0-9_-]*|[\0A-Z0-9_-]*")
 _LONG_NUMBER = 1e11  # from here on, a spreadsheet saves only the six digits that it shows
 _SAMPLED_KEYS = 100
 
@@ -31,8 +33,11 @@ def merged_spellings(level: pd.Index) -> dict[Any, str]:
         return {}
     level = level.dropna()
     texts = _texts(level)
+    is_mixed, joined = level.inferred_type.startswith("mixed"), "\0" + "\0".join(texts)
+    if not is_mixed and "\x000" not in joined and _ONE_CASE.fullmatch(joined):
+        return {}
     plain = plain_keys(texts)
-    if len(set(plain)) == len(plain) and not level.inferred_type.startswith("mixed"):
+    if not is_mixed and len(set(plain)) == len(plain):
         return {}
     tidy = tidy_ids(texts)
     last = dict(zip(plain, tidy, strict=True))

@@ -316,24 +316,20 @@ def _factorize(column: pd.Series, label: Hashable, table: str) -> tuple[np.ndarr
     if isinstance(ids, pd.CategoricalIndex):
         ids = ids.categories.take(ids.codes)
     found = ids.inferred_type
-    if found.startswith("mixed") and any(isinstance(key, str) for key in ids):
-        if not all(isinstance(key, str | Number) for key in ids):
-            raise ValueError(
-                f"The key {label!r} of {table} mixes text with values that are neither text nor "
-                "numbers, such as dates. Cast it to one type."
-            )
-        codes[np.isin(codes, _blank([str(key) for key in ids]))] = -1
-    elif found == "string" and not all(map(str.strip, texts := ids.to_numpy(object))):
-        codes[np.isin(codes, _blank(texts))] = -1
+    is_mixed = found.startswith("mixed") and any(isinstance(key, str) for key in ids)
+    if is_mixed and not all(isinstance(key, str | Number) for key in ids):
+        raise ValueError(
+            f"The key {label!r} of {table} mixes text with values that are neither text nor "
+            "numbers, such as dates. Cast it to one type."
+        )
+    texts = list(map(str, ids)) if is_mixed else ids.to_numpy(object) if found == "string" else []
+    if not all(map(str.strip, texts)):
+        codes[np.isin(codes, [code for code, text in enumerate(texts) if not text.strip()])] = -1
     if ids.dtype == object:
         ids = pd.DatetimeIndex(ids) if found == "date" else ids.infer_objects()
     ids.name = label
     check_rounded_keys(ids, table)
     return codes, ids
-
-
-def _blank(texts: Iterable[str]) -> list[int]:
-    return [code for code, text in enumerate(texts) if not text.strip()]
 
 
 def _key_type(ids: pd.Index) -> str:

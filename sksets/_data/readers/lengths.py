@@ -71,7 +71,7 @@ def _counts_months(value: Any) -> bool:
 def _timedelta(value: Any, name: str) -> np.timedelta64:
     """In days if it is whole days, unless it was written in a shorter unit, as "24h" is."""
     unit = value if isinstance(value, str) else repr(value)
-    is_in_days = isinstance(value, dt.timedelta) or re.search(r"(?i)[dw]\b|day|week", unit)
+    is_in_days = isinstance(value, dt.timedelta) or re.search(r"(?i)[^a-z][dw]\b|day|week", unit)
     if isinstance(value, pd.offsets.BaseOffset):
         lengths = {start + value - start for start in _UNLIKE_DAYS}
         value = lengths.pop() if len(lengths) == 1 else value

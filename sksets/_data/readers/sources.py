@@ -47,7 +47,7 @@ class Source(NamedTuple):
 def element_keys(source: Source, has_cutoff: bool) -> Keys:
     """Empty rows are left out. Under a cutoff, so are the others that have no key.
 
-    Where cells were merged, each key stands only in its first row, and the others are not to lose.
+    But not if most rows have none and each key stands only once, as where cells were merged.
     """
     keys = source.read_keys()
     if keys.codes.min(initial=0) >= 0:
@@ -119,7 +119,7 @@ def find_column(source: Source, label: Hashable, role: str, hint: str = "") -> A
             columns[label] = pd.Series(native(table.index.get_level_values(label)))
         else:
             columns[label] = table[label]
-    if source.is_bare and not source.unread:
+    if source.is_bare:
         columns[label] = pd.Series([], dtype=object)
     if label not in columns:
         raise ValueError(
