@@ -5,7 +5,8 @@ and leading zeros are gone may be one key or two, so they are refused.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -65,8 +66,11 @@ def spellings_among(ours: pd.Index, table: str, theirs: pd.Index, other: str) ->
     return {key: by_form[form] for key, form in forms.items() if form in by_form}
 
 
-def check_rounded_keys(ids: pd.Index, table: str) -> None:
-    """One column's distinct keys. Rounding merges some, and the others then match nothing."""
+def check_rounded_keys(ids: pd.Index, texts: Iterable[str], table: str) -> None:
+    """Rounding merges some keys, and the others then match nothing.
+
+    `ids` are one column's distinct keys, and `texts` the same if they are text.
+    """
     if ids.dtype.kind == "f":
         sizes = np.abs(ids.to_numpy(getattr(ids.dtype, "numpy_dtype", ids.dtype)))
         rounded = ids[sizes >= 2.0 ** (np.finfo(sizes.dtype).nmant + 1)].tolist()
@@ -74,8 +78,7 @@ def check_rounded_keys(ids: pd.Index, table: str) -> None:
         if not rounded and all(key == float(f"{key:.5e}") for key in long):
             rounded = long
     else:
-        sample = _texts(ids[:_SAMPLED_KEYS]) if ids.inferred_type == "string" else ()
-        rounded = [key for key in sample if _ROUNDED.fullmatch(key)]
+        rounded = [key for key in islice(texts, _SAMPLED_KEYS) if _ROUNDED.fullmatch(key)]
     if rounded:
         refuse(
             "rounded_keys",

@@ -252,7 +252,7 @@ def group_groupby(groups: Any) -> Store:
     if isinstance(sizes, pd.DataFrame):  # with as_index=False
         sizes = sizes.set_index(list(sizes.columns[:-1])).iloc[:, 0]
     for level in levels_of(sizes.index):
-        check_rounded_keys(level.dropna(), "the GroupBy")
+        check_rounded_keys(level.dropna(), map(str, level), "the GroupBy")
     # ngroup may skip the unobserved categories that size lists.
     ranks = Keys(sizes.index, pd.factorize(codes, sort=True)[0])
     keys = merge_spellings(ranks.recoded(sizes.index, np.flatnonzero(sizes.to_numpy())))
@@ -328,7 +328,7 @@ def _factorize(column: pd.Series, label: Hashable, table: str) -> tuple[np.ndarr
     if ids.dtype == object:
         ids = pd.DatetimeIndex(ids) if found == "date" else ids.infer_objects()
     ids.name = label
-    check_rounded_keys(ids, table)
+    check_rounded_keys(ids, texts, table)
     return codes, ids
 
 
