@@ -24,9 +24,8 @@ from sksets._data import (
 )
 from sksets._public_names import PickledByPublicName
 
-_FOLLOWED = (
-    0.5  # of the censored sets, that have a duration. Those at the last cutoff may have none
-)
+# Of the censored sets, that have a duration. Those at the last cutoff may have none.
+_FOLLOWED = 0.5
 _ROUNDING = 1e-6  # of a duration, which may have been stored in single precision
 
 
