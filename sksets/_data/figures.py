@@ -4,15 +4,17 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix
 
+from sksets._data.shared_values import is_lone, shared_median
 from sksets._data.store.ages import Clock, on_one_scale, span
 from sksets._data.store.field import Field
 from sksets._data.store.store import Store
 from sksets._data.store.table import SAMPLED_CELLS, Table
 from sksets._data.store.words import bags_of, split_words
 
-_SAMPLED_SETS = 1024  # of the training sets, for what is typical
-_MAX_COLUMNS = 256  # whose typical figures a model stores. The others go by its reference sets
-_MAX_LEVELS = 200  # likewise
+UNNAMED = "(unnamed level)"  # in a made-up set, it starts the levels that only one key had
+# Of the training sets, for what is typical. The most give a share to within a hundredth.
+_MIN_SETS, _MAX_SETS = 16, 2**13
+_MAX_COLUMNS = 256  # whose medians a model stores. The others go by its reference sets
 
 
 def figures_of(store: Store, table: Table, field: Field) -> pd.DataFrame:
@@ -41,6 +43,8 @@ def is_read_as_age(store: Store, field: Field) -> bool:
 def _numbers(store: Store, table: Table, field: Field, owners: np.ndarray) -> np.ndarray:
     """As a model reads them. In a history, another date counts from its row, or the cutoff."""
     values = field.read(table.positions())
+    if field.kind == "category":  # whose only figure is the share that is missing
+        return np.where(values < 0, np.nan, 0)
     if field is not table.time and not is_read_as_age(store, field):
         return on_one_scale(values) if field.kind == "datetime" else values.astype(float)
     if field is table.time or table.time is None:
@@ -56,7 +60,10 @@ def level_shares(table: Table, field: Field, of_words: bool) -> tuple[list[str],
     used, cells = np.unique(codes, return_inverse=True)
     by_cell = csr_matrix((1 / table.sizes[owners], (owners, cells)), (len(table.sizes), len(used)))
     # Each distinct cell is split only once, and a product of two matrices does the counting.
-    held = [split_words(level) if of_words else [level] for level in field.levels[used]]
+    held = [
+        split_words(level) if of_words else [] if level.startswith(UNNAMED) else [level]
+        for level in field.levels[used]
+    ]
     levels, holds = bags_of(held)
     return levels, by_cell @ holds
 
@@ -68,20 +75,50 @@ def mean_vectors(table: Table, field: Field) -> np.ndarray:
     return means.reindex(range(len(table.sizes)), fill_value=0).to_numpy(float)
 
 
-def typical_by_column(store: Store) -> dict[str, dict[str, float]]:
-    """The `typical_figures` that a model stores. They come from the first sets."""
-    sample = next(store.take(slice(_SAMPLED_SETS)).batches(SAMPLED_CELLS // max(store.width, 1)))
+def first_sets(store: Store) -> slice:
+    """Those that show what is typical. The sets must be in an order unrelated to their content."""
+    batch = next(store.take(slice(_MAX_SETS)).batches(SAMPLED_CELLS // max(store.width, 1)))
+    return slice(max(len(batch), _MIN_SETS))
+
+
+def typical_by_column(
+    store: Store, weights: np.ndarray, keys: np.ndarray
+) -> dict[str, dict[str, float]]:
+    """The `typical_figures` of the first sets."""
+    first = first_sets(store)
+    sample = store.take(first)
     return {
-        field.name: typical_figures(sample, table, field)
-        for table, field in sample.columns[:_MAX_COLUMNS]
-        if field.kind != "vector"
+        field.name: typical_figures(sample, table, field, weights[first], keys[first])
+        for position, (table, field) in enumerate(sample.columns)
+        if field.kind == "category" or (field.kind != "vector" and position < _MAX_COLUMNS)
     }
 
 
-def typical_figures(store: Store, table: Table, field: Field) -> dict[str, float]:
-    """The median of each figure over the sets, or the mean share of each level."""
-    if field.kind != "category":
-        return figures_of(store, table, field).median().to_dict()
-    levels, shares = level_shares(table, field, field.is_text)
-    means = np.ravel(shares.sum(0)) / max(np.count_nonzero(table.sizes), 1)
-    return {levels[j]: float(means[j]) for j in np.argsort(-means, kind="stable")[:_MAX_LEVELS]}
+def typical_figures(
+    store: Store, table: Table, field: Field, weights: np.ndarray, keys: np.ndarray
+) -> dict[str, float]:
+    """Over the sets, the mean of each share and the median of each other figure.
+
+    Of a category those are the shares of its levels or words, the commonest first. A figure or a
+    level that only one key has is left out.
+    """
+    if field.kind == "category":
+        levels, shares = level_shares(table, field, field.is_text)
+        means = weights @ shares / (weights @ (table.sizes > 0) or 1)
+        sets, held = shares.nonzero()
+        shared = np.unique(held[~is_lone(held, keys[sets])])
+        return {levels[j]: float(means[j]) for j in shared[(-means[shared]).argsort(kind="stable")]}
+    typical = {}
+    for figure, column in figures_of(store, table, field).items():
+        known = column.notna().to_numpy()
+        if len(np.unique(keys[known])) > 1:
+            values = column.to_numpy(float)[known]
+            mean = float(np.average(values, weights=weights[known]))
+            median = shared_median(values, weights[known], keys[known])
+            typical[figure] = mean if is_share(field, figure) else median
+    return typical
+
+
+def is_share(field: Field, figure: str) -> bool:
+    """Whether a figure is a share of a set's rows."""
+    return figure in ("level", "word", "missing") or (field.source, figure) == ("boolean", "mean")

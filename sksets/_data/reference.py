@@ -1,14 +1,19 @@
-"""The few training sets that a model keeps, for explanations to compare a set with."""
+"""The few made-up sets that a model keeps, for explanations to compare a set with."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from sksets._data.figures import typical_by_column
+from sksets._data.drift.samples import group_numbers
+from sksets._data.figures import first_sets, level_shares, typical_by_column
 from sksets._data.formats.pickling import from_state, to_state
+from sksets._data.made_up import Lenders, made_up
+from sksets._data.shared_values import is_lone, shared_median
+from sksets._data.store.hashing import row_hashes
 from sksets._data.store.mixing import detached
 from sksets._data.store.store import Store
-from sksets._data.store.table import spaced
+from sksets._data.store.table import expand
 
 N_REFERENCE_SETS = 16
 _MAX_CELLS, _MIN_ROWS = 2**18, 2  # kept in all, and in each table of a set
@@ -23,23 +28,48 @@ class Reference(NamedTuple):
     typical: dict[str, dict[str, float]]  # their `typical_figures`. An older model has none
 
     @classmethod
-    def choose(cls, sets: Store, outputs: np.ndarray, weights: np.ndarray, among: Store) -> Self:
-        """Sets that span the (n_sets, n_outputs) outputs, with about their mean and mean size.
+    def make_up(
+        cls,
+        sets: Store,
+        weights: np.ndarray,
+        rows: np.ndarray,
+        shares: np.ndarray,
+        outputs: np.ndarray,
+        predict: Callable[[Store], np.ndarray] | None,
+    ) -> Self:
+        """From the training sets, in an order unrelated to their content, and their weights.
 
-        `among` are all the sets that these stand for, in an order unrelated to their content.
+        Those at `rows` stand for `shares` of them all, and have these (n_rows, n_outputs) outputs.
+        A set is made up for each, and the few that best stand for the training sets are kept.
+        Without `predict`, or where it is a sample, one is taken to have its first lender's outputs.
         """
-        rows, shares = _typical(outputs, np.log1p(sets.sizes_by_table).T, weights)
-        chosen = sets.take(rows)
-        cap = max(_MIN_ROWS, _MAX_CELLS // (len(chosen) * max(sets.width, 1)))
-        tables = []
-        for table in chosen.all_tables:
-            counts = np.minimum(table.sizes, cap)
-            # The last row is among them, which in a history is the latest.
-            places = np.concatenate([spaced(size, cap) for size in table.sizes])
-            tables.append(detached(table, table.starts.repeat(counts) + places, counts))
-        kept = Store(tuple(tables[:-1]), tables[-1], sets.names, sets.named, cutoffs=chosen.cutoffs)
-        medians = np.median(among.sizes_by_table, axis=1)
-        return cls(kept, chosen.sizes_by_table, shares, medians, typical_by_column(among))
+        order, keys = _ascending(outputs), group_numbers(sets)
+        rows, shares, outputs = rows[order], shares[order], outputs[order]
+        typical = typical_by_column(sets, weights, keys)
+        lenders = _lenders(sets, keys, rows, typical)
+        offered, sizes = made_up(lenders, _max_rows(sets))
+        is_whole = (offered.sizes == sizes.sum(0))[:, None]
+        predicted = np.where(is_whole, predict(offered), outputs) if predict else outputs
+        chosen, shares = _choose(outputs, lenders.sizes, shares, predicted, sizes)
+        kept = _sampled(offered.take(chosen))
+        # A label names only the commonest level, or one that a reference set has.
+        for table, field in kept.columns:
+            if field.kind == "category":
+                known = typical[field.name]
+                named = {*list(known)[:1], *level_shares(table, field, field.is_text)[0]}
+                typical[field.name] = {level: known[level] for level in known if level in named}
+        medians = np.array([shared_median(own, weights, keys) for own in sets.sizes_by_table])
+        return cls(kept, sizes[:, chosen], shares, medians, typical)
+
+    @classmethod
+    def choose(cls, sets: Store, outputs: np.ndarray) -> Self:
+        """Some of these very sets, for a model that keeps no reference. It is never stored."""
+        order, ones = _ascending(outputs), np.ones(len(sets))
+        sizes = sets.sizes_by_table[:, order]
+        chosen, shares = _choose(outputs[order], sizes, ones, outputs[order], sizes)
+        typical = typical_by_column(sets, ones, np.arange(len(sets)))
+        kept = _sampled(sets.take(order[chosen]))
+        return cls(kept, sizes[:, chosen], shares, np.median(sizes, axis=1), typical)
 
     @property
     def predicted_sizes(self) -> np.ndarray:
@@ -78,23 +108,68 @@ def _best_cut(values: np.ndarray) -> tuple[float, int]:
     return float(gains.max()), int(before[gains.argmax()])
 
 
-def _typical(
-    outputs: np.ndarray, log_sizes: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """One set from each stretch of the ordered outputs, and the stretch's share of the weight.
+def _lenders(
+    sets: Store, keys: np.ndarray, rows: np.ndarray, typical: dict[str, dict[str, float]]
+) -> Lenders:
+    """The sets at `rows`. Whose own a row is, is judged among those and the first sets."""
+    judged = np.union1d(rows, np.arange(len(sets))[first_sets(sets)])
+    lone_rows = []
+    for table in _sampled(sets.take(judged)).all_tables:
+        hashes = row_hashes(table)
+        lone_rows.append(hashes[is_lone(hashes, keys[judged].repeat(table.sizes))])
+    sizes = sets.sizes_by_table
+    lone_sizes = [own[is_lone(own, keys)] for own in sizes]
+    sample = _sampled(sets.take(rows))
+    return Lenders(sample, keys[rows], sizes[:, rows], lone_sizes, lone_rows, typical)
 
-    They are picked so that the errors of the means cancel.
-    """
-    outputs = outputs / (np.abs(outputs).max() or 1)
-    order = np.lexsort((outputs.max(1), outputs.argmax(1)))
+
+def _max_rows(sets: Store) -> int:
+    return max(_MIN_ROWS, _MAX_CELLS // (N_REFERENCE_SETS * max(sets.width, 1)))
+
+
+def _sampled(sets: Store) -> Store:
+    """The sets with nothing of any others, and with a sample of the rows of large ones."""
+    max_rows, tables = _max_rows(sets), []
+    for table in sets.all_tables:
+        counts = np.minimum(table.sizes, max_rows)
+        # Evenly spaced rows. The last is among them, which in a history is the latest.
+        places = expand(np.ones_like(counts), counts) * table.sizes.repeat(counts)
+        places = places // counts.repeat(counts) - 1
+        tables.append(detached(table, table.starts.repeat(counts) + places, counts))
+    return Store(tuple(tables[:-1]), tables[-1], sets.names, sets.named, cutoffs=sets.cutoffs)
+
+
+def _ascending(outputs: np.ndarray) -> np.ndarray:
+    """An order in which sets with similar outputs are neighbours."""
     if outputs.shape[1] <= 2:
-        order = outputs[:, -1].argsort(kind="stable")
+        return outputs[:, -1].argsort(kind="stable")
+    return np.lexsort((outputs.max(1), outputs.argmax(1)))
+
+
+def _choose(
+    outputs: np.ndarray,
+    sizes: np.ndarray,
+    weights: np.ndarray,
+    offered_outputs: np.ndarray,
+    offered_sizes: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """An offered set for each stretch of the ascending outputs, and the stretch's share.
+
+    Each is picked to make up for the errors of those before it, so that together they have the mean
+    outputs and sizes. The extreme stretches go first, since no offered set may reach them.
+    """
+    both = np.vstack([outputs, offered_outputs]) / (np.abs(outputs).max() or 1)
+    real = both[: len(outputs)]
     # The outputs count for more than the sizes, since their mean is the base of an explanation.
-    traits = np.hstack([3 * outputs / (outputs.std(0).mean() or 1), log_sizes])
+    scores = 3 * (both - real.mean(0)) / (real.std(0).mean() or 1)
+    traits = np.hstack([scores, np.log1p(np.hstack([sizes, offered_sizes])).T])
+    runs, offered = stretches(real, N_REFERENCE_SETS), traits[len(outputs) :]
+    runs.sort(key=lambda run: -np.square(scores[run].mean(0)).sum())
     chosen, shares, error = list[int](), list[float](), np.zeros(traits.shape[1])
-    for rows in (order[run] for run in stretches(outputs[order], N_REFERENCE_SETS)):
-        shares.append(weights[rows].sum() / weights.sum())
-        errors = error + shares[-1] * (traits[rows] - np.average(traits[rows], 0, weights[rows]))
-        best = np.square(errors).sum(1).argmin()
-        chosen, error = [*chosen, rows[best]], errors[best]
-    return np.array(chosen), np.array(shares)
+    for run in runs:
+        shares.append(weights[run].sum() / weights.sum())
+        errors = error + shares[-1] * (offered - np.average(traits[run], 0, weights[run]))
+        best = next(k for k in np.square(errors).sum(1).argsort(kind="stable") if k not in chosen)
+        chosen, error = [*chosen, best], errors[best]
+    order = _ascending(offered_outputs[chosen])
+    return np.array(chosen)[order], np.array(shares)[order]

@@ -5,7 +5,16 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from sksets._data import N_REFERENCE_SETS, Reference, stretches, summarise_predictions
+from sksets._data import (
+    N_REFERENCE_SETS,
+    Reference,
+    Store,
+    group_numbers,
+    stretches,
+    summarise_predictions,
+)
+from sksets._data.made_up import N_LENDERS
+from sksets._encoding import describe_columns
 from sksets._runtime import FittedModel
 from sksets._tasks import EmbeddingTask
 from sksets._training.calibration import Calibration, warn_if_constant
@@ -13,9 +22,10 @@ from sksets._training.examples import Examples
 from sksets._training.job import Job
 from sksets._training.sizes import SAMPLED_SETS, size_limits
 
-_CANDIDATES = 8 * N_REFERENCE_SETS  # spread over the target
+_MAX_STRETCHES = 3 * N_REFERENCE_SETS  # of the target, which give many sets to choose from
 _SETS_FOR_SCALING = 2000  # enough for a mean and one spread
 _PREDICTED_ELEMENTS = 2**13  # predicting more would add much to a short fit
+_PREDICTED_SHARE = 1 / 16  # of the training elements, which a longer fit can afford instead
 
 
 def note_training_sets(
@@ -36,28 +46,56 @@ def note_training_sets(
     if not (is_encoder or model.module.spec.per_element):
         _note_predictions(model, calibration, training, validation)
         if job.is_first or not job.incremental:
-            model.reference = _choose_reference(model, training)
+            model.reference = _make_up_reference(model, training, job)
     if is_encoder and not job.incremental:
         _standardise_embeddings(model, training, job.params["precision"])
     elif not job.incremental:
         warn_if_constant(calibration, training)
 
 
-def _choose_reference(model: FittedModel, examples: Examples) -> Reference:
-    """By their predictions, or by their targets where predicting enough sets would be slow."""
+def _make_up_reference(model: FittedModel, examples: Examples, job: Job) -> Reference | None:
+    """By predictions, or by targets where predicting enough sets would be slow.
+
+    There is none if the sets are of one key, since whatever they have is then its own.
+    """
+    # A weight also counts merged repeats. But class weights say nothing of what is typical.
+    is_reweighted = job.params.get("class_weight") is not None
+    weights = np.ones(len(examples.sets)) if is_reweighted else examples.weights
     y = examples.target.numbers
     y = y / (np.abs(y).max() or 1)
-    means = y.mean(1, keepdims=True)
-    ordered = means[:, 0].argsort(kind="stable")
-    runs = stretches(means[ordered], _CANDIDATES)
-    # The middle set of each run stands for them all.
-    rows = ordered[[run[len(run) // 2] for run in runs]]
-    weights = np.array([len(run) for run in runs])
-    sets = examples.sets.take(rows)
-    if model.encoding.sizes(sets).sum() > _PREDICTED_ELEMENTS:
-        return Reference.choose(sets, y[rows], weights, examples.sets)
-    outputs = model.outputs(sets, model.device, "float32")
-    return Reference.choose(sets, model.objective.response(outputs).numpy(), weights, examples.sets)
+    sizes = model.encoding.sizes(examples.sets).sum(0)
+    n_elements = max(_PREDICTED_ELEMENTS, _PREDICTED_SHARE * sizes.sum())
+    affordable = int(n_elements / (N_LENDERS * max(sizes.mean(), 1)))
+    n_stretches = min(max(affordable, N_REFERENCE_SETS), _MAX_STRETCHES)
+    rows, shares = _spread_over(y.mean(1, keepdims=True), weights, n_stretches)
+    if len(np.unique(group_numbers(examples.sets)[rows])) < 2:
+        return None
+
+    def predict(sets: Store) -> np.ndarray:
+        return model.objective.response(model.outputs(sets, model.device, "float32")).numpy()
+
+    kinds = describe_columns(model.schema, model.encoding)["read_as"]  # a later fit marks no text
+    sets = examples.sets.with_columns(
+        [(t, f._replace(is_text=kinds[f.name] == "text")) for t, f in examples.sets.columns]
+    )
+    if sizes[rows].sum() > 2 * n_elements:
+        return Reference.make_up(sets, weights, rows, shares, y[rows], None)
+    return Reference.make_up(sets, weights, rows, shares, predict(sets.take(rows)), predict)
+
+
+def _spread_over(y: np.ndarray, weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Some sets from `count` stretches of an (n_sets, 1) target, and the weight that each stands for.
+
+    Each stretch gives enough sets to lend to each other, so a rare class stays pure.
+    """
+    order = y[:, 0].argsort(kind="stable")
+    rows, shares = [], []
+    for run in stretches(y[order], count):
+        for part in np.array_split(order[run], min(N_LENDERS, len(run))):
+            reached = weights[part].cumsum()
+            rows.append(part[reached.searchsorted(reached[-1] / 2)])
+            shares.append(reached[-1])
+    return np.array(rows), np.array(shares)
 
 
 def _note_predictions(

@@ -138,7 +138,7 @@ def _level_labels(name: str, table: Table, field: Field, reference: Reference) -
     """A column with one value per set shows that value, whichever level its summary follows."""
     sets = reference.sets
     shares = reference.typical.get(field.name) or typical_figures(
-        sets, *sets.columns[sets.names.index(field.name)]
+        sets, *sets.columns[sets.names.index(field.name)], reference.weights, np.arange(len(sets))
     )
     commonest = show_value(max(shares, key=shares.__getitem__, default=None))
     levels = to_pandas(field, table.positions())

@@ -176,7 +176,7 @@ def _own_reference(sets: Store, predictions: np.ndarray) -> Reference:
         UserWarning,
         stacklevel=3,
     )
-    return Reference.choose(sets, predictions, np.ones(len(sets)), sets)
+    return Reference.choose(sets, predictions)
 
 
 def _describe_columns(
