@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix
 
-from sksets._data.shared_values import is_lone, shared_median
+from sksets._data.shared_values import is_lone, typical_value
 from sksets._data.store.ages import Clock, on_one_scale, span
 from sksets._data.store.field import Field
 from sksets._data.store.store import Store
@@ -12,8 +12,8 @@ from sksets._data.store.table import SAMPLED_CELLS, Table
 from sksets._data.store.words import bags_of, split_words
 
 UNNAMED = "(unnamed level)"  # in a made-up set, it starts the levels that only one key had
-# Of the training sets, for what is typical. The most give a share to within a hundredth.
-_MIN_SETS, _MAX_SETS = 16, 2**13
+# Of the training sets, for what is typical. The most give a share to about a hundredth.
+_MIN_SETS, _MAX_SETS = 16, 2**12
 _MAX_COLUMNS = 256  # whose medians a model stores. The others go by its reference sets
 
 
@@ -99,8 +99,8 @@ def typical_figures(
 ) -> dict[str, float]:
     """Over the sets, the mean of each share and the median of each other figure.
 
-    Of a category those are the shares of its levels or words, the commonest first. A figure or a
-    level that only one key has is left out.
+    Of a category those are the shares of its levels or words, the commonest first. Those that only
+    one key has are left out.
     """
     if field.kind == "category":
         levels, shares = level_shares(table, field, field.is_text)
@@ -108,15 +108,11 @@ def typical_figures(
         sets, held = shares.nonzero()
         shared = np.unique(held[~is_lone(held, keys[sets])])
         return {levels[j]: float(means[j]) for j in shared[(-means[shared]).argsort(kind="stable")]}
-    typical = {}
-    for figure, column in figures_of(store, table, field).items():
-        known = column.notna().to_numpy()
-        if len(np.unique(keys[known])) > 1:
-            values = column.to_numpy(float)[known]
-            mean = float(np.average(values, weights=weights[known]))
-            median = shared_median(values, weights[known], keys[known])
-            typical[figure] = mean if is_share(field, figure) else median
-    return typical
+    figures = figures_of(store, table, field)
+    return {
+        name: typical_value(values, weights, keys, is_share(field, name))
+        for name, values in zip(figures, figures.to_numpy(float).T, strict=True)
+    }
 
 
 def is_share(field: Field, figure: str) -> bool:

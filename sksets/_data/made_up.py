@@ -13,16 +13,16 @@ made-up row has three *sources*, and then:
 
 from collections.abc import Container, Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from sksets._data.figures import UNNAMED
+from sksets._data.figures import UNNAMED, first_sets
 from sksets._data.shared_values import is_lone, rounded_to, shared_grid
 from sksets._data.store.ages import Clock
 from sksets._data.store.field import Field
 from sksets._data.store.hashing import fingerprints, row_hashes
+from sksets._data.store.mixing import sampled
 from sksets._data.store.store import Store
 from sksets._data.store.table import Table, expand
 from sksets._data.store.times import DATETIME, DAY, on_one_scale
@@ -35,72 +35,81 @@ _MAX_DRAWS = 16
 _MAX_WORDS = 256  # that a text takes from one source
 _HOUR = 3600  # seconds
 
-
-class Lenders(NamedTuple):
-    """Training sets of at least two keys, in the order of their predictions."""
-
-    sets: Store  # with a sample of the rows of large ones
-    keys: np.ndarray
-    sizes: np.ndarray  # (n_tables, n_sets): the true ones
-    # What is known from more training sets than these:
-    lone_sizes: list[np.ndarray]  # by table, the sizes that only one key has
-    lone_rows: list[np.ndarray]  # likewise the hashes of rows, also for the set-level features
-    shared_levels: Mapping[str, Container[str]]  # by column, the levels or words of several keys
+SharedLevels = Mapping[str, Container[str]]  # by column, the levels or words of several keys
 
 
-def made_up(lenders: Lenders, max_rows: int) -> tuple[Store, np.ndarray]:
-    """A set for each lender, with at most `max_rows` in a table, and the sizes they stand for."""
-    sets = lenders.sets
+def made_up(
+    sets: Store, keys: np.ndarray, rows: np.ndarray, shared: SharedLevels, max_rows: int
+) -> tuple[Store, np.ndarray]:
+    """A set for each of `rows`, with at most `max_rows` in a table, and the sizes they stand for.
+
+    The sets at `rows` are the lenders: of two keys or more, and in the order of their predictions.
+    """
+    lenders = sampled(sets.take(rows), max_rows)
     # Whoever could repeat the draws could undo the averages. So the seed is the sets' own content.
-    rng = np.random.default_rng(fingerprints(sets))
-    clock = Clock(sets)
-    now = _rounded(on_one_scale(clock.now), lenders.keys, rng)
-    sizes = np.array([_sizes(lenders, j, rng) for j in range(len(sets.tables))])
-    counts = [*sizes.clip(max=max_rows), sets.features.sizes]
-    tables = [_table(lenders, j, own, now, rng) for j, own in enumerate(counts)]
+    rng, clock = np.random.default_rng(fingerprints(lenders)), Clock(lenders)
+    now = _rounded(on_one_scale(clock.now), keys[rows], rng)
+    sizes = np.array([_sizes(own, keys, rows, rng) for own in sets.sizes_by_table])
+    counts = [*sizes.clip(max=max_rows), lenders.features.sizes]
+    # Whose own a row is, is judged among the lenders and the first sets.
+    judged = np.union1d(rows, range(len(sets))[first_sets(sets)])
+    lone = [_lone_rows(t, keys[judged]) for t in sampled(sets.take(judged), max_rows).all_tables]
+    tables = [
+        _table(table, keys[rows], clock, now, own_counts, lone_rows, shared, rng)
+        for table, own_counts, lone_rows in zip(lenders.all_tables, counts, lone, strict=True)
+    ]
     cutoffs = None if sets.cutoffs is None else pd.Index(_dates(now) if clock.has_dates else now)
-    return replace(sets.with_tables(tables), cutoffs=cutoffs), sizes
+    return replace(lenders.with_tables(tables), cutoffs=cutoffs), sizes
 
 
-def _sizes(lenders: Lenders, j: int, rng: np.random.Generator) -> np.ndarray:
-    """Of one table. It stays empty if only one key has rows there."""
-    sizes = lenders.sizes[j].astype(float)
-    if len(np.unique(lenders.keys[sizes > 0])) < 2:
-        return np.zeros(len(sizes), int)
-    grid = shared_grid(sizes, lenders.keys, rng).round()
-    free = np.setdiff1d(grid, lenders.lone_sizes[j])
+def _sizes(
+    sizes: np.ndarray, keys: np.ndarray, rows: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """The lenders' sizes in one table, rounded. It stays empty if only one key has rows there."""
+    if len(np.unique(keys[rows][sizes[rows] > 0])) < 2:
+        return np.zeros(len(rows), int)
+    grid = shared_grid(sizes[rows], keys[rows], rng).round()
+    free = np.setdiff1d(grid, sizes[is_lone(sizes, keys)])
     # Among a few small sets, every whole number may be somebody's size.
-    return rounded_to(free if len(free) else grid, sizes).astype(int)
+    return rounded_to(free if len(free) else grid, sizes[rows]).astype(int)
+
+
+def _lone_rows(table: Table, keys: np.ndarray) -> np.ndarray:
+    """The hashes of the rows that only one key has."""
+    hashes = row_hashes(table)
+    return hashes[is_lone(hashes, keys.repeat(table.sizes))]
 
 
 def _table(
-    lenders: Lenders, j: int, sizes: np.ndarray, now: np.ndarray, rng: np.random.Generator
+    table: Table,
+    keys: np.ndarray,
+    clock: Clock,
+    now: np.ndarray,
+    sizes: np.ndarray,
+    lone_rows: np.ndarray,
+    shared: SharedLevels,
+    rng: np.random.Generator,
 ) -> Table:
-    """One table of the made-up sets. `now` is the moment from which each looks back."""
-    table, clock = lenders.sets.all_tables[j], Clock(lenders.sets)
-    keys, owners = lenders.keys.repeat(table.sizes), np.arange(len(sizes)).repeat(sizes)
-    sources = _sources(table, lenders.keys, sizes)
+    """From the lenders' table, keys and clock, that of made-up sets of these moments and sizes."""
+    sources, keys = _sources(table, keys, sizes), keys.repeat(table.sizes)
 
-    # The moment of each row, before and after: its time, or else that of its set.
-    before, after, time = on_one_scale(clock.now).repeat(table.sizes), now[owners], table.time
+    # The moments of the lenders' rows and of ours: a row's time, or else the moment of its set.
+    theirs, ours, time = on_one_scale(clock.now).repeat(table.sizes), now.repeat(sizes), table.time
     if time is not None:
-        ages = before - on_one_scale(time.read())
-        before = before - ages
-        after = _moments(before[sources], ages[sources], after, owners, clock.has_dates, rng)
-        time = time.holding(_dates(after) if time.kind == "datetime" else after)
+        theirs, ages = on_one_scale(time.read()), clock.ages(table, slice(None), table.owners())
+        ours = _times(theirs[sources[:, 0]], ages[sources], now, sizes, clock.has_dates, rng)
+        time = time.holding(_dates(ours) if time.kind == "datetime" else ours)
     if not clock.has_dates:  # only among dates does another date count from its row's moment
-        before, after = np.zeros_like(before), np.zeros_like(after)
+        theirs, ours = np.zeros_like(theirs), np.zeros_like(ours)
 
-    rounded = [_rounded_field(field, keys, before, lenders, rng) for field in table.fields]
-    drawn = _draw(replace(table, fields=tuple(rounded)), sources, sizes, lenders.lone_rows[j], rng)
-    fields = list(drawn.fields)
-    for column, field in enumerate(drawn.fields):
+    rounded = [_rounded_field(field, keys, theirs, shared, rng) for field in table.fields]
+    fields = _draw(rounded, sources, sizes, lone_rows, rng)
+    for j, field in enumerate(fields):
         if field.kind == "datetime":
-            fields[column] = field.holding(_dates(after + on_one_scale(field.read())))
+            fields[j] = field.holding(_dates(ours + on_one_scale(field.read())))
         elif field.kind == "category":
-            codes = table.fields[column].read()[sources]
-            fields[column] = _with_made_up_levels(field, codes, lenders.shared_levels[field.name])
-    return replace(drawn, fields=tuple(fields), time=time)
+            fields[j] = _with_made_up_levels(field, table.fields[j].read()[sources], shared)
+    return Table.from_sizes(table.name, fields, sizes, time=time)
 
 
 def _sources(table: Table, keys: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -114,33 +123,36 @@ def _sources(table: Table, keys: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     # The last row lies beside the last, which in a history is the latest.
     rows = (places * table.sizes[lenders] - 1) // sizes.repeat(sizes)[:, None]
     # By time and then by content, so that sources are alike, whatever the order of the user's rows.
-    values = [field.read() for field in table.columns if field.kind != "vector"]
-    values = values[::-1] if table.time is None else [*values[-2::-1], values[-1]]
-    order = np.lexsort([row_hashes(table), *values, table.owners()])
+    by = [f.read() for f in (*table.fields[::-1], table.time) if f and f.kind != "vector"]
+    order = np.lexsort([row_hashes(table), *by, table.owners()])
     return order[table.starts[lenders] + rows]
 
 
-def _moments(
-    times: np.ndarray,
+def _times(
+    first_times: np.ndarray,
     ages: np.ndarray,
     now: np.ndarray,
-    owners: np.ndarray,
+    sizes: np.ndarray,
     has_dates: bool,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """When each made-up row happened, from the times and the ages of its sources."""
-    weights = rng.uniform(1, 2, N_LENDERS)
-    moments = now - ages @ (weights / weights.sum())
+    """When each made-up row happened, from the ages of its sources and the time of the first."""
+    owners = np.arange(len(sizes)).repeat(sizes)
+    times = now[owners] - np.average(ages, 1, rng.uniform(1, 2, N_LENDERS))
     if has_dates:  # a model reads the hour of the day, which an average would put anywhere
-        hours_off = ((times[:, 0] - moments + DAY / 2) % DAY - DAY / 2) / _HOUR
-        moments += np.where(now - moments > DAY, hours_off.round() * _HOUR, 0)
+        hours_off = ((first_times - times + DAY / 2) % DAY - DAY / 2) / _HOUR
+        times += np.where(now[owners] - times > DAY, hours_off.round() * _HOUR, 0)
     # Rows stay one event where those of the first lender are, like the lines of an invoice.
-    moments = pd.Series(moments).groupby([owners, times[:, 0]]).transform("last").to_numpy()
-    return moments[np.lexsort((moments, owners))]
+    times = pd.Series(times).groupby([owners, first_times]).transform("last").to_numpy()
+    return times[np.lexsort((times, owners))]
 
 
 def _rounded_field(
-    field: Field, keys: np.ndarray, moments: np.ndarray, lenders: Lenders, rng: np.random.Generator
+    field: Field,
+    keys: np.ndarray,
+    moments: np.ndarray,
+    shared: SharedLevels,
+    rng: np.random.Generator,
 ) -> Field:
     """Dates count from the `moments`. Levels that only one key has all get one last code."""
     values = field.read()
@@ -149,58 +161,60 @@ def _rounded_field(
     if field.kind != "category":
         columns = values.reshape(len(values), field.width).T.astype(float)
         return field.holding(np.column_stack([_rounded(own, keys, rng) for own in columns]))
-    is_shared = [level in lenders.shared_levels[field.name] for level in field.levels]
+    is_shared = [level in shared[field.name] for level in field.levels]
     is_kept = np.append(is_shared, True).astype(bool)[values] | ~is_lone(values, keys)
     codes = np.where(is_kept, values, np.int32(len(field.levels)))
     return field.holding(codes)._replace(levels=np.append(field.levels, UNNAMED))
 
 
 def _draw(
-    table: Table,
+    fields: list[Field],
     sources: np.ndarray,
     sizes: np.ndarray,
     lone_rows: np.ndarray,
     rng: np.random.Generator,
-) -> Table:
-    """Take the cells of the made-up rows from a rounded table."""
+) -> list[Field]:
+    """Take the cells of the made-up rows from the lenders' rounded columns.
+
+    A cell's *pick* numbers the sources of all the rows in turn. So a near pick is a similar row.
+    """
     rows = np.arange(len(sources))[:, None]
     is_alone = sizes.repeat(sizes)[:, None] == 1
-    lending = rows.repeat(len(table.fields), 1)  # for each cell, the row whose sources give it
-    turns = rows + is_alone * np.arange(len(table.fields))
-    for n_draws in range(_MAX_DRAWS):
-        fields = []
-        for column, field in enumerate(table.fields):
-            components = np.arange(field.width)
-            picked = sources[lending[:, [column]], (turns[:, [column]] + components) % N_LENDERS]
-            fields.append(field.holding(field.matrix[picked, components]))
-        drawn = Table.from_sizes(table.name, fields, sizes)
-        is_own = np.isin(row_hashes(drawn), lone_rows)
+    picks = N_LENDERS * rows + (rows + is_alone * np.arange(len(fields))) % N_LENDERS
+    for n_draws in range(1, _MAX_DRAWS + 1):
+        drawn = [_cells(field, sources, own) for field, own in zip(fields, picks.T, strict=True)]
+        is_own = np.isin(row_hashes(Table.from_sizes("", drawn, sizes)), lone_rows)
         if not is_own.any():
             break
-        # First among the row's own sources, and then among those of rows ever further away.
-        shape = turns[is_own].shape
-        turns[is_own] = rng.integers(N_LENDERS, size=shape)
-        away = rng.integers(-n_draws, n_draws + 1, shape)
-        lending[is_own] = (rows[is_own] + away).clip(0, len(rows) - 1)
+        steps = rng.integers(-n_draws, n_draws + 1, picks[is_own].shape)
+        picks[is_own] = (picks[is_own] + steps).clip(0, sources.size - 1)
     return drawn
 
 
-def _with_made_up_levels(field: Field, of_sources: np.ndarray, words: Container[str]) -> Field:
+def _cells(field: Field, sources: np.ndarray, picks: np.ndarray) -> Field:
+    """One column at these picks. The sources of a row take turns to give a vector's numbers."""
+    components = np.arange(field.width)
+    rows = sources[picks[:, None] // N_LENDERS, (picks[:, None] + components) % N_LENDERS]
+    return field.holding(field.matrix[rows, components])
+
+
+def _with_made_up_levels(field: Field, of_sources: np.ndarray, shared: SharedLevels) -> Field:
     """Fill the cells that have the last code. `of_sources` are the true codes of their sources."""
     cells = np.append(field.levels, None)[field.read()]
     unnamed = np.flatnonzero(field.read() == len(field.levels) - 1)
     if field.is_text:
-        texts = np.append(field.levels[:-1], "")[of_sources[unnamed]]
-        cells[unnamed] = [_mixed_text(own, words) for own in texts]
+        words = [split_words(text) for text in (*field.levels[:-1], "")]  # the last is for missing
+        texts = ([words[code] for code in codes] for codes in of_sources[unnamed])
+        cells[unnamed] = [_mixed_text(own, shared[field.name]) for own in texts]
     else:  # a model counts distinct levels, so these repeat where those of the first lender do
         cells[unnamed] = [f"{UNNAMED} {n}" for n in pd.factorize(of_sources[unnamed, 0])[0]]
     codes, levels = pd.factorize(cells)
     return field.holding(codes.astype(np.int32))._replace(levels=levels)
 
 
-def _mixed_text(texts: np.ndarray, shared: Container[str]) -> str:
+def _mixed_text(texts: list[list[str]], shared: Container[str]) -> str:
     """Every third word of each text, if it is shared. Sorted and joined so, it is nobody's text."""
-    taken = (split_words(text)[turn::N_LENDERS][:_MAX_WORDS] for turn, text in enumerate(texts))
+    taken = (words[turn::N_LENDERS][:_MAX_WORDS] for turn, words in enumerate(texts))
     return "|".join(["", *sorted(word for own in taken for word in own if word in shared)])
 
 

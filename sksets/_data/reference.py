@@ -6,14 +6,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from sksets._data.drift.samples import group_numbers
-from sksets._data.figures import first_sets, level_shares, typical_by_column
+from sksets._data.figures import level_shares, typical_by_column
 from sksets._data.formats.pickling import from_state, to_state
-from sksets._data.made_up import Lenders, made_up
-from sksets._data.shared_values import is_lone, shared_median
-from sksets._data.store.hashing import row_hashes
-from sksets._data.store.mixing import detached
+from sksets._data.made_up import made_up
+from sksets._data.shared_values import typical_value
+from sksets._data.store.mixing import sampled
 from sksets._data.store.store import Store
-from sksets._data.store.table import expand
 
 N_REFERENCE_SETS = 16
 _MAX_CELLS, _MIN_ROWS = 2**18, 2  # kept in all, and in each table of a set
@@ -46,19 +44,18 @@ class Reference(NamedTuple):
         order, keys = _ascending(outputs), group_numbers(sets)
         rows, shares, outputs = rows[order], shares[order], outputs[order]
         typical = typical_by_column(sets, weights, keys)
-        lenders = _lenders(sets, keys, rows, typical)
-        offered, sizes = made_up(lenders, _max_rows(sets))
+        offered, sizes = made_up(sets, keys, rows, typical, _max_rows(sets))
         is_whole = (offered.sizes == sizes.sum(0))[:, None]
         predicted = np.where(is_whole, predict(offered), outputs) if predict else outputs
-        chosen, shares = _choose(outputs, lenders.sizes, shares, predicted, sizes)
-        kept = _sampled(offered.take(chosen))
+        chosen, shares = _choose(outputs, sets.sizes_by_table[:, rows], shares, predicted, sizes)
+        kept = sampled(offered.take(chosen), _max_rows(sets))
         # A label names only the commonest level, or one that a reference set has.
         for table, field in kept.columns:
             if field.kind == "category":
                 known = typical[field.name]
                 named = {*list(known)[:1], *level_shares(table, field, field.is_text)[0]}
                 typical[field.name] = {level: known[level] for level in known if level in named}
-        medians = np.array([shared_median(own, weights, keys) for own in sets.sizes_by_table])
+        medians = np.array([typical_value(own, weights, keys) for own in sets.sizes_by_table])
         return cls(kept, sizes[:, chosen], shares, medians, typical)
 
     @classmethod
@@ -68,7 +65,7 @@ class Reference(NamedTuple):
         sizes = sets.sizes_by_table[:, order]
         chosen, shares = _choose(outputs[order], sizes, ones, outputs[order], sizes)
         typical = typical_by_column(sets, ones, np.arange(len(sets)))
-        kept = _sampled(sets.take(order[chosen]))
+        kept = sampled(sets.take(order[chosen]), _max_rows(sets))
         return cls(kept, sizes[:, chosen], shares, np.median(sizes, axis=1), typical)
 
     @property
@@ -108,35 +105,8 @@ def _best_cut(values: np.ndarray) -> tuple[float, int]:
     return float(gains.max()), int(before[gains.argmax()])
 
 
-def _lenders(
-    sets: Store, keys: np.ndarray, rows: np.ndarray, typical: dict[str, dict[str, float]]
-) -> Lenders:
-    """The sets at `rows`. Whose own a row is, is judged among those and the first sets."""
-    judged = np.union1d(rows, np.arange(len(sets))[first_sets(sets)])
-    lone_rows = []
-    for table in _sampled(sets.take(judged)).all_tables:
-        hashes = row_hashes(table)
-        lone_rows.append(hashes[is_lone(hashes, keys[judged].repeat(table.sizes))])
-    sizes = sets.sizes_by_table
-    lone_sizes = [own[is_lone(own, keys)] for own in sizes]
-    sample = _sampled(sets.take(rows))
-    return Lenders(sample, keys[rows], sizes[:, rows], lone_sizes, lone_rows, typical)
-
-
 def _max_rows(sets: Store) -> int:
     return max(_MIN_ROWS, _MAX_CELLS // (N_REFERENCE_SETS * max(sets.width, 1)))
-
-
-def _sampled(sets: Store) -> Store:
-    """The sets with nothing of any others, and with a sample of the rows of large ones."""
-    max_rows, tables = _max_rows(sets), []
-    for table in sets.all_tables:
-        counts = np.minimum(table.sizes, max_rows)
-        # Evenly spaced rows. The last is among them, which in a history is the latest.
-        places = expand(np.ones_like(counts), counts) * table.sizes.repeat(counts)
-        places = places // counts.repeat(counts) - 1
-        tables.append(detached(table, table.starts.repeat(counts) + places, counts))
-    return Store(tuple(tables[:-1]), tables[-1], sets.names, sets.named, cutoffs=sets.cutoffs)
 
 
 def _ascending(outputs: np.ndarray) -> np.ndarray:

@@ -46,14 +46,21 @@ def rounded_to(grid: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(values), np.nan, nearest)
 
 
-def shared_median(values: np.ndarray, weights: np.ndarray, keys: np.ndarray) -> float:
-    """The weighted median. If it is one key's own value, it moves halfway to another key's."""
-    order = values.argsort()
-    reached = weights[order].cumsum()
-    middle = [reached.searchsorted(reached[-1] / 2, side) for side in ("left", "right")]
-    median = values[order[middle]].mean()
-    holders = np.unique(keys[values == median])
-    if len(holders) != 1:
-        return float(median)
-    others = values[keys != holders[0]]
+def typical_value(
+    values: np.ndarray, weights: np.ndarray, keys: np.ndarray, of_shares: bool = False
+) -> float:
+    """The weighted median, or of shares the mean. It is NaN if under two keys have a value.
+
+    A median that is one key's own value moves halfway to the nearest of another key.
+    """
+    order = values.argsort()[: np.count_nonzero(~np.isnan(values))]  # NaN sorts last
+    values, weights, keys = values[order], weights[order], keys[order]
+    if (keys == keys[:1]).all():
+        return np.nan
+    if of_shares:
+        return float(np.average(values, weights=weights))
+    reached = weights.cumsum()
+    median = values[[reached.searchsorted(reached[-1] / 2, s) for s in ("left", "right")]].mean()
+    holders = keys[values == median]
+    others = values[keys != holders[0]] if len(holders) else np.array([median])
     return float(median + others[np.abs(others - median).argmin()]) / 2

@@ -9,7 +9,7 @@ from sksets._estimators.probe import Probe
 from sksets._estimators.regressor import SetTransformerRegressor
 from sksets._estimators.saving import load, save
 from sksets._estimators.survival import SetTransformerSurvival
-from sksets._estimators.wrappers import unwrap
+from sksets._estimators.wrappers import also_allowing, unwrap
 
 __all__ = [
     "ElementClassifier",
@@ -19,6 +19,7 @@ __all__ = [
     "SetTransformerEncoder",
     "SetTransformerRegressor",
     "SetTransformerSurvival",
+    "also_allowing",
     "export_onnx",
     "load",
     "save",

@@ -6,6 +6,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 
+from sksets._data import Allow
 from sksets._estimators.base import BaseSetTransformer
 from sksets._estimators.fitting import Fitting
 from sksets._estimators.probe import Probe
@@ -36,6 +37,31 @@ def unwrap(estimator: Any, X: Any = None, *, of_elements_too: bool = False) -> t
     for step in steps:
         X = None if X is None else step.transform(X)
     return model, X
+
+
+def also_allowing(estimator: Any, allow: Allow) -> Any:
+    """A twin of a fitted estimator, in which each sksets step allows these checks too.
+
+    Each step reads its input under its own `allow`, however deep it lies in wrappers. So the
+    wrappers and the steps are copied, and share all else with the user's, which stay as they are.
+    """
+    if type(estimator) in (list, tuple):
+        return type(estimator)(also_allowing(part, allow) for part in estimator)
+    is_estimator = any(hasattr(estimator, name) for name in ("get_params", "estimator", "allow"))
+    if not allow or not is_estimator or isinstance(estimator, type):
+        return estimator
+    state = vars(estimator)
+    if "allow" in state:
+        changes = {"allow": _names(state["allow"]) + _names(allow)}
+    else:
+        changes = {name: also_allowing(part, allow) for name, part in state.items()}
+    twin = object.__new__(type(estimator))  # copy.copy would rebuild a model from its state
+    vars(twin).update(state | changes)
+    return twin
+
+
+def _names(allow: Allow) -> list[str]:
+    return [allow] if isinstance(allow, str) else list(allow)
 
 
 def _way_out(estimator: Any, steps: list[Any]) -> str:

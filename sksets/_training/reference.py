@@ -84,18 +84,18 @@ def _make_up_reference(model: FittedModel, examples: Examples, job: Job) -> Refe
 
 
 def _spread_over(y: np.ndarray, weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Some sets from `count` stretches of an (n_sets, 1) target, and the weight that each stands for.
+    """Some sets from `count` stretches of an (n_sets, 1) target, and the weight of each.
 
     Each stretch gives enough sets to lend to each other, so a rare class stays pure.
     """
     order = y[:, 0].argsort(kind="stable")
-    rows, shares = [], []
-    for run in stretches(y[order], count):
-        for part in np.array_split(order[run], min(N_LENDERS, len(run))):
-            reached = weights[part].cumsum()
-            rows.append(part[reached.searchsorted(reached[-1] / 2)])
-            shares.append(reached[-1])
-    return np.array(rows), np.array(shares)
+    runs = [order[run] for run in stretches(y[order], count)]
+    parts = [part for run in runs for part in np.array_split(run, min(N_LENDERS, len(run)))]
+    reached = [weights[part].cumsum() for part in parts]
+    middles = [
+        part[own.searchsorted(own[-1] / 2)] for part, own in zip(parts, reached, strict=True)
+    ]
+    return np.array(middles), np.array([own[-1] for own in reached])
 
 
 def _note_predictions(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -20,6 +21,8 @@ from sksets._data import (
     to_pandas,
     typical_figures,
 )
+from sksets._data.figures import is_share
+from sksets._data.shared_values import typical_value
 from sksets.inspection._summaries import ColumnSummary
 
 _UNITS = (("day", DAY), ("hour", 3600), ("minute", 60), ("second", 1))
@@ -57,47 +60,50 @@ def describe_size(sets: Store, table: Table, typical: float) -> Described:
 def describe_column(
     sets: Store, table: Table, field: Field, summary: ColumnSummary, reference: Reference
 ) -> Described:
-    values, typical = summary.values(sets, table, field), _typical(field, summary, reference)
-    name = _short_name(sets, table, field)
-    is_share = summary.name in ("level", "word", "missing")
-    is_share |= field.source == "boolean" and summary.name == "mean"
+    values, name = summary.values(sets, table, field), field.name  # which starts with its table's
+    typical, about = _typical(field, summary, reference, sets.flat)
     if field is table.time:
-        value_name, subject, show = _of_times(table, field, summary.name, sets.cutoffs is not None)
-    elif is_share:
+        value_name, subject, show = _of_times(sets, table, field, summary.name)
+    elif is_share(field, summary.name):
         value_name, subject, show = _of_shares(name, summary)
     else:
         value_name, subject, show = _of_values(name, sets, table, field, summary.name)
 
     labels = [
-        _label(subject, *show(value, typical)) if size else f"{name}: no {_noun(table)}"
+        _label(subject, *show(value, typical), about) if size else f"{name}: no {_noun(table)}"
         for value, size in zip(values, table.sizes, strict=True)
     ]
-    if summary.name == "level" and (sets.flat or table is sets.features):
-        labels = _level_labels(name, table, field, reference)
+    is_single = sets.flat or table is sets.features
+    if is_single and field.kind == "category" and summary.name != "word":
+        labels = _level_labels(table, field, reference)
         value_name = f"{name} is {show_value(summary.level)}"
-    unit = DAY if field.kind in ("datetime", "duration") and not is_share else 1
-    return Described(
-        labels, table.name or None, field.name, values / unit, typical / unit, value_name
-    )
+    is_time = field.kind in ("datetime", "duration") and summary.name != "missing"
+    unit = DAY if is_time else 1
+    return Described(labels, table.name or None, name, values / unit, typical / unit, value_name)
 
 
-def _of_times(table: Table, field: Field, figure: str, has_cutoffs: bool) -> _Wording:
+def ago(sets: Store) -> str:
+    """What follows an age. With no cutoff, that counts from the set's latest row."""
+    return " before the set's end" if sets.cutoffs is None else " ago"
+
+
+def _of_times(sets: Store, table: Table, field: Field, figure: str) -> _Wording:
     row = "row" if table.name == ELEMENTS else _singular(table.name) or f"row in {table.name}"
     subject = {"latest": "last", "earliest": "first", "mean": "average"}[figure] + f" {row}"
     if field.kind == "datetime":
-        after = " ago" if has_cutoffs else " before the set's end"
-        return f"days since the {subject}", subject, partial(_lengths, after)
+        return f"days since the {subject}", subject, partial(_lengths, ago(sets))
     return f"age of the {subject}", f"age of the {subject}", _numbers
 
 
 def _of_shares(name: str, summary: ColumnSummary) -> _Wording:
+    level = show_value(summary.level)
     what = {
-        "level": show_value(summary.level),
+        "level": level if level[:1].isalpha() else f"equal to {level}",  # and not "50% 2"
         "word": f"with {summary.level!r}",
         "missing": "missing",
         "mean": "true",
     }[summary.name]
-    value_name = f"{name}: share {'of ' * (summary.name == 'level')}{what}"
+    value_name = f"{name}: share {'of ' * (summary.name == 'level' and what == level)}{what}"
     return value_name, f"{name}:", lambda own, usual: (f"{_percent(own)} {what}", _percent(usual))
 
 
@@ -112,44 +118,35 @@ def _of_values(name: str, sets: Store, table: Table, field: Field, figure: str) 
     if field.kind == "duration" or figure == "spread":
         return f"{subject}, in days", subject, partial(_lengths, "")
     if is_read_as_age(sets, field):
-        after = " ago" if table.time is None else " after its row"
+        after = ago(sets) if table.time is None else " after its row"
         return f"{subject}, in days{after}", subject, partial(_lengths, after)
     date = partial(_date, field)
     return f"{subject}, in days since 1970", subject, lambda own, usual: (date(own), date(usual))
 
 
-def _typical(field: Field, summary: ColumnSummary, reference: Reference) -> float:
-    """From the training sets if the model stored it, and else from its reference sets."""
-    key = summary.name if summary.level is None else summary.level
-    if key in reference.typical.get(field.name, {}):
-        return reference.typical[field.name][key]
-    sets = reference.sets
+def _typical(
+    field: Field, summary: ColumnSummary, reference: Reference, is_flat: bool
+) -> tuple[float, str]:
+    """From the training sets if the model stored it. Else "about" that of its reference sets."""
+    stored = reference.typical.get(field.name, {})
+    key = summary.level if field.kind == "category" else summary.name
+    if key in stored:
+        return stored[key], ""
+    sets = replace(reference.sets, flat=is_flat)
     values = summary.values(sets, *sets.columns[sets.names.index(field.name)])
-    order = values.argsort()[: np.count_nonzero(~np.isnan(values))]  # NaN sorts last
-    if not len(order):
-        return np.nan
-    values, weights = values[order], reference.weights[order]
-    if summary.level is not None:
-        return float(np.average(values, weights=weights))
-    return float(values[weights.cumsum().searchsorted(weights.sum() / 2)])  # the weighted median
+    of_shares = is_share(field, summary.name)
+    return typical_value(values, reference.weights, np.arange(len(sets)), of_shares), "about "
 
 
-def _level_labels(name: str, table: Table, field: Field, reference: Reference) -> list[str]:
+def _level_labels(table: Table, field: Field, reference: Reference) -> list[str]:
     """A column with one value per set shows that value, whichever level its summary follows."""
     sets = reference.sets
-    shares = reference.typical.get(field.name) or typical_figures(
-        sets, *sets.columns[sets.names.index(field.name)], reference.weights, np.arange(len(sets))
-    )
+    column = sets.columns[sets.names.index(field.name)]
+    of_reference = typical_figures(sets, *column, reference.weights, np.arange(len(sets)))
+    shares = reference.typical.get(field.name, of_reference)
     commonest = show_value(max(shares, key=shares.__getitem__, default=None))
     levels = to_pandas(field, table.positions())
-    return [_label(f"{name}:", show_value(level), commonest) for level in levels]
-
-
-def _short_name(sets: Store, table: Table, field: Field) -> str:
-    """Without its table, unless another column would then have the same name."""
-    short = [own.name.removeprefix(f"{owner.name}.") for owner, own in sets.columns]
-    name = field.name.removeprefix(f"{table.name}.")
-    return name if short.count(name) == 1 else field.name
+    return [_label(f"{field.name}:", show_value(level), commonest) for level in levels]
 
 
 def _noun(table: Table) -> str:
@@ -164,8 +161,10 @@ def _singular(name: str) -> str | None:
     return next((singular for singular in singulars if singular != name), None)
 
 
-def _label(subject: str, value: str, typical: str) -> str:
-    return f"{subject} {value} (typically {typical})"
+def _label(subject: str, value: str, typical: str, about: str = "") -> str:
+    """Nothing is typical where no two keys of the training sets had a value, or shared a level."""
+    usual = "" if typical.startswith("missing") else f" (typically {about}{typical})"
+    return f"{subject} {value}{usual}"
 
 
 def _lengths(after: str, value: float, typical: float) -> tuple[str, str]:
@@ -193,7 +192,10 @@ def digits_to_tell(values: np.ndarray, usual: int) -> int:
 
 
 def _percent(share: float) -> str:
-    return "missing" if np.isnan(share) else f"{share:.{int(0 < share < 0.01)}%}"
+    """With decimals where it would otherwise read as none or as all."""
+    gap = min(share, 1 - share)
+    decimals = int(np.ceil(-np.log10(100 * gap))) if 1e-9 < gap < 0.01 else 0
+    return "missing" if np.isnan(share) else f"{share:.{decimals}%}"
 
 
 def _truth(value: float) -> str:

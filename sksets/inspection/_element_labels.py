@@ -18,14 +18,13 @@ from sksets._data import (
     to_pandas,
 )
 from sksets.inspection._by_element import ElementWalks
-from sksets.inspection._column_labels import digits_to_tell
-from sksets.inspection._pool import OWN, predict_mixes
+from sksets.inspection._column_labels import ago, digits_to_tell
+from sksets.inspection._pool import predict_mixes
 from sksets.inspection._walk import Step
 
 # The predictions that find out which of an element's values matter. A large set gets fewer.
 _MIN_TRIALS, _MAX_TRIALS, _MAX_TRIED_ROWS = 24, 96, 2**17
 _MAX_TRIED_ELEMENTS = 10  # as many as a waterfall shows
-_SAMPLED_ROWS = 256  # of the reference sets, which is plenty to find a typical value
 _MAX_VALUES = 3  # in a label
 _MIN_SHARE = 0.25  # of the strongest value's effect, for another value to be named too
 _DIGITS = 4  # significant ones, unless more are needed to tell values apart
@@ -42,7 +41,7 @@ def element_labels(table: Table, weights: np.ndarray, one: Store, given: Store) 
         clock = Clock(one)
         ages = clock.ages(table, table.positions(), np.zeros(len(weights), int))
         for head, age in zip(heads, ages.tolist(), strict=True):
-            when = f"{show_seconds(age)} ago" if clock.has_dates else f"age {age:g}"
+            when = show_seconds(age) + ago(one) if clock.has_dates else f"age {age:g}"
             head += ["latest", when] if age == ages[-1] else [when]
     # A vector's numbers mean nothing to a person, so its row goes by the other columns.
     readable = np.flatnonzero([field.kind != "vector" for field in table.fields])
@@ -115,7 +114,8 @@ def _trials(walks: ElementWalks, j: int, row: int, mix: Mix) -> Iterator[Mix]:
     """The mix as it is, and then with each cell of one element in turn made typical."""
     yield mix
     table, position = walks.pool.tables[j], walks.rows[j][row]
-    theirs = np.arange(table.n_rows)[table.take(slice(OWN)).spaced(_SAMPLED_ROWS)[0]]
+    # Typical of the reference set that the walk came from, since the step's change is against that.
+    theirs = walks.stand_ins[j][mix[-1].rows[0]]
     for column, field in enumerate(table.fields[:_MAX_TRIALS]):
         typical = _typical_row(field, position, theirs)
         donor = Pick(np.where(mix[j].rows == position, typical, mix[j].rows))

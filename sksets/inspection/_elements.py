@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from sksets._data import Allow
 from sksets.inspection._removal import MAX_REMOVALS, removal_effects
 from sksets.inspection._unwrap import in_order_of, model_and_sets
 
 
-def element_importance(estimator: Any, X: Any) -> list[np.ndarray]:
+def element_importance(estimator: Any, X: Any, *, allow: Allow = ()) -> list[np.ndarray]:
     """Measure how much each element moves its set's prediction.
 
     An element's effect is the output with it, less the output without it. That is exact for a set
@@ -26,6 +27,8 @@ def element_importance(estimator: Any, X: Any) -> list[np.ndarray]:
         A fitted sksets estimator, or a pipeline, search or other wrapper around one.
     X : collection of sets
         The sets to explain.
+    allow : str or list of str, default=()
+        Checks whose :class:`~sksets.DataError` to accept, beside those that the estimator allows.
 
     Returns
     -------
@@ -47,7 +50,7 @@ def element_importance(estimator: Any, X: Any) -> list[np.ndarray]:
     >>> element_importance(model, [[[1.0], [-2.0], [1.0]]])[0].round().tolist()
     [1.0, -2.0, 1.0]
     """
-    model, sets, given = model_and_sets(estimator, X)
+    model, sets, given = model_and_sets(estimator, X, allow)
     found, share = [], model.credited_share
     for batch in sets.batches(model.encoding.batch_size):
         effects = removal_effects(batch, model.encoding, model.raw_predict)
@@ -61,7 +64,7 @@ def element_importance(estimator: Any, X: Any) -> list[np.ndarray]:
     return [effects[:, 0] if effects.shape[1] == 1 else effects for effects in found]
 
 
-def attention_weights(estimator: Any, X: Any) -> list[np.ndarray]:
+def attention_weights(estimator: Any, X: Any, *, allow: Allow = ()) -> list[np.ndarray]:
     """Give each element's weight in the attention pooling of its set.
 
     These say where the pooling looks, not what an element does to the prediction. For that, use
@@ -73,6 +76,8 @@ def attention_weights(estimator: Any, X: Any) -> list[np.ndarray]:
         A fitted sksets estimator, or a pipeline, search or other wrapper around one.
     X : collection of sets
         The sets.
+    allow : str or list of str, default=()
+        Checks whose :class:`~sksets.DataError` to accept, beside those that the estimator allows.
 
     Returns
     -------
@@ -89,7 +94,7 @@ def attention_weights(estimator: Any, X: Any) -> list[np.ndarray]:
     >>> [weights.shape for weights in attention_weights(model, X)]
     [(2,), (1,), (3,)]
     """
-    model, sets, given = model_and_sets(estimator, X)
+    model, sets, given = model_and_sets(estimator, X, allow)
     if model.estimator.path_weights_["networks"] == 0:
         warnings.warn(
             "The networks play no part in this model's predictions, as path_weights_ shows, so "

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sksets._data import Reference, Store, Table
+from sksets._data import Allow, Reference, Store, Table
 from sksets._encoding import describe_columns
 from sksets._estimators import Probe
 from sksets._tasks import EmbeddingTask, SurvivalTask
@@ -73,14 +73,14 @@ class Explanation:
 
 
 def explain(
-    estimator: Any, X: Any, *, by: str = "element", output: Any = None
+    estimator: Any, X: Any, *, by: str = "element", output: Any = None, allow: Allow = ()
 ) -> list[Explanation]:
     """Split each prediction into a base, and the effects of the set's elements or of its columns.
 
-    The effects are estimates of Shapley values. They compare a set with 16 typical training sets,
-    which the model keeps. An effect is that of having this element, or these values in a column,
-    instead of typical ones. Having more or fewer elements than usual has an effect of its own. The
-    result repeats.
+    The effects are estimates of Shapley values. They compare a set with 16 typical ones, which the
+    model made up from its training sets. An effect is that of having this element, or these values
+    in a column, instead of typical ones. Having more or fewer elements than usual has an effect of
+    its own. The result repeats.
 
     Parameters
     ----------
@@ -96,6 +96,8 @@ def explain(
     output : class or int, default=None
         The class, or the position of the label or the target. By default, ``classes_[1]`` of two
         classes, else each set's most probable class or label, or the first target.
+    allow : str or list of str, default=()
+        Checks whose :class:`~sksets.DataError` to accept, beside those that the estimator allows.
 
     Returns
     -------
@@ -115,7 +117,7 @@ def explain(
     """
     if by not in ("element", "column"):
         raise ValueError(f"by is {by!r}. Pass 'element' or 'column'.")
-    model, sets, given = model_and_sets(estimator, X)
+    model, sets, given = model_and_sets(estimator, X, allow)
     if isinstance(model.task, EmbeddingTask):
         raise TypeError("An encoder has no prediction to explain. Use element_importance.")
     predictions = model.respond(sets)
@@ -171,8 +173,9 @@ def _outputs(model: Probe, predictions: np.ndarray, output: Any) -> tuple[list[A
 
 def _own_reference(sets: Store, predictions: np.ndarray) -> Reference:
     warnings.warn(
-        "An older sksets fitted this model, which kept no reference sets, so the sets in X are "
-        "compared with each other. Pass many typical sets, or fit the model again.",
+        "An older sksets fitted this model, or its training sets were of a single key. It kept no "
+        "reference sets, so the sets in X are compared with each other. Pass many typical sets, or "
+        "fit the model again on several keys.",
         UserWarning,
         stacklevel=3,
     )

@@ -10,15 +10,18 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import check_scalar
 
 from sksets._data import (
+    Allow,
+    DataError,
     DataWarning,
     Store,
+    allowing,
     as_set_array,
     check_target_alignment,
     permute_column,
     read_per_set,
     read_sets,
 )
-from sksets._estimators import unwrap
+from sksets._estimators import also_allowing, unwrap
 
 
 def feature_importance(
@@ -29,6 +32,7 @@ def feature_importance(
     scoring: Any = None,
     n_repeats: int = 5,
     random_state: Any = None,
+    allow: Allow = (),
 ) -> pd.DataFrame:
     """Measure how far the score falls when each column is shuffled.
 
@@ -48,6 +52,8 @@ def feature_importance(
         Number of shuffles per column.
     random_state : int, RandomState instance or None, default=None
         Seed for the shuffles.
+    allow : str or list of str, default=()
+        Checks whose :class:`~sksets.DataError` to accept, beside those that the estimator allows.
 
     Returns
     -------
@@ -68,22 +74,31 @@ def feature_importance(
     ['x1', 'x0']
     """
     check_scalar(n_repeats, "n_repeats", Integral, min_val=1)
-    is_survival = hasattr(_model_of_sets(estimator), "predict_survival")
-    scorer, sets = check_scoring(estimator, scoring), read_sets(X)
-    check_target_alignment(sets, y)
-    y = y if y is None or is_survival else read_per_set(y, "y")  # whose columns have names
+    estimator = also_allowing(estimator, allow)
+    model = _model_of_sets(estimator)
+    with allowing(getattr(model, "allow", allow)):
+        scorer, sets = check_scoring(estimator, scoring), read_sets(X)
+        check_target_alignment(sets, y)
+        if y is not None and not hasattr(model, "predict_survival"):  # whose y has named columns
+            y = read_per_set(y, "y")
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31)
     rng = np.random.default_rng(random_state)
 
-    def score(store: Store) -> float:
-        return scorer(estimator, as_set_array(store), y)
+    def score(shuffled: Store, accepted: list[str]) -> float:
+        """The intact sets have passed the checks, so one that fails now found our own shuffling."""
+        try:
+            return scorer(also_allowing(estimator, accepted), as_set_array(shuffled), y)
+        except DataError as error:
+            if error.check in accepted:  # its step lies in a wrapper that hides it
+                raise
+            return score(shuffled, [*accepted, error.check])
 
-    intact = score(sets)
+    intact = scorer(estimator, as_set_array(sets), y)
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # we broke these ourselves
         falls = np.array(
             [
-                [intact - score(permute_column(sets, j, rng)) for _ in range(n_repeats)]
+                [intact - score(permute_column(sets, j, rng), []) for _ in range(n_repeats)]
                 for j in range(len(sets.names))
             ]
         )

@@ -101,11 +101,12 @@ def _best(probes: Store, name: str, respond: Respond, is_text: bool) -> ColumnSu
 
     if field.kind == "category":
         levels, shares = level_shares(table, field, is_text)
+        if not levels:  # no two keys share one
+            return ColumnSummary("missing")
         # Having a level at all often matters more than how often.
         candidates = np.sqrt(shares.toarray())
         scores = _correlations(candidates, effects) - _RARE_ADVANTAGE * candidates.mean(0)
-        level = levels[scores.argmax()] if levels else None
-        return ColumnSummary("word" if is_text else "level", level)
+        return ColumnSummary("word" if is_text else "level", levels[scores.argmax()])
 
     ranks = figures_of(probes, table, field).rank()
     correlations = _correlations(ranks.fillna(ranks.mean()).fillna(0).to_numpy(), effects)

@@ -4,15 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from sksets._data import SetArray, Store, read_sets
-from sksets._estimators import Probe, unwrap
+from sksets._data import Allow, SetArray, Store, allowing, read_sets
+from sksets._estimators import Probe, also_allowing, unwrap
 
 
-def model_and_sets(estimator: Any, X: Any) -> tuple[Probe, Store, Store]:
+def model_and_sets(estimator: Any, X: Any, allow: Allow) -> tuple[Probe, Store, Store]:
     """The final estimator, `X` as it reaches that estimator, and `X` as it was given."""
-    model, transformed = unwrap(estimator, X)
+    model, transformed = unwrap(also_allowing(estimator, allow), X)
     sets = model.read(transformed)
-    given = read_sets(X) if transformed is not X or isinstance(X, SetArray) else sets
+    with allowing(model.estimator.allow):
+        given = read_sets(X) if transformed is not X or isinstance(X, SetArray) else sets
     if not np.array_equal(given.sizes, sets.sizes):
         raise ValueError(
             "The pipeline adds or removes elements, so values cannot be traced back to X. "

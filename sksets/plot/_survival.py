@@ -7,15 +7,15 @@ import numpy as np
 from scipy.stats import CensoredData, ecdf
 from sklearn.utils import check_scalar
 
-from sksets._data import read_outcomes
-from sksets._estimators import SetTransformerSurvival, unwrap
+from sksets._data import Allow, allowing, read_outcomes
+from sksets._estimators import SetTransformerSurvival, also_allowing, unwrap
 from sksets.plot._axes import axes_or_new
 
 _TIMES = 200  # at which the predicted curves are drawn
 
 
 def survival_curves(
-    estimator: Any, X: Any, y: Any = None, *, n_groups: int = 3, ax: Any = None
+    estimator: Any, X: Any, y: Any = None, *, n_groups: int = 3, allow: Allow = (), ax: Any = None
 ) -> Any:
     """Plot the mean predicted curve of each group of risk, and with `y` what then happened.
 
@@ -29,6 +29,8 @@ def survival_curves(
         Their events and durations, for a Kaplan-Meier curve beside each predicted one.
     n_groups : int, default=3
         The number of groups. Sets with equal risks stay together, which may leave fewer.
+    allow : str or list of str, default=()
+        Checks whose :class:`~sksets.DataError` to accept, beside those that the estimator allows.
     ax : matplotlib Axes, default=None
         Where to draw. By default, a new figure.
 
@@ -46,13 +48,14 @@ def survival_curves(
     'Chance of lasting beyond'
     """
     check_scalar(n_groups, "n_groups", Integral, min_val=1)
-    model, X = unwrap(estimator, X)
+    model, X = unwrap(also_allowing(estimator, allow), X)
     if not isinstance(model.estimator, SetTransformerSurvival):
         raise TypeError(
             f"Got a {type(model.estimator).__name__}. Pass a fitted SetTransformerSurvival."
         )
     risks = model.estimator.predict(X)
-    outcomes = None if y is None else read_outcomes(y)
+    with allowing(model.estimator.allow):
+        outcomes = None if y is None else read_outcomes(y)
     if outcomes is not None and len(outcomes) != len(risks):
         raise ValueError(
             f"There are {len(risks)} sets, but {len(outcomes)} in y. Pass one per set."

@@ -44,10 +44,10 @@ def orders(n_keys=700, seed=0):
 @pytest.mark.parametrize(
     ("column", "label"),
     [
-        ("orders.amount", r"mean amount [\d.]+ \(typically (29|30|31)[.\d]*\)"),
+        ("orders.amount", r"mean orders.amount [\d.]+ \(typically (29|30|31)[.\d]*\)"),
         ("orders.at", r"last order [\d.]+ days ago \(typically (5[5-9]|6[0-5])\)"),
         (None, r"number of orders \d+ \(typically 1[34]\)"),
-        ("orders.item", r"item: \d+% tea \(typically [34]%\)"),
+        ("orders.item", r"orders.item: \d+% tea \(typically [34]%\)"),
     ],
 )
 @pytest.mark.slow

@@ -13,7 +13,7 @@ import numpy as np
 from sksets._data.store.ages import Clock
 from sksets._data.store.field import Positions, concatenate, pack
 from sksets._data.store.store import Store
-from sksets._data.store.table import Table
+from sksets._data.store.table import Table, expand
 
 
 class Pick(NamedTuple):
@@ -91,6 +91,20 @@ def pool_with(others: Store, one: Store) -> Store:
         time, sizes = own.time and joined.pop(), np.append(theirs.sizes, own.sizes)
         tables.append(Table.from_sizes(own.name, pack(joined), sizes, time=time))
     return _like(one.take(np.zeros(len(others) + 1, int)), tables)
+
+
+def sampled(sets: Store, max_rows: int) -> Store:
+    """The sets with nothing of any others, and with at most so many rows in a table.
+
+    Those are evenly spaced. The last is among them, which in a history is the latest.
+    """
+    tables = []
+    for table in sets.all_tables:
+        counts = np.minimum(table.sizes, max_rows)
+        places = expand(np.ones_like(counts), counts) * table.sizes.repeat(counts)
+        rows = table.starts.repeat(counts) + places // counts.repeat(counts) - 1
+        tables.append(detached(table, rows, counts))
+    return Store(tuple(tables[:-1]), tables[-1], sets.names, sets.named, cutoffs=sets.cutoffs)
 
 
 def detached(table: Table, positions: Positions, sizes: np.ndarray) -> Table:
