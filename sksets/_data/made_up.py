@@ -20,7 +20,7 @@ import pandas as pd
 from sksets._data.figures import UNNAMED, first_sets
 from sksets._data.shared_values import is_lone, rounded_to, shared_grid
 from sksets._data.store.ages import Clock
-from sksets._data.store.field import Field
+from sksets._data.store.field import Field, object_array
 from sksets._data.store.hashing import fingerprints, row_hashes
 from sksets._data.store.mixing import sampled
 from sksets._data.store.store import Store
@@ -200,7 +200,7 @@ def _cells(field: Field, sources: np.ndarray, picks: np.ndarray) -> Field:
 
 def _with_made_up_levels(field: Field, of_sources: np.ndarray, shared: SharedLevels) -> Field:
     """Fill the cells that have the last code. `of_sources` are the true codes of their sources."""
-    cells = np.append(field.levels, None)[field.read()]
+    cells = object_array([*field.levels, None])[field.read()]
     unnamed = np.flatnonzero(field.read() == len(field.levels) - 1)
     if field.is_text:
         words = [split_words(text) for text in (*field.levels[:-1], "")]  # the last is for missing
