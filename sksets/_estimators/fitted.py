@@ -2,26 +2,29 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
-import numpy as np
 import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from sksets._data import Store, html_table, read_for_predict, with_allow
+from sksets._data import SetArray, Store, html_table, read_for_predict, read_sets, with_allow
 from sksets._encoding import describe_columns
+from sksets._estimators.parameters import fixed_params
+from sksets._estimators.seen_periods import Trained, check_periods
 from sksets._migrations import MODEL_VERSION, upgrade_estimator
 from sksets._persistence import model_from_state, model_state
+from sksets._progress import showing_progress
 from sksets._public_names import PickledByPublicName
 from sksets._runtime import FittedModel, resolve_device, threads
 from sksets._training import History, SetNet, build_net
 
-# Attributes that are rebuilt from the stored model, and so are not stored themselves.
+# Attributes that are rebuilt from the stored model, or that hold only while it is in memory.
 _DERIVED = (
     "_published",
     "_net",
     "_placed_for",
+    "_trained",
     "classes_",
     "target_type_",
     "n_iter_",
@@ -35,10 +38,12 @@ _DERIVED = (
 class FittedState(PickledByPublicName, BaseEstimator):
     """Holds the model that a fit has published."""
 
+    _parameter_constraints: ClassVar[dict[str, Any]]
     _published: FittedModel
     _net: SetNet | None  # None until training or the user needs it
     _placed_for: str | torch.device  # what `device` was when the model was fitted or loaded
     _input_labels: list[Any] | None = None  # of a long table of elements, with its key
+    _trained: tuple[Trained, ...] = ()  # the keys and cutoffs that this object was fitted on
 
     @property
     def _model(self) -> FittedModel:
@@ -98,6 +103,7 @@ class FittedState(PickledByPublicName, BaseEstimator):
 
     def _publish(self, model: FittedModel, net: SetNet | None) -> None:
         model.history = History(model.history) if net is None else net.history
+        model.fixed_params = model.fixed_params or fixed_params(self._given_parameters(), model)
         self._published, self._net, self._placed_for = model, net, self.device
         self.__dict__.update(model.task.attributes)
         self.n_iter_ = len(model.history)
@@ -105,16 +111,27 @@ class FittedState(PickledByPublicName, BaseEstimator):
         self.resolved_params_ = dict(model.recipe)
         model.schema.note_columns(self, self._input_labels)
 
+    def _given_parameters(self) -> dict[str, Any]:
+        # get_params would miss those that a subclass leaves out of its signature.
+        return {name: getattr(self, name) for name in self._parameter_constraints}
+
+    @with_allow
+    def _check_periods(self, X: Any, *, is_test: bool) -> None:
+        """`score` knows that its sets are a test. `predict` may be called by a scorer."""
+        if isinstance(X, SetArray):
+            check_periods(self._trained, read_sets(X), "X", is_test=is_test)
+
     @with_allow
     def _read(self, X: Any) -> Store:
         """The sets to predict."""
-        return read_for_predict(
-            X, self._model.schema, owner=type(self).__name__, sizes=self._model.size_range
-        )
+        with showing_progress(self.verbose, "Reading the sets"):
+            return read_for_predict(
+                X, self._model.schema, owner=type(self).__name__, sizes=self._model.size_range
+            )
 
     def _infer(self, method: Callable[..., Any], sets: Store, precision: str | None = None) -> Any:
         """Run one of the fitted model's methods on sets that have been read."""
-        with threads(self.n_jobs):
+        with threads(self.n_jobs), showing_progress(self.verbose, "Predicting"):
             return method(self._model, sets, self._device(), precision or self.precision)
 
     def _device(self) -> torch.device:
@@ -125,6 +142,7 @@ class FittedState(PickledByPublicName, BaseEstimator):
                 return resolve_device(self.device)
         return self._model.device
 
-    def _results(self, X: Any) -> np.ndarray:
+    def _results(self, X: Any, method: Callable[..., Any] = FittedModel.results) -> Any:
         """What the task makes its predictions from."""
-        return self._infer(FittedModel.results, self._read(X))
+        self._check_periods(X, is_test=False)
+        return self._infer(method, self._read(X))

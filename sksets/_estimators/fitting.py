@@ -24,9 +24,17 @@ from sksets._data import (
 )
 from sksets._encoding import Encoding, Needs, fit_encoding
 from sksets._estimators.fitted import FittedState
-from sksets._estimators.parameters import CONSTRAINTS, Auto, check_combinations, keep_structure
+from sksets._estimators.parameters import (
+    CONSTRAINTS,
+    Auto,
+    check_combinations,
+    check_unchanged,
+    keep_structure,
+)
+from sksets._estimators.seen_periods import check_periods, note_periods
 from sksets._model import OBJECTIVES
 from sksets._persistence import model_from_state, model_state
+from sksets._progress import begin_step, showing_progress
 from sksets._runtime import (
     FittedModel,
     SetModel,
@@ -46,6 +54,7 @@ from sksets._training import (
     Trainer,
     build_net,
     canonical_order,
+    check_target_scale,
     note_training_sets,
     plan_networks,
     resolve_recipe,
@@ -130,7 +139,12 @@ class Fitting(FittedState):
         validate_parameters(self)
         before = dict(vars(self))
         try:
-            with allowing(self.allow), threads(self.n_jobs), ordinary_torch():
+            with (
+                allowing(self.allow),
+                threads(self.n_jobs),
+                ordinary_torch(),
+                showing_progress(self.verbose, "Reading the sets"),
+            ):
                 yield
         except BaseException:
             self.__dict__.clear()
@@ -156,13 +170,22 @@ class Fitting(FittedState):
         device = resolve_device(self.device)
 
         # Read X and y.
+        begin_step("Reading the sets")
+        if not first:
+            check_unchanged(self._given_parameters(), self._model)
         sets, schema = self._read_sets(X, params, first)
         task = (new_task or self._task_type()) if first else copy.deepcopy(self._task)
         given = self._read_examples(task, sets, y, sample_weight, "y", first)
+        if not first:
+            self._check_later_target(given.target, y)
+        trained = () if first else self._trained
+        if given.target.values.size:  # with no target, there is nothing to leak
+            trained += note_periods(given.sets.take(np.flatnonzero(given.weights)))
         validation = self._read_validation(task, schema, X_val, y_val, given)
         training, digest = canonical_order(given, rescale=not incremental)
         training = limit.to_encode(training)
         if validation is not None:
+            check_periods(trained, validation.sets, "X_val", is_test=True)
             digest += canonical_order(validation, rescale=True)[1]
         seed = None if first else self._model.seed
         job = Job(type(self).__name__, params, digest, device, incremental, seed)
@@ -175,6 +198,7 @@ class Fitting(FittedState):
 
         # Fit the encoding. Later training keeps it, but sees the true sizes.
         if first:
+            begin_step("Fitting the encoding")
             encoding = _fit_encoding(training, job, recipe, facts, coordinates)
         else:
             encoding = replace(self._model.encoding, size_range=None)
@@ -198,16 +222,18 @@ class Fitting(FittedState):
         calibration = trainer.calibrate(stack, dataset)
 
         # Publish.
+        begin_step("Summarising the training sets")
         note_training_sets(net.model_, job, calibration, training, validation)
         self._publish(net.model_, net)
+        self._trained = trained
         trainer.discard_checkpoint()
 
     def _starts_afresh(self, incremental: bool = False) -> bool:
         return not ((incremental or self.warm_start) and self.__sklearn_is_fitted__())
 
     def _parameters(self) -> dict[str, Any]:
-        # get_params would miss those that a subclass leaves out of its signature.
-        return {name: getattr(self, name) for name in self._parameter_constraints}
+        """As the fit takes them."""
+        return self._given_parameters()
 
     def _coordinates(self, sets: Store) -> list[str] | None:
         """The columns between which distances matter, in a model with an output per element."""
@@ -233,6 +259,14 @@ class Fitting(FittedState):
         params = self._parameters()
         target, weights = task.read(y, sets, name, params, first), read_weights(weights, sets)
         return target, task.weigh(target, weights, sets, name, params)
+
+    def _check_later_target(self, target: Target, y: Any) -> None:
+        if y is not None and not target.values.size and self.target_type != "none":
+            raise ValueError(
+                "The first fit had no y, so training that continues from it would ignore this one. "
+                "Call fit with warm_start=False, or set target_type='none' from the start."
+            )
+        check_target_scale(self._model, target.values)
 
     def _read_validation(
         self, task: Task, schema: Schema, X_val: Any, y_val: Any, training: Examples

@@ -6,6 +6,7 @@ import re
 from numbers import Integral
 from typing import Any, Literal, TypeVar
 
+import numpy as np
 import torch
 
 from sksets._constraints import (
@@ -76,6 +77,30 @@ _STRUCTURAL = (
     "n_components",
 )
 
+# Later training follows a new value of these. It would ignore one of any other, which is refused.
+_CHANGEABLE = (
+    "dropout",
+    "lr",
+    "max_epochs",
+    "max_time",
+    "batch_size",
+    "weight_decay",
+    "early_stopping",
+    "validation_fraction",
+    "max_set_size",
+    "class_weight",
+    "warm_start",
+    "callbacks",
+    "checkpoint_dir",
+    "random_state",  # the model keeps its seed, which is as good as any other
+    "verbose",
+    "device",
+    "precision",
+    "compile",
+    "n_jobs",
+    "allow",
+)
+
 _PARAMETERS = """architecture : {"auto", "paper"}, default="auto"
         "auto" is a pre-norm Set Transformer that also counts, sums and takes extremes. "paper"
         is exactly the published blocks.
@@ -117,7 +142,8 @@ _PARAMETERS = """architecture : {"auto", "paper"}, default="auto"
     validation_fraction : float, default=0.125
         Share of the sets that each network holds out when there is no `X_val`.
     warm_start : bool, default=False
-        Whether `fit` continues from the fitted weights.
+        Whether `fit` continues from the fitted weights. Parameters that say how to read the data,
+        or that shape the networks, cannot change then.
     callbacks : list of skorch callbacks, default=None
         They are copied for each fit, and the copies are in ``net_.callbacks_``.
     checkpoint_dir : str or path, default=None
@@ -128,7 +154,8 @@ _PARAMETERS = """architecture : {"auto", "paper"}, default="auto"
         Seed for the weights, the batches and the held-out sets. No global generator is used.
         An instance advances with each fresh fit.
     verbose : int, default=0
-        1 shows progress, and 2 shows skorch's table.
+        1 shows each step of `fit` and each epoch, and the progress of a prediction that takes long.
+        2 shows skorch's table for the epochs.
     categorical_features : list of str, int or bool, default=None
         Number columns to read as categories: names, positions or a mask.
     text_features : "auto", None, or list of str, int or bool, default="auto"
@@ -214,6 +241,23 @@ def check_combinations(params: dict[str, Any]) -> None:
         )
     if params["architecture"] == "paper" and params["num_blocks"] == 0:
         raise ValueError("architecture='paper' needs num_blocks of at least 1.")
+
+
+def fixed_params(params: dict[str, Any], model: FittedModel) -> dict[str, str]:
+    """Those that only a first fit reads, spelled alike for a name, a list and an array."""
+    names = [name for name in params if name not in (*_CHANGEABLE, *_STRUCTURAL)]
+    if model.objective.kind == "labels" and "class_weight" in params:  # the loss holds them
+        names.append("class_weight")
+    return {name: ", ".join(map(str, np.ravel(params[name]))) for name in names}
+
+
+def check_unchanged(params: dict[str, Any], model: FittedModel) -> None:
+    for name, now in fixed_params(params, model).items():
+        if now != model.fixed_params.get(name, now):
+            raise ValueError(
+                f"{name} has changed since fit, from {model.fixed_params[name]} to {now}, so "
+                "training cannot continue from the fitted model. Call fit with warm_start=False."
+            )
 
 
 def keep_structure(params: dict[str, Any], model: FittedModel) -> dict[str, Any]:

@@ -16,9 +16,9 @@ from sksets._tasks import SurvivalTask, concordance, read_survival, read_weights
 class SetTransformerSurvival(SurvivalPredictions, BaseSetTransformer, module="sksets"):
     """Predict when an event will come to each set, from durations that may be censored.
 
-    `y` is a structured array as in scikit-survival, a frame with ``event`` and ``duration``, or an
-    (n_sets, 2) array in that order. The event is true where it was seen, and false where the set
-    was only followed for so long. A 1-D `y` is durations with no censoring. Timedeltas count in
+    `y` is a structured array as in scikit-survival, or a frame or an (n_sets, 2) array with the
+    event and the duration in either order. The event is true where it was seen, and false where the
+    set was only followed for so long. A 1-D `y` is durations with no censoring. Timedeltas count in
     days. Competing risks and late entry are not supported.
 
     Parameters
@@ -63,6 +63,7 @@ class SetTransformerSurvival(SurvivalPredictions, BaseSetTransformer, module="sk
             Of the pairs where one set is known to fail first, the share in which it has the higher
             risk. Chance gives 0.5.
         """
+        self._check_periods(X, is_test=True)
         sets = self._read(X)
         outcomes = read_survival(y, sets, "y", is_fitted_on=False)
         weights = read_weights(sample_weight, sets)

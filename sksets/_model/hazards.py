@@ -32,6 +32,7 @@ class HazardLoss(Objective):
     exposures: (
         Tensor  # (n_times + 1, n_intervals): the hazards in each, over the first so many times
     )
+    interval_shares: Tensor  # (n_intervals,) of the events. Under tied times, some have none
     shapes: Tensor  # (n_outputs, n_intervals)
     event_rate: Tensor
     max_log_ratio: Tensor
@@ -60,6 +61,7 @@ class HazardLoss(Objective):
             hazards=hazards,
             intervals=intervals,
             exposures=np.vstack([np.zeros(_INTERVALS), (intervals * hazards[:, None]).cumsum(0)]),
+            interval_shares=events @ intervals / events.sum(),
             shapes=polynomials * scales[:, None],
             event_rate=np.array([events.sum() / weights.sum()]),
             max_log_ratio=np.array([_MAX_LOG_RATIO]),
@@ -82,9 +84,10 @@ class HazardLoss(Objective):
         return of_surviving - _log_chance(log_hazards) * is_event
 
     def response(self, outputs: Tensor) -> Tensor:
-        """The risk: the chance of the event by the end of an interval, averaged over them."""
+        """The risk: the chance of the event by the end of each event's interval, on average."""
         cumulative = (self._ratios(outputs) * self.exposures[-1].to(outputs)).cumsum(-1)
-        return 1 - (-cumulative).exp().mean(-1, keepdim=True)
+        chances = 1 - (-cumulative).exp()
+        return (chances * self.interval_shares.to(outputs)).sum(-1, keepdim=True)
 
     def results(self, outputs: Tensor) -> Tensor:
         """The risk, and then the hazard ratio in each interval."""

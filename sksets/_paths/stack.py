@@ -11,6 +11,7 @@ from torch import Tensor
 from sksets._model import SetBatch
 from sksets._paths.base import Path, PathData, PathFit
 from sksets._paths.blending import Blend, fit_blend, likelihood_gain
+from sksets._progress import begin_step
 
 _MIN_GAIN = 3.0  # the log-likelihood that a part must add, which chance seldom does
 
@@ -27,6 +28,7 @@ class Stack:
 
     def try_path(self, name: str, path_type: type[Path], data: PathData) -> None:
         """Fit a path, and add those of its parts that improve the stack."""
+        begin_step(f"Trying the path {path_type.label!r}")
         fit = path_type.fit(data, partial(self._helps, data))
         if fit is None:
             return

@@ -33,6 +33,8 @@ def model_state(model: FittedModel) -> dict[str, Any]:
         "size_range": model.size_range,
         "noise": model.noise and model.noise.state(),
         "reference": model.reference and model.reference.state(),
+        "fixed_params": dict(model.fixed_params),
+        "tally": model.tally,
         "history": plain_history(model.history),
     }
 
@@ -57,6 +59,8 @@ def model_from_state(state: dict[str, Any], device: torch.device) -> FittedModel
             state["size_range"],
             state["noise"] and Noise.from_state(state["noise"]),
             state["reference"] and Reference.from_state(state["reference"]),
+            fixed_params=state["fixed_params"],
+            tally=state["tally"],
         )
 
 

@@ -18,6 +18,7 @@ class Noise(Stored):
     bounds: np.ndarray  # (2, n_outputs): the least and the most that held-out sets got
     errors: np.ndarray  # (n_held_out, n_outputs)
     weights: np.ndarray  # (n_held_out,)
+    has_trend: bool = False  # over the cutoffs, so that later errors would be unlike these
 
     def spreads(self, statistics: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         return np.exp(np.clip(noise_shapes(statistics, outputs) @ self.coefficients, *self.bounds))

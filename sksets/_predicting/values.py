@@ -1,11 +1,11 @@
 """A regressor's predicting methods, from its values and their spreads."""
 
-import warnings
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from sksets._data import refuse, with_allow
 from sksets._predicting.noise import Noise
 from sksets._tasks import ValueTask
 
@@ -33,10 +33,13 @@ class ValuePredictions:
         """
         return self._task.predictions(self._results(X))
 
+    @with_allow
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Predict a range that holds the target, wider where the target is noisier.
 
         It is calibrated on the sets that `fit` held out, so it holds on average for sets like them.
+        It is refused if those were too few for the coverage, or if the target has a trend over the
+        cutoffs of training.
 
         Parameters
         ----------
@@ -62,12 +65,18 @@ class ValuePredictions:
                 "partial_fit. Call fit again with early_stopping=True, on more sets or with X_val."
             )
         if not noise.can_cover(coverage):
-            warnings.warn(
+            refuse(
+                "coverage",
                 f"fit held out {len(noise.errors)} sets, too few for coverage={coverage}, so the "
-                "intervals may cover less. Raise n_estimators or validation_fraction, or pass "
-                "X_val.",
-                UserWarning,
-                stacklevel=2,
+                "intervals would cover less. Lower the coverage, raise n_estimators or "
+                "validation_fraction, or pass X_val.",
+            )
+        if noise.has_trend:
+            refuse(
+                "trend",
+                "The target or its errors have a trend over the cutoffs of training, so at a later "
+                "cutoff the intervals would cover less. Fit on a target without the trend, such as "
+                "its ratio to the level of the period before.",
             )
         values, spreads = self._results_and_spreads(X)
         ends = [values + spreads * error for error in noise.error_range(coverage).T]

@@ -15,6 +15,7 @@ from sksets._data import Reference, Schema, Store, expand, starts_of
 from sksets._encoding import Encoding
 from sksets._model import Objective, SetBatch
 from sksets._predicting import Noise
+from sksets._progress import counted
 from sksets._runtime.buckets import Limits, check_full_attention
 from sksets._runtime.model import SetModel
 from sksets._runtime.sources import ResidentSource
@@ -41,6 +42,8 @@ class FittedModel:
     size_range: list[int] | None = None  # the least and the most elements of a training set
     noise: Noise | None = None  # of a calibrated regressor
     reference: Reference | None = None  # what explanations compare a set with
+    fixed_params: dict[str, str] = field(default_factory=dict)  # which later training cannot change
+    tally: np.ndarray | None = None  # tells later training whether its sets are new
     _converted: tuple[Any, SetModel] | None = field(default=None, init=False, repr=False)
 
     @property
@@ -176,7 +179,7 @@ class FittedModel:
         batches = encoding.batches(sets, max_pairs if device.type == "cpu" else None)
         # In a model of elements, an empty set has no output.
         batches = [own[counts[own] > 0] for own in batches if counts[own].any()]
-        return chain.from_iterable(share_out(run, batches, device))
+        return chain.from_iterable(counted(share_out(run, batches, device), len(batches)))
 
     def _module_for(self, device: torch.device, double: bool) -> SetModel:
         if not double and self.device == device:

@@ -3,6 +3,7 @@
 from skorch.history import History
 
 from sksets._training.budget import TimeLimit
+from sksets._training.continuing import check_target_scale
 from sksets._training.examples import Examples, canonical_order
 from sksets._training.job import Job
 from sksets._training.net import SetNet, build_net
@@ -22,6 +23,7 @@ __all__ = [
     "Trainer",
     "build_net",
     "canonical_order",
+    "check_target_scale",
     "note_training_sets",
     "plan_networks",
     "resolve_recipe",

@@ -12,6 +12,7 @@ from torch import Tensor
 from sksets._data import expand, starts_of
 from sksets._model import SetBatch, send
 from sksets._runtime import Source, cut_by_size
+from sksets._tasks import ChoiceTarget
 from sksets._training.distributed import ProcessGroup
 from sksets._training.examples import Examples
 
@@ -25,7 +26,10 @@ class SetDataset(skorch.dataset.Dataset):
         self.sizes, self.counts = source.sizes[pieces], source.pieces.n_own[pieces]
         self.starts = starts_of(self.counts)
         outputs = source.pieces.outputs(pieces)
-        self.y, self.shares = examples.target.values[outputs], examples.shares[outputs]
+        self.targets, self.shares = examples.target.values[outputs], examples.shares[outputs]
+        self.is_choice = isinstance(examples.target, ChoiceTarget)
+        # What skorch's scoring callbacks take for the truth.
+        self.y = self.targets[:, 0].astype(int) if self.is_choice else self.targets
         self.validation: SetDataset | None = None
 
     @classmethod
@@ -58,7 +62,7 @@ class SetDataset(skorch.dataset.Dataset):
         rows, device = self.output_rows(positions), self.source.device
         weights = self.weights[:, positions].repeat(self.counts[positions], 1) * self.shares[rows]
         batch.weights = send(weights.astype(np.float32), device)
-        return batch, send(self.y[rows], device)
+        return batch, send(self.targets[rows], device)
 
 
 class TrainingBatches:

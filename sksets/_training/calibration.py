@@ -13,8 +13,8 @@ from sksets._predicting import Noise
 from sksets._training.batches import SetDataset
 from sksets._training.examples import Examples
 from sksets._training.net import SetNet
-from sksets._training.noise_fit import fit_noise
-from sksets._training.splits import independent_units
+from sksets._training.noise_fit import fit_noise, has_trend
+from sksets._training.splits import independent_units, time_order
 
 MIN_OUTPUTS_TO_BLEND = 8  # fewer could not tell a signal from luck
 _MIN_EXTERNAL_SETS = 4096  # of X_val that the blend uses, however few the training sets
@@ -63,7 +63,7 @@ def calibrate(net: SetNet, objective: Objective, stack: Stack, dataset: SetDatas
     parts = networks[None]
     if by_path:
         parts = torch.stack([networks, stack.total(by_path, len(networks))])
-    y = torch.tensor(held_out.y)
+    y = torch.tensor(held_out.targets)
     weights = torch.tensor(held_out.weights.max(0).repeat(held_out.counts) * held_out.shares)
     owners = held_out.source.pieces.sets[held_out.pieces].repeat(held_out.counts)
     units = independent_units(examples, owners) if is_internal else None
@@ -93,7 +93,7 @@ def calibrate(net: SetNet, objective: Objective, stack: Stack, dataset: SetDatas
         float(blend.weights[0]),
         stack,
         _shares(by_label),
-        _fit_noise(objective, blended, held_out, units) if has_intervals else None,
+        _fit_noise(objective, blended, dataset, held_out, units) if has_intervals else None,
         (held_out.pieces, blended),
     )
 
@@ -124,22 +124,32 @@ def _are_equal(sets: Store) -> bool:
 
 
 def _fit_noise(
-    objective: Objective, outputs: Tensor, held_out: SetDataset, groups: np.ndarray | None
+    objective: Objective,
+    outputs: Tensor,
+    training: SetDataset,
+    held_out: SetDataset,
+    groups: np.ndarray | None,
 ) -> Noise:
-    errors = torch.tensor(held_out.y) - objective.response(outputs)
+    errors = torch.tensor(held_out.targets) - objective.response(outputs)
     units = np.arange(len(held_out)) if groups is None else groups
     _, unit_numbers = np.unique(units, return_inverse=True)
-    return fit_noise(
+    noise = fit_noise(
         held_out.source.statistics(held_out.pieces).numpy(),
         outputs.numpy(),
         (errors / objective.get_buffer("scale")).numpy(),
         held_out.weights.max(0).astype(np.float64),
         folds=unit_numbers % N_FOLDS,
     )
+    y, periods = training.examples.target.values, time_order(training.examples.sets)
+    if periods is not None:
+        of_errors = time_order(held_out.examples.sets.take(held_out.pieces))
+        noise.has_trend = has_trend(y, periods, errors.numpy(), of_errors)
+    return noise
 
 
 def _shares(outputs: dict[str, Tensor]) -> dict[str, float]:
     """How far each path moves the outputs from set to set, as shares of the total."""
     spreads = {label: float(part.var(0).mean().sqrt()) for label, part in outputs.items()}
+    spreads = {label: spread * (spread >= _ROUNDING) for label, spread in spreads.items()}
     total = sum(spreads.values()) or 1
     return {label: spread / total for label, spread in spreads.items()}

@@ -34,12 +34,12 @@ class Examples(NamedTuple):
     weights: np.ndarray  # of each set
     counts: np.ndarray  # of each set's outputs
     shares: np.ndarray  # each output's weight, over the mean in its set
-    sort_keys: np.ndarray  # (n_sets, k) floats, equal only where the targets and shares are
+    hashes: np.ndarray  # of each set with its targets and shares
 
     @classmethod
     def of_sets(cls, sets: Store, target: Target, weights: np.ndarray) -> Self:
         ones = np.ones(len(sets), np.int64)
-        return cls(sets, target, weights, ones, ones.astype(float), target.numbers)
+        return cls(sets, target, weights, ones, ones.astype(float), _hashes(sets, target.numbers))
 
     @classmethod
     def of_elements(cls, sets: Store, target: Target, weights: np.ndarray) -> Self:
@@ -50,8 +50,8 @@ class Examples(NamedTuple):
         # A sum of hashes says which element has which target, in whatever order they come.
         sums = np.zeros(len(sets), np.uint64)
         np.add.at(sums, owners, hash_values(row_hashes(sets.tables[0]), *target.numbers.T, shares))
-        sort_keys = (sums >> np.uint64(12)).astype(float)[:, None]  # the bits that a float holds
-        return cls(sets, target, of_sets, sets.sizes, shares, sort_keys)
+        numbers = (sums >> np.uint64(12)).astype(float)[:, None]  # the bits that a float holds
+        return cls(sets, target, of_sets, sets.sizes, shares, _hashes(sets, numbers))
 
     @property
     def owners(self) -> np.ndarray:
@@ -66,7 +66,7 @@ class Examples(NamedTuple):
             self.weights[sets],
             self.counts[sets],
             self.shares[outputs],
-            self.sort_keys[sets],
+            self.hashes[sets],
         )
 
     def scores(self, n_sets: int) -> np.ndarray:
@@ -86,15 +86,12 @@ def canonical_order(examples: Examples, rescale: bool) -> tuple[Examples, str]:
     So weights equal repeats, and any leading slice serves as a random sample. The groups come out
     numbered from zero. With `rescale`, the weights get a mean of 1. The digest identifies it all.
     """
-    keys = fingerprints(examples.sets)
-    if examples.sort_keys.size:  # they are hashed as a set of one element
-        keys = keys * np.uint64(3) + fingerprints(read_sets(examples.sort_keys[:, None]))
     rows = np.flatnonzero(examples.weights > 0)
     if not len(rows):
         raise ValueError(
             "The sample weights are all zero. Give at least one set a positive weight."
         )
-    keys, groups = _with_groups(keys[rows], examples.sets.take(rows))
+    keys, groups = _with_groups(examples.hashes[rows], examples.sets.take(rows))
     keys, first, inverse, counts = np.unique(
         keys, return_index=True, return_inverse=True, return_counts=True
     )
@@ -108,6 +105,13 @@ def canonical_order(examples: Examples, rescale: bool) -> tuple[Examples, str]:
         group_numbers = pd.Index(pd.factorize(groups[first])[0].repeat(copies))
         ordered = ordered._replace(sets=replace(ordered.sets, groups=group_numbers))
     return ordered, hashlib.sha256(keys.tobytes() + merged.tobytes()).hexdigest()
+
+
+def _hashes(sets: Store, targets: np.ndarray) -> np.ndarray:
+    """Each row of the (n_sets, k) targets is hashed as a set of one element."""
+    if not targets.size:
+        return fingerprints(sets)
+    return fingerprints(sets) * np.uint64(3) + fingerprints(read_sets(targets[:, None]))
 
 
 def _with_groups(keys: np.ndarray, sets: Store) -> tuple[np.ndarray, np.ndarray | None]:

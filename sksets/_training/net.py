@@ -17,7 +17,8 @@ from torch import Tensor
 
 from sksets._attention import mixed_precision
 from sksets._data import read_for_predict
-from sksets._model import SetBatch, schedule
+from sksets._model import ChoiceLoss, SetBatch, schedule
+from sksets._progress import counted
 from sksets._runtime import FittedModel, Limits
 from sksets._training.averaging import WeightAverage
 from sksets._training.batches import EvaluationBatches, SetDataset, TrainingBatches
@@ -68,13 +69,15 @@ class SetNet(skorch.NeuralNet):
     @property
     def classes_(self) -> np.ndarray:
         """Class indices, for scoring callbacks."""
+        if isinstance(self.criterion, ChoiceLoss):
+            return np.arange(2)
         if self.criterion.estimator_type != "classifier":
             raise AttributeError("This net has no classes.")
         return np.arange(self.criterion.n_outputs)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.estimator_type = self.criterion.estimator_type
+        tags.estimator_type = "classifier" if hasattr(self, "classes_") else "regressor"
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
@@ -116,7 +119,21 @@ class SetNet(skorch.NeuralNet):
             run.processes,
         )
 
+    def fit(self, X: SetDataset, y: Any = None, **fit_params: Any) -> "SetNet":
+        return self.partial_fit(X, y, **fit_params)  # skorch would first clear the history
+
+    def load_params(self, *args: Any, **kwargs: Any) -> None:
+        if self.run_ is None:
+            raise ValueError(
+                "The fitted networks were weighed against the other paths, so other weights would "
+                "spoil the model. Let a callback load them during fit, as skorch's "
+                "Checkpoint(load_best=True) does, or store the whole model with sksets.save and "
+                "sksets.load."
+            )
+        super().load_params(*args, **kwargs)
+
     def partial_fit(self, X: SetDataset, y: Any = None, **fit_params: Any) -> "SetNet":
+        self.current_run()  # before any callback is told
         self.notify("on_train_begin", X=X, y=y)
         with suppress(StopTraining):
             self.fit_loop(X, y, **fit_params)
@@ -153,7 +170,7 @@ class SetNet(skorch.NeuralNet):
         average = run.average if scheduled else None
         if average is not None:
             average.begin_epoch()
-        for position, batch in enumerate(iterator):
+        for position, batch in enumerate(counted(iterator, len(iterator))):
             if scheduled:
                 progress = self._follow_schedule((position + 0.5) / len(iterator))
             self.notify("on_batch_begin", batch=batch, training=training)
@@ -243,10 +260,16 @@ class SetNet(skorch.NeuralNet):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         outputs = torch.cat([part.cpu() for part in self.forward_iter(X)])
+        if isinstance(X, SetDataset) and X.is_choice:
+            chances = torch.cat([own.softmax(0) for own in outputs.split(X.counts.tolist())])
+            return torch.cat([1 - chances, chances], 1).numpy()
         return self.criterion_.response(outputs).numpy()
 
     def predict(self, X: Any) -> np.ndarray:
         response = self.predict_proba(X)
+        if isinstance(X, SetDataset) and X.is_choice:
+            likeliest = X.starts + [own.argmax() for own in np.split(response[:, 1], X.starts[1:])]
+            return np.bincount(likeliest, minlength=len(response))
         if self.criterion_.estimator_type == "classifier":
             has_labels = not self.criterion_.outputs_compete
             return (response > 0.5).astype(int) if has_labels else response.argmax(1)
@@ -314,6 +337,8 @@ def build_net(model: FittedModel) -> SetNet:
         batch_size=recipe["batch_size"],
         train_split=None,
         verbose=0,
+        # The outputs that a scoring callback caches do not say which rows were one choice.
+        use_caching=False if isinstance(model.objective, ChoiceLoss) else "auto",
         device=str(model.device),
         optimizer__weight_decay=recipe["weight_decay"],
     ).initialize()

@@ -7,6 +7,11 @@ from sksets._predicting import Noise, noise_shapes
 _FLOOR = 0.1  # of the typical error, so that a lucky hit does not pass for certainty
 _MAX_SHAPES = 8  # per output. More would fit the luck of the held-out sets
 _MIN_SETS = 20  # on fewer, every set gets the same spread
+_STEPS = 256  # per doubling, to which stored numbers are rounded
+_MAX_PERIODS = 12  # in training. With more cutoffs, the next period is more than the next cutoff
+_CHANCE = 3.5  # standard errors of a slope
+_MAX_MISS = 0.7  # standard deviations of the errors. So far off, a range for 90% covers 82%
+_SIZE_FACTOR = 3  # a rise in the errors' mean size costs as much as a shift this many times larger
 
 
 def fit_noise(
@@ -29,7 +34,38 @@ def fit_noise(
         solutions.append(_sparse_fits(shapes[seen], targets[seen]))
         out_of_fold[~seen] = shapes[~seen] @ solutions[-1]
     bounds = np.stack([out_of_fold.min(0), out_of_fold.max(0)])
-    return Noise(np.mean(solutions, axis=0), bounds, errors / np.exp(out_of_fold), weights)
+    relative = _rounded(errors / np.exp(out_of_fold))
+    return Noise(np.mean(solutions, axis=0), bounds, relative, _rounded(weights))
+
+
+def has_trend(
+    y: np.ndarray, periods: np.ndarray, errors: np.ndarray, of_errors: np.ndarray | None
+) -> bool:
+    """Whether the errors of the period after training would be unlike the held-out ones.
+
+    A model need not carry a trend on, so the target's rise in one period may all become error. To
+    that comes the rise that the errors show already, from their mean period to their last one.
+    `periods` ranks the cutoffs of y, and `of_errors` those of the errors, if they have several.
+    """
+    miss = np.abs(_slope(y, periods)) * max(1, periods.max() / _MAX_PERIODS)
+    if of_errors is not None:
+        growth = _slope(np.abs(errors), of_errors).clip(min=0)
+        rise = np.abs(_slope(errors, of_errors)) + _SIZE_FACTOR * growth
+        miss += rise * (of_errors.max() - of_errors.mean())
+    return bool((miss > _MAX_MISS * errors.std(0)).any())
+
+
+def _slope(values: np.ndarray, periods: np.ndarray) -> np.ndarray:
+    """Of each column, per period. It is zero where chance could explain it."""
+    centred = periods - periods.mean()
+    slopes = centred @ (values - values.mean(0)) / (centred @ centred)
+    return slopes * (np.abs(slopes) * np.linalg.norm(centred) > _CHANCE * values.std(0))
+
+
+def _rounded(values: np.ndarray) -> np.ndarray:
+    """An exact error would give a set's target away."""
+    fractions, exponents = np.frexp(values)
+    return np.ldexp(np.round(fractions * 2 * _STEPS) / (2 * _STEPS), exponents)
 
 
 def _sparse_fits(shapes: np.ndarray, targets: np.ndarray) -> np.ndarray:

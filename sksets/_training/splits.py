@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.stats import rankdata
 
-from sksets._data import Store, as_moments, warn_of_data
+from sksets._data import Store, as_moments, refuse
 from sksets._paths import N_FOLDS
 from sksets._tasks import ChoiceTarget
 from sksets._training.examples import Examples
@@ -19,12 +19,15 @@ def choose_held_out(examples: Examples, n_members: int, fraction: float, seed: i
     if groups is None and periods is not None:
         first = max(np.quantile(periods, 1 - fraction, method="higher"), 1)
         return np.tile(periods >= first, (n_members, 1))
-    if groups is None and sets.groups is not None:
-        warn_of_data(
+    # Among the sets of a single group, there is no quirk that tells one group from another.
+    if groups is None and sets.groups is not None and sets.groups.nunique() > 1:
+        refuse(
+            "few_groups",
             f"There are too few groups to hold some out: {sets.groups.nunique()}, the largest with "
-            f"{sets.groups.value_counts().max()} of the {len(sets)} sets. Sets are held out at "
-            "random instead, so the model may be overconfident on new groups. Pass sets of other "
-            "groups as X_val."
+            f"{sets.groups.value_counts().max()} of the {len(sets)} sets. With sets held out at "
+            "random, the model would trust each group's quirks, and be overconfident on new "
+            "groups. Pass sets of another group as X_val. If you will predict only for these "
+            "groups, make the group a feature instead.",
         )
     groups = np.arange(len(sets)) if groups is None else groups
 

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from sksets._data import remove_partials
+from sksets._data import is_allowed, remove_partials
 from sksets._encoding import Pieces
 from sksets._model import PoolingNetwork
 from sksets._paths import Stack, path_weights
+from sksets._progress import begin_step
 from sksets._runtime import Limits, Source, make_source
 from sksets._tasks import ChoiceTarget
 from sksets._training.averaging import WeightAverage
@@ -19,6 +20,7 @@ from sksets._training.batches import SetDataset
 from sksets._training.budget import TimeLimit
 from sksets._training.calibration import MIN_OUTPUTS_TO_BLEND, UNCALIBRATED, Calibration, calibrate
 from sksets._training.checkpoints import Checkpoint
+from sksets._training.continuing import add_to_tally, check_held_out, check_networks_count
 from sksets._training.examples import Examples
 from sksets._training.job import Job
 from sksets._training.net import Run, SetNet
@@ -58,11 +60,16 @@ class Trainer:
             mode = "reduce-overhead" if cuda_graphs else None
             pooling = PoolingNetwork.pool_whole
             net.run_.compiled_pooling = torch.compile(pooling, dynamic=True, mode=mode)
-        net.module_.set_blend(1.0, {}, torch.zeros(()))
-        job.processes.share_weights(net.module_)
+        # Later training that holds nothing out keeps the blend, unless the user has given it up.
+        module, wants_blend = net.module_, job.params["early_stopping"]
+        self.keeps_blend = not job.is_first and wants_blend and not is_allowed("partial_fit")
+        self.blend = float(module.network_weight), dict(module.paths.items()), module.shift.clone()
+        module.set_blend(1.0, {}, torch.zeros(()))
+        job.processes.share_weights(module)
 
     def split(self, examples: Examples, validation: Examples | None) -> SetDataset:
         """The training dataset, which carries the validation dataset if there is one."""
+        begin_step("Encoding the sets and computing their statistics")
         members, width = self.recipe["n_estimators"], self.recipe["dim_hidden"]
         is_whole = not self.job.incremental  # and not one of many parts, whose weights must compare
         source = self._source(examples)
@@ -90,6 +97,8 @@ class Trainer:
                 "A callback monitors the validation loss, but no sets can be held out here. Use "
                 "fit with X_val, or let the callback monitor the training loss."
             )
+        if not self.job.is_first and training.validation is not None:
+            check_held_out(self.net.model_, training, training.validation)
         return training
 
     def fit_paths(self, dataset: SetDataset, examples: Examples) -> Stack | None:
@@ -101,10 +110,14 @@ class Trainer:
             or dataset.validation is None
             or len(dataset.validation.y) < MIN_OUTPUTS_TO_BLEND
         ):
+            if self.keeps_blend:
+                check_networks_count(self.net.model_, dataset)
             return None
+        begin_step("Fitting the other paths")
         return fit_paths(self.net.model_, self.cpu_objective, dataset.source, examples, self.limit)
 
     def train(self, dataset: SetDataset) -> None:
+        begin_step("Training the networks")
         net, run, params = self.net, self.net.current_run(), self.job.params
         best = None
         if self.recipe["early_stopping"] and dataset.validation is not None:
@@ -138,10 +151,15 @@ class Trainer:
         net, model = self.net, self.net.model_
         found = UNCALIBRATED
         if stack is not None:
+            begin_step("Blending the paths")
             found = self.job.processes.broadcast(calibrate(net, self.cpu_objective, stack, dataset))
         if found.stack is not None:
             model.module.set_blend(found.network_weight, found.stack.paths, found.stack.shift)
-        model.path_weights = path_weights(found.shares, model.module.spec)
+        if found.stack is None and self.keeps_blend:
+            model.module.set_blend(*self.blend)
+        else:
+            model.path_weights = path_weights(found.shares, model.module.spec)
+        add_to_tally(model, dataset)
         model.noise = found.noise
         model.history = net.history
         net.run_ = None

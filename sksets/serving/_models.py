@@ -36,9 +36,9 @@ def load(path: str | os.PathLike[str], n_jobs: int | None = None, *, allow: Allo
         An object that reads and checks its input as the estimator does. For a classifier it has
         ``predict``, ``predict_proba``, ``predict_log_proba``, ``decision_function`` and
         ``classes_``; for a regressor ``predict`` and ``predict_interval``; for a survival model
-        ``predict``, ``predict_survival`` and ``predict_duration``; and for an encoder
-        ``transform``. Each has ``drift_report(X)``, as in :func:`sksets.inspection.drift_report`.
-        Several threads may call it at once.
+        ``predict``, ``predict_survival``, ``predict_survival_function`` and ``predict_duration``;
+        and for an encoder ``transform``. Each has ``drift_report(X)``, as in
+        :func:`sksets.inspection.drift_report`. Several threads may call it at once.
 
     Raises
     ------

@@ -1,12 +1,14 @@
 """partial_fit and warm_start."""
 
+import copy
 import pickle
 
 import numpy as np
 import pytest
 from skorch import callbacks
 
-from tests.small import classifier, regressor, sets_of_sizes, two_classes
+from tests.refusals import refused_unless_allowed
+from tests.small import classifier, encoder, regressor, sets_of_sizes, survival, two_classes
 
 
 def test_warm_start_continues_from_the_weights():
@@ -65,3 +67,75 @@ def test_a_callback_that_needs_validation_gets_it_or_an_error():
     assert "valid_loss" in model.fit(*two_classes()).history_[-1]
     with pytest.raises(ValueError, match="monitors the validation loss"):
         model.partial_fit(*two_classes())
+
+
+@pytest.fixture(scope="module")
+def blended():
+    """The kernel does the work. Copies go through the stored state, as a file does."""
+    return regressor(max_epochs=0, warm_start=True).fit(*two_classes())
+
+
+def test_partial_fit_keeps_the_other_paths_and_refuses_sets_that_would_not_count(blended):
+    (X, y), new = two_classes(), two_classes(seed=1)
+    kept = copy.deepcopy(blended).partial_fit(X, y)
+    assert kept.path_weights_ == blended.path_weights_ and kept.score(*new) > 0.6
+    alone = refused_unless_allowed(
+        "partial_fit",
+        "other paths",
+        lambda allow: copy.deepcopy(blended).set_params(allow=allow).partial_fit(*new),
+    )
+    assert alone.path_weights_["networks"] == 1
+    with pytest.raises(ValueError, match="other paths"):  # too few sets to hold some out
+        copy.deepcopy(blended).fit(*two_classes(10, seed=1))
+
+
+def test_a_warm_start_validates_only_on_sets_that_are_new_to_each_network(blended):
+    (X, y), (new, y_new) = two_classes(), two_classes(40, seed=1)
+
+    def go_on(X, y, allow=(), **more):
+        return copy.deepcopy(blended).set_params(max_epochs=1, allow=allow).fit(X, y, **more)
+
+    more = refused_unless_allowed(
+        "warm_start", "X_val", lambda allow: go_on(X + new, np.r_[y, y_new], allow)
+    )
+    with pytest.raises(ValueError, match="trained on before"):
+        go_on(new, y_new, X_val=X, y_val=y)
+    for model in (more, go_on(X[::-1], y[::-1]), go_on(new, y_new)):
+        assert "valid_loss" in model.history_[-1]
+
+
+@pytest.mark.parametrize(
+    ("make", "factor"), [(regressor, 100), (regressor, 0.01), (encoder, 100), (survival, 24)]
+)
+def test_a_target_in_another_unit_is_refused(make, factor):
+    X, y = sets_of_sizes([2] * 40), np.random.default_rng(0).gamma(2, size=40)
+    model = make().partial_fit(X, y).partial_fit(X, 1.3 * y)
+    refused_unless_allowed(
+        "warm_start",
+        "another scale",
+        lambda allow: model.set_params(allow=allow).partial_fit(X, factor * y),
+    )
+    assert model.n_iter_ == 3
+
+
+def test_a_change_that_would_be_ignored_is_refused(blended):
+    X, y = two_classes(10)
+    for change in ({"categorical_features": [0]}, {"text_features": None}, {"loss": "poisson"}):
+        with pytest.raises(ValueError, match=f"{next(iter(change))} has changed since fit"):
+            copy.deepcopy(copy.deepcopy(blended).set_params(**change)).partial_fit(X, y)
+    labels = np.c_[y, 1 - y]
+    with pytest.raises(ValueError, match="class_weight has changed"):
+        classifier().partial_fit(X, labels).set_params(class_weight={1: 9}).partial_fit(X, labels)
+    with pytest.raises(ValueError, match="first fit had no y"):
+        encoder().partial_fit(X).partial_fit(X, y)
+
+
+def test_the_net_cannot_damage_the_fitted_model(tmp_path):
+    X, y = two_classes(10)
+    model = regressor(max_epochs=1).fit(X, y)
+    model.net_.save_params(f_params=tmp_path / "weights")
+    with pytest.raises(ValueError, match=r"sksets\.load"):
+        model.net_.load_params(f_params=tmp_path / "weights")
+    with pytest.raises(ValueError, match="through its estimator"):
+        model.net_.fit(X, y)
+    assert len(model.history_) == 1

@@ -68,7 +68,9 @@ def test_a_model_is_called_a_constant_exactly_when_it_is_one(recwarn):
     for seed in range(8):
         recwarn.clear()
         target = np.random.default_rng(seed).permutation(y) if seed else y
-        is_constant = np.ptp(regressor(random_state=seed).fit(X, target).predict(X)) < 1e-9
+        model = regressor(random_state=seed).fit(X, target)
+        is_constant = np.ptp(model.predict(X)) < 1e-9
+        assert sum(model.path_weights_.values()) == pytest.approx(0 if is_constant else 1)
         assert is_constant == any("is a constant" in str(w.message) for w in recwarn)
         found.add(is_constant)
     assert found == {False, True}

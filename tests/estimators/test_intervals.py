@@ -2,10 +2,13 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import sksets
 from sksets._predicting import Noise
+from sksets._training.noise_fit import has_trend
+from tests.refusals import refused_unless_allowed
 from tests.small import regressor, sets_of_sizes, two_classes
 
 
@@ -83,10 +86,46 @@ def test_a_model_with_no_held_out_errors_names_the_way_out():
 def test_an_impossible_coverage_is_named():
     X, y = two_classes()
     model = regressor().fit(X, y)
-    with pytest.warns(UserWarning, match="held out 20 sets, too few for coverage=0.99"):
-        model.predict_interval(X, 0.99)
+    ends = refused_unless_allowed(
+        "coverage",
+        "held out 20 sets, too few for coverage=0.99",
+        lambda allow: model.set_params(allow=allow).predict_interval(X, 0.99),
+    )
+    assert (ends[:, 0] < ends[:, 1]).all()
     with pytest.raises(ValueError, match="coverage is 90"):
         model.predict_interval(X, 90)
+
+
+def test_a_target_that_falls_from_cutoff_to_cutoff_has_no_intervals():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"shop": range(60), "day": 0, "area": rng.random(60)})
+    sets = pd.DataFrame({"shop": np.tile(range(60), 4), "now": np.arange(1, 5).repeat(60)})
+    X = sksets.group_sets(rows, "shop", sets=sets, time="day", cutoff="now")
+    model = regressor(max_epochs=1).fit(X, rng.normal(-3 * sets["now"]))
+    model = pickle.loads(pickle.dumps(model))
+    ends = refused_unless_allowed(
+        "trend", "trend", lambda allow: model.set_params(allow=allow).predict_interval(X)
+    )
+    assert ends.shape == (240, 2)
+
+
+def test_a_trend_counts_only_where_it_would_cost_coverage():
+    periods = np.arange(6).repeat(300)
+    noise, steps = np.random.default_rng(0).normal(size=(1800, 1)), periods[:, None]
+    assert not has_trend(noise, periods, noise, periods)
+    assert not has_trend(noise + 0.1 * steps, periods, noise + 0.1 * steps, periods)
+    assert has_trend(noise + 0.3 * steps, periods, noise + 0.3 * steps, periods)
+    assert has_trend(noise * 1.3**steps, periods, noise * 1.3**steps, periods)
+    assert has_trend(noise + steps, periods, noise, periods)  # which the model learned by heart
+    assert has_trend(noise + steps, periods, noise[-300:], None)  # X_val is the last cutoff
+
+
+def test_the_stored_errors_give_no_target_away():
+    y = np.random.default_rng(0).normal(size=80)
+    model = regressor(max_epochs=1).fit(sets_of_sizes([2] * 80), y, sample_weight=1 + y**2)
+    for values in (model._noise.errors, model._noise.weights):
+        assert len(np.unique(values)) > 10
+        np.testing.assert_array_equal(values, values.astype(np.float16))
 
 
 def spends(n_sets=300):

@@ -7,14 +7,16 @@ import pandas as pd
 import polars as pl
 import pytest
 from sklearn.model_selection import GridSearchCV
-from sksurv.metrics import integrated_brier_score
+from sksurv.metrics import as_integrated_brier_score_scorer, integrated_brier_score
 from sksurv.nonparametric import kaplan_meier_estimator
 from sksurv.util import Surv
 
-from sksets import DataWarning, SetTransformerSurvival, group_sets, inspection, plot
+from sksets import SetTransformerSurvival, group_sets, inspection, plot
+from sksets._data import allowing, read_outcomes
 from sksets.model_selection import CutoffSplit
 from tests.histories.sales import cut, labels, sales
 from tests.problems import lives
+from tests.refusals import refused_unless_allowed
 from tests.small import sets_of_sizes, survival
 
 TIMES = np.linspace(0.05, 0.95, 10)
@@ -88,10 +90,77 @@ def test_curves_start_at_one_never_rise_and_agree_with_the_durations(model):
     assert np.corrcoef(model.predict(X), curves.mean(1))[0, 1] < -0.99
 
 
-def test_past_the_follow_up_a_curve_stays_level_and_warns(model):
-    with pytest.warns(DataWarning, match="followed no set beyond 1"):
-        curves = model.predict_survival(lives(5)[0], [1, 2, np.inf])
-    assert (curves == curves[:, :1]).all()
+@pytest.mark.parametrize(
+    "curve",
+    [
+        lambda model, X, times: model.predict_survival(X, times)[0],
+        lambda model, X, times: model.predict_survival_function(X)[0](times),
+    ],
+)
+def test_no_curve_goes_past_the_follow_up(model, curve):
+    own = pickle.loads(pickle.dumps(model))
+    chances = refused_unless_allowed(
+        "follow_up",
+        "followed no set beyond 1",
+        lambda allow: curve(own.set_params(allow=allow), lives(5)[0], [1, 2, np.inf]),
+    )
+    assert (chances == chances[0]).all()
+
+
+def test_with_no_survivor_every_curve_ends_at_zero_until_one_is_seen():
+    X, durations = sets_of_sizes([2] * 12), np.arange(1.0, 13)
+    model = survival(max_epochs=1).fit(X, durations)
+    model.net_.module_.set_blend(0.0, {}, model._model.objective.base.new_tensor([-8, 0, 0]))
+    assert model.predict_survival(X[:1], [11, 12, 99]).round(1).tolist() == [[1, 0, 0]]
+    assert model.predict_duration(X[:1]) == 12
+    assert model.partial_fit(X, durations + 1).predict_duration(X[:1]) == np.inf
+
+
+def test_step_functions_are_the_curves_and_scikit_survival_scores_them(model):
+    X, y, _ = lives(60, 1)
+    functions, curves = model.predict_survival_function(X), model.predict_survival(X, [0, *TIMES])
+    np.testing.assert_array_equal([own([0, *TIMES]) for own in functions], curves)
+    first = functions[0]
+    assert np.ndim(first(0.5)) == 0 and first.domain == (0, 1)
+    np.testing.assert_array_equal(first(first.x), first.y)
+    scorer = as_integrated_brier_score_scorer(survival(max_epochs=1), times=TIMES[2:6])
+    assert -0.25 < scorer.fit(X[:19], structured(y[:19])).score(X[:19], structured(y[:19])) < 0
+
+
+def test_under_tied_times_the_risk_is_the_mean_chance_at_the_events():
+    X, y = sets_of_sizes([2] * 10), [(1, 1)] * 4 + [(1, 2)] * 2 + [(0, 2)] * 4
+    model = survival(max_epochs=1).fit(X, y)
+    chances = 1 - model.predict_survival(X, [1, 1, 2])
+    np.testing.assert_allclose(model.predict(X), chances.mean(1), atol=1e-6)
+
+
+def test_a_stored_model_has_no_duration_of_one_set(model):
+    stored, durations = pickle.dumps(model), lives(300)[1][:, 1]
+    assert not any(own.tobytes() in stored for own in durations[durations < 1])
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        [(5, 1), (2, 0), (1200, 1)],
+        pl.DataFrame({"days": [5, 2, 1200], "died": [True, False, True]}),
+        pl.DataFrame({"died": ["Yes", "no", "yes"], "days": ["5", " 2", "1,200"]}),
+        pd.DataFrame({"t": ["5 days 00:00:00", "2 days 00:00:00", "1200 days"], "e": list("101")}),
+        pd.DataFrame({"uncensored": [1, 0, 1], "censored_at": [5, 2, 1200]}),
+        np.array([(True, 5), (False, 2), (True, 1200)], [("cens", bool), ("time", float)]),
+    ],
+)
+def test_outcomes_are_read_in_either_order_and_from_text(y):
+    assert read_outcomes(y).tolist() == [[1, 5], [0, 2], [1, 1200]]
+
+
+@pytest.mark.parametrize("name", ["isCensored", "CNSR", "cens", "alive"])
+def test_a_flag_that_may_mean_no_event_is_refused(name):
+    def read(allow):
+        with allowing(allow):
+            return read_outcomes(pd.DataFrame({"days": [5, 2], name: [0, 1]}))
+
+    assert refused_unless_allowed("event_column", name, read).tolist() == [[0, 5], [1, 2]]
 
 
 def as_frame(y):
@@ -140,8 +209,8 @@ def test_durations_alone_have_no_censoring_and_timedeltas_pass_through_group_set
         ([(1, 2), (0, 1), (1, np.nan)], "duration in y is missing.*for set 2"),
         ([(1, 2), (None, 1), (1, 3)], "event in y is missing.*for set 1"),
         ([(1, 5), (2, 1), (0, 3)], "must be a boolean, or 0 and 1, but it holds 2"),
-        (pd.DataFrame({"event": ["yes", "no", "no"], "duration": [1, 2, 3]}), "holds 'yes'"),
-        ([(5, 1), (2, 0), (3, 1)], "in the other order"),
+        (pd.DataFrame({"event": ["dead", "ill", "ill"], "duration": [1, 2, 3]}), "holds 'dead'"),
+        (pd.DataFrame({"event": [2, 1, 0], "days": [1, 0, 1]}), "but it holds 2"),
         ([(0, 5), (0, 2), (0, 3)], "no event at all"),
         (pd.DataFrame({"event": True, "duration": pd.date_range("2024", periods=3)}), "subtract"),
         (np.ones((3, 3)), "has 3 columns"),
@@ -183,7 +252,8 @@ def test_training_goes_on_and_pickles(model):
     np.testing.assert_array_equal(
         later.predict_survival(X, TIMES), model.predict_survival(X, TIMES)
     )
-    later.partial_fit(X, y * [1, 3]).partial_fit(X, y * [0, 1])  # longer follow-up, and no event
+    later.set_params(allow="partial_fit")
+    later.partial_fit(X, y * [1, 1.5]).partial_fit(X, y * [0, 1])  # longer follow-up, and no event
     assert 0 < np.abs(later.predict(X) - model.predict(X)).max() < 1
 
 

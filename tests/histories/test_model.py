@@ -17,6 +17,7 @@ from sksets._runtime import Limits, sources
 from sksets.model_selection import CutoffSplit
 from sksets.preprocessing import ElementWise, SetStatistics
 from tests.histories.tables import CLOCKS, LIBRARIES, TIME, group, shop, visible
+from tests.refusals import refused_unless_allowed
 from tests.small import MAKERS, classifier, encoder, output, regressor
 
 EACH_ARCHITECTURE = pytest.mark.parametrize("architecture", ["auto", "paper"])
@@ -243,10 +244,14 @@ def test_the_only_group_of_a_class_is_never_held_out():
     assert dict(model.net_.callbacks_)["classes"].held_out == {0, 1}
 
 
-def test_too_few_groups_without_cutoffs_warn():
-    X, y, groups = similar_sets(0, 10)
-    with pytest.warns(DataWarning, match="too few groups.*X_val"):
-        classifier().fit(SetArray(X, groups=groups % 2), y)
+def test_too_few_groups_without_cutoffs_are_refused_but_a_single_one_is_not():
+    X, y, groups = similar_sets(0, 4)
+
+    def fit(allow, n_groups=2):
+        return classifier(max_epochs=1, allow=allow).fit(SetArray(X, groups=groups % n_groups), y)
+
+    allowed = refused_unless_allowed("few_groups", "too few groups.*X_val", fit)
+    assert "valid_loss" in allowed.history_[-1] and "valid_loss" in fit((), 1).history_[-1]
 
 
 @pytest.mark.slow
@@ -266,7 +271,9 @@ def test_training_continues_and_takes_validation_sets():
     stepwise = regressor()
     for rows in [slice(1), *[slice(None)] * 15]:
         stepwise.partial_fit(X[rows], y[rows])
-    warm = regressor(warm_start=True).fit(X[:120], y[:120], X_val=X[120:], y_val=y[120:]).fit(X, y)
+    warm = regressor(warm_start=True)
+    for _ in range(2):
+        warm.fit(X[:120], y[:120], X_val=X[120:], y_val=y[120:])
     assert min(stepwise.score(X, y), warm.score(X, y)) > 0.6
     assert encoder().fit_transform(X).std(0).min() > 0.1
 

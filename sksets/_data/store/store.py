@@ -26,6 +26,13 @@ class MappedFolder(NamedTuple):
     matrices: tuple[np.ndarray, ...]
 
 
+class Origin(NamedTuple):
+    """Which container some sets were taken from, and their places in it. It is never stored."""
+
+    token: object
+    places: np.ndarray
+
+
 @dataclass(frozen=True, eq=False)
 class Store:
     """Sets, as named tables of elements beside one table with a row per set.
@@ -49,6 +56,13 @@ class Store:
     cutoffs: pd.Index | None = None  # one per set. The sets hold only rows from before them
     window: float | None = None  # how far back from its cutoff a set goes, in seconds for dates
     groups: pd.Index | None = None  # one per set. Sets with equal labels are never split up
+    origin: Origin | None = None  # of sets with cutoffs, so that a split of them can be judged
+
+    def __post_init__(self) -> None:
+        """Sets that were not taken from others are their own origin."""
+        is_known = self.origin is not None and len(self.origin.places) == len(self)
+        if self.cutoffs is not None and not is_known:
+            object.__setattr__(self, "origin", Origin(object(), np.arange(len(self))))
 
     @classmethod
     def from_elements(
@@ -157,6 +171,7 @@ class Store:
             lineage=lineage,
             cutoffs=None if self.cutoffs is None else self.cutoffs[sets],
             groups=None if self.groups is None else self.groups[sets],
+            origin=self.origin and self.origin._replace(places=self.origin.places[sets]),
         )
 
     def with_tables(self, all_tables: Iterable[Table]) -> "Store":
