@@ -3,7 +3,8 @@
 They need to know whether the networks have trained on some sets, and a stored model must not say
 so of any one set. So it keeps a *tally*, known as a count sketch: each pair of a network and a set
 adds 1 or -1 to one of a few bins, both chosen by its hash. In the product of two tallies, a pair
-that both have counts 1, and the others cancel out but for chance.
+that both have counts 1, and the others cancel out but for chance. That hides an overlap only where
+the sets are a few hundredths as many as those trained on.
 """
 
 import numpy as np
@@ -15,7 +16,7 @@ from sksets._paths import NETWORKS
 from sksets._runtime import FittedModel
 from sksets._training.batches import SetDataset
 
-_N_BINS = 4096  # so that chance seldom explains an overlap of over a sixth of the held-out sets
+_N_BINS = 4096  # 16 KB, with which a second fit on as many sets shows an overlap of a fifth
 _CHANCE = 4  # standard deviations
 _STRAYS = 0.1  # of some sets, which may equal earlier ones by coincidence
 _MIN_NETWORK_SHARE = 0.5  # of the prediction. With less, what they learn hardly shows
@@ -65,7 +66,7 @@ def check_target_scale(model: FittedModel, y: np.ndarray) -> None:
     objective, is_off = model.objective, False
     if isinstance(objective, HazardLoss):
         y, times = y[y[:, 0] > 0, 1], objective.times.cpu().numpy()
-        is_off = np.count_nonzero((y < times[0]) | (y > times[-1])) > len(y) / 2
+        is_off = int(np.count_nonzero((y < times[0]) | (y > times[-1]))) > len(y) / 2
     elif isinstance(objective, SquaredError) and y.size:
         scaled = objective.regression_target(torch.tensor(y, device=model.device)).cpu().numpy()
         is_narrow = len(np.unique(y, axis=0)) >= _MIN_DISTINCT and scaled.std(0).max() < _NARROW

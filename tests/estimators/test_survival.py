@@ -1,6 +1,7 @@
 """Times to an event. scikit-survival's own metrics and curves are the reference."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from sksurv.metrics import as_integrated_brier_score_scorer, integrated_brier_sc
 from sksurv.nonparametric import kaplan_meier_estimator
 from sksurv.util import Surv
 
-from sksets import SetTransformerSurvival, group_sets, inspection, plot
+from sksets import SetArray, SetTransformerSurvival, group_sets, inspection, plot, serving
 from sksets._data import allowing, read_outcomes
 from sksets.model_selection import CutoffSplit
 from tests.histories.sales import cut, labels, sales
@@ -125,6 +126,18 @@ def test_step_functions_are_the_curves_and_scikit_survival_scores_them(model):
     np.testing.assert_array_equal(first(first.x), first.y)
     scorer = as_integrated_brier_score_scorer(survival(max_epochs=1), times=TIMES[2:6])
     assert -0.25 < scorer.fit(X[:19], structured(y[:19])).score(X[:19], structured(y[:19])) < 0
+
+
+def test_a_served_model_has_step_functions_and_takes_allow():
+    folder = Path(__file__).parents[1] / "fixtures" / "visits_v5"
+    X = SetArray.load(folder / "sets")
+
+    def far(allow):
+        served = serving.load(folder / "risks.onnx", allow=allow)
+        return served.predict_survival_function(X)[0](1e9), served.predict_survival(X, 1e9)[0, 0]
+
+    of_function, of_table = refused_unless_allowed("follow_up", "followed no set", far)
+    assert 0 < of_function == of_table
 
 
 def test_under_tied_times_the_risk_is_the_mean_chance_at_the_events():

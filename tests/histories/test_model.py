@@ -271,9 +271,9 @@ def test_training_continues_and_takes_validation_sets():
     stepwise = regressor()
     for rows in [slice(1), *[slice(None)] * 15]:
         stepwise.partial_fit(X[rows], y[rows])
-    warm = regressor(warm_start=True)
+    warm, is_kept = regressor(warm_start=True), (sets["key"] < 40).to_numpy()
     for _ in range(2):
-        warm.fit(X[:120], y[:120], X_val=X[120:], y_val=y[120:])
+        warm.fit(X[is_kept], y[is_kept], X_val=X[~is_kept], y_val=y[~is_kept])
     assert min(stepwise.score(X, y), warm.score(X, y)) > 0.6
     assert encoder().fit_transform(X).std(0).min() > 0.1
 
