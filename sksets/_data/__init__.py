@@ -1,5 +1,7 @@
 """From the user's input to a checked store of sets. Nothing here knows about models."""
 
+from sksets._data.checks.long_table import check_long_table
+from sksets._data.checks.order import check_order
 from sksets._data.checks.refusals import (
     CHECKS,
     Allow,
@@ -10,20 +12,20 @@ from sksets._data.checks.refusals import (
     with_allow,
 )
 from sksets._data.checks.schema import Schema
-from sksets._data.checks.spellings import warn_of_similar_levels
+from sksets._data.checks.target_copies import check_target_copies
 from sksets._data.checks.targets import (
+    check_class_spellings,
     check_target_alignment,
     check_validation_target,
-    warn_of_leak,
-    warn_of_order,
 )
 from sksets._data.checks.warning import DataWarning, warn_of_data
-from sksets._data.checks.wild_values import warn_of_wild_targets, warn_of_wild_weights
+from sksets._data.checks.wild_values import check_wild_targets, check_wild_weights
 from sksets._data.drift.samples import group_numbers, value_fields
 from sksets._data.drift.summary import summarise_predictions
 from sksets._data.figures import (
     figures_of,
     is_read_as_age,
+    is_share,
     level_shares,
     mean_vectors,
     typical_figures,
@@ -33,7 +35,9 @@ from sksets._data.formats.pickling import from_state
 from sksets._data.formats.values import NotStorable, pack, unpack
 from sksets._data.grouping import group_sets
 from sksets._data.labelling import future_targets
+from sksets._data.made_up import N_LENDERS
 from sksets._data.parsing.texts import parse_exactly
+from sksets._data.readers.columns import read_column
 from sksets._data.readers.durations import as_days, read_outcomes
 from sksets._data.readers.lengths import moved, read_length
 from sksets._data.readers.per_set import read_per_set
@@ -48,8 +52,9 @@ from sksets._data.rows import (
     without_key,
 )
 from sksets._data.set_array import SetArray, as_set_array, read_sets
+from sksets._data.shared_values import typical_value
 from sksets._data.store.ages import Clock, elapsed
-from sksets._data.store.categories import commonest_first, plain_spellings, spell, tidy_ids
+from sksets._data.store.categories import commonest_first, spell
 from sksets._data.store.cells import Cells
 from sksets._data.store.derived import permute_column
 from sksets._data.store.export import as_value, show_seconds, show_value
@@ -72,9 +77,9 @@ from sksets._data.store.words import bags_of, incidence, split_words
 from sksets._data.transforming import (
     densify,
     element_table,
-    one_row_state,
     rows_to_transform,
     with_elements,
+    with_ids,
 )
 
 __all__ = [
@@ -83,6 +88,7 @@ __all__ = [
     "DAY",
     "ELEMENTS",
     "FEATURES",
+    "N_LENDERS",
     "N_REFERENCE_SETS",
     "SAMPLED_CELLS",
     "Allow",
@@ -107,8 +113,14 @@ __all__ = [
     "as_set_array",
     "as_value",
     "bags_of",
+    "check_class_spellings",
+    "check_long_table",
+    "check_order",
     "check_target_alignment",
+    "check_target_copies",
     "check_validation_target",
+    "check_wild_targets",
+    "check_wild_weights",
     "column_shares",
     "column_table",
     "commonest_first",
@@ -132,18 +144,18 @@ __all__ = [
     "incidence",
     "is_allowed",
     "is_read_as_age",
+    "is_share",
     "level_places",
     "level_shares",
     "mean_vectors",
     "mixed",
     "moved",
     "offsets_of",
-    "one_row_state",
     "pack",
     "parse_exactly",
     "permute_column",
-    "plain_spellings",
     "pool_with",
+    "read_column",
     "read_for_fit",
     "read_for_predict",
     "read_length",
@@ -164,19 +176,15 @@ __all__ = [
     "starts_of",
     "stretches",
     "summarise_predictions",
-    "tidy_ids",
     "to_pandas",
     "typical_figures",
+    "typical_value",
     "unpack",
     "value_fields",
     "warn_of_data",
-    "warn_of_leak",
-    "warn_of_order",
-    "warn_of_similar_levels",
-    "warn_of_wild_targets",
-    "warn_of_wild_weights",
     "with_allow",
     "with_elements",
+    "with_ids",
     "with_likely_groups",
     "without_key",
 ]

@@ -16,7 +16,7 @@ from sksets._data.checks.histories import (
 )
 from sksets._data.checks.refusals import Allow, allowing
 from sksets._data.checks.values import check_values
-from sksets._data.readers.durations import as_days
+from sksets._data.readers.durations import as_days, check_event_name_among
 from sksets._data.readers.frames import (
     column_names,
     index_names,
@@ -186,9 +186,10 @@ def group_sets(
         if set_source is None or cutoff not in set_source.columns:
             check_unused_cutoff(store)
         check_late_dates(store, store.names)
+        y = [target_values(_per_set(own, "target", store, joined, set_source)) for own in targets]
+        check_event_name_among(targets, y)
     if target is None:
         return as_set_array(store)
-    y = [target_values(_per_set(label, "target", store, joined, set_source)) for label in targets]
     if not is_list(target):
         return as_set_array(store), y[0]
     # Beside a timedelta, NumPy would turn an event flag into one too.

@@ -10,6 +10,7 @@ import pandas as pd
 from sksets._data.checks.alignment import align
 from sksets._data.checks.filler_rows import check_padding, check_totals
 from sksets._data.checks.guards import find_ids, warn_of_unique_levels
+from sksets._data.checks.histories import check_late_dates
 from sksets._data.checks.schema import Schema, as_category, describe
 from sksets._data.checks.values import check_values
 from sksets._data.drift.report import TRANSFORM_INPUT, check_drift, check_sizes, drift_frame
@@ -32,7 +33,6 @@ def read_for_fit(
     text_features: Any = None,
     owner: str,
     guard: bool = True,
-    ids_as_categories: bool = False,
 ) -> tuple[Store, Schema]:
     """Convert and check training input, and describe it for :func:`read_for_predict`.
 
@@ -70,6 +70,7 @@ def read_for_fit(
     words = set() if is_auto else _chosen_names(text_features, "text_features", store)
     store, formats = parse_for_fit(store, exempt=chosen | words)
     store = _mark_text(store, text_columns(store) - chosen if is_auto else words)
+    check_late_dates(store, formats)  # group_sets has checked those that came as dates
     check_padding(store)
     check_totals(store)
 

@@ -37,9 +37,6 @@ def element_table(table: Table, named: bool) -> np.ndarray | pd.DataFrame:
     return frame.astype({field.name: object for field in table.fields_of("category")})
 
 
-one_row_state = None
-
-
 def with_ids(values: np.ndarray, store: Store, transformer: Any, config: dict[str, Any]) -> Any:
     """A row per set, indexed by the ids if pandas output was asked for.
 

@@ -176,6 +176,7 @@ class SetTransformerClassifier(
         float
             The score, which is 1 at best.
         """
+        self._check_periods(X, is_test=True)
         y, sample_weight = for_scoring(X, y, sample_weight)
         return super().score(X, self._task.for_metric(y), sample_weight)
 

@@ -10,7 +10,6 @@ from sklearn.metrics import accuracy_score
 
 from sksets._constraints import one_of
 from sksets._data import Allow, GroupedRows, Store, starts_of, with_allow
-from sksets._estimators.choice_scoring import scoring_choices
 from sksets._estimators.elements import ELEMENT_CONSTRAINTS, BaseElementEstimator
 from sksets._estimators.parameters import Auto, with_shared_docs
 from sksets._model import ChoiceLoss
@@ -208,19 +207,11 @@ class ElementClassifier(ClassifierMixin, BaseElementEstimator, module="sksets"):
         logarithms = choice_log_probabilities(results[:, 0], rows.sets.sizes[rows.sets.sizes > 0])
         return rows, logarithms if self._chosen else logarithms[:, ::-1]
 
-    def _parameters(self) -> dict[str, Any]:
-        params = super()._parameters()
-        if self.one_per_set:
-            params["callbacks"] = [scoring_choices(own) for own in self.callbacks or ()]
-        return params
-
     def _target_of_elements(self, task: Any, target: Target, sets: Store, first: bool) -> Target:
         if task.label_dtype is not None:
             raise ValueError(
                 "y has several columns. Pass one class per row, or fit a model for each."
             )
-        if not first and self.one_per_set != isinstance(self._model.objective, ChoiceLoss):
-            raise ValueError("one_per_set has changed since fit. Call fit with warm_start=False.")
         return self._as_choice(target, task.classes, sets, first) if self.one_per_set else target
 
     def _as_choice(

@@ -9,6 +9,7 @@ from sksets._data import (
     GroupedRows,
     Store,
     as_set_array,
+    check_long_table,
     group_rows,
     in_content_order,
     is_allowed,
@@ -18,7 +19,6 @@ from sksets._data import (
     with_likely_groups,
     without_key,
 )
-from sksets._data.checks.long_table import check_long_table
 from sksets._encoding import keys_of
 from sksets._estimators.fitting import Fitting
 from sksets._estimators.parameters import CONSTRAINTS

@@ -10,8 +10,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from sksets._constraints import POSITIVE, one_of
-from sksets._data import Allow
-from sksets._data.transforming import with_ids
+from sksets._data import Allow, with_ids
 from sksets._estimators.base import BaseSetTransformer
 from sksets._estimators.parameters import CONSTRAINTS, Auto, with_shared_docs
 from sksets._runtime import FittedModel
@@ -157,6 +156,7 @@ class SetTransformerEncoder(
         ndarray of shape (n_sets, n_components)
             Centred on the training sets, with an average variance of 1.
         """
+        self._check_periods(X, is_test=False)
         sets = self._read(X)
         return with_ids(self._infer(FittedModel.results, sets), sets, self, get_config())
 

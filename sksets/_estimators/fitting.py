@@ -243,7 +243,7 @@ class Fitting(FittedState):
         owner = type(self).__name__
         if first:
             kinds = {name: params[name] for name in ("categorical_features", "text_features")}
-            return read_for_fit(X, **kinds, owner=owner, ids_as_categories=True)
+            return read_for_fit(X, **kinds, owner=owner)
         sets = read_for_predict(X, self._model.schema, owner=owner)
         return sets, self._model.schema.having_seen(sets)
 

@@ -148,6 +148,7 @@ class SetTransformerRegressor(ValuePredictions, LearnsValues, BaseSetTransformer
         float
             The score, which is 1 at best.
         """
+        self._check_periods(X, is_test=True)
         y, sample_weight = for_scoring(X, y, sample_weight)
         return super().score(X, self._task.for_metric(y), sample_weight)
 
@@ -156,4 +157,4 @@ class SetTransformerRegressor(ValuePredictions, LearnsValues, BaseSetTransformer
         return self._model.noise
 
     def _results_and_spreads(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        return self._infer(FittedModel.results_and_spreads, self._read(X))
+        return self._results(X, FittedModel.results_and_spreads)

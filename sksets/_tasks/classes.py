@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sksets._data import Store, level_places
-from sksets._data.checks.targets import check_class_spellings
+from sksets._data import Store, check_class_spellings, level_places
 from sksets._tasks.base import Params, Task
 from sksets._tasks.class_weights import class_weights, label_weights
 from sksets._tasks.reading import as_labels, check_width

@@ -6,10 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sksets._data import Store
-from sksets._data.checks.long_table import check_long_table
-from sksets._data.checks.order import check_order
-from sksets._data.checks.wild_values import check_wild_targets
+from sksets._data import Store, check_long_table, check_order, check_wild_targets
 from sksets._encoding import Signature
 from sksets._tasks.base import Params, Task
 from sksets._tasks.classes import ClassTask

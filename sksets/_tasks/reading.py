@@ -9,17 +9,17 @@ import pandas as pd
 from sksets._data import (
     SetArray,
     Store,
+    check_long_table,
+    check_order,
     check_target_alignment,
+    check_target_copies,
+    check_wild_weights,
     parse_exactly,
+    read_column,
     read_outcomes,
     read_per_set,
     read_sets,
 )
-from sksets._data.checks.long_table import check_long_table
-from sksets._data.checks.order import check_order
-from sksets._data.checks.target_copies import check_target_copies
-from sksets._data.checks.wild_values import check_wild_weights
-from sksets._data.readers.columns import read_column
 
 
 def for_scoring(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any]:

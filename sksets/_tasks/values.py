@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sksets._data import Store
-from sksets._data.checks.wild_values import check_wild_targets
+from sksets._data import Store, check_wild_targets
 from sksets._tasks.base import Params, Task
 from sksets._tasks.reading import as_numbers, check_width
 from sksets._tasks.targets import Target
@@ -27,11 +26,6 @@ class ValueTask(Task):
         loss = f"quantile {params['quantile']}" if loss == "quantile" else loss
         if first:
             self.shape, self.loss, self.is_non_negative = list(y.shape[1:]), loss, [True]
-        if loss != self.loss:
-            raise ValueError(
-                f"The loss is now {loss}, but the model was fitted with {self.loss}, so training "
-                "cannot continue from it. Call fit with warm_start=False."
-            )
         values = check_width(as_numbers(y, name), int(np.prod(self.shape)))
         if loss == "poisson" and (values < 0).any():
             raise ValueError(

@@ -48,16 +48,15 @@ def check_held_out(model: FittedModel, training: SetDataset, held_out: SetDatase
         )
 
 
-def check_networks_count(model: FittedModel, training: SetDataset) -> None:
+def warn_if_networks_hardly_count(model: FittedModel, training: SetDataset) -> None:
     """For training that holds nothing out, and so leaves the other paths as they are."""
     share = model.path_weights[NETWORKS]
     if share < _MIN_NETWORK_SHARE and not _was_trained_on(model, _pairs(training)):
-        refuse(
-            "partial_fit",
+        warn_of_data(
             "With no sets held out, as in partial_fit, only the networks learn. But beside the "
-            f"other paths they make {share:.0%} of this model's prediction, so the new sets would "
-            "hardly count. Call fit on all the sets, or use partial_fit from the first call on. "
-            "Going on would drop the other paths and the calibration.",
+            f"other paths they make {share:.0%} of this model's prediction, so it stays nearly as "
+            "it was. Call fit on all the sets, or set early_stopping=False to drop the other paths "
+            "and the calibration."
         )
 
 

@@ -20,6 +20,7 @@ from sksets._data import read_for_predict
 from sksets._model import ChoiceLoss, SetBatch, schedule
 from sksets._progress import counted
 from sksets._runtime import FittedModel, Limits
+from sksets._tasks import choice_log_probabilities, mark_highest
 from sksets._training.averaging import WeightAverage
 from sksets._training.batches import EvaluationBatches, SetDataset, TrainingBatches
 from sksets._training.distributed import ALONE, ProcessGroup
@@ -261,15 +262,13 @@ class SetNet(skorch.NeuralNet):
     def predict_proba(self, X: Any) -> np.ndarray:
         outputs = torch.cat([part.cpu() for part in self.forward_iter(X)])
         if isinstance(X, SetDataset) and X.is_choice:
-            chances = torch.cat([own.softmax(0) for own in outputs.split(X.counts.tolist())])
-            return torch.cat([1 - chances, chances], 1).numpy()
+            return np.exp(choice_log_probabilities(outputs[:, 0].numpy(), X.counts))
         return self.criterion_.response(outputs).numpy()
 
     def predict(self, X: Any) -> np.ndarray:
         response = self.predict_proba(X)
         if isinstance(X, SetDataset) and X.is_choice:
-            likeliest = X.starts + [own.argmax() for own in np.split(response[:, 1], X.starts[1:])]
-            return np.bincount(likeliest, minlength=len(response))
+            return mark_highest(response[:, 1], X.counts)
         if self.criterion_.estimator_type == "classifier":
             has_labels = not self.criterion_.outputs_compete
             return (response > 0.5).astype(int) if has_labels else response.argmax(1)

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from sksets._data import (
+    N_LENDERS,
     N_REFERENCE_SETS,
     Reference,
     Store,
@@ -13,7 +14,6 @@ from sksets._data import (
     stretches,
     summarise_predictions,
 )
-from sksets._data.made_up import N_LENDERS
 from sksets._encoding import describe_columns
 from sksets._runtime import FittedModel
 from sksets._tasks import EmbeddingTask

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from sksets._data import is_allowed, remove_partials
+from sksets._data import remove_partials
 from sksets._encoding import Pieces
 from sksets._model import PoolingNetwork
 from sksets._paths import Stack, path_weights
@@ -20,7 +20,7 @@ from sksets._training.batches import SetDataset
 from sksets._training.budget import TimeLimit
 from sksets._training.calibration import MIN_OUTPUTS_TO_BLEND, UNCALIBRATED, Calibration, calibrate
 from sksets._training.checkpoints import Checkpoint
-from sksets._training.continuing import add_to_tally, check_held_out, check_networks_count
+from sksets._training.continuing import add_to_tally, check_held_out, warn_if_networks_hardly_count
 from sksets._training.examples import Examples
 from sksets._training.job import Job
 from sksets._training.net import Run, SetNet
@@ -62,7 +62,7 @@ class Trainer:
             net.run_.compiled_pooling = torch.compile(pooling, dynamic=True, mode=mode)
         # Later training that holds nothing out keeps the blend, unless the user has given it up.
         module, wants_blend = net.module_, job.params["early_stopping"]
-        self.keeps_blend = not job.is_first and wants_blend and not is_allowed("partial_fit")
+        self.keeps_blend = not job.is_first and wants_blend
         self.blend = float(module.network_weight), dict(module.paths.items()), module.shift.clone()
         module.set_blend(1.0, {}, torch.zeros(()))
         job.processes.share_weights(module)
@@ -111,7 +111,7 @@ class Trainer:
             or len(dataset.validation.y) < MIN_OUTPUTS_TO_BLEND
         ):
             if self.keeps_blend:
-                check_networks_count(self.net.model_, dataset)
+                warn_if_networks_hardly_count(self.net.model_, dataset)
             return None
         begin_step("Fitting the other paths")
         return fit_paths(self.net.model_, self.cpu_objective, dataset.source, examples, self.limit)

@@ -17,12 +17,12 @@ from sksets._data import (
     Table,
     as_value,
     is_read_as_age,
+    is_share,
     show_value,
     to_pandas,
     typical_figures,
+    typical_value,
 )
-from sksets._data.figures import is_share
-from sksets._data.shared_values import typical_value
 from sksets.inspection._summaries import ColumnSummary
 
 _UNITS = (("day", DAY), ("hour", 3600), ("minute", 60), ("second", 1))
@@ -58,10 +58,18 @@ def describe_size(sets: Store, table: Table, typical: float) -> Described:
 
 
 def describe_column(
-    sets: Store, table: Table, field: Field, summary: ColumnSummary, reference: Reference
+    sets: Store,
+    table: Table,
+    field: Field,
+    summary: ColumnSummary,
+    reference: Reference,
+    spellings: dict[str, str],
 ) -> Described:
+    """`spellings` are the usual ones of the column's levels, which a model reads in lower case."""
     values, name = summary.values(sets, table, field), field.name  # which starts with its table's
     typical, about = _typical(field, summary, reference, sets.flat)
+    if summary.name == "level":
+        summary = summary._replace(level=spellings.get(str(summary.level), summary.level))
     if field is table.time:
         value_name, subject, show = _of_times(sets, table, field, summary.name)
     elif is_share(field, summary.name):
@@ -75,7 +83,7 @@ def describe_column(
     ]
     is_single = sets.flat or table is sets.features
     if is_single and field.kind == "category" and summary.name != "word":
-        labels = _level_labels(table, field, reference)
+        labels = _level_labels(table, field, reference, spellings)
         value_name = f"{name} is {show_value(summary.level)}"
     is_time = field.kind in ("datetime", "duration") and summary.name != "missing"
     unit = DAY if is_time else 1
@@ -138,15 +146,20 @@ def _typical(
     return typical_value(values, reference.weights, np.arange(len(sets)), of_shares), "about "
 
 
-def _level_labels(table: Table, field: Field, reference: Reference) -> list[str]:
+def _level_labels(
+    table: Table, field: Field, reference: Reference, spellings: dict[str, str]
+) -> list[str]:
     """A column with one value per set shows that value, whichever level its summary follows."""
     sets = reference.sets
     column = sets.columns[sets.names.index(field.name)]
     of_reference = typical_figures(sets, *column, reference.weights, np.arange(len(sets)))
     shares = reference.typical.get(field.name, of_reference)
-    commonest = show_value(max(shares, key=shares.__getitem__, default=None))
-    levels = to_pandas(field, table.positions())
-    return [_label(f"{field.name}:", show_value(level), commonest) for level in levels]
+    levels = [
+        max(shares, key=shares.__getitem__, default=None),
+        *to_pandas(field, table.positions()),
+    ]
+    commonest, *shown = (show_value(spellings.get(level, level)) for level in levels)
+    return [_label(f"{field.name}:", level, commonest) for level in shown]
 
 
 def _noun(table: Table) -> str:

@@ -189,7 +189,14 @@ def _describe_columns(
     kinds = describe_columns(model.schema, model.encoding)["read_as"]
     summaries = choose_summaries(reference, respond, set(kinds.index[kinds == "text"]), sets.flat)
     columns = [
-        describe_column(sets, table, field, summaries[field.name], reference)
+        describe_column(
+            sets,
+            table,
+            field,
+            summaries[field.name],
+            reference,
+            model.schema.spellings_of(table, field),
+        )
         for table, field in sets.columns
     ]
     if sets.flat and (reference.sets.sizes == 1).all():

@@ -12,8 +12,9 @@ def model_and_sets(estimator: Any, X: Any, allow: Allow) -> tuple[Probe, Store, 
     """The final estimator, `X` as it reaches that estimator, and `X` as it was given."""
     model, transformed = unwrap(also_allowing(estimator, allow), X)
     sets = model.read(transformed)
+    is_read_anew = transformed is not X or isinstance(X, SetArray)
     with allowing(model.estimator.allow):
-        given = read_sets(X) if transformed is not X or isinstance(X, SetArray) else sets
+        given = read_sets(X) if is_read_anew else model.schema.as_shown(sets)
     if not np.array_equal(given.sizes, sets.sizes):
         raise ValueError(
             "The pipeline adds or removes elements, so values cannot be traced back to X. "

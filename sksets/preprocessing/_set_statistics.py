@@ -16,6 +16,7 @@ from sksets._data import (
     Clock,
     Field,
     Table,
+    check_long_table,
     check_target_alignment,
     commonest_first,
     group_numbers,
@@ -24,9 +25,8 @@ from sksets._data import (
     read_per_set,
     rows_per_chunk,
     with_allow,
+    with_ids,
 )
-from sksets._data.checks.long_table import check_long_table
-from sksets._data.transforming import with_ids
 from sksets._encoding import Moments
 from sksets.preprocessing._base import SetsTransformerBase
 
@@ -105,10 +105,7 @@ class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.prepro
         """
         validate_parameters(self)
         sets, schema = read_for_fit(
-            X,
-            categorical_features=self.categorical_features,
-            owner=type(self).__name__,
-            ids_as_categories=True,
+            X, categorical_features=self.categorical_features, owner=type(self).__name__
         )
         check_target_alignment(sets, y)  # the next step of a pipeline no longer sees the ids
         check_long_table(sets, read_per_set(y, "y") if sets.flat and y is not None else None)

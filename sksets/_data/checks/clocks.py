@@ -102,24 +102,20 @@ def check_lost_nanoseconds(time: Field, given: Any, cutoffs: Field, given_cutoff
 
 def check_calendar_codes(time: Field, where: str) -> None:
     """For the codes that were not read as dates: weeks, and those beside other numbers."""
-    if time.kind == "number" and (problem := calendar_codes(sample_times(time).read())):
-        refuse("calendar_codes", f"The time {time.name!r} of {where} {problem}")
-
-
-def calendar_codes(values: np.ndarray) -> str | None:
-    """The rest of a sentence, if these numbers are dates such as 20231215. None may be missing."""
-    if not len(values) or float(values.max()) < _CODED_WEEKS[0]:
-        return None
+    values = sample_times(time).read()
+    if time.kind != "number" or not len(values) or float(values.max()) < _CODED_WEEKS[0]:
+        return
     distinct = np.unique(values)
     are_weeks = (
         len(distinct) >= ENOUGH
         and _CODED_WEEKS[0] <= distinct[0] < distinct[-1] <= _CODED_WEEKS[1]
         and np.isin(distinct % 100, np.arange(1, 54)).all()
     )
-    if not are_weeks and not code_format(distinct):
-        return None
-    return (
-        f"holds calendar codes such as {int(distinct[len(distinct) // 2])}, which as plain numbers "
-        "jump at the end of each month or year. They are read as dates only if they count no weeks "
-        "and all the times and cutoffs are valid dates. Parse them with pandas.to_datetime."
-    )
+    if are_weeks or code_format(distinct):
+        refuse(
+            "calendar_codes",
+            f"The time {time.name!r} of {where} holds calendar codes such as "
+            f"{int(distinct[len(distinct) // 2])}, which as plain numbers jump at the end of each "
+            "month or year. They are read as dates only if they count no weeks and all the times "
+            "and cutoffs are valid dates. Parse them with pandas.to_datetime.",
+        )

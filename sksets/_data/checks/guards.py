@@ -12,13 +12,10 @@ from sksets._data.checks.identifiers import (
 )
 from sksets._data.checks.refusals import is_allowed
 from sksets._data.checks.warning import ENOUGH, NEARLY_ALL, SAMPLED_ROWS, warn_of_data
-from sksets._data.readers.inputs import ONE_SET_OR_LONG_TABLE
 from sksets._data.store.export import show_value
 from sksets._data.store.field import Field
 from sksets._data.store.store import Store
 from sksets._data.store.table import Table, bare_name
-
-LONG_TABLE = f"Each row of a flat X is read as a set of one element. {ONE_SET_OR_LONG_TABLE}"
 
 
 def find_ids(

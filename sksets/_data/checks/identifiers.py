@@ -14,7 +14,6 @@ from sksets._data.store.table import Chunk, Table, bare_name
 
 _DISTINCT_SHARE = 0.95  # of an identifier's values
 
-_KEY_NAME = re.compile(r"(.*[_ .-])?(?i:id|key)|.*[a-z]I[dD]")
 # Searched in a name in snake case: "SK_ID_CURR", "id_customer", "CustomerNo", "account_number".
 _ID_WORD = re.compile(r"(\b|_)((id|key)(\b|_)|(no|nr|number|code)\W*$)")
 # Of those, the ones that never count or measure: "product_id", "StockCode", "sku", "zip".
@@ -28,14 +27,6 @@ _ROW_NUMBER_NAME = re.compile(
 )
 _SAVED_INDEX = re.compile(r"(unnamed: ?0(\.\d+)?)?")  # as pandas and polars read it from a CSV
 LEAVE_OUT = "Leave it out, for example with group_sets(..., drop=...)."
-
-
-def looks_like_key(field: Field, values: np.ndarray) -> bool:
-    """Tell whether a column is named like a key, and has each value in one run of rows."""
-    if not _KEY_NAME.fullmatch(field.name):
-        return False
-    runs = 1 + np.count_nonzero(values[1:] != values[:-1])
-    return bool(1 < runs <= len(values) / 2 and runs == len(pd.unique(values)))
 
 
 def _snake_case(name: str) -> str:

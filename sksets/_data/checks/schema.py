@@ -65,11 +65,14 @@ class Schema:
                 seen[table.name].widen(table, store)
         return replace(self, summaries=seen)
 
+    def spellings_of(self, table: Table, column: Field) -> dict[str, str]:
+        return self.shown.get(bare_name(table, column), {})
+
     def as_shown(self, store: Store) -> Store:
         """The same sets for people to read, with each level in its usual spelling."""
         columns = []
         for table, own in store.columns:
-            spellings = self.shown.get(bare_name(table, own), {})
+            spellings = self.spellings_of(table, own)
             levels = [spellings.get(level, level) for level in own.levels.tolist()]
             columns.append((table, own._replace(levels=object_array(levels))))
         return store.with_columns(columns) if self.shown else store

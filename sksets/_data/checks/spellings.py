@@ -5,7 +5,7 @@ and leading zeros are gone may be one key or two, so they are refused.
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 
 from sksets._data.checks.refusals import refuse
-from sksets._data.checks.warning import warn_of_data
 from sksets._data.store.categories import plain_keys, plain_spellings, spell, tidy_ids
 
 _ROUNDED = re.compile(r"\d\.\d+E\+\d\d", re.I)  # how a spreadsheet shows a long number
@@ -110,36 +109,5 @@ def _refuse_similar(first: str, second: str, subject: str) -> None:
     )
 
 
-def warn_of_similar_levels(
-    values: Any, subject: str, make_plain: Callable[[list[str]], list[str]] = plain_spellings
-) -> None:
-    """`values` are distinct, and `subject` opens the message, as in "y has classes"."""
-    if pd.api.types.infer_dtype(values, skipna=False) != "string":
-        return
-    texts = values.tolist()
-    plain = make_plain(texts)
-    if len(set(plain)) == len(plain):
-        return
-    codes = pd.factorize(np.array(plain, object))[0]
-    alike = [texts[j] for j in np.flatnonzero(codes == np.bincount(codes).argmax())[:3]]
-    # Only their escapes can show how two forms of one accent differ.
-    needs_escapes = len({" ".join(text.split()).lower() for text in alike}) > 1
-    shown = " and ".join(map(ascii if needs_escapes else repr, alike))
-    how, fix = _difference(alike)
-    warn_of_data(
-        f"{subject} that differ only in {how}, such as {shown}. They are kept apart. If they are "
-        f"the same, {fix}."
-    )
-
-
-def warn_of_similar_keys(ids: pd.Index) -> None:
-    for level in ids.remove_unused_levels().levels if ids.nlevels > 1 else [ids]:
-        warn_of_similar_levels(level, f"Column {level.name!r} has keys", plain_keys)
-
-
-def _difference(alike: list[str]) -> tuple[str, str]:
-    """How some spellings differ, and what to do about it."""
-    if len(set(alike)) > 1 and len(set(plain_spellings(alike))) == 1:
-        fix = '.str.normalize("NFKC").str.strip().str.lower()'
-        return "spaces, case or Unicode form", f"spell them alike, for example with {fix}"
-    return "leading zeros or decimals", "give them one type, as when read with dtype=str"
+def warn_of_similar_keys(ids):
+    pass

@@ -8,7 +8,6 @@ import numpy as np
 from sksets._data.checks.long_table import LONG_TABLE
 from sksets._data.checks.order import check_order
 from sksets._data.checks.refusals import refuse
-from sksets._data.checks.target_copies import check_target_copies
 from sksets._data.checks.warning import ENOUGH
 from sksets._data.drift.bands import gross_rises
 from sksets._data.drift.rules import MOST
@@ -78,6 +77,3 @@ def _spread(values: np.ndarray) -> float:
     """The interquartile range without the zeros, which may be most. Zero if too few are left."""
     values = values[values != 0]
     return float(np.ptp(np.quantile(values, [0.25, 0.75]))) if len(values) >= ENOUGH else 0
-
-
-warn_of_leak, warn_of_order = check_target_copies, check_order

@@ -101,6 +101,3 @@ def _describe(
         f"{name} is {values[wild[0]]:g} for set {sets.name_set(rows[wild[0]])}{more}, while the "
         f"rest lie between {others.min():g} and {others.max():g}"
     )
-
-
-warn_of_wild_targets, warn_of_wild_weights = check_wild_targets, check_wild_weights

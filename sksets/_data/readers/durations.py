@@ -65,6 +65,14 @@ def check_event_name(label: Any, where: str) -> None:
         )
 
 
+def check_event_name_among(labels: list[Any], targets: list[np.ndarray]) -> None:
+    """A flag and a duration lose their names when `group_sets` stacks them, so it asks here."""
+    if len(targets) == 2:
+        flags = [k for k, own in zip(labels, targets, strict=True) if not _other_than_flags(own)]
+        if len(flags) == 1:
+            check_event_name(flags[0], "`target`")
+
+
 def as_days(values: np.ndarray, what: str) -> np.ndarray:
     """Timedeltas in days, and numbers as they are."""
     field = read_column(values.ravel(), what)
