@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sksets._data.checks.refusals import Allow, allowing
 from sksets._data.checks.targets import check_target_alignment
 from sksets._data.checks.values import check_values
-from sksets._data.formats.folder import load_folder
+from sksets._data.formats.folder import Verify, load_folder
 from sksets._data.formats.folder_writing import save_folder
 from sksets._data.formats.pickling import from_state, to_state
 from sksets._data.readers.frames import check_distinct
@@ -37,6 +38,8 @@ class SetArray(PickledByPublicName, module="sksets"):
     groups : array-like of shape (n_sets,), default=None
         A label per set. Sets with one label, such as a patient's slides, are never split between
         training and validation inside ``fit``.
+    allow : str or list of str, default=()
+        The checks that are not to raise a :class:`DataError`.
 
     See Also
     --------
@@ -57,11 +60,12 @@ class SetArray(PickledByPublicName, module="sksets"):
 
     ndim = 2
 
-    def __init__(self, sets: Any, *, groups: Any = None) -> None:
-        store = read_sets(sets, "warn")
-        if groups is not None:
-            check_target_alignment(store, groups, "groups")
-            store = replace(store, groups=read_groups(groups, len(store)))
+    def __init__(self, sets: Any, *, groups: Any = None, allow: Allow = ()) -> None:
+        with allowing(allow):
+            store = read_sets(sets, "warn")
+            if groups is not None:
+                check_target_alignment(store, groups, "groups")
+                store = replace(store, groups=read_groups(groups, len(store)))
         self._store: Store = store
 
     @classmethod
@@ -92,17 +96,19 @@ class SetArray(PickledByPublicName, module="sksets"):
         return as_set_array(read_padded(values, lengths, mask), cls)
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str], verify: bool = False) -> "SetArray":
-        """Open a folder written by :meth:`save`, without reading the elements into memory.
+    def load(cls, folder: str | os.PathLike[str], verify: Verify = "auto") -> "SetArray":
+        """Open a folder written by :meth:`save`, without holding the elements in memory.
 
         The result and its views are pickled by path, so parallel workers map the same files.
+        They do not verify them again.
 
         Parameters
         ----------
         folder : str or path
             The folder to open.
-        verify : bool, default=False
-            Whether to read all the elements once, and check them against their checksums.
+        verify : "auto" or bool, default="auto"
+            Unless it is False, all the elements are read once, and checked against their checksums.
+            A folder of format 1 or 2 has none, and with True a warning says so.
 
         Returns
         -------
@@ -111,7 +117,9 @@ class SetArray(PickledByPublicName, module="sksets"):
         """
         return as_set_array(load_folder(folder, verify), cls)
 
-    def save(self, folder: str | os.PathLike[str], *, append: bool = False) -> None:
+    def save(
+        self, folder: str | os.PathLike[str], *, append: bool = False, allow: Allow = ()
+    ) -> None:
         """Write the sets to a folder that :meth:`load` memory-maps.
 
         Sets saved there earlier, even damaged ones, are replaced once the new ones are complete.
@@ -124,7 +132,9 @@ class SetArray(PickledByPublicName, module="sksets"):
             The folder, which is created if needed.
         append : bool, default=False
             Add these sets after those already in the folder. Use it to write more sets than fit
-            in memory, one piece at a time.
+            in memory, one piece at a time. A piece holds whole sets, by the folder's key.
+        allow : str or list of str, default=()
+            The checks that are not to raise a :class:`DataError`.
 
         Examples
         --------
@@ -137,7 +147,8 @@ class SetArray(PickledByPublicName, module="sksets"):
         ...     SetArray.load(folder).sizes.tolist()
         [4, 2]
         """
-        save_folder(self._store, folder, append=append)
+        with allowing(allow):
+            save_folder(self._store, folder, append=append)
 
     @property
     def shape(self) -> tuple[int, int]:

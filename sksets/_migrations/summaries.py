@@ -6,13 +6,29 @@ import numpy as np
 
 
 def upgrade_summary(old: dict[str, Any]) -> dict[str, Any]:
+    """Models up to format 6 and exports up to format 3 kept nothing to tell a segment by.
+
+    What is assumed lets most changes pass as one, so that only the plainest faults are refused.
+    """
+    summary = old if "values" in old else _with_bands(old)
+    n_values = len(summary["values"]["small"])
+    # Where a measure is positive, its 20%, 50% and 80% edges are its magnitudes.
+    edges = summary["values"]["edges"]
+    middle = edges[4:11:3] if len(edges) else np.zeros((3, n_values))
+    assumed = {
+        "population": np.full(2, np.inf),
+        "magnitudes": np.where(middle[0] > 0, middle, np.nan),
+        "uniform_shares": np.ones(n_values + len(summary["categories"])),
+    }
+    return assumed | summary
+
+
+def _with_bands(old: dict[str, Any]) -> dict[str, Any]:
     """Models up to format 4, exports of format 1 and their transformers kept no quantiles.
 
     They kept the ranges, and the shares of what is small, missing, new or empty. Those become the
     upper ends of bands, so that the warnings about them stay.
     """
-    if "values" in old:
-        return old
 
     def band(*shares: Any) -> dict[str, np.ndarray]:
         high = np.array(np.broadcast_arrays(*shares), float).reshape(len(shares), -1)

@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 
 from sksets._data import column_shares, read_for_predict
+from sksets._data.checks.refusals import CHECKS, allowing
 from sksets._encoding import describe_columns, known_levels
 from sksets._estimators import unwrap
 
 
+@allowing(CHECKS)  # it is how a user looks into a refusal
 def column_report(estimator: Any, X: Any = None) -> pd.DataFrame:
     """Report how a model reads each column, and what is new to it in `X`.
 
@@ -37,7 +39,7 @@ def column_report(estimator: Any, X: Any = None) -> pd.DataFrame:
         - ``missing``: of the rows.
         - ``unseen``: of the categories that are present, those that the model does not know.
         - ``out_of_range``: of the values that are present, those beyond the least or the most in
-          training.
+          training. A model keeps those two rounded outwards.
 
     Examples
     --------

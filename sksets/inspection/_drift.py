@@ -4,13 +4,16 @@ from typing import Any
 
 import pandas as pd
 
+from sksets._data.checks.refusals import CHECKS, allowing
 from sksets._estimators import unwrap
 
 
+@allowing(CHECKS)  # it is how a user looks into a refusal
 def drift_report(estimator: Any, X: Any) -> pd.DataFrame:
     """Report how far each input, and the prediction, have moved since `fit`.
 
-    `predict` warns only of a gross change. This shows a slow one too. It needs no labels.
+    `predict` refuses or warns of only a gross change. This shows a slow one too, and refuses none.
+    It needs no labels.
 
     Parameters
     ----------
@@ -26,8 +29,9 @@ def drift_report(estimator: Any, X: Any) -> pd.DataFrame:
         ``"(size)"``, and except for an encoder one for the ``"(prediction)"``. The largest distance
         comes first.
 
-        - ``fit``, ``now``: a typical value. That is the median, or the commonest level or word. For
-          a time it is the median age of a set's latest row, in days for timestamps.
+        - ``fit``, ``now``: a typical value. That is the median, or the commonest level. For text it
+          is the share of new words. For a time it is the median age of a set's latest row, in days
+          for timestamps. ``fit`` is rounded, since a model holds no set's exact values.
         - ``distance``: from 0 to 1, the largest change in the share of the values under a
           quantile, in a level, or missing. Chance, the differences between the cutoffs of
           training, and the ageing of histories since then do not count.

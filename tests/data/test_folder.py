@@ -2,14 +2,15 @@ import json
 import pickle
 import shutil
 import tracemalloc
+import uuid
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from sksets import DataWarning, SetArray, group_sets
-from sksets._data.formats import folder_writing
+from sksets import DataError, DataWarning, SetArray, group_sets
+from sksets._data.formats import folder, folder_writing
 from tests.data.contents import (
     contents,
     elements,
@@ -19,8 +20,10 @@ from tests.data.contents import (
     permute_column,
     read_for_predict,
 )
+from tests.refusals import refused_unless_allowed
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+REPEATS = "repeated_keys"  # many tests append the sets that the folder has
 
 
 @pytest.fixture(scope="module")
@@ -28,8 +31,8 @@ def X():
     return every_type().group()[0]
 
 
-def files_of(folder):
-    return [file for file in folder.iterdir() if file.suffix != ".lock"]
+def files_of(path):
+    return [file for file in path.iterdir() if file.suffix != ".lock"]
 
 
 def test_a_saved_view_loads_unchanged(X, tmp_path):
@@ -46,7 +49,7 @@ def test_pieces_add_up_to_the_whole(tmp_path):
     pieces = [every_type(seed).group()[0] for seed in range(3)]
     pieces = [pieces[0][[1]], pieces[1], pieces[0][[]], pieces[2][::-1]]
     for piece in pieces:
-        piece.save(tmp_path, append=True)
+        piece.save(tmp_path, append=True, allow=REPEATS)
     loaded = SetArray.load(tmp_path)
     assert contents(loaded) == [found for piece in pieces for found in contents(piece)]
     assert list(loaded.ids) == [key for piece in pieces for key in piece.ids]
@@ -63,7 +66,7 @@ def test_a_piece_may_have_its_tables_in_another_order(tmp_path):
     a, b = pd.DataFrame({"k": [1, 1], "v": [1, 2]}), pd.DataFrame({"k": [1], "v": [3]})
     wider = a.assign(v=[1.5, 2.5])
     for tables in ({"a": a, "b": b}, {"b": b, "a": a}, {"b": b, "a": wider}):
-        group_sets(tables, "k").save(tmp_path, append=True)
+        group_sets(tables, "k").save(tmp_path, append=True, allow=REPEATS)
     expected = [[[1], [2], [3]], [[1], [2], [3]], [[1.5], [2.5], [3]]]
     assert elements(SetArray.load(tmp_path, verify=True)) == expected
 
@@ -85,9 +88,9 @@ def test_an_interrupted_save_leaves_the_earlier_sets(X, tmp_path, monkeypatch, a
     with monkeypatch.context() as patch:
         patch.setattr(folder_writing, "index_to_json", fail)
         with pytest.raises(OSError, match="disk full"):
-            X[::-1].save(tmp_path, append=append)
+            X[::-1].save(tmp_path, append=append, allow=REPEATS)
     assert contents(SetArray.load(tmp_path)) == contents(X)
-    X[:1].save(tmp_path, append=True)
+    X[:1].save(tmp_path, append=True, allow=REPEATS)
     assert contents(SetArray.load(tmp_path)) == contents(X) + contents(X[:1])
 
 
@@ -126,21 +129,89 @@ def test_altered_files_are_refused(tmp_path):
         whole = file.read_bytes()
         file.write_bytes(whole.replace(b"1", b"2").replace(b"a", b"c").replace(b"\1", b"\2"))
         with pytest.raises(ValueError, match="damaged"):
-            fit(SetArray.load(tmp_path))
+            fit(SetArray.load(tmp_path, verify=False))
         file.write_bytes(whole)
 
 
-def test_verify_finds_one_changed_bit_in_any_file(X, tmp_path):
+def test_loading_finds_one_changed_bit_in_any_file(X, tmp_path):
     X.save(tmp_path)
-    X[:2].save(tmp_path, append=True)
-    assert len(SetArray.load(tmp_path, verify=True)) == len(X) + 2
+    X[:2].save(tmp_path, append=True, allow=REPEATS)
+    assert len(SetArray.load(tmp_path)) == len(X) + 2
     for file in files_of(tmp_path):
         whole = file.read_bytes()
         for place in (0, len(whole) - 2):
             file.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
             with pytest.raises(ValueError, match="damaged"):
-                SetArray.load(tmp_path, verify=True)
+                SetArray.load(tmp_path)
         file.write_bytes(whole)
+
+
+def test_only_loading_verifies_and_not_a_worker_or_an_append(X, tmp_path, monkeypatch):
+    calls = []
+    monkeypatch.setattr(folder, "_verify_mapped_files", lambda *arguments: calls.append(arguments))
+    X[:3].save(tmp_path)
+    X[3:].save(tmp_path, append=True)
+    SetArray.load(tmp_path, verify=False)
+    assert not calls
+    assert len(pickle.loads(pickle.dumps(SetArray.load(tmp_path)[1:]))) == len(X) - 1
+    assert len(calls) == 1
+
+
+ROWS = pd.DataFrame({"k": np.arange(12) // 4, "t": np.arange(12) % 4, "v": np.arange(12.0) ** 2})
+
+
+def appender(first, second, path):
+    def append(allow):
+        first.save(path)
+        second.save(path, append=True, allow=allow)
+        return SetArray.load(path)
+
+    return append
+
+
+@pytest.mark.parametrize(
+    "keys", [ROWS["k"], ROWS["k"].map("c{}".format), ROWS["k"].map(lambda k: uuid.UUID(int=k))]
+)
+@pytest.mark.parametrize("options", [{}, {"time": "t", "cutoff": 5}])
+def test_an_append_that_splits_a_set_is_refused(tmp_path, keys, options):
+    rows = ROWS.assign(k=keys)
+    first, second = (group_sets(part, "k", **options) for part in (rows[:6], rows[6:]))
+    append = appender(first, second, tmp_path)
+    assert len(refused_unless_allowed("repeated_keys", "already has 1 of", append)) == 4
+
+
+def test_a_key_may_come_again_at_another_cutoff_or_with_another_candidate(tmp_path):
+    def piece(cutoff, v, rows=ROWS):
+        sets = pd.DataFrame({"k": [0, 1], "v": v})
+        return group_sets({"rows": rows}, "k", sets=sets, time="t", cutoff=cutoff)
+
+    for cutoff, v in ((3, 1.0), (3, 4.0), (4, 1.0)):
+        piece(cutoff, v).save(tmp_path, append=True)
+    for clash in (piece(3, 4.0), piece(3, 9.0, ROWS[1:])):
+        with pytest.raises(DataError, match="already has"):
+            clash.save(tmp_path, append=True)
+    assert len(SetArray.load(tmp_path)) == 6
+
+
+def test_row_labels_may_start_again_in_each_piece(tmp_path):
+    piece = SetArray(pd.Series([[1.0], [2.0]], index=[5, 3]))
+    assert appender(piece, piece, tmp_path)(()).ids.tolist() == [5, 3, 5, 3]
+
+
+def test_an_append_with_another_key_is_refused(tmp_path):
+    first, dated = group_sets(ROWS, "k"), ROWS.assign(k=pd.to_datetime(ROWS["k"], unit="D"))
+    append = appender(first, group_sets(ROWS.assign(j=ROWS["k"] + 5), "j", drop="k"), tmp_path)
+    assert len(refused_unless_allowed("unmatched_keys", r"have the key \['j'\]", append)) == 6
+    append = appender(first, group_sets(dated, "k"), tmp_path)
+    assert len(refused_unless_allowed("unmatched_keys", "different types", append)) == 6
+
+
+def test_like_pieces_are_decoded_together(tmp_path, monkeypatch):
+    for key in range(3):
+        group_sets(ROWS[ROWS["k"] == key], "k").save(tmp_path, append=True)
+    calls, decode = [], folder.decode_index
+    monkeypatch.setattr(folder, "decode_index", lambda levels: calls.append(1) or decode(levels))
+    assert SetArray.load(tmp_path).ids.tolist() == [0, 1, 2] and len(calls) == 1
 
 
 def test_a_save_replaces_a_damaged_folder(X, tmp_path):
@@ -161,7 +232,7 @@ def test_a_mapped_file_is_deleted_only_once_it_is_free(X, tmp_path):
     X[:2].save(tmp_path)
     assert blocks < set(files_of(tmp_path)) and contents(view) == contents(X[1:])
     del view
-    X[:2].save(tmp_path, append=True)
+    X[:2].save(tmp_path, append=True, allow=REPEATS)
     assert not blocks & set(files_of(tmp_path))
 
 
@@ -194,7 +265,7 @@ def test_a_folder_is_never_read_into_memory_whole(tmp_path):
 def test_a_pickle_by_path_survives_appending_but_not_replacing(X, tmp_path):
     X.save(tmp_path)
     data = pickle.dumps(SetArray.load(tmp_path)[:, ::2])
-    X.save(tmp_path, append=True)
+    X.save(tmp_path, append=True, allow=REPEATS)
     assert contents(pickle.loads(data)) == contents(X[:, ::2])
     X.save(tmp_path)
     with pytest.raises(ValueError, match="were replaced"):
@@ -220,7 +291,7 @@ def test_a_version_1_folder_still_opens_and_grows(tmp_path):
     loaded = SetArray.load(FIXTURES / "set_folder_v1")
     assert contents(loaded) == contents(expected)
     pd.testing.assert_frame_equal(loaded.to_frame(), expected.to_frame())
-    folder = shutil.copytree(FIXTURES / "set_folder_v1", tmp_path / "copy")
-    expected.save(folder, append=True)
+    copy = shutil.copytree(FIXTURES / "set_folder_v1", tmp_path / "copy")
+    expected.save(copy, append=True, allow=REPEATS)
     with pytest.warns(DataWarning, match="without checksums"):
-        assert contents(SetArray.load(folder, verify=True)) == contents(expected) * 2
+        assert contents(SetArray.load(copy, verify=True)) == contents(expected) * 2

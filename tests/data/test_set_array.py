@@ -37,6 +37,16 @@ def test_rows_are_selected_as_numpy_does(X, rows):
         assert view.ids.equals(X.ids[expected])
 
 
+def test_the_constructor_and_save_take_only_known_checks(X, tmp_path):
+    for call in (
+        lambda allow: SetArray(X, allow=allow),
+        lambda allow: X.save(tmp_path, allow=allow),
+    ):
+        call("similar_keys")
+        with pytest.raises(ValueError, match="'similar', which is no check"):
+            call("similar")
+
+
 def test_a_view_copies_no_elements():
     values = np.ones((5, 2, 3))
     view = SetArray(values)[[3, 1]][:, 1:]

@@ -1,6 +1,8 @@
 """Histories that are stale, cut short, doubled or on another clock, and those that merely age."""
 
+import copy
 import pickle
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +10,13 @@ import pandas as pd
 import pytest
 
 import sksets
-from sksets import DataWarning, _data
-from sksets._data.drift.report import drift_rows
+from sksets import DataError, DataWarning
+from sksets.datasets import make_shop
 from sksets.inspection import drift_report
 from tests.data.contents import fit, read_for_predict
+from tests.data.test_drift import at_most_warns, reader
 from tests.histories.sales import EVERYONE, N_BUYERS, as_of, cut, labels, sales
+from tests.refusals import refused_unless_allowed
 from tests.small import classifier, encoder
 
 SALES = sales()
@@ -29,25 +33,88 @@ def schema():
     return fit(cut(SALES, labels(SALES), drop="target"))[1]
 
 
+@pytest.mark.parametrize("n_strays", [0, 2])
+@pytest.mark.parametrize("n_buyers", [60, N_BUYERS])
+def test_a_stale_feed_is_refused(model, n_strays, n_buyers):
+    stale = pd.concat([SALES[SALES["at"] < "2024-09-01"], SALES.nlargest(n_strays, "at")])
+    X = as_of(stale, buyers=EVERYONE[:n_buyers])
+    refused_unless_allowed(
+        "stale_table",
+        "'at' of X gives the latest row an age over.*stale",
+        lambda allow: copy.copy(model).set_params(allow=allow).predict(X),
+    )
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda t: t[t["at"] < "2024-09-01"], "'at' of X gives the latest row an age over.*stale"),
-        (lambda t: pd.concat([t[t["at"] < "2024-09-01"], t.nlargest(2, "at")]), "'at'.*stale"),
         (lambda t: t[t["at"] > "2024-07-01"], "'at' of X gives the earliest row an age under"),
         (lambda t: pd.concat([t, t]), "has 50% of a set's rows repeated"),
         (lambda t: pd.concat([t, t[t["at"] > "2024-06-01"]]), "rows repeated"),
+        (lambda t: t[t["buyer"] % 2 > 0], "has no rows for 50% of the sets"),
+        (lambda t: t[::5], "The size of X is under"),
+    ],
+)
+def test_doubled_or_lost_rows_are_refused(schema, change, message):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*latest row", DataWarning)  # fewer rows are older ones
+        refused_unless_allowed("changed_rows", message, reader(as_of(change(SALES)), schema))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
         (lambda t: t[t["buyer"] % 3 > 0], "has no rows for 33% of the sets"),
-        (lambda t: t.assign(paid=t["paid"].where(t.index % 5 > 1)), r"'paid' of X is \d\d% miss"),
         (lambda t: t.replace("app", "mobile"), r"3\d% new categories.*'app' in 0% of its rows"),
-        (lambda t: t.assign(channel="store"), "'channel' of X is 'store' in 100% of its rows"),
         (lambda t: t[t["channel"] != "web"], "'channel' of X is 'web' in 0% of its rows"),
         (lambda t: t.assign(paid=t["paid"].clip(55)), "'paid' of X has values over"),
     ],
 )
-def test_a_broken_feed_is_named(model, change, message):
+def test_a_change_that_may_be_real_is_named(schema, change, message):
     with pytest.warns(DataWarning, match=message):
-        model.predict(as_of(change(SALES)))
+        read_for_predict(as_of(change(SALES)), schema)
+
+
+@pytest.mark.filterwarnings("ignore::sksets.DataWarning")
+def test_no_segment_by_recency_tenure_or_size_is_refused():
+    table = make_shop(600, random_state=0)[0].rename(columns={"customer": "buyer"})
+    table = table.loc[table["at"] < "2024-08-01", ["buyer", "at", "amount"]]
+    schema = fit(cut(table, labels(table, "2024-06-01"), drop="target"))[1]
+    facts = table.groupby("buyer")["at"].agg(["min", "max", "size"])
+    for fact in facts:
+        ordered = facts.sort_values(fact).index.to_frame(index=False)
+        for n in (25, 75, 150):
+            assert at_most_warns(as_of(table, "2024-08-01", ordered[:n]), schema)
+            assert at_most_warns(as_of(table, "2024-08-01", ordered[-n:]), schema)
+
+
+def test_sets_taken_from_a_live_table_are_not_stale(schema):
+    others = SALES.assign(buyer=SALES["buyer"] + N_BUYERS)
+    both = pd.concat([SALES[SALES["at"] < "2024-09-01"], others])
+    assert at_most_warns(as_of(both, buyers=None)[:N_BUYERS], schema)
+
+
+def test_a_cutoff_before_those_of_training_is_not_refused():
+    assert at_most_warns(as_of(SALES, "2023-07-01"), fit(as_of(SALES))[1])
+
+
+def test_a_daily_feed_is_stale_after_days_but_not_after_a_weekend():
+    days = pd.DataFrame({"at": pd.bdate_range("2024-01-01", "2024-03-29")})
+    rows = EVERYONE[:40].merge(days, how="cross").assign(paid=lambda t: np.sin(t.index))
+    rows = rows[(rows["buyer"] > 5) | (rows["at"] < "2024-02-01")]
+    schema = fit(as_of(rows, "2024-03-06", None))[1]
+    assert at_most_warns(as_of(rows, "2024-04-01", None), schema)
+    with pytest.raises(DataError, match="stale"):
+        read_for_predict(as_of(rows, "2024-04-04", None), schema)
+
+
+def test_one_candidate_for_all_or_new_candidates_are_not_refused():
+    def offers(*channels):
+        sets = EVERYONE.merge(pd.DataFrame({"channel": channels}), how="cross")
+        return as_of({"sales": SALES}, buyers=sets)
+
+    schema = fit(offers("web", "app"))[1]
+    assert at_most_warns(offers("web"), schema) and at_most_warns(offers("store", "mail"), schema)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -78,16 +145,17 @@ def test_a_stale_feed_is_told_where_most_keys_are_long_gone():
     posts = pd.DataFrame({"buyer": np.arange(3000).repeat(2), "at": days})
     schema = fit(cut(posts, None, 2800))[1]
     assert len(read_for_predict(cut(posts, None, 2950), schema))
-    with pytest.warns(DataWarning, match="stale"):
+    with pytest.raises(DataError, match="stale"):
         read_for_predict(cut(posts[posts["at"] < 2750], None, 2950), schema)
 
 
-@pytest.mark.parametrize(("factor", "n_buyers"), [(1000, 1), (24, 1), (0.001, N_BUYERS)])
+@pytest.mark.parametrize(("factor", "n_buyers"), [(24, 1), (24, N_BUYERS), (0.001, N_BUYERS)])
 def test_another_unit_of_time_is_told(factor, n_buyers):
     days = SALES.assign(at=(SALES["at"] - SALES["at"].min()) / DAY)
     schema = fit(as_of(days, 600))[1]
     other = as_of(days.assign(at=factor * days["at"]), factor * 650, EVERYONE[:n_buyers])
-    with pytest.warns(DataWarning, match="'at' of X.*unit"):
+    told, kind = (pytest.warns, DataWarning) if n_buyers == 1 else (pytest.raises, DataError)
+    with told(kind, match="'at' of X.*unit"):
         read_for_predict(other, schema)
 
 
@@ -114,34 +182,11 @@ def test_the_report_puts_raised_amounts_first(model):
     pd.testing.assert_frame_equal(stored, drift_report(model, as_of(SALES)))
 
 
-def test_the_report_puts_first_what_predict_warns_of(model):
+def test_the_report_puts_first_what_predict_refuses(model):
     X = as_of(SALES.assign(channel="store"))
-    with pytest.warns(DataWarning, match="'channel'"):
+    with pytest.raises(DataError, match="'channel'"):
         model.predict(X)
     assert drift_report(model, X).index[0] == "channel"
-
-
-@pytest.mark.parametrize(
-    ("change", "name", "rule"),
-    [
-        (lambda t: t.assign(paid=1000 * t["paid"]), "paid", "far_values"),
-        (lambda t: t.assign(paid=np.nan), "paid", "missing_values"),
-        (lambda t: t.assign(paid=-1.0 - t.index % 2), "paid", "values_out_of_range"),
-        (lambda t: t.assign(paid=t["paid"].clip(55)), "paid", "shifted_values"),
-        (lambda t: t.assign(channel=t["channel"].str.upper()), "channel", "new_levels"),
-        (lambda t: t.assign(channel=None), "channel", "missing_values"),
-        (lambda t: t.assign(channel="store"), "channel", "shifted_levels"),
-        (lambda t: pd.concat([t, t]), "(size)", "repeated_rows"),
-        (lambda t: t[t["buyer"] % 3 > 0], "(size)", "empty_sets"),
-        (lambda t: t[t["at"] < "2024-09-01"], "at", "stale_table"),
-        (lambda t: t[t["at"] > "2024-07-01"], "at", "short_histories"),
-    ],
-)
-@pytest.mark.parametrize("quick", [True, False])
-def test_a_row_of_gross_change_names_its_rule(schema, change, name, rule, quick):
-    store = _data.read_for_predict(as_of(change(SALES)), schema, owner="Model", name=None)
-    rules = {row.name: row.rule for row in drift_rows(store, schema, "X", quick=quick)}
-    assert rules[name] == rule
 
 
 def test_the_report_sees_the_predictions_move(model):

@@ -10,8 +10,8 @@ import pytest
 from sklearn.preprocessing import FunctionTransformer
 
 import sksets
-from sksets import DataWarning, SetArray, group_sets
-from sksets._data import Reference, read_for_fit
+from sksets import DataError, DataWarning, SetArray, group_sets
+from sksets._data import Reference, Schema, read_for_fit, read_for_predict
 from sksets._migrations import upgrade_reference, upgrade_schema, upgrade_transformer
 from sksets.preprocessing import ElementWise
 
@@ -55,6 +55,17 @@ def test_a_summary_of_format_4_still_warns_of_another_unit():
     cents = FunctionTransformer(lambda rows: rows.assign(amount=1000 * rows["amount"]))
     with pytest.warns(DataWarning, match="'amount' of X has .* far outside"):
         model.predict(ElementWise(cents).fit_transform(X)[:, X.columns])
+
+
+def test_a_summary_of_format_6_refuses_another_unit_by_its_edges():
+    sets = np.random.default_rng(0).lognormal(size=(100, 5, 1))
+    state = read_for_fit(sets, owner="Model")[1].state()
+    for name in ("population", "magnitudes", "uniform_shares"):
+        del state["summaries"]["elements"][name]
+    schema = Schema.from_state(upgrade_schema(state))
+    assert len(read_for_predict(sets, schema, owner="Model")) == 100
+    with pytest.raises(DataError, match="times those in fit"):
+        read_for_predict(sets / 100, schema, owner="Model")
 
 
 def test_reference_sets_without_weights_stand_for_equal_shares():

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from sksets._stored import Stored
 
 _MARGIN = 2.0  # standard errors, by which a period's share may be chance
+_REPORTED_MARGIN = 2.5  # likewise in a report, which shows the largest of many shares' changes
 _MIN_ODDS_RATIO = 8.0  # of a gross change
 _MIN_SURPRISE = 12.0  # the chance of a gross change is under about exp(-12)
 _LEAST_EXPECTED = 0.02  # nothing counts as rarer than this
@@ -56,12 +57,13 @@ class Band(Stored):
 
     def margin(self, now: Shares) -> np.ndarray:
         between = (now.least + np.clip(now.least, self.low, self.high)) / 2
-        return _MARGIN * _standard_error(between, now.evidence)
+        return _MARGIN * np.sqrt(np.abs(between * (1 - between)) / np.maximum(now.evidence, 1))
 
     def distances(self, now: Shares) -> np.ndarray:
-        """How far each share lies outside the band, less one standard error."""
-        excess = np.fmax(now.least - self.high, self.low - now.most)
-        return np.fmax(excess - _standard_error(now.least, now.evidence), 0)
+        """How far each share lies outside the band, beyond chance."""
+        rises = least_share(now.least, now.evidence) - self.high
+        falls = least_share(1 - now.most, now.evidence) - (1 - self.low)
+        return np.fmax(np.fmax(rises, falls), 0)
 
     def changes(self, now: Shares, where: Any, min_rise: Any, min_fall: Any) -> Iterator[Change]:
         """Among the shares at the index `where`."""
@@ -94,5 +96,11 @@ def gross_rises(
     return np.where(is_gross, rises, 0)
 
 
-def _standard_error(shares: np.ndarray, evidence: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.abs(shares * (1 - shares)) / np.maximum(evidence, 1))
+def least_share(shares: Any, evidence: Any) -> Any:
+    """The least true share that may give this one by chance: the low end of Wilson's interval.
+
+    Unlike a standard error, it leaves room for chance where all of a few draws agree.
+    """
+    weight = _REPORTED_MARGIN**2 / np.maximum(evidence, 1)
+    margin = np.sqrt(weight * np.abs(shares * (1 - shares)) + weight**2 / 4)
+    return (shares + weight / 2 - margin) / (1 + weight)

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from sksets._data.drift.bands import Band, Shares
-from sksets._data.drift.measures import MISSING, OUTSIDE, Draws, Levels, Numbers
+from sksets._data.drift.bands import Band, Shares, least_share
+from sksets._data.drift.measures import MISSING, NEW, OUTSIDE, Draws, Levels, Numbers
 from sksets._data.drift.samples import (
     LATEST,
     REPEATS,
@@ -23,9 +23,11 @@ from sksets._data.drift.samples import (
     Effort,
     Sample,
     extents,
+    population,
     value_fields,
 )
 from sksets._data.drift.summary import Summary
+from sksets._data.store.ages import Clock
 from sksets._data.store.export import as_value
 from sksets._data.store.field import Field
 from sksets._data.store.store import ELEMENTS, Store
@@ -40,8 +42,6 @@ class Row(NamedTuple):
     fit: Any  # a typical value in training
     now: Any
     distance: float  # the largest change of a share, from 0 to 1
-    rule: str | None = None  # the name of the rule that found a gross change
-    change: str | None = None  # what that rule says of it
 
 
 @dataclass
@@ -52,11 +52,17 @@ class _Comparison:
     effort: Effort
     n_groups: int  # how many independent sources the measures come from
 
+    @cached_property
+    def portions(self) -> np.ndarray:
+        """How many groups, and how many rows, these sets have for each one of training."""
+        return population(self.table, self.store) / self.summary.population
+
 
 @dataclass
 class ValueComparison(_Comparison):
     sample: Sample
     band: Band
+    uniform_shares: np.ndarray  # in fit, for each of the fields
 
     @cached_property
     def fields(self) -> list[Field]:
@@ -67,7 +73,7 @@ class ValueComparison(_Comparison):
         wound_back, n_dates = None, len(self.table.fields_of("datetime"))
         if n_dates and isinstance(self.store.cutoffs, pd.DatetimeIndex):
             wound_back = self.sample.values.copy()  # the model reads these dates as ages
-            wound_back[:, -n_dates:] -= self.summary.time_passed(self.store)
+            wound_back[:, -n_dates:] -= max(0, self.summary.time_passed(self.store))
         return self.summary.values.shares(self.sample.values, self.n_groups, wound_back)
 
     def rows(self) -> Iterator[Row]:
@@ -83,6 +89,7 @@ class LevelComparison(_Comparison):
     fields: list[Field]  # just that one
     levels: Levels
     band: Band
+    uniform_shares: np.ndarray
 
     @cached_property
     def draws(self) -> Draws:
@@ -92,15 +99,25 @@ class LevelComparison(_Comparison):
     def shares(self) -> Shares:
         return self.levels.shares(self.draws)
 
-    @property
-    def commonest(self) -> pd.Index:
-        """The levels that these sets have, from the commonest down."""
+    @cached_property
+    def commonest(self) -> tuple[Any, float, float]:
+        """The commonest level of these sets, its share, and the most that fit saw of it."""
         codes, levels, _ = self.draws
-        return pd.Series(levels[codes[codes >= 0]], dtype=object).value_counts().index
+        if not (codes >= 0).any():
+            return None, 0.0, 0.0
+        used, counts = np.unique(codes[codes >= 0], return_counts=True)
+        level = levels[used[counts.argmax()]]
+        # A known level that is not listed was no commoner than the last one that is.
+        place = min(self.levels.places.get(level, NEW), len(self.band.high) + NEW - 1)
+        return level, counts.max() / counts.sum(), self.band.high[place, 0]
 
     def rows(self) -> Iterator[Row]:
-        fit, now = (next(iter(levels), None) for levels in (self.levels.known, self.commonest))
-        yield Row(self.fields[0].name, fit, now, self.band.distances(self.shares).max())
+        now, share, expected = self.commonest
+        fit = next(iter(self.levels.known), None)
+        if self.levels.of_words:  # whose commonest is a stop word, or a matter of chance
+            fit, now = float(self.band.high[NEW, 0]), self.shares.least[NEW, 0]
+        rise = least_share(share, self.n_groups) - expected
+        yield Row(self.fields[0].name, fit, now, max(rise, self.band.distances(self.shares).max()))
 
 
 @dataclass
@@ -122,6 +139,10 @@ class ExtentComparison(_Comparison):
         n_groups = len(np.unique(self.groups[spaced(len(self.store), self.effort.sets)]))
         return self.summary.extents.shares(self.values, n_groups, self._wound_back())
 
+    def ages(self, effort: Effort) -> np.ndarray:
+        """Of a sample of the rows, in ascending order."""
+        return np.sort(Clock(self.store).ages(self.table, *self.table.spaced(effort.rows)))
+
     def rows(self) -> Iterator[Row]:
         """One for the sizes, with their repeats, and one for the ages."""
         fit, now = self.summary.extents.medians, _medians(self.values)
@@ -140,12 +161,12 @@ class ExtentComparison(_Comparison):
         Ageing explains longer and larger histories, and lapsed keys. Not a lack of new rows.
         """
         passed = self.summary.time_passed(self.store)
-        if not passed or self.table.time is None or self.store.window is not None:
+        if passed <= 0 or self.table.time is None or self.store.window is not None:
             return None
         found, wound_back = self.values, self.values.copy()
         wound_back[:, SPAN] = np.maximum(found[:, SPAN] - passed, 0)
         wound_back[:, SIZE] *= wound_back[:, SPAN] / np.maximum(found[:, SPAN], passed)
-        young = np.minimum(found[:, LATEST], self.summary.extents.medians[LATEST])
+        young = np.minimum(found[:, LATEST], self.summary.recent_age)
         wound_back[:, LATEST] = np.maximum(found[:, LATEST] - passed, young)
         return wound_back
 

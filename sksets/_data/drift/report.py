@@ -1,11 +1,12 @@
-"""The table of drift: a row for each measure. `predict` warns from it, and the report shows it."""
+"""Comparing sets with what fit saw. `predict` judges the measures, and a report shows them."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from sksets._data.checks.refusals import is_allowed, refuse
 from sksets._data.checks.schema import Schema
 from sksets._data.checks.warning import warn_of_data
 from sksets._data.drift.comparisons import (
@@ -17,7 +18,8 @@ from sksets._data.drift.comparisons import (
     moves,
     size_name,
 )
-from sksets._data.drift.rules import FEW, RULES
+from sksets._data.drift.faults import FEW
+from sksets._data.drift.rules import BATCH, RULES
 from sksets._data.drift.samples import QUICK, THOROUGH, Effort, Sample, group_numbers
 from sksets._data.drift.summary import MIN_FITTED_GROUPS
 from sksets._data.store.store import Store
@@ -33,21 +35,26 @@ TRANSFORM_INPUT = (
 )
 
 
-def drift_rows(store: Store, schema: Schema, argument: str, *, quick: bool) -> Iterator[Row]:
-    """Compare sets that have the schema's columns with what fit saw, and judge each measure.
+class Finding(NamedTuple):
+    """What a rule says of a gross change."""
 
-    `quick` is for `predict`. It reads a smaller sample, and gives no rows for a comparison in which
-    no rule fires, since the typical values would cost a single request more than the rules do.
-    """
-    for now in _comparisons(store, schema, QUICK if quick else THOROUGH):
-        found = dict[str, dict[str, Any]]()
-        for rule, min_groups in RULES[type(now)].items():
-            if now.n_groups >= min_groups and now.summary.n_groups >= MIN_FITTED_GROUPS:
-                for name, subject, problem in rule(now):
-                    message = f"{subject} of {argument} {problem}"
-                    found.setdefault(name, {"rule": rule.__name__, "change": message})
-        if found or not quick:
-            yield from (row._replace(**found.get(row.name, {})) for row in now.rows())
+    check: str | None  # the one that refuses it, if it is a fault
+    name: str  # of its row in the table of drift
+    message: str
+
+
+def _findings(store: Store, schema: Schema, argument: str) -> Iterator[Finding]:
+    """Judge sets that have the schema's columns by each rule that is not allowed."""
+    for now in _comparisons(store, schema, QUICK):
+        for rule, check, min_groups in RULES[type(now)]:
+            is_enough = now.n_groups >= min_groups and now.summary.n_groups >= MIN_FITTED_GROUPS
+            for name, subject, rest, is_fault in (
+                rule(now) if is_enough and not is_allowed(check) else ()
+            ):
+                is_refused = is_fault and now.n_groups >= BATCH
+                yield Finding(
+                    check if is_refused else None, name, f"{subject} of {argument} {rest}"
+                )
 
 
 def _comparisons(store: Store, schema: Schema, effort: Effort) -> Iterator[Comparison]:
@@ -60,25 +67,34 @@ def _comparisons(store: Store, schema: Schema, effort: Effort) -> Iterator[Compa
         # No rule fires on fewer rows, such as the set-level features of a single request.
         if table.fields and (effort is THOROUGH or table.sizes.sum() >= FEW):
             sample = Sample.take(table, groups, effort)
-            yield ValueComparison(*common, sample.n_groups, sample, summary.values.band)
+            of_values, of_levels = np.split(summary.uniform_shares, [sample.values.shape[1]])
+            yield ValueComparison(*common, sample.n_groups, sample, summary.values.band, of_values)
             for j, field in enumerate(table.fields_of("category")):
                 levels = summary.categories[j]
                 yield LevelComparison(
-                    *common, sample.n_groups, sample, j, [field], levels, levels.band
+                    *common, sample.n_groups, sample, j, [field], levels, levels.band, of_levels[j:]
                 )
 
 
 def check_drift(store: Store, schema: Schema, argument: str) -> None:
-    """Warn once of all the gross changes. `argument` is what the user passed the sets as."""
-    rows = drift_rows(store, schema, argument, quick=True)
-    changes = list(dict.fromkeys(row.change for row in rows if row.change))
-    if not changes:
+    """Refuse all the faults at once, or else warn once of all the gross changes.
+
+    `argument` is what the user passed the sets as.
+    """
+    findings = list(_findings(store, schema, argument))
+    if not findings:
         return
+    findings = [finding for finding in findings if finding.check] or findings
+    first = {finding.name: finding.message for finding in reversed(findings)}
+    changes = [first[name] for name in dict.fromkeys(finding.name for finding in findings)]
     shown = changes[:_SHOWN_CHANGES]
     if len(changes) > len(shown):
         shown.append(f"{len(changes) - len(shown):,} more columns differ too.")
     fix = "Prepare the columns as for fit, or fit again on sets like these."
-    warn_of_data(" ".join([*shown, fix, *([TRANSFORM_INPUT] if argument == "X_val" else [])]))
+    message = " ".join([*shown, fix, *([TRANSFORM_INPUT] if argument == "X_val" else [])])
+    if findings[0].check:
+        refuse(findings[0].check, message)
+    warn_of_data(message)
 
 
 def check_sizes(sets: Store, seen: list[int]) -> None:
@@ -100,7 +116,7 @@ def drift_frame(
     store: Store, schema: Schema, predict: Callable[[Store], np.ndarray]
 ) -> pd.DataFrame:
     """A row for each column and size, and for the prediction. The largest distance comes first."""
-    rows = list(drift_rows(store, schema, "X", quick=False))
+    rows = [row for now in _comparisons(store, schema, THOROUGH) for row in now.rows()]
     names = [*store.names, *map(size_name, store.tables)]
     if seen := schema.predictions:  # an encoder has none
         sets = spaced(len(store), _PREDICTED_SETS)
@@ -113,5 +129,5 @@ def drift_frame(
     farthest = {row.name: row for row in sorted(rows[::-1], key=lambda row: row.distance)}
     # A table that had no rows in fit has no summary to compare with.
     shown = [farthest.get(name, Row(name, np.nan, np.nan, 0.0)) for name in names]
-    report = pd.DataFrame(shown, index=names).drop(columns=["name", "rule", "change"])
+    report = pd.DataFrame(shown, index=names).drop(columns="name")
     return report.sort_values("distance", ascending=False, kind="stable")

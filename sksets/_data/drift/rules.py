@@ -1,17 +1,20 @@
 """What counts as a gross change since fit: a function for each rule, and its message.
 
 Most rules name some regions, and the least change of a share there that matters. `bands.py` then
-also asks that the change be large in its odds, and beyond chance.
+also asks that the change be large in its odds, and beyond chance. A change is a *fault*, which is
+refused, only if `faults.py` finds that no segment of the sets explains it. Any other is a warning.
 """
 
 import difflib
 from collections.abc import Callable, Iterator
-from typing import Any
+from statistics import mode
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sksets._data.checks.warning import ENOUGH
-from sksets._data.drift.bands import Change
+from sksets._data.checks.warning import ENOUGH, NEARLY_ALL
+from sksets._data.drift import faults
+from sksets._data.drift.bands import Change, gross_rises
 from sksets._data.drift.comparisons import (
     Comparison,
     ExtentComparison,
@@ -19,26 +22,36 @@ from sksets._data.drift.comparisons import (
     ValueComparison,
     size_name,
 )
+from sksets._data.drift.faults import FEW, MOST, exceeds_segment
 from sksets._data.drift.measures import MISSING, NEW, OUTSIDE, SMALL, Levels, Numbers, outside
 from sksets._data.drift.samples import LATEST, REPEATS, SIZE, SPAN
-from sksets._data.store.ages import Clock
 from sksets._data.store.categories import plain_spellings
 from sksets._data.store.export import as_value, show_seconds, show_value
 from sksets._data.store.field import Field
 from sksets._data.store.store import ELEMENTS
 
-FEW = 4  # sets, rows or values. Fewer prove nothing, so one odd request stays quiet
+BATCH = 10  # groups. Fewer are a request, which may be odd and is never refused
 
 # The least change of a share that matters.
 _TENTH = 0.1  # of the values, where each of them is far out
 _LOST = 0.2  # of the values that went missing or are new, or the sets that went empty or repeat
 _VANISHED = 0.3  # in a level, or in the sets with a recent row or a long history
-MOST = 0.5  # of the values out of range or in one level, and of those lost in a few sets
+_GONE = 0.4  # of the values or the sets' rows, for a fault. That is half, less chance
 _SHIFTED = 0.7  # of the values or sizes, to the other side of a quantile
 _NEVER = np.inf
+_TYPO = 0.8  # how alike, by difflib, a word and its misspelling are
 
-# For each measure that changed: the name of its row, the subject of the message, and the rest.
-Problems = Iterator[tuple[str, str, str]]
+
+class Problem(NamedTuple):
+    """A gross change in one measure."""
+
+    name: str  # of its row in the table of drift
+    subject: str  # of the message
+    rest: str
+    is_fault: bool
+
+
+Problems = Iterator[Problem]
 
 
 def far_values(now: ValueComparison) -> Problems:
@@ -55,17 +68,47 @@ def far_values(now: ValueComparison) -> Problems:
     for j in suspects.tolist():
         column = values[:, j]
         # Later dates are to be expected.
-        far = column < seen.far[0, j] if now.fields[j].kind == "datetime" else is_far[:, j]
+        is_date = now.fields[j].kind == "datetime"
+        far = column < seen.far[0, j] if is_date else is_far[:, j]
         groups = now.sample.groups[far]
         evidence = set(groups if is_chance else zip(groups, column[far], strict=True))
-        if len(evidence) >= FEW and far.sum() >= _TENTH * (column == column).sum():
-            yield _about(now.fields[j], _describe_outside(now, j, far, "far outside"))
+        share = far.sum() / (column == column).sum()
+        if len(evidence) >= FEW and share >= _TENTH:
+            is_fault = (
+                share >= NEARLY_ALL
+                and not is_date
+                and (seen.small[j] or _n_distinct(now, j) >= FEW)
+            )
+            yield _about(now.fields[j], _describe_outside(now, j, far, "far outside"), is_fault)
+
+
+def rescaled_values(now: ValueComparison) -> Problems:
+    """Another unit multiplies all values alike, though many may stay in range."""
+    factors = faults.unit_factors(now)
+    for j in np.flatnonzero((factors != 1) & now.summary.values.varies).tolist():
+        problem = f"has values about {factors[j]:.2g} times those in fit, as in another unit."
+        if _n_distinct(now, j) > 1:
+            yield _about(now.fields[j], problem, True)
+
+
+def constant_values(now: ValueComparison) -> Problems:
+    """A default fills a column that is no longer sent."""
+    least, most = np.fmin.reduce(now.sample.values), np.fmax.reduce(now.sample.values)
+    for j, *_ in _changes_of_numbers(now, np.s_[:OUTSIDE], _VANISHED, _VANISHED):
+        if least[j] == most[j] and exceeds_segment(now, 1, now.uniform_shares[j]):
+            problem = (
+                f"is {show_value(least[j])} in all its rows, but varied inside the sets in fit."
+            )
+            yield _about(now.fields[j], problem, True)
 
 
 def missing_values(now: ValueComparison | LevelComparison) -> Problems:
     """A join that fails, or a field that is no longer sent, leaves gaps."""
     for j, _, _, share, expected in _changes(now, MISSING, _least_loss(now, MISSING)):
-        yield _about(now.fields[j], f"is {share:.0%} missing, against {expected:.0%} in fit.")
+        # A segment with no value at all needs sets in which the gaps came together.
+        usual = min(expected, now.uniform_shares[j]) if share == 1 else expected
+        problem = f"is {share:.0%} missing, against {expected:.0%} in fit."
+        yield _about(now.fields[j], problem, _is_gone(now, share, usual))
 
 
 def values_out_of_range(now: ValueComparison) -> Problems:
@@ -80,7 +123,10 @@ def shrunken_values(now: ValueComparison) -> Problems:
     for j, _, _, share, expected in _changes_of_numbers(now, SMALL, 0.95 - now.band.high[SMALL]):
         bound = show_value(now.summary.values.small[j])
         problem = f"has {share:.0%} of its values within {bound} of zero"
-        yield _about(now.fields[j], f"{problem}, against {expected:.0%} in fit.")
+        # The smallest values of sorted data come right up to the least of the others.
+        column, least = now.sample.values[:, j], now.summary.values.ranges[0, j]
+        is_fault = np.mean((column > 0) & (column < least / FEW)) >= NEARLY_ALL
+        yield _about(now.fields[j], f"{problem}, against {expected:.0%} in fit.", is_fault)
 
 
 def shifted_values(now: ValueComparison) -> Problems:
@@ -95,21 +141,31 @@ def new_levels(now: LevelComparison) -> Problems:
     """Respelled categories, or text in another language, mean nothing to the model."""
     seen, field = now.levels, now.fields[0]
     if now.n_groups < FEW:  # a quick way out for most single requests
-        codes = set(now.sample.codes[:, now.position].tolist()) - {-1}
-        if sum(field.levels[code] not in seen.places for code in codes) < FEW:
+        used = set(now.sample.codes[:, now.position].tolist()) - {-1}
+        if sum(field.levels[code] not in seen.places for code in used) < FEW:
             return
-    for change in _changes(now, NEW, _least_loss(now, NEW)):
-        example = next(level for level in now.commonest if level not in seen.places)
+    for *_, share, expected in _changes(now, NEW, _least_loss(now, NEW)):
+        codes, levels, _ = now.draws
+        example = mode(level for level in levels[codes[codes >= 0]] if level not in seen.places)
         noun = "words" if seen.of_words else "categories"
-        problem = f"has {change.share:.0%} new {noun}, such as {example!r}. {_hint(example, seen)}"
+        problem = f"has {share:.0%} new {noun}, such as {example!r}. {_hint(example, seen)}"
         # Where some levels stayed, one that vanished is probably the one that was renamed.
-        if now.n_groups >= ENOUGH and change.share < 1:
-            problem += "".join(f" It {rest}" for _, _, rest in shifted_levels(now))
-        yield _about(field, problem)
+        if now.n_groups >= ENOUGH and share < 1:
+            problem += "".join(f" It {shifted.rest}" for shifted in shifted_levels(now))
+        yield _about(field, problem, faults.is_respelled(now, share, expected))
+
+
+def dominant_level(now: LevelComparison) -> Problems:
+    """A default takes over a column. Where sets kept to one level in fit, it is a segment."""
+    level, share, expected = now.commonest
+    rise = gross_rises(np.array(share), np.array(expected), np.array(now.n_groups), _VANISHED)
+    if rise and share >= NEARLY_ALL and exceeds_segment(now, share, now.uniform_shares[0]):
+        problem = f"is {show_value(level)!r} in {share:.0%} of its rows, against at most"
+        yield _about(now.fields[0], f"{problem} {expected:.0%} in fit.", True)
 
 
 def shifted_levels(now: LevelComparison) -> Problems:
-    """A filter upstream loses a common level, and a default value lets one take over."""
+    """A filter upstream loses a common level, and so does a segment."""
     # Words come and go, and a flat table's rows are often picked by value.
     if not now.levels.of_words and not now.store.flat:
         for _, level, _, share, expected in _changes(now, np.s_[:NEW], MOST, _VANISHED):
@@ -125,22 +181,25 @@ def repeated_rows(now: ExtentComparison) -> Problems:
             f"typically {now.summary.extents.medians[REPEATS]:.0%} in fit. A join or a second load "
             "may have duplicated them."
         )
-        yield size_name(now.table), f"Table {now.table.name!r}", problem
+        yield _about_table(now, problem, faults.is_doubled(now))
 
 
 def empty_sets(now: ExtentComparison) -> Problems:
     """Keys that no longer match leave sets with no rows."""
     for *_, share, expected in _changes(now, (MISSING, SIZE), _least_loss(now, (MISSING, SIZE))):
         problem = f"has no rows for {share:.0%} of the sets, against {expected:.0%} in fit."
-        yield size_name(now.table), f"Table {now.table.name!r}", problem
+        yield _about_table(now, problem, _is_gone(now, share, expected))
 
 
 def shifted_sizes(now: ExtentComparison) -> Problems:
     """A sample or a filter upstream changes every count and sum."""
-    for change in _changes(now, np.s_[:OUTSIDE, SIZE], _SHIFTED, _SHIFTED):
+    for change in _changes(now, np.s_[:OUTSIDE, SIZE], _GONE, _SHIFTED):
         of_table = "" if now.table.name == ELEMENTS else f" of table {now.table.name!r}"
         shift = _describe_shift(change, now.summary.extents, show_value, "the sets")
-        yield size_name(now.table), f"The size{of_table}", f"is {shift}"
+        is_fault = faults.is_thinned(now, change.share, change.expected)
+        rest = f"is {shift}{' Rows may have been lost.' * bool(is_fault)}"
+        if is_fault or abs(change.share - change.expected) >= _SHIFTED:
+            yield Problem(size_name(now.table), f"The size{of_table}", rest, is_fault)
 
 
 def far_ages(now: ExtentComparison) -> Problems:
@@ -148,12 +207,14 @@ def far_ages(now: ExtentComparison) -> Problems:
     time, greatest = now.table.time, now.summary.extents.ranges[1, SPAN]
     if time is None or not greatest > 0 or now.table.sizes.sum() < FEW:
         return
-    ages = Clock(now.store).ages(now.table, *now.table.spaced(now.effort.rows))
+    ages = now.ages(now.effort)
     far = ages[ages > 5 * greatest]
     if len(far) >= max(FEW, _TENTH * len(ages)):
         example, most = map(_show_age(time), (np.median(far), greatest))
         problem = f"gives its rows ages such as {example}, where fit saw at most {most}."
-        yield _about(time, f"{problem} Check its unit, and the cutoff.")
+        yield _about(
+            time, f"{problem} Check its unit, and the cutoff.", len(far) > MOST * len(ages)
+        )
 
 
 def stale_table(now: ExtentComparison) -> Problems:
@@ -162,38 +223,47 @@ def stale_table(now: ExtentComparison) -> Problems:
     # Where few sets ever have a recent row, it still tells if none has one for a long time. That
     # is a loss of 4% of the sets, over 3% of a typical history.
     min_fall = np.where(edges >= 0.03 * medians[SPAN], 0.04, _VANISHED)
-    min_fall[edges > np.nextafter(medians[LATEST], np.inf)] = _NEVER
+    min_fall[edges > now.summary.recent_age] = _NEVER
     for change in _changes(now, np.s_[:OUTSIDE, LATEST], _SHIFTED, min_fall):
         advice = "Check that the table is not stale, and has the same unit and clock."
-        yield _about_age(now, change, "latest", advice)
+        yield _about_age(now, change, "latest", advice, change.is_fall and faults.has_stopped(now))
 
 
 def short_histories(now: ExtentComparison) -> Problems:
     """An export that goes less far back than in fit has lost its old rows."""
     for change in _changes(now, np.s_[:OUTSIDE, SPAN], _VANISHED):
         advice = "Check that the table goes back as far, and has the same unit."
-        yield _about_age(now, change, "earliest", advice)
+        is_fault = faults.is_cut_short(now, change.share, change.expected)
+        yield _about_age(now, change, "earliest", advice, is_fault)
 
 
-# The rules for each kind of comparison, with the fewest groups that each needs: more where no one
-# set is odd, as with a common level. Of several that fire for one row, the first tells the most.
-RULES: dict[type, dict[Callable[[Any], Problems], int]] = {
-    ValueComparison: {
-        far_values: 1,
-        missing_values: FEW,
-        values_out_of_range: FEW,
-        shrunken_values: ENOUGH,
-        shifted_values: ENOUGH,
-    },
-    LevelComparison: {new_levels: 1, missing_values: FEW, shifted_levels: ENOUGH},
-    ExtentComparison: {
-        repeated_rows: ENOUGH,
-        empty_sets: ENOUGH,
-        shifted_sizes: ENOUGH,
-        far_ages: 1,
-        stale_table: ENOUGH,
-        short_histories: ENOUGH,
-    },
+# The rules for each kind of comparison. Each has the name that allows it, and the fewest groups
+# that it needs: more where no one set is odd, as with a common level. Of several that fire for one
+# row, the first tells the most.
+RULES: dict[type, list[tuple[Callable[[Any], Problems], str, int]]] = {
+    ValueComparison: [
+        (far_values, "changed_values", 1),
+        (missing_values, "changed_values", FEW),
+        (rescaled_values, "changed_values", BATCH),
+        (constant_values, "changed_values", ENOUGH),
+        (values_out_of_range, "changed_values", FEW),
+        (shrunken_values, "changed_values", ENOUGH),
+        (shifted_values, "changed_values", ENOUGH),
+    ],
+    LevelComparison: [
+        (new_levels, "changed_levels", 1),
+        (missing_values, "changed_values", FEW),
+        (dominant_level, "changed_levels", ENOUGH),
+        (shifted_levels, "changed_levels", ENOUGH),
+    ],
+    ExtentComparison: [
+        (far_ages, "changed_values", 1),
+        (stale_table, "stale_table", ENOUGH),
+        (repeated_rows, "changed_rows", ENOUGH),
+        (empty_sets, "changed_rows", ENOUGH),
+        (shifted_sizes, "changed_rows", ENOUGH),
+        (short_histories, "changed_rows", ENOUGH),
+    ],
 }
 
 
@@ -218,16 +288,29 @@ def _least_loss(now: Comparison, where: Any) -> np.ndarray:
     return (1 - now.band.high[where]) * (_LOST if now.n_groups >= ENOUGH else MOST)
 
 
-def _about(field: Field, problem: str) -> tuple[str, str, str]:
-    return field.name, f"Column {field.name!r}", problem
+def _is_gone(now: Comparison, share: float, expected: float) -> bool:
+    return share - expected >= _GONE * (1 - expected) and exceeds_segment(now, share, expected)
+
+
+def _n_distinct(now: ValueComparison, j: int) -> int:
+    """A month or a version has only a value or two in a batch, and may jump anywhere."""
+    return np.count_nonzero(~np.isnan(np.unique(now.sample.values[:, j])))
+
+
+def _about(field: Field, problem: str, is_fault: bool = False) -> Problem:
+    return Problem(field.name, f"Column {field.name!r}", problem, is_fault)
+
+
+def _about_table(now: ExtentComparison, problem: str, is_fault: bool) -> Problem:
+    return Problem(size_name(now.table), f"Table {now.table.name!r}", problem, is_fault)
 
 
 def _about_age(
-    now: ExtentComparison, change: Change, row: str, advice: str
-) -> tuple[str, str, str]:
+    now: ExtentComparison, change: Change, row: str, advice: str, is_fault: bool
+) -> Problem:
     time = now.table.columns[-1]  # only a table with a time has ages
     shift = _describe_shift(change, now.summary.extents, _show_age(time), "the sets")
-    return _about(time, f"gives the {row} row an age {shift} {advice}")
+    return _about(time, f"gives the {row} row an age {shift} {advice}", is_fault)
 
 
 def _show_age(time: Field) -> Callable[[float], str]:
@@ -255,7 +338,9 @@ def _describe_shift(change: Change, seen: Numbers, show: Callable[[float], str],
 def _hint(level: str, seen: Levels) -> str:
     """The known level that a new one resembles, or else the commonest ones."""
     plain, *others = plain_spellings([level, *seen.known])
-    near = difflib.get_close_matches(plain[:100], others, 1)
+    # Codes resemble each other by design, so one is misspelt only in its case or spaces.
+    is_code = level.isupper() or any(map(str.isdigit, level))
+    near = difflib.get_close_matches(plain[:100], others, 1, 1 if is_code else _TYPO)
     if near and not seen.of_words:
         return f"Did you mean {seen.known[others.index(near[0])]!r}?"
     return f"fit saw {', '.join(map(repr, seen.known[:3]))}{' and others' * (len(others) > 3)}."

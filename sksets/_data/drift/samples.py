@@ -22,6 +22,7 @@ SIZE, REPEATS, LATEST, SPAN = range(4)
 _MIN_ROWS = 64  # that are read, however wide they are
 _READ_CHARACTERS = 100  # of a text
 _COMPARED_CELLS, _COMPARED_COLUMNS = 2**12, 16  # of a set, to find repeats
+_PROBED_SETS, _PROBED_ROWS = 256, 16  # and rows of each, to see whether a column varies inside sets
 
 
 class Effort(NamedTuple):
@@ -87,6 +88,26 @@ def group_numbers(store: Store) -> np.ndarray:
     if isinstance(store.groups, pd.MultiIndex):  # whose own factorize builds a tuple for each
         return pd.factorize(hash_values(*(codes.astype(float) for codes in store.groups.codes)))[0]
     return pd.factorize(store.groups)[0]
+
+
+def population(table: Table, store: Store) -> np.ndarray:
+    """The numbers of groups and of the table's rows. What several cutoffs share counts once."""
+    n_groups = group_numbers(store).max() + 1
+    return np.array(
+        [n_groups, n_groups if table is store.features else table.disjoint().sizes.sum()]
+    )
+
+
+def uniform_shares(table: Table) -> np.ndarray:
+    """The share of the rows whose set has one value throughout: for each value, then category."""
+    n_sets = np.clip(
+        THOROUGH.cells // (_PROBED_ROWS * (1 + table.width)), _PROBED_ROWS, _PROBED_SETS
+    )
+    _, sets = table.spaced(n_sets)
+    places = np.linspace(table.starts[sets], table.stops[sets] - 1, _PROBED_ROWS).astype(np.int64)
+    cells = table.read(places.ravel())
+    probes = np.stack(np.split(np.hstack([cells.values, cells.codes]), _PROBED_ROWS))
+    return ((probes == probes[0]) | (np.isnan(probes) & np.isnan(probes[0]))).all(0).mean(0)
 
 
 def extents(table: Table, store: Store, sets: np.ndarray, effort: Effort) -> np.ndarray:

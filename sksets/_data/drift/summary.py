@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 
 from sksets._data.drift.bands import Band
-from sksets._data.drift.measures import OUTSIDE, Levels, Numbers
+from sksets._data.drift.measures import OUTSIDE, Levels, Numbers, magnitudes, rounded
 from sksets._data.drift.samples import (
+    LATEST,
     QUICK,
     SIZE,
     SPAN,
@@ -16,6 +17,8 @@ from sksets._data.drift.samples import (
     Sample,
     extents,
     group_numbers,
+    population,
+    uniform_shares,
 )
 from sksets._data.store.store import Store
 from sksets._data.store.table import Table, spaced
@@ -24,6 +27,7 @@ from sksets._stored import Stored
 
 MIN_FITTED_GROUPS = 10  # fewer say too little of what is usual to warn of anything
 _MIN_PERIOD, _MAX_PERIODS = 16, 48  # sets in a period, and how many periods are compared
+_MANY = 0.3  # of the sets, which is enough to miss
 _LATEST_SETS = 128  # at least so many show what histories had grown to when training ended
 
 
@@ -36,6 +40,10 @@ class Summary(Stored):
     # A history grows with time. So sets at a later cutoff are held to the latest sets' extents.
     latest_band: Band
     latest_cutoff: float | None
+    # These tell a broken batch from a segment. Each is what the function of its name gives.
+    population: np.ndarray
+    magnitudes: np.ndarray
+    uniform_shares: np.ndarray
 
     @classmethod
     def fit(cls, table: Table, store: Store) -> Self:
@@ -50,9 +58,19 @@ class Summary(Stored):
             for j, field in enumerate(table.fields_of("category"))
         ]
         found = extents(table, store, np.arange(len(store)), THOROUGH)
-        of_sets = Numbers.fit(found, groups.max() + 1)
-        values = Numbers.fit(sample.values, sample.n_groups)
-        summary = cls(sample.n_groups, values, categories, of_sets, of_sets.band, None)
+        of_sets = Numbers.fit(found, groups[spaced(len(groups), THOROUGH.sets)])
+        exact = magnitudes(sample.values)
+        summary = cls(
+            n_groups=sample.n_groups,
+            values=Numbers.fit(sample.values, sample.groups),
+            categories=categories,
+            extents=of_sets,
+            latest_band=of_sets.band,
+            latest_cutoff=None,
+            population=np.zeros(2),
+            magnitudes=rounded(exact, exact / 2),
+            uniform_shares=uniform_shares(table),
+        )
         summary.widen(table, store)
         return summary
 
@@ -70,13 +88,20 @@ class Summary(Stored):
             self.extents.reach(found)
         for positions in table.union().rows.scan(table.width):  # so that none is out of range
             self.values.reach(table.read(positions).values)
+        self.population = self.population + population(table, store)
         self._note_latest(table, store)
 
+    @property
+    def recent_age(self) -> float:
+        """Of a set's latest row: the median, or the next edge if many sets share the least age."""
+        edges, shares = self.extents.edges[:, LATEST], self.extents.band.high[:OUTSIDE, LATEST]
+        return np.fmax(self.extents.medians[LATEST], edges[shares >= _MANY].min(initial=np.inf))
+
     def time_passed(self, store: Store) -> float:
-        """From the latest cutoff of training to the latest of these sets, or zero."""
+        """From the latest cutoff of training to the latest of these sets. It may be negative."""
         if store.cutoffs is None or self.latest_cutoff is None:
             return 0.0
-        return max(0.0, on_one_scale(as_moments(store.cutoffs)).max() - self.latest_cutoff)
+        return on_one_scale(as_moments(store.cutoffs)).max() - self.latest_cutoff
 
     def _note_latest(self, table: Table, store: Store) -> None:
         """Sizes and spans only grow, so later sets should not fall short of the latest ones."""
@@ -85,8 +110,10 @@ class Summary(Stored):
         if store.cutoffs is None:
             return
         cutoffs = on_one_scale(as_moments(store.cutoffs))
-        self.latest_cutoff = float(cutoffs.max(initial=self.latest_cutoff or -np.inf))
         sets = np.flatnonzero(cutoffs >= np.sort(cutoffs)[-_LATEST_SETS:][0])
+        # A cutoff that all of these share is nobody's own, and stays as it is.
+        latest = rounded(cutoffs.max(), np.ptp(cutoffs[sets]), np.floor)
+        self.latest_cutoff = float(max(latest, self.latest_cutoff or -np.inf))
         found = extents(table, store, sets, QUICK._replace(sets=THOROUGH.sets))
         shares = self.extents.shares(found, len(np.unique(group_numbers(store)[sets])))
         highest = np.fmin(band.high, shares.most + band.margin(shares))
@@ -101,7 +128,7 @@ def summarise(store: Store) -> dict[str, Summary]:
 def summarise_predictions(predictions: np.ndarray, sets: Store) -> Numbers:
     """`predictions` are (n_sets, n_outputs) probabilities or values."""
     groups = group_numbers(sets)
-    seen = Numbers.fit(predictions, groups.max() + 1)
+    seen = Numbers.fit(predictions, groups)
     # They may be few, so the band allows for their own chance.
     error = np.sqrt(seen.band.low * (1 - seen.band.low) / (groups.max() + 1), dtype=np.float32)
     for period in _periods(sets):

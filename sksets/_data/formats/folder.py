@@ -5,8 +5,9 @@ import os
 import weakref
 import zlib
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -20,17 +21,20 @@ from sksets._data.store.store import MappedFolder, Store, feature_table
 from sksets._data.store.table import Table
 
 INT64, _BYTE = np.dtype("<i8"), np.dtype("u1")
+_VERIFIED_BYTES = 2**20  # read at a time, which stays in the cache of a processor
+
+Verify = bool | Literal["auto"]
 
 # The file behind each mapping that an array of this process still uses.
 MAPPED: weakref.WeakKeyDictionary[Any, Path] = weakref.WeakKeyDictionary()
 
 
-def load_folder(folder: str | os.PathLike[str], verify: bool = False) -> Store:
+def load_folder(folder: str | os.PathLike[str], verify: Verify) -> Store:
     """It takes no lock, so that a folder may be read-only."""
     path = Path(folder).resolve()
     manifest = read_manifest(path)
     try:
-        if verify:
+        if verify and (manifest["checksums"] or verify != "auto"):
             _verify_mapped_files(path, manifest)
         return _map(path, manifest)
     except FileNotFoundError:
@@ -46,7 +50,12 @@ def _verify_mapped_files(path: Path, manifest: Manifest) -> None:
             "so those cannot be verified. Save the sets again to add them."
         )
     for part, (length, expected) in manifest["checksums"].items():
-        _read_verified(data_file(path, manifest, part), _BYTE, length, expected)
+        file, checksum = data_file(path, manifest, part), 0
+        with file.open("rb") as stream:  # mapped, the whole file would count as memory in use
+            for start in range(0, length, _VERIFIED_BYTES):
+                checksum = zlib.crc32(stream.read(min(_VERIFIED_BYTES, length - start)), checksum)
+        if checksum != expected:
+            raise damaged(path, f"{file.name} fails its checksum")
 
 
 def _map(path: Path, manifest: Manifest) -> Store:
@@ -103,8 +112,22 @@ def _map_table(path: Path, manifest: Manifest, number: int) -> Table:
 
 def _joined(pieces: list[dict], key: str) -> pd.Index | None:
     """A label per set, from the pieces that the folder was written in."""
-    found = [index for piece in pieces if (index := decode_index(piece.get(key))) is not None]
-    return stack_ids(found) if len(found) == len(pieces) else None
+    if any(piece.get(key) is None for piece in pieces):
+        return None
+    # An index costs pandas far more than a label does, and every append opens the folder. So
+    # pieces that follow each other with the same types are decoded as one.
+    found: list[Any] = []
+    for _, run in groupby((piece[key] for piece in pieces), _types):
+        levels = [
+            same[0] | {"values": [value for level in same for value in level["values"]]}
+            for same in zip(*run, strict=True)
+        ]
+        found.append(decode_index(levels))
+    return stack_ids(found)
+
+
+def _types(levels: list[dict[str, Any]]) -> list[tuple[Any, ...]]:
+    return [(level["name"], level["zone"], level.get("dtype")) for level in levels]
 
 
 def _read_verified(file: Path, dtype: np.dtype, length: int, checksum: int) -> np.ndarray:

@@ -18,11 +18,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sksets._data.checks.refusals import is_allowed, refuse
 from sksets._data.checks.spellings import warn_of_similar_keys
-from sksets._data.checks.warning import warn_of_data
 from sksets._data.formats.atomic import remove_partials
 from sksets._data.formats.folder import INT64, MAPPED, load_folder
-from sksets._data.formats.labels import index_to_json
+from sksets._data.formats.labels import decode_index, index_to_json
 from sksets._data.formats.manifest import (
     MANIFEST,
     Damaged,
@@ -33,7 +33,7 @@ from sksets._data.formats.manifest import (
     read_manifest,
     write_manifest,
 )
-from sksets._data.readers.keys import check_same_types, stack_ids
+from sksets._data.readers.keys import check_same_types, show_keys, stack_ids
 from sksets._data.store.field import (
     Field,
     convert,
@@ -41,6 +41,7 @@ from sksets._data.store.field import (
     take_rows,
     unify,
 )
+from sksets._data.store.hashing import row_hashes
 from sksets._data.store.store import Store, describe_table
 from sksets._data.store.table import Table
 
@@ -97,7 +98,7 @@ def _write(path: Path, pieces: list[Store]) -> Manifest:
 
 def _add(path: Path, manifest: Manifest, piece: Store) -> Manifest:
     """At the end of the files, unless a column has to widen."""
-    saved = load_folder(path)
+    saved = load_folder(path, verify=False)
     _check_alike(piece, saved)
     piece = _with_keys_of(piece, saved)
     columns = _unified([saved, piece])
@@ -106,7 +107,7 @@ def _add(path: Path, manifest: Manifest, piece: Store) -> Manifest:
         has_unused_levels = old.source == "blank" and len(old.levels)
         if (old.kind, old.dtype) != (new.kind, new.dtype) or has_unused_levels:
             # The new files get checksums of their own, which would hide damage in the old ones.
-            return _write(path, [load_folder(path, verify=bool(manifest["checksums"])), piece])
+            return _write(path, [load_folder(path, verify="auto"), piece])
     manifest |= _layout(columns)
     _append(path, manifest, piece, columns, saved.stored_columns)
     return manifest
@@ -181,27 +182,57 @@ def _settings(store: Store) -> dict[str, set[Any]]:
 
 
 def _with_keys_of(piece: Store, saved: Store) -> Store:
-    """With the key columns in the folder's order. Keys that would not match its own are told."""
+    """With the key columns in the folder's order. Keys that clash with its own are refused."""
     if not (piece.has_ids and len(piece) and len(saved)):
         return piece
-    ids, names = piece.ids, list(saved.ids.names)
+    ids: Any = decode_index(index_to_json(piece.ids))  # as the folder will hold them
+    names = list(saved.ids.names)
     if list(ids.names) != names and ids.nlevels > 1 and set(ids.names) == set(names):
         ids = ids.reorder_levels(names)
         if piece.groups is not None and piece.groups.nlevels > 1:
             order = [name for name in names if name in piece.groups.names]
             piece = replace(piece, groups=piece.groups.reorder_levels(order))
     elif list(ids.names) != names:
-        warn_of_data(
+        refuse(
+            "unmatched_keys",
             f"The appended sets have the key {list(ids.names)}, but those in the folder have "
-            f"{names}. They are stored as one key, by position."
+            f"{names}. Group every piece by the same key, or save these to another folder.",
         )
     try:
         check_same_types(ids, "the appended sets", saved.ids, "the folder")
     except ValueError as error:
-        warn_of_data(str(error))
+        refuse("unmatched_keys", str(error))
     else:
         warn_of_similar_keys(stack_ids([saved.ids, ids]).unique())
-    return replace(piece, features=replace(piece.features.compact(), labels=ids))
+    piece = replace(piece, features=replace(piece.features.compact(), labels=ids))
+    # Numbers without a name are the row labels of some frame, and may start again in each piece.
+    if not is_allowed("repeated_keys") and (ids.names != [None] or ids.dtype.kind != "i"):
+        _check_whole_sets(piece, saved.take(np.flatnonzero(saved.ids.isin(ids))))
+    return piece
+
+
+def _check_whole_sets(piece: Store, earlier: Store) -> None:
+    """`earlier` are the folder's sets with an id that the piece has too.
+
+    Only candidates share an id. They have the same rows, and differ in a set-level feature.
+    """
+    if not len(earlier):
+        return
+    sizes = dict(zip(earlier.ids, earlier.sizes, strict=True))
+    seen = set(zip(earlier.ids, row_hashes(earlier.features), strict=True))
+    clashes = [
+        sizes.get(key, size) != size or (key, features) in seen
+        for key, size, features in zip(
+            piece.ids, piece.sizes, row_hashes(piece.features), strict=True
+        )
+    ]
+    if any(clashes):
+        refuse(
+            "repeated_keys",
+            f"The folder already has {sum(clashes):,} of the appended keys, such as "
+            f"{show_keys(piece.ids[clashes])}, so each would be two sets. Put all the rows of a "
+            "key in one piece, and append each piece once.",
+        )
 
 
 def _layout(columns: Columns) -> Manifest:

@@ -100,7 +100,7 @@ def _in_memory(state: dict[str, Any]) -> Store:
 
 def _mapped(state: dict[str, Any]) -> Store:
     where = state["folder"]
-    store = load_folder(where["path"])
+    store = load_folder(where["path"], verify=False)  # or each worker would read it all again
     if store.folder is None or store.folder.token != where["token"]:
         raise ValueError(
             f"The sets in {where['path']!r} were replaced after this SetArray was loaded. "
