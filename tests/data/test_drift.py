@@ -298,9 +298,12 @@ def test_plain_sets_whose_rows_were_doubled_or_lost_are_refused(change, message,
     refused_unless_allowed("changed_rows", message, read)
 
 
-def test_larger_sets_of_a_few_values_are_not_taken_for_doubled():
+@pytest.mark.parametrize("n_values", [10, 150])
+def test_larger_sets_of_a_few_values_are_not_taken_for_doubled(n_values):
     rng = np.random.default_rng(0)
-    small, large = ([rng.integers(10, size=(n, 1)) for n in range(k, k + 9)] * 9 for k in (2, 50))
+    small, large = (
+        [rng.integers(n_values, size=(least + j % 9, 1)) for j in range(80)] for least in (1, 50)
+    )
     assert at_most_warns(large, fit(small)[1])
 
 

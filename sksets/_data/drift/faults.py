@@ -62,9 +62,8 @@ def unit_factors(now: ValueComparison) -> np.ndarray:
     is_apart = outside(values, seen.ranges / 2 + seen.far / 2).mean(0) >= NEARLY_ALL
     least = np.where(is_apart, _LEAST_UNIT_APART, _least_factor(now, *_OF_UNITS))
     is_moved = np.maximum(factors, 1 / factors) >= least
-    if not is_moved.any():
-        return np.ones(len(factors))
-    is_usual = (values >= seen.edges[1]) & (values <= seen.edges[-3])  # from 2% to 95%
+    usual = seen.edges[1:-2]  # from 2% to 95%, if any were stored
+    is_usual = (values >= usual.min(0, initial=np.inf)) & (values <= usual.max(0, initial=-np.inf))
     is_near = (seen.ranges[1] > 2 * small - middling) & (seen.ranges[0] < 2 * large - middling)
     return np.where(is_moved & (is_usual.any(0) | ~is_near), factors, 1)
 
@@ -77,21 +76,25 @@ def is_respelled(now: LevelComparison, share: float, expected: float) -> bool:
     """
     field, listed = now.fields[0], now.levels.known[: len(now.band.high) + NEW]
     is_candidate = any(name.endswith(f".{field.name}") for name in now.store.names)
-    if now.levels.of_words or is_candidate or share < NEARLY_ALL or expected > MOST:
+    _, top, _ = now.commonest
+    if now.levels.of_words or is_candidate or share < NEARLY_ALL or expected > MOST or top == 1:
         return False
-    is_as_varied = _ALIKE * now.commonest[1] <= now.band.low[0, 0] or now.commonest[1] < _RAREST
+    least_top = min(_ALIKE * top, least_share(top, len(now.draws.codes)))
     is_gone = len(set(listed).intersection(field.levels)) < MOST * len(listed)
-    return is_gone and is_as_varied and now.commonest[1] < 1
+    return is_gone and least_top <= max(now.band.high[0, 0], _RAREST)
 
 
 def is_doubled(now: ExtentComparison) -> bool:
-    """Larger sets of a few values repeat more, too. So most must repeat where hardly any did in
-    fit, or else all of their various sizes must be multiples of one small number.
+    """Whether all the sets' various sizes are multiples of one small number, or repeats are new.
+
+    Larger sets of a few values repeat more too, but they also have more distinct rows.
     """
-    sizes = np.unique(now.table.sizes)
-    had_none = now.summary.extents.edges[MAGNITUDES, REPEATS].max() == 0
-    is_multiple = len(sizes) >= FEW and 1 < np.gcd.reduce(sizes) <= FEW
-    return is_multiple or (had_none and np.nanmedian(now.values[:, REPEATS]) >= 1 - NEARLY_ALL)
+    sizes, edges = np.unique(now.table.sizes), now.summary.extents.edges
+    if len(sizes) >= FEW and 1 < np.gcd.reduce(sizes) <= FEW:
+        return True
+    size, repeated = np.nanmedian(now.values[:, [SIZE, REPEATS]], axis=0)
+    had_none = edges[MAGNITUDES, REPEATS].max() == 0
+    return had_none and repeated >= 1 - NEARLY_ALL and size * (1 - repeated) <= edges[-1, SIZE]
 
 
 def is_thinned(now: ExtentComparison, share: float, expected: float) -> bool:

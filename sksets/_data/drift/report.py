@@ -1,7 +1,6 @@
 """Comparing sets with what fit saw. `predict` judges the measures, and a report shows them."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,7 +18,7 @@ from sksets._data.drift.comparisons import (
     size_name,
 )
 from sksets._data.drift.faults import FEW
-from sksets._data.drift.rules import BATCH, RULES
+from sksets._data.drift.rules import BATCH, RULES, Problem
 from sksets._data.drift.samples import QUICK, THOROUGH, Effort, Sample, group_numbers
 from sksets._data.drift.summary import MIN_FITTED_GROUPS
 from sksets._data.store.store import Store
@@ -35,26 +34,14 @@ TRANSFORM_INPUT = (
 )
 
 
-class Finding(NamedTuple):
-    """What a rule says of a gross change."""
-
-    check: str | None  # the one that refuses it, if it is a fault
-    name: str  # of its row in the table of drift
-    message: str
-
-
-def _findings(store: Store, schema: Schema, argument: str) -> Iterator[Finding]:
-    """Judge sets that have the schema's columns by each rule that is not allowed."""
+def _problems(store: Store, schema: Schema) -> Iterator[tuple[str | None, Problem]]:
+    """What each rule that is not allowed finds. A fault comes with the check that refuses it."""
     for now in _comparisons(store, schema, QUICK):
         for rule, check, min_groups in RULES[type(now)]:
             is_enough = now.n_groups >= min_groups and now.summary.n_groups >= MIN_FITTED_GROUPS
-            for name, subject, rest, is_fault in (
-                rule(now) if is_enough and not is_allowed(check) else ()
-            ):
-                is_refused = is_fault and now.n_groups >= BATCH
-                yield Finding(
-                    check if is_refused else None, name, f"{subject} of {argument} {rest}"
-                )
+            if is_enough and not is_allowed(check):
+                for problem in rule(now):
+                    yield check if problem.is_fault and now.n_groups >= BATCH else None, problem
 
 
 def _comparisons(store: Store, schema: Schema, effort: Effort) -> Iterator[Comparison]:
@@ -81,19 +68,21 @@ def check_drift(store: Store, schema: Schema, argument: str) -> None:
 
     `argument` is what the user passed the sets as.
     """
-    findings = list(_findings(store, schema, argument))
-    if not findings:
+    found = list(_problems(store, schema))
+    if not found:
         return
-    findings = [finding for finding in findings if finding.check] or findings
-    first = {finding.name: finding.message for finding in reversed(findings)}
-    changes = [first[name] for name in dict.fromkeys(finding.name for finding in findings)]
+    found = [(check, problem) for check, problem in found if check] or found
+    first = dict[str, str]()  # of what is said of each column
+    for _, (name, subject, rest, _) in found:
+        first.setdefault(name, f"{subject} of {argument} {rest}")
+    changes = list(first.values())
     shown = changes[:_SHOWN_CHANGES]
     if len(changes) > len(shown):
         shown.append(f"{len(changes) - len(shown):,} more columns differ too.")
     fix = "Prepare the columns as for fit, or fit again on sets like these."
     message = " ".join([*shown, fix, *([TRANSFORM_INPUT] if argument == "X_val" else [])])
-    if findings[0].check:
-        refuse(findings[0].check, message)
+    if check := found[0][0]:
+        refuse(check, message)
     warn_of_data(message)
 
 

@@ -39,6 +39,7 @@ _VANISHED = 0.3  # in a level, or in the sets with a recent row or a long histor
 _GONE = 0.4  # of the values or the sets' rows, for a fault. That is half, less chance
 _SHIFTED = 0.7  # of the values or sizes, to the other side of a quantile
 _NEVER = np.inf
+
 _TYPO = 0.8  # how alike, by difflib, a word and its misspelling are
 
 
@@ -74,11 +75,8 @@ def far_values(now: ValueComparison) -> Problems:
         evidence = set(groups if is_chance else zip(groups, column[far], strict=True))
         share = far.sum() / (column == column).sum()
         if len(evidence) >= FEW and share >= _TENTH:
-            is_fault = (
-                share >= NEARLY_ALL
-                and not is_date
-                and (seen.small[j] or _n_distinct(now, j) >= FEW)
-            )
+            is_varied = seen.small[j] > 0 or _n_distinct(now, j) >= FEW
+            is_fault = share >= NEARLY_ALL and is_varied and not is_date
             yield _about(now.fields[j], _describe_outside(now, j, far, "far outside"), is_fault)
 
 
@@ -96,9 +94,7 @@ def constant_values(now: ValueComparison) -> Problems:
     least, most = np.fmin.reduce(now.sample.values), np.fmax.reduce(now.sample.values)
     for j, *_ in _changes_of_numbers(now, np.s_[:OUTSIDE], _VANISHED, _VANISHED):
         if least[j] == most[j] and exceeds_segment(now, 1, now.uniform_shares[j]):
-            problem = (
-                f"is {show_value(least[j])} in all its rows, but varied inside the sets in fit."
-            )
+            problem = f"is {show_value(least[j])} in all its rows, but varied within sets in fit."
             yield _about(now.fields[j], problem, True)
 
 

@@ -111,11 +111,12 @@ class Summary(Stored):
             return
         cutoffs = on_one_scale(as_moments(store.cutoffs))
         sets = np.flatnonzero(cutoffs >= np.sort(cutoffs)[-_LATEST_SETS:][0])
-        # A cutoff that all of these share is nobody's own, and stays as it is.
-        latest = rounded(cutoffs.max(), np.ptp(cutoffs[sets]), np.floor)
+        # A cutoff that several groups and all of these sets share is nobody's own, and stays.
+        n_groups, last = len(np.unique(group_numbers(store)[sets])), cutoffs.max()
+        latest = rounded(last, np.ptp(cutoffs[sets]) if n_groups > 1 else abs(last), np.floor)
         self.latest_cutoff = float(max(latest, self.latest_cutoff or -np.inf))
         found = extents(table, store, sets, QUICK._replace(sets=THOROUGH.sets))
-        shares = self.extents.shares(found, len(np.unique(group_numbers(store)[sets])))
+        shares = self.extents.shares(found, n_groups)
         highest = np.fmin(band.high, shares.most + band.margin(shares))
         self.latest_band.high[:OUTSIDE, [SIZE, SPAN]] = highest[:OUTSIDE, [SIZE, SPAN]]
 

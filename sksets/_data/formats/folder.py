@@ -21,7 +21,6 @@ from sksets._data.store.store import MappedFolder, Store, feature_table
 from sksets._data.store.table import Table
 
 INT64, _BYTE = np.dtype("<i8"), np.dtype("u1")
-_VERIFIED_BYTES = 2**20  # read at a time, which stays in the cache of a processor
 
 Verify = bool | Literal["auto"]
 
@@ -50,12 +49,7 @@ def _verify_mapped_files(path: Path, manifest: Manifest) -> None:
             "so those cannot be verified. Save the sets again to add them."
         )
     for part, (length, expected) in manifest["checksums"].items():
-        file, checksum = data_file(path, manifest, part), 0
-        with file.open("rb") as stream:  # mapped, the whole file would count as memory in use
-            for start in range(0, length, _VERIFIED_BYTES):
-                checksum = zlib.crc32(stream.read(min(_VERIFIED_BYTES, length - start)), checksum)
-        if checksum != expected:
-            raise damaged(path, f"{file.name} fails its checksum")
+        _read_verified(data_file(path, manifest, part), _BYTE, length, expected)
 
 
 def _map(path: Path, manifest: Manifest) -> Store:
