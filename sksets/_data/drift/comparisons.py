@@ -113,7 +113,7 @@ class LevelComparison(_Comparison):
 
     def rows(self) -> Iterator[Row]:
         now, share, expected = self.commonest
-        fit = next(iter(self.levels.known), None)
+        fit: Any = next(iter(self.levels.known), None)
         if self.levels.of_words:  # whose commonest is a stop word, or a matter of chance
             fit, now = float(self.band.high[NEW, 0]), self.shares.least[NEW, 0]
         rise = least_share(share, self.n_groups) - expected

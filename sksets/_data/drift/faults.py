@@ -64,7 +64,8 @@ def unit_factors(now: ValueComparison) -> np.ndarray:
     is_moved = np.maximum(factors, 1 / factors) >= least
     usual = seen.edges[1:-2]  # from 2% to 95%, if any were stored
     is_usual = (values >= usual.min(0, initial=np.inf)) & (values <= usual.max(0, initial=-np.inf))
-    is_near = (seen.ranges[1] > 2 * small - middling) & (seen.ranges[0] < 2 * large - middling)
+    with np.errstate(over="ignore"):
+        is_near = (seen.ranges[1] > 2 * small - middling) & (seen.ranges[0] < 2 * large - middling)
     return np.where(is_moved & (is_usual.any(0) | ~is_near), factors, 1)
 
 

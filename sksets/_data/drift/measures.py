@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from sksets._data.checks.warning import ENOUGH
 from sksets._data.drift.bands import Band, Shares
@@ -62,8 +63,9 @@ class Numbers(Stored):
         numbers.reach(values)
         least, most = numbers.ranges
         # Where many have the least value, as a zero, an edge just above it gives their share.
-        edges[1] = np.where(edges[1] == edges[0], np.nextafter(edges[1], np.inf), edges[1])
-        numbers.edges = np.vstack([least, edges[1:-1], most, np.nextafter(most, np.inf)])
+        with np.errstate(over="ignore"):
+            edges[1] = np.where(edges[1] == edges[0], np.nextafter(edges[1], np.inf), edges[1])
+            numbers.edges = np.vstack([least, edges[1:-1], most, np.nextafter(most, np.inf)])
         n_groups = len(np.unique(groups))
         numbers.band = Band.at(numbers.shares(values, n_groups).least)
         numbers.band.high[OUTSIDE] = 2 / (n_groups + 1)  # how often one more group sets a record
@@ -203,7 +205,7 @@ def _is_shared(flags: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return (flags & (groups[:, None] != groups[flags.argmax(0)])).any(0)
 
 
-def _quantiles(ordered: np.ndarray, quantiles: tuple[float, ...]) -> np.ndarray:
+def _quantiles(ordered: np.ndarray, quantiles: ArrayLike) -> np.ndarray:
     """`ordered` has a row of ascending values for each measure, with its NaNs at the end."""
     last = np.maximum((ordered == ordered).sum(1) - 1, 0)
     places = np.outer(quantiles, last).round().astype(int)

@@ -290,7 +290,7 @@ def _is_gone(now: Comparison, share: float, expected: float) -> bool:
 
 def _n_distinct(now: ValueComparison, j: int) -> int:
     """A month or a version has only a value or two in a batch, and may jump anywhere."""
-    return np.count_nonzero(~np.isnan(np.unique(now.sample.values[:, j])))
+    return int((~np.isnan(np.unique(now.sample.values[:, j]))).sum())
 
 
 def _about(field: Field, problem: str, is_fault: bool = False) -> Problem:

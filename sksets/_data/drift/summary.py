@@ -114,7 +114,7 @@ class Summary(Stored):
         # A cutoff that several groups and all of these sets share is nobody's own, and stays.
         n_groups, last = len(np.unique(group_numbers(store)[sets])), cutoffs.max()
         latest = rounded(last, np.ptp(cutoffs[sets]) if n_groups > 1 else abs(last), np.floor)
-        self.latest_cutoff = float(max(latest, self.latest_cutoff or -np.inf))
+        self.latest_cutoff = max(float(latest), self.latest_cutoff or -np.inf)
         found = extents(table, store, sets, QUICK._replace(sets=THOROUGH.sets))
         shares = self.extents.shares(found, n_groups)
         highest = np.fmin(band.high, shares.most + band.margin(shares))
