@@ -61,12 +61,13 @@ def unit_factors(now: ValueComparison) -> np.ndarray:
     factors = _common_factors(found, now.summary.magnitudes)
     is_apart = outside(values, seen.ranges / 2 + seen.far / 2).mean(0) >= NEARLY_ALL
     least = np.where(is_apart, _LEAST_UNIT_APART, _least_factor(now, *_OF_UNITS))
-    is_moved = np.maximum(factors, 1 / factors) >= least
     usual = seen.edges[1:-2]  # from 2% to 95%, if any were stored
-    is_usual = (values >= usual.min(0, initial=np.inf)) & (values <= usual.max(0, initial=-np.inf))
+    low, high = usual.min(0, initial=np.inf), usual.max(0, initial=-np.inf)
     with np.errstate(over="ignore"):
-        is_near = (seen.ranges[1] > 2 * small - middling) & (seen.ranges[0] < 2 * large - middling)
-    return np.where(is_moved & (is_usual.any(0) | ~is_near), factors, 1)
+        is_near = (high > 2 * small - middling) & (seen.ranges[0] < 2 * large - middling)
+    is_fold = is_near & ~((values >= low) & (values <= high)).any(0)
+    is_moved = np.maximum(factors, 1 / factors) >= np.where(is_fold, _SURE_UNIT, least)
+    return np.where(is_moved, factors, 1)
 
 
 def is_respelled(now: LevelComparison, share: float, expected: float) -> bool:
@@ -140,8 +141,8 @@ def has_stopped(now: ExtentComparison) -> bool:
     is_whole = _WHOLE <= now.portions[0] <= _GROWTH
     if not end or shares[recent] < (MOST if is_whole else _ALIKE) * usual[recent]:
         return False
-    if is_whole:
-        return True
+    if is_whole or now.store.window is not None:  # which hides how long ago a key lapsed
+        return is_whole
     least = least_share(shares, n_sets)
     before, within = np.interp([end, end - edges[0] + edges[recent]], edges, usual)
     # Keys that come at random look alike in either case, so then a rare gap has to tell.

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from sksets._data.checks.warning import ENOUGH
 from sksets._data.drift.bands import Band, Shares
@@ -205,7 +204,7 @@ def _is_shared(flags: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return (flags & (groups[:, None] != groups[flags.argmax(0)])).any(0)
 
 
-def _quantiles(ordered: np.ndarray, quantiles: ArrayLike) -> np.ndarray:
+def _quantiles(ordered: np.ndarray, quantiles: Any) -> np.ndarray:
     """`ordered` has a row of ascending values for each measure, with its NaNs at the end."""
     last = np.maximum((ordered == ordered).sum(1) - 1, 0)
     places = np.outer(quantiles, last).round().astype(int)
