@@ -328,8 +328,9 @@ def test_a_new_code_is_no_typo_of_an_old_one(old, new):
 
 
 def test_chance_in_a_few_sets_is_no_distance(schema):
-    for seed in range(1, 20):
-        assert drift_frame(read_sets(orders(seed, n_sets=4)), schema, None)["distance"].max() < 0.15
+    few, many = (read_sets(orders(1, n_sets, plan="plus")) for n_sets in (4, 100))
+    assert drift_frame(few, schema, None)["distance"].max() < 0.05
+    assert drift_frame(many, schema, None).loc["plan", "distance"] > 0.3
 
 
 def test_the_report_gives_text_its_share_of_new_words():
