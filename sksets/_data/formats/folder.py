@@ -5,8 +5,9 @@ import os
 import weakref
 import zlib
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -21,16 +22,18 @@ from sksets._data.store.table import Table
 
 INT64, _BYTE = np.dtype("<i8"), np.dtype("u1")
 
+Verify = bool | Literal["auto"]
+
 # The file behind each mapping that an array of this process still uses.
 MAPPED: weakref.WeakKeyDictionary[Any, Path] = weakref.WeakKeyDictionary()
 
 
-def load_folder(folder: str | os.PathLike[str], verify: bool = False) -> Store:
+def load_folder(folder: str | os.PathLike[str], verify: Verify) -> Store:
     """It takes no lock, so that a folder may be read-only."""
     path = Path(folder).resolve()
     manifest = read_manifest(path)
     try:
-        if verify:
+        if verify and (manifest["checksums"] or verify != "auto"):
             _verify_mapped_files(path, manifest)
         return _map(path, manifest)
     except FileNotFoundError:
@@ -103,8 +106,22 @@ def _map_table(path: Path, manifest: Manifest, number: int) -> Table:
 
 def _joined(pieces: list[dict], key: str) -> pd.Index | None:
     """A label per set, from the pieces that the folder was written in."""
-    found = [index for piece in pieces if (index := decode_index(piece.get(key))) is not None]
-    return stack_ids(found) if len(found) == len(pieces) else None
+    if any(piece.get(key) is None for piece in pieces):
+        return None
+    # An index costs pandas far more than a label does, and every append opens the folder. So
+    # pieces that follow each other with the same types are decoded as one.
+    found: list[Any] = []
+    for _, run in groupby((piece[key] for piece in pieces), _types):
+        levels = [
+            same[0] | {"values": [value for level in same for value in level["values"]]}
+            for same in zip(*run, strict=True)
+        ]
+        found.append(decode_index(levels))
+    return stack_ids(found)
+
+
+def _types(levels: list[dict[str, Any]]) -> list[tuple[Any, ...]]:
+    return [(level["name"], level["zone"], level.get("dtype")) for level in levels]
 
 
 def _read_verified(file: Path, dtype: np.dtype, length: int, checksum: int) -> np.ndarray:
