@@ -11,6 +11,7 @@ from sksets._data.checks.alignment import align
 from sksets._data.checks.filler_rows import check_padding, check_totals
 from sksets._data.checks.guards import find_ids, warn_of_unique_levels
 from sksets._data.checks.histories import check_late_dates
+from sksets._data.checks.refusals import CHECKS, allowing
 from sksets._data.checks.schema import Schema, as_category, describe
 from sksets._data.checks.values import check_values
 from sksets._data.drift.report import TRANSFORM_INPUT, check_drift, check_sizes, drift_frame
@@ -115,6 +116,7 @@ def read_for_predict(
     return store
 
 
+@allowing(CHECKS)
 def drift_table(
     X: Any, schema: Schema, owner: str, predict: Callable[[Store], np.ndarray]
 ) -> pd.DataFrame:

@@ -56,6 +56,7 @@ class FittedState(PickledByPublicName, BaseEstimator):
     def net_(self) -> SetNet:
         model = self._model
         self._net = self._net or build_net(model)
+        self._net.allow = self.allow
         return self._net
 
     @property

@@ -16,7 +16,7 @@ from skorch.utils import TeeGenerator
 from torch import Tensor
 
 from sksets._attention import mixed_precision
-from sksets._data import read_for_predict
+from sksets._data import Allow, allowing, read_for_predict
 from sksets._model import ChoiceLoss, SetBatch, schedule
 from sksets._progress import counted
 from sksets._runtime import FittedModel, Limits
@@ -66,6 +66,8 @@ class SetNet(skorch.NeuralNet):
 
     model_: FittedModel
     run_: Run | None = None
+
+    allow: Allow = ()  # the estimator's
 
     @property
     def classes_(self) -> np.ndarray:
@@ -249,7 +251,8 @@ class SetNet(skorch.NeuralNet):
     def forward_iter(self, X: Any, training: bool = False, device: Any = "cpu") -> Iterator[Any]:
         """Outputs for what the estimator takes, or for the dataset that a callback passes."""
         if not isinstance(X, SetDataset):
-            sets = read_for_predict(X, self.model_.schema, owner="the estimator")
+            with allowing(self.allow):
+                sets = read_for_predict(X, self.model_.schema, owner="the estimator")
             # A model keeps a converted copy of its weights, which training would leave behind.
             model = self.model_ if self.run_ is None else replace(self.model_)
             yield model.outputs(sets, model.device, "auto").to(device)

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sksets._data import column_shares, read_for_predict
-from sksets._data.checks.refusals import CHECKS, allowing
+from sksets._data import CHECKS, allowing, column_shares, read_for_predict
 from sksets._encoding import describe_columns, known_levels
 from sksets._estimators import unwrap
 

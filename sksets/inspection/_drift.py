@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from sksets._data.checks.refusals import CHECKS, allowing
+from sksets._data import CHECKS, allowing
 from sksets._estimators import unwrap
 
 

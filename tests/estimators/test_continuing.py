@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from skorch import callbacks
 
+from sksets import DataWarning
 from tests.refusals import refused_unless_allowed
 from tests.small import classifier, encoder, regressor, sets_of_sizes, survival, two_classes
 
@@ -75,18 +76,16 @@ def blended():
     return regressor(max_epochs=0, warm_start=True).fit(*two_classes())
 
 
-def test_partial_fit_keeps_the_other_paths_and_refuses_sets_that_would_not_count(blended):
+def test_partial_fit_keeps_the_other_paths_and_tells_if_new_sets_hardly_count(blended):
     (X, y), new = two_classes(), two_classes(seed=1)
     kept = copy.deepcopy(blended).partial_fit(X, y)
     assert kept.path_weights_ == blended.path_weights_ and kept.score(*new) > 0.6
-    alone = refused_unless_allowed(
-        "partial_fit",
-        "other paths",
-        lambda allow: copy.deepcopy(blended).set_params(allow=allow).partial_fit(*new),
-    )
-    assert alone.path_weights_["networks"] == 1
-    with pytest.raises(ValueError, match="other paths"):  # too few sets to hold some out
+    with pytest.warns(DataWarning, match="stays nearly as it was"):
+        assert copy.deepcopy(blended).partial_fit(*new).score(*new) > 0.6
+    with pytest.warns(DataWarning, match="other paths"):  # too few sets to hold some out
         copy.deepcopy(blended).fit(*two_classes(10, seed=1))
+    alone = copy.deepcopy(blended).set_params(early_stopping=False).partial_fit(*new)
+    assert alone.path_weights_["networks"] == 1
 
 
 def test_a_warm_start_validates_only_on_sets_that_are_new_to_each_network(blended):

@@ -265,7 +265,7 @@ def test_training_goes_on_and_pickles(model):
     np.testing.assert_array_equal(
         later.predict_survival(X, TIMES), model.predict_survival(X, TIMES)
     )
-    later.set_params(allow="partial_fit")
+    later.set_params(early_stopping=False)
     later.partial_fit(X, y * [1, 1.5]).partial_fit(X, y * [0, 1])  # longer follow-up, and no event
     assert 0 < np.abs(later.predict(X) - model.predict(X)).max() < 1
 

@@ -13,7 +13,7 @@ from sksets._data.readers.frames import to_series
 from sksets._data.readers.times import nanoseconds, sample_times
 from sksets._data.store.export import as_value, show_value
 from sksets._data.store.field import Field, to_pandas
-from sksets._data.store.store import Store, describe_table
+from sksets._data.store.store import describe_table
 from sksets._data.store.times import DAY, on_one_scale
 
 _STRAYS = 0.005  # of the rows at each end, which are left out of their range
@@ -24,13 +24,9 @@ _MISREAD = np.datetime64("1970-01")  # where today falls if its seconds are take
 _CODED_WEEKS = (190001, 209953)
 
 
-def check_clocks(store: Store, times: list[Field | None], cutoffs: Field | None) -> None:
-    """`times` are those of the user's tables, with the rows that the store leaves out."""
-    samples = {
-        describe_table(table.name): sample_times(time)
-        for table, time in zip(store.tables, times, strict=True)
-        if time and len(time.matrix)
-    }
+def check_clocks(times: dict[str, Field], cutoffs: Field | None) -> None:
+    """`times` are samples of the user's tables, with the rows that the store leaves out."""
+    samples = {describe_table(name): time for name, time in times.items() if len(time.matrix)}
     for where, sample in samples.items():
         check_calendar_codes(sample, where)
     if not is_allowed("calendar_codes"):  # which leave a wide gap at the end of each year

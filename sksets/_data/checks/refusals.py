@@ -35,7 +35,6 @@ CHECKS = (
     "totals",
     "padding",
     "vectors",
-    "flat_lists",
     "long_table",
     # Targets and weights.
     "target_leak",
@@ -51,10 +50,8 @@ CHECKS = (
     "cut_sets",
     "few_groups",
     "lost_groups",
-    "partial_fit",
     "warm_start",
     # Predicting.
-    "unnamed_columns",
     "lost_features",
     "changed_values",
     "changed_levels",

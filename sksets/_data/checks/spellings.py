@@ -107,7 +107,3 @@ def _refuse_similar(first: str, second: str, subject: str) -> None:
         f"{subject} that differ only in {how}, such as {first!r} and {second!r}, whose rows would "
         f"be kept apart. If they are the same, {fix}.",
     )
-
-
-def warn_of_similar_keys(ids):
-    pass

@@ -20,6 +20,7 @@ from sksets._data.drift.measures import LOWEST_TENTH, MAGNITUDES, NEW, OUTSIDE, 
 from sksets._data.drift.samples import LATEST, REPEATS, SIZE, SPAN, THOROUGH
 from sksets._data.store.ages import Clock
 from sksets._data.store.table import spaced
+from sksets._data.store.times import span
 
 FEW = 4  # sets, rows or values. Fewer prove nothing, so one odd request stays quiet
 MOST = 0.5  # of the values out of range or in one level, and of those lost in a few sets
@@ -156,10 +157,12 @@ def _end_of_feed(now: ExtentComparison) -> float:
     ages = ages[FEW + int(_STRAYS * len(ages)) : int(_ALIKE * len(ages))]  # its start may be thin
     if len(ages) < FEW or ages[0] <= _LONGER * np.diff(ages).max():
         return 0.0
-    # Sets that were taken from a larger SetArray still store the rows of the others.
-    clock, rows = Clock(now.store), spaced(now.table.n_rows, THOROUGH.rows)
-    stored = clock.ages(now.table, rows, np.full(len(rows), clock.now.argmax()))
-    n_later = np.count_nonzero((stored > 0) & (stored < ages[0]))
+    # The rows of other keys may show that it goes on: those of the user's table, or else those that
+    # a larger SetArray stores.
+    time = (now.store.given_times or {}).get(now.table.name, now.table.columns[-1])
+    rows = spaced(len(time.matrix), THOROUGH.rows)
+    others = span(time.read(rows), Clock(now.store).now.max(keepdims=True))
+    n_later = np.count_nonzero((others > 0) & (others < ages[0]))
     return ages[0] if n_later <= 2 * (FEW + _STRAYS * len(rows)) else 0.0
 
 

@@ -19,7 +19,6 @@ import numpy as np
 import pandas as pd
 
 from sksets._data.checks.refusals import is_allowed, refuse
-from sksets._data.checks.spellings import warn_of_similar_keys
 from sksets._data.formats.atomic import remove_partials
 from sksets._data.formats.folder import INT64, MAPPED, load_folder
 from sksets._data.formats.labels import decode_index, index_to_json
@@ -33,7 +32,7 @@ from sksets._data.formats.manifest import (
     read_manifest,
     write_manifest,
 )
-from sksets._data.readers.keys import check_same_types, show_keys, stack_ids
+from sksets._data.readers.keys import Keys, check_same_types, merge_spellings, show_keys, stack_ids
 from sksets._data.store.field import (
     Field,
     convert,
@@ -203,7 +202,13 @@ def _with_keys_of(piece: Store, saved: Store) -> Store:
     except ValueError as error:
         refuse("unmatched_keys", str(error))
     else:
-        warn_of_similar_keys(stack_ids([saved.ids, ids]).unique())
+        both = stack_ids([saved.ids, ids]).unique()
+        if len(merge_spellings(Keys(both, np.arange(len(both)))).ids) < len(both):
+            refuse(
+                "repeated_keys",
+                "The folder already has some of the appended keys, in another spelling, so each "
+                "would be two sets. Put all the rows of a key in one piece.",
+            )
     piece = replace(piece, features=replace(piece.features.compact(), labels=ids))
     # Numbers without a name are the row labels of some frame, and may start again in each piece.
     if not is_allowed("repeated_keys") and (ids.names != [None] or ids.dtype.kind != "i"):

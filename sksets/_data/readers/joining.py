@@ -32,6 +32,7 @@ from sksets._data.readers.times import (
     on_one_clock,
     read_moments,
     read_times,
+    sample_times,
 )
 from sksets._data.store.field import Field, pack
 from sksets._data.store.store import Store, feature_table
@@ -84,8 +85,9 @@ def join_tables(
         joined = [_cut(own, keys, cutoffs, window) for own in joined]
         store = _sets_at_cutoffs(ids, keys, as_index(cutoffs), window)
     tables = (replace(j.table, time=j.time and pack([j.time], j.order)[0]) for j in joined)
-    store = replace(store, tables=tuple(tables))
-    check_clocks(store, times, cutoffs)
+    given = {s.name: sample_times(time) for s, time in zip(sources, times, strict=True) if time}
+    store = replace(store, tables=tuple(tables), given_times=given)
+    check_clocks(given, cutoffs)
     return store, joined
 
 

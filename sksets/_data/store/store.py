@@ -57,6 +57,9 @@ class Store:
     window: float | None = None  # how far back from its cutoff a set goes, in seconds for dates
     groups: pd.Index | None = None  # one per set. Sets with equal labels are never split up
     origin: Origin | None = None  # of sets with cutoffs, so that a split of them can be judged
+    # By table, a sample of the times of all the rows that the user gave, whatever their key. They
+    # tell a feed that stopped from keys that lapsed, and are never stored.
+    given_times: dict[str, Field] | None = None
 
     def __post_init__(self) -> None:
         """Sets that were not taken from others are their own origin."""
