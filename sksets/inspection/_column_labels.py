@@ -158,7 +158,7 @@ def _level_labels(
         max(shares, key=shares.__getitem__, default=None),
         *to_pandas(field, table.positions()),
     ]
-    commonest, *shown = (show_value(spellings.get(level, level)) for level in levels)
+    commonest, *shown = (show_value(spellings.get(str(level)) or level) for level in levels)
     return [_label(f"{field.name}:", level, commonest) for level in shown]
 
 

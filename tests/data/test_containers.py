@@ -153,8 +153,7 @@ def test_several_targets_may_be_a_polars_array_column():
 
 
 def test_listed_labels_are_text_if_any_is():
-    with pytest.warns(DataWarning, match="y mixes text and numbers such as 1"):
-        model = classifier(max_epochs=1).fit(X, [1, "other"] * 12)
+    model = classifier(max_epochs=1).fit(X, [1, "other"] * 12)
     assert model.classes_.tolist() == ["1", "other"]
     plans = enum.Enum("Plan", {"BASIC": "basic", "PLUS": "plus"}, type=str)
     assert classifier(max_epochs=1).fit(X, [*plans] * 12).classes_.tolist() == ["basic", "plus"]

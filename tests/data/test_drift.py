@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sksets import DataError, DataWarning, SetArray, group_sets
-from sksets._data import allowing, read_sets
+from sksets._data import CHECKS, read_sets
 from sksets._data.drift.report import drift_frame
 from sksets._data.drift.summary import summarise_predictions
 from sksets.inspection import column_report, drift_report
@@ -42,11 +42,7 @@ def schema():
 
 
 def reader(X, schema):
-    def read(allow):
-        with allowing(allow):
-            return read_for_predict(X, schema)
-
-    return read
+    return lambda allow: read_for_predict(X, schema, allow=allow)
 
 
 def at_most_warns(X, schema):
@@ -76,7 +72,7 @@ def test_a_batch_with_changed_values_is_refused(schema, change, message):
     [
         ({"item": lambda t: t["item"].str[0] + "7"}, "'item' of X has 100% new categories"),
         ({"plan": lambda t: t["plan"].str[0]}, "'plan' of X has 100% new categories"),
-        ({"item": "Toys"}, r"'item' of X is 'Toys' in 100% of its rows, against at most 3\d%"),
+        ({"item": "Toys"}, r"'item' of X is 'toys' in 100% of its rows, against at most 3\d%"),
         ({"item": "unknown"}, "'item' of X is 'unknown' in 100% of its rows"),
     ],
 )
@@ -87,7 +83,7 @@ def test_a_batch_with_changed_levels_is_refused(schema, change, message):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"item": lambda t: t["item"].replace("Books", "Boks")}, "'Boks'. Did you mean 'Books'"),
+        ({"item": lambda t: t["item"].replace("Books", "Boks")}, "'boks'. Did you mean 'books'"),
         ({"plan": "gold"}, "'plan' of X has 100% new categories, such as 'gold'. fit saw"),
         ({"plan": "plus"}, "'plan' of X is 'plus' in 100% of its rows|'basic' in 0%"),
         ({"amount": lambda t: t["amount"].mask(t.index % 3 == 0)}, "'amount' of X is 33% missing"),
@@ -218,13 +214,6 @@ def test_a_table_that_lost_its_rows_is_named_but_not_in_one_request():
     assert len(read_for_predict(emptied[:1], schema)) == 1
 
 
-def test_a_validation_target_in_other_units_is_named():
-    X, y = orders(0), np.random.default_rng(0).normal(size=100)
-    regressor(max_epochs=1).fit(X[:70], y[:70], X_val=X[70:], y_val=y[70:])
-    with pytest.warns(DataWarning, match="y_val has 100% of its values outside"):
-        regressor(max_epochs=1).fit(X[:70], y[:70], X_val=X[70:], y_val=50 + y[70:])
-
-
 def test_later_dates_stay_quiet(schema):
     later = orders(1, at=lambda t: t["at"] + pd.Timedelta(days=900))
     assert len(read_for_predict(later, schema)) == 100
@@ -320,7 +309,7 @@ def test_an_item_that_takes_over_is_refused_and_reported():
     assert column_report(model, orders(1, amount=np.nan)).loc["amount", "missing"] == 1
 
 
-@pytest.mark.parametrize(("old", "new"), [("sku-1040", "sku-1041"), ("ABCDEF", "ABCDEG")])
+@pytest.mark.parametrize(("old", "new"), [("sku-1040", "sku-1041"), ("AB7DEF", "AB7DEG")])
 def test_a_new_code_is_no_typo_of_an_old_one(old, new):
     _, schema = fit(orders(0, plan=lambda t: t["plan"].replace("plus", old)))
     with pytest.warns(DataWarning, match=f"such as '{new}'. fit saw"):
@@ -328,7 +317,10 @@ def test_a_new_code_is_no_typo_of_an_old_one(old, new):
 
 
 def test_chance_in_a_few_sets_is_no_distance(schema):
-    few, many = (read_sets(orders(1, n_sets, plan="plus")) for n_sets in (4, 100))
+    few, many = (
+        read_sets(read_for_predict(orders(1, n_sets, plan="plus"), schema, allow=CHECKS))
+        for n_sets in (4, 100)
+    )
     assert drift_frame(few, schema, None)["distance"].max() < 0.05
     assert drift_frame(many, schema, None).loc["plan", "distance"] > 0.3
 

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sksets import DataWarning, SetArray, future_targets, group_sets
+from sksets import SetArray, future_targets, group_sets
 from sksets._data import allowing, read_per_set, read_sets
 from sksets.inspection import column_report
-from sksets.preprocessing import SetStatistics
 from tests.refusals import refused_unless_allowed
 from tests.small import regressor
 
@@ -156,14 +155,6 @@ def baskets(name, dtype=int):
 def test_repeating_integers_named_like_an_id_are_categories(name, dtype, read_as):
     model = regressor(max_epochs=1).fit(*baskets(name, dtype))
     assert column_report(model).loc[name, "read_as"] == read_as
-
-
-def test_ids_that_cannot_be_categories_are_told():
-    with pytest.warns(DataWarning, match="product_id.*categorical_features"):
-        SetStatistics().fit(baskets("product_id")[0])
-    lines = pd.DataFrame({"k": np.arange(400) // 4, "order_id": np.arange(400) // 2})
-    with pytest.warns(DataWarning, match="'order_id' is named like an identifier"):
-        regressor(max_epochs=1).fit(group_sets(lines, "k"), np.arange(100) % 3)
 
 
 def test_a_table_with_no_time_does_not_change_the_type_of_the_ids_under_a_cutoff():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from sksets import DataWarning
+from sksets import DataError, DataWarning
 from tests.small import MAKERS, classifier, output, regressor, sets_of_sizes, two_classes
 
 
@@ -17,27 +17,27 @@ def means(n_sets, seed=0):
 
 @pytest.mark.parametrize("wild", [1e5, -999, 1e30])
 @pytest.mark.slow
-def test_a_wild_target_is_named_and_the_remedy_works(wild):
+def test_a_wild_target_is_refused_and_the_remedy_works(wild):
     X, y = means(200)
     y[7] = wild
-    with pytest.warns(DataWarning, match="for set 7, while the rest.*absolute_error"):
+    with pytest.raises(DataError, match="for set 7, while the rest.*absolute_error"):
         regressor(max_epochs=1).fit(X, y)
     assert regressor(loss="absolute_error").fit(X, y).score(*means(100, 1)) > 0.8
 
 
-def test_a_code_in_many_targets_is_named():
+def test_a_code_in_many_targets_is_refused():
     X, y = means(100)
     y[3::5] = -999
-    with pytest.warns(DataWarning, match=r"y is -999 for set 3 \(and as wild for 19 more\)"):
+    with pytest.raises(DataError, match=r"y is -999 for set 3 \(and as wild for 19 more\)"):
         regressor(max_epochs=1).fit(X, y)
 
 
-def test_a_wild_value_in_any_target_is_named():
+def test_a_wild_value_in_any_target_is_refused():
     X, y = means(100)
     wild = np.where(np.isin(np.arange(100), [3, 50]), 1e6, y)
-    with pytest.warns(DataWarning, match=r"set 3 \(and as wild for 1 more\)"):
+    with pytest.raises(DataError, match=r"set 3 \(and as wild for 1 more\)"):
         regressor(max_epochs=1).fit(X, np.c_[y, wild])
-    with pytest.warns(DataWarning, match="y_val is 1e"):
+    with pytest.raises(DataError, match="y_val is 1e"):
         regressor(max_epochs=1).fit(X, y, X_val=X, y_val=wild)
 
 
@@ -49,8 +49,8 @@ def test_a_heavy_tail_and_a_rare_positive_stay_quiet():
 
 
 @pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
-def test_a_wild_weight_is_named(make):
-    with pytest.warns(DataWarning, match=r"sample_weight is 1e\+06 for set 5.*minimum"):
+def test_a_wild_weight_is_refused(make):
+    with pytest.raises(DataError, match=r"sample_weight is 1e\+06 for set 5.*minimum"):
         make(max_epochs=1).fit(*two_classes(), np.where(np.arange(80) == 5, 1e6, 1))
 
 

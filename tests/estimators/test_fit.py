@@ -191,7 +191,7 @@ def test_a_warning_turned_into_an_error_leaves_the_earlier_model_and_the_checkpo
     expected = model.predict(X)
     with warnings.catch_warnings(action="error"), pytest.raises(DataWarning, match="a constant"):
         warnings.filterwarnings("ignore", "The size of")
-        model.fit([X[0]] * 80, y)
+        model.set_params(early_stopping=False).fit([X[0]] * 80, y)
     np.testing.assert_array_equal(model.predict(X), expected)
     assert len(list(tmp_path.iterdir())) == 1
 

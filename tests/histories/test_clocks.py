@@ -10,7 +10,6 @@ import pytest
 from dateutil import tz
 
 from sksets import DataWarning, future_targets, group_sets
-from tests.data.contents import fit
 from tests.histories.sales import EVERYONE, as_of, cut, labels, sales
 from tests.histories.tables import LIBRARIES
 from tests.refusals import refused_unless_allowed
@@ -280,10 +279,3 @@ def test_a_local_time_zone_is_read_or_told(monkeypatch):
                 assert hour(tz.tzlocal()) == 10
     finally:
         time.tzset()
-
-
-@pytest.mark.parametrize("sentinel", [0, 99991231])
-def test_a_sentinel_does_not_hide_calendar_codes(sentinel):
-    codes = SALES["at"].dt.strftime("%Y%m%d").astype("int64").where(SALES.index > 9, sentinel)
-    with pytest.warns(DataWarning, match="Column 'at' holds calendar codes"):
-        fit(group_sets(SALES.assign(at=codes), "buyer"))

@@ -346,7 +346,7 @@ def test_set_statistics_summarise_each_table_with_ages():
             "tickets.topic_count_a": (tickets["topic"] == "a").sum(),
             "cards.size": len(cards),
         }
-        np.testing.assert_allclose(found.loc[row, list(expected)], list(expected.values()))
+        np.testing.assert_allclose(found.iloc[row][list(expected)], list(expected.values()))
 
 
 def test_element_wise_changes_one_table_and_sees_each_row_once():

@@ -44,7 +44,7 @@ def described(shop, column, *summary):
     probe = Probe(shop[3])
     sets = probe.read(shop[2])
     table, field = sets.columns[sets.names.index(column)]
-    return describe_column(sets, table, field, ColumnSummary(*summary), probe.reference)
+    return describe_column(sets, table, field, ColumnSummary(*summary), probe.reference, {})
 
 
 FIGURES = {

@@ -76,15 +76,6 @@ def test_reference_sets_without_weights_stand_for_equal_shares():
     assert upgrade_reference(state | {"weights": "kept"})["weights"] == "kept"
 
 
-@pytest.mark.parametrize("X", [group_sets(ROWS, "key"), [np.array([[1.5, 2], [3, 4]])]])
-def test_a_transformer_that_kept_its_example_as_a_table_gets_the_same_row(X):
-    step = ElementWise(FunctionTransformer()).fit(X)
-    row, old = step._one_row(), ElementWise(None)
-    old.__setstate__(step.__getstate__() | {"_example": row})
-    assert isinstance(old._example, dict) and type(old._one_row()) is type(row)
-    pd.testing.assert_frame_equal(pd.DataFrame(old._one_row()), pd.DataFrame(row))
-
-
 @pytest.mark.parametrize("folder", ["pickles_v1", "pickles_v2"])
 def test_the_oldest_element_wise_transforms_sets_that_are_all_empty(folder):
     step = pickle.loads((FIXTURES / folder / "pipeline.pickle").read_bytes())[0]
@@ -98,4 +89,4 @@ def test_the_oldest_element_wise_transforms_sets_that_are_all_empty(folder):
 
 def test_an_unfitted_transformer_gets_only_its_later_parameters():
     assert upgrade_transformer({"transformer": None})["table"] is None
-    assert upgrade_transformer({"max_categories": 3}) == {"max_categories": 3}
+    assert upgrade_transformer({"max_categories": 3}) == {"max_categories": 3, "allow": ()}

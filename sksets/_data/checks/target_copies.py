@@ -59,7 +59,9 @@ def _copies(store: Store, table: Table, target: np.ndarray, name: Any) -> Iterat
         sets = np.unique(owners[rows])
         are_labels = not (targets % 1).any() and 2 * len(firsts) <= len(sets)
         is_copy = n_steps >= ENOUGH or (is_recoding and (are_labels or n_steps > 0))
-        is_namesake = is_recoding and bare_name(table, field) == name
+        # pandas keeps a column's name on what is computed from it, so the name alone is no proof.
+        is_exact = is_recoding and (is_copy or field.kind == "category")
+        is_namesake = is_exact and bare_name(table, field) == name
         is_filled = rows.mean() > 0.5
         if is_filled and (is_namesake or (is_copy and _is_mistake(store, sets, labels))):
             yield field
