@@ -1,5 +1,7 @@
 import datetime as dt
 
+import io
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -187,3 +189,16 @@ def test_rows_without_a_key_are_left_out_only_if_allowed():
         "missing_keys", "row 4", lambda allow: group_sets(frame, "k", allow=allow)
     )
     assert elements(X) == [[[0], [1], [2], [3]]]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("Key ,v\n1,2", "only in spaces or case"),
+        ("key;v\n1;2", "wrong separator"),
+        ("Report,\nkey,v\n1,2", "title above its header"),
+    ],
+)
+def test_a_misread_header_is_named_as_the_cause(text, cause):
+    with pytest.raises(ValueError, match=cause):
+        group_sets(pd.read_csv(io.StringIO(text)), "key")

@@ -206,3 +206,8 @@ def test_a_model_of_an_older_release_is_to_be_fitted_again(folder):
     folder = Path(__file__).parents[1] / "fixtures" / folder
     with pytest.raises(ValueError, match="Fit it again"):
         drift_report(sksets.load(folder / "classes.sksets"), sksets.SetArray.load(folder / "sets"))
+
+
+def test_lapsed_keys_are_not_stale_where_the_table_goes_on_for_others(schema):
+    others = SALES.assign(buyer=SALES["buyer"] + N_BUYERS)
+    assert at_most_warns(as_of(pd.concat([SALES[SALES["at"] < "2024-09-01"], others])), schema)

@@ -1,5 +1,6 @@
 """The tables that a user passes to group_sets or future_targets, opened and checked."""
 
+import re
 import sys
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
@@ -122,11 +123,23 @@ def find_column(source: Source, label: Hashable, role: str, hint: str = "") -> A
     if source.is_bare:
         columns[label] = pd.Series([], dtype=object)
     if label not in columns:
+        names = list(dict.fromkeys([*columns, *source.unread]))
         raise ValueError(
-            f"{role} {label!r} is not a column of {source.where}, which has "
-            f"{list(dict.fromkeys([*columns, *source.unread]))[:20]}.{hint}"
+            f"{role} {label!r} is not a column of {source.where}, which has {names[:20]}."
+            f"{_why_absent(str(label), list(map(str, names))) or hint}"
         )
     return columns[label]
+
+
+def _why_absent(label: str, names: list[str]) -> str:
+    """The cause, where the names show that a file's header was misread."""
+    if label.casefold() in (name.strip().casefold() for name in names):
+        return " One differs from it only in spaces or case: rename that."
+    if any(label in re.split(r"[;,|\t]", name) for name in names):
+        return " The file was read with the wrong separator: pass read_csv the right one."
+    if any(re.match(r"Unnamed: [1-9]|_duplicated_", name) for name in names):
+        return " If the file has a title above its header, let read_csv skip those rows."
+    return ""
 
 
 def open_elements(
