@@ -9,7 +9,9 @@ from sksets._encoding.moments import Moments
 from sksets._encoding.report import describe_columns, known_levels
 from sksets._encoding.row_index import RowIndex
 from sksets._encoding.scaling import CACHE_CELLS, Tails
+from sksets._encoding.sharing import count_keys, key_numbers
 from sksets._encoding.signature import Signature
+from sksets._encoding.sums import add_up
 from sksets._encoding.table import Columns
 
 __all__ = [
@@ -25,9 +27,12 @@ __all__ = [
     "Signature",
     "TableShape",
     "Tails",
+    "add_up",
     "count_items",
+    "count_keys",
     "describe_columns",
     "fit_encoding",
+    "key_numbers",
     "keys_of",
     "known_levels",
     "n_new_rows",

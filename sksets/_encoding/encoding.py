@@ -61,6 +61,9 @@ class Encoding(Stored):
     context_is_ranks: bool = False  # whether they do so by their ranks alone, as only old models do
     # (2, n_tables): a size beyond these counts as the nearer one, and sums shrink or grow to match.
     size_range: np.ndarray | None = None
+    # (n_tables, n_outputs): whether each output is a sum over each table, which `add_up` then takes
+    # beyond that range. None unless the fit could tell how every output follows the sizes.
+    is_sum: np.ndarray | None = None
     per_element: ElementContext | None = None  # in a model with an output for each element
 
     @property
@@ -80,6 +83,12 @@ class Encoding(Stored):
         """The most rows of a table that a prediction reads, if there is a limit."""
         timing = self.tables[0].timing
         return timing.n_read if timing else None
+
+    @property
+    def leans_on_size(self) -> bool:
+        """Whether the results may depend on a set's size, in a way that fit could not tell."""
+        is_known = self.size_range is not None and self.is_sum is not None
+        return bool(self.n_statistics) and not (is_known or self.per_element)
 
     @property
     def batch_size(self) -> int:

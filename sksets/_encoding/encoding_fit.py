@@ -11,6 +11,7 @@ from sksets._encoding.encoding import Encoding
 from sksets._encoding.items import fit_items
 from sksets._encoding.kinds.base import Scores
 from sksets._encoding.projections import Projection
+from sksets._encoding.sharing import key_numbers
 from sksets._encoding.statistics import plan as planning
 from sksets._encoding.statistics.plan import Plan
 from sksets._encoding.statistics.scaler import StatisticScaler
@@ -34,10 +35,18 @@ class Needs(NamedTuple):
     coordinates: list[str] | None = None  # a list, even an empty one, for an output per element
 
 
-def fit_encoding(store: Store, scores: Scores | None, needs: Needs) -> Encoding:
-    """`scores` are the target's. The sets should be in an order unrelated to their content."""
+def fit_encoding(
+    store: Store, scores: Scores | None, needs: Needs, given: Store | None = None
+) -> Encoding:
+    """`scores` are the target's. The sets should be in an order unrelated to their content.
+
+    If equal sets have been merged, `given` has them as they were.
+    """
     once = store.with_tables([*map(store.each_row_once, store.tables), store.features])
-    *tables, features = (fit_table(t, once, scores, needs.keep_constant) for t in once.all_tables)
+    *tables, features = (
+        fit_table(position, once, given or store, scores, needs.keep_constant)
+        for position in range(len(store.all_tables))
+    )
     encoding = Encoding(tables, features, [], [], StatisticScaler.fit(np.empty((1, 0))))
     if needs.coordinates is not None:
         tables[0].matches = []  # an element's statistics hold its set's features already
@@ -99,7 +108,9 @@ def _fit_scale(
         for sets, parts in encoding.raw_statistics(batch, encoding.read(batch, np.float32)):
             raw[positions[sets]] = np.hstack(parts)
     if with_ranks:
-        encoding.scaler = StatisticScaler.fit_with_ranks(raw, needs.keep_constant)
+        encoding.scaler = StatisticScaler.fit_with_ranks(
+            raw, key_numbers(sample), needs.keep_constant
+        )
     else:
         encoding.scaler = StatisticScaler.fit(raw)
 

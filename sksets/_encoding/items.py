@@ -9,12 +9,12 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_matrix, hstack, vstack
 
-from sksets._data import Clock, Field, Store, Table, expand, group_numbers, offsets_of
+from sksets._data import Clock, Store, Table, expand, offsets_of
 from sksets._encoding.level_keys import keys_of, level_keys
 from sksets._encoding.runs import to_tf_idf
+from sksets._encoding.sharing import MIN_KEYS, keys_holding
 from sksets._stored import Stored
 
-_MIN_GROUPS = 2  # that hold a level. That of a single one could only identify it
 _BATCH_ROWS = 2**20  # counted at a time
 _FADING_QUANTILE = 0.25  # of the rows' ages: at that age, a faded count has fallen to 1/e
 N_VIEWS = 3  # of each level: its count, the TF-IDF of that, and the TF-IDF of a faded count
@@ -36,13 +36,13 @@ class ItemColumn(Stored):
         field = table.fields_of("category")[category]
         if len(field.levels) <= n_counted:
             return None
-        n_holding, n_groups = groups_holding(table, field, store)
-        kept = np.flatnonzero(n_holding >= _MIN_GROUPS)
+        n_holding, n_keys = keys_holding(table, field, store)
+        kept = np.flatnonzero(n_holding >= MIN_KEYS)
         if len(kept) <= n_counted:
             return None
         keys = keys_of(field.levels[kept])
         order = keys.argsort()
-        idf = 1 + np.log(n_groups / n_holding[kept[order]])
+        idf = 1 + np.log(n_keys / n_holding[kept[order]])
         sample = next(store.batches(_BATCH_ROWS))
         ages = np.empty(0) if table.time is None else _ages(sample, sample.all_tables[position])
         ages = ages[ages > 0]
@@ -106,22 +106,6 @@ def count_items(columns: list[ItemColumn], store: Store) -> csr_matrix:
     items = vstack(parts, "csr")[order.argsort()]
     items.sort_indices()  # so that a set's sum rounds alike, whatever the order of its rows
     return items
-
-
-def groups_holding(table: Table, field: Field, store: Store) -> tuple[np.ndarray, int]:
-    """For each level, how many groups hold it; and how many there are. A lone set is a group."""
-    groups = group_numbers(store)
-    n_holding = np.zeros(len(field.levels), np.int64)
-    # Each row is read once, in batches of whole groups.
-    once = table.disjoint()
-    batches = (np.bincount(groups, once.sizes).cumsum() // _BATCH_ROWS)[groups]
-    for batch in np.unique(batches):
-        sets = np.flatnonzero(batches == batch)
-        rows = once.take(sets)
-        codes, owners = field.read(rows.positions()), groups[sets].repeat(rows.sizes)
-        pairs = np.unique(owners[codes >= 0] * len(n_holding) + codes[codes >= 0])
-        n_holding += np.bincount(pairs % max(len(n_holding), 1), minlength=len(n_holding))
-    return n_holding, int(groups.max()) + 1
 
 
 def _ages(store: Store, table: Table) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sksets._encoding.scaling import Tails
+from sksets._encoding.sharing import MIN_KEYS
 from sksets._stored import Stored
 
 _MIN_EXPLAINED = 0.5  # of the variance of the number's ranks
@@ -29,9 +30,9 @@ class LevelScale(Stored):
 
 
 def fit_level_scales(
-    numbers: np.ndarray, columns: range, codes: np.ndarray, n_levels: list[int]
+    numbers: np.ndarray, columns: range, codes: np.ndarray, keys: np.ndarray, n_levels: list[int]
 ) -> list[LevelScale]:
-    """One scale for each of the `columns` that a category mostly explains."""
+    """One scale for each of the `columns` that a category mostly explains. `keys` are the rows'."""
     scales = []
     for number in columns if n_levels else ():
         present = ~np.isnan(numbers[:, number])
@@ -40,7 +41,9 @@ def fit_level_scales(
         explained = [_explained_share(ranks, column) for column in levels.T]
         category = int(np.argmax(explained))
         if explained[category] > _MIN_EXPLAINED:
-            moments = _trimmed_moments(values, levels[:, category], n_levels[category])
+            n_keys = pd.Series(keys[present]).groupby(levels[:, category]).transform("nunique")
+            shared = values.where(n_keys >= MIN_KEYS)
+            moments = _trimmed_moments(shared, levels[:, category], n_levels[category])
             scales.append(LevelScale(number, category, *moments))
     return scales
 

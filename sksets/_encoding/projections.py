@@ -10,6 +10,7 @@ from sksets._stored import Stored
 
 _MAX_WIDTH = 32  # of a vector whose components each get all the statistics
 _COMPONENTS = 16
+_ROWS_PER_COMPONENT = 4  # at least. As many components as rows would spell the rows out
 _SAMPLED_CELLS = 2**22  # that the components are learned from
 
 
@@ -34,9 +35,9 @@ class Projection(Stored):
                 # Rows with one time come in the user's order, which must not shape a fit.
                 sample = sample[np.lexsort(sample.T[:_COMPONENTS])]
                 axes = np.zeros((0, field.width))
-                if len(sample) > 1:
+                n_components = min(_COMPONENTS, len(sample) // _ROWS_PER_COMPONENT)
+                if n_components:
                     sample /= np.abs(sample).max() or 1
-                    n_components = min(_COMPONENTS, len(sample))
                     _, _, axes = randomized_svd(
                         sample - sample.mean(0), n_components, random_state=0
                     )

@@ -12,7 +12,8 @@ from sksets._encoding.table import TableEncoder, own_columns
 
 def describe_columns(schema: Schema, encoding: Encoding) -> pd.DataFrame:
     """A column is used if its values can change a prediction, beyond whether it has any."""
-    text, unused = list[str](), list[str]()
+    text, unused, matched = list[str](), list[str](), list[str]()
+    features = [column.name for column in schema.columns if column.table == FEATURES]
     for table, encoder in _encoders(schema, encoding):
         own = own_columns(encoder.kinds)
         varies = np.isfinite(encoder.scaler.scale)
@@ -26,8 +27,10 @@ def describe_columns(schema: Schema, encoding: Encoding) -> pd.DataFrame:
         categories = schema.names_of(table, "category")
         texts = encoder.kinds["text"].state()["columns"] if "text" in encoder.kinds else []
         text += [categories[column["position"]] for column in texts]
+        names = schema.names_of(table, *{column.kind for column in schema.columns})
+        matched += [name for own, its in encoder.matches for name in (names[own], features[its])]
     unused += [name for name, own in known_levels(schema, encoding).items() if len(own) < 2]
-    return column_table(schema, text, set(unused) - set(text))
+    return column_table(schema, text, set(unused) - {*text, *matched})
 
 
 def known_levels(schema: Schema, encoding: Encoding) -> dict[str, list[str]]:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sksets._encoding.moments import Moments
+from sksets._encoding.sharing import between_keys
 from sksets._stored import Stored
 
 CACHE_CELLS = 2**17  # numbers that stay in a core's cache
@@ -54,9 +55,19 @@ class NumberScaler(Stored):
     tails: Tails
 
     @classmethod
-    def fit(cls, moments: Moments, sample: np.ndarray, keep_constant: bool) -> Self:
-        """With `keep_constant`, a column that has not varied yet still passes its values on."""
-        mean, spread = moments.mean[0], moments.spread[0]
+    def fit(
+        cls,
+        moments: Moments,
+        is_shared: np.ndarray,
+        sample: np.ndarray,
+        keys: np.ndarray,
+        keep_constant: bool,
+    ) -> Self:
+        """A column counts as empty unless it `is_shared` by several keys. `keys` are the sample's.
+
+        With `keep_constant`, a column that has not varied yet still passes its values on.
+        """
+        mean, spread = np.where(is_shared, [moments.mean[0], moments.spread[0]], 0)
         varies = (moments.low[0] < moments.high[0]) & (spread > 0)
         unlearned = np.where(mean == 0, 1, np.abs(mean)) if keep_constant else np.inf
         flags = _shared_flags(moments.count[0], sample)
@@ -65,9 +76,10 @@ class NumberScaler(Stored):
         for column in np.flatnonzero(varies).tolist():
             values = ordered[column, : ordered[column].searchsorted(np.nan)]
             if _is_skewed(values, spread[column]):
-                knots = np.union1d(evenly_spaced(values), evenly_spaced(np.unique(values)))
+                shared = between_keys(sample[:, column], keys)
+                knots = np.union1d(evenly_spaced(shared), evenly_spaced(np.unique(shared)))
                 scaler.ranked.append(column)
-                scaler.knots.append(knots.astype(np.float64))
+                scaler.knots.append(knots)
                 scaler.ranks.append((ranks_among(values, knots) - 0.5) * UNIT_VARIANCE)
         return scaler
 

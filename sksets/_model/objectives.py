@@ -181,8 +181,10 @@ class PinballLoss(SquaredError):
     def fit(cls, y: np.ndarray, weights: np.ndarray, quantile: float = 0.5) -> "PinballLoss":
         order = np.argsort(y, axis=0)
         below = (weights[order].cumsum(0) < quantile * weights.sum()).sum(0)
-        columns = np.arange(y.shape[1])
-        base = y[order[np.minimum(below, len(y) - 1), columns], columns]
+        places = (below + np.array([[-1], [0], [1]])).clip(0, len(y) - 1)
+        before, middle, after = np.take_along_axis(y, np.take_along_axis(order, places, 0), 0) / 2
+        # Halfway to the nearer neighbour, so that a stored model does not hold one set's target.
+        base = middle + np.where(middle - before < after - middle, before, after)
         unit = _magnitude(y)
         # The median distance, unlike the mean, survives the outliers this loss is chosen for.
         distances = np.ma.masked_equal(np.abs(y / unit - base / unit), 0)

@@ -39,6 +39,7 @@ class PathData:
     recency_weights: Tensor  # the weights, raised for later cutoffs
     folds: np.ndarray  # from 0 to N_FOLDS - 1. They keep groups whole
     groups: np.ndarray | None
+    keys: np.ndarray  # whose data each set is, even where there are too few groups to hold out
     statistics: Tensor  # (n_sets, n_statistics)
     n_candidate_statistics: int  # the first few, which tell the candidates of one history apart
     items: Callable[[], csr_matrix]  # counts them

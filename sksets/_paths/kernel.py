@@ -10,6 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 from sksets._encoding import statistics_sample_size
 from sksets._model import SetBatch
 from sksets._paths import kernel_by_folds, kernel_leaving_one_out, ridge
+from sksets._paths.anchors import choose_anchors
 from sksets._paths.base import Judge, Path, PathData, PathFit, Problem
 from sksets._paths.distances import MANHATTAN, Kernel, distances, plain_distances
 
@@ -28,7 +29,7 @@ _LINEAR_SECONDS_PER_STATISTIC = 4e-7
 class KernelPath(Path):
     """offset + S·linear + Σ exp(-d(S·relevance, anchors·relevance) / width)·coefficients
 
-    S are a set's statistics, the anchors those of some training sets, and the sum is over kernels.
+    S are a set's statistics, the anchors rough copies of some, and the sum is over kernels.
     Coefficients can be large and cancel, so all but the anchors is in float64.
     """
 
@@ -55,8 +56,8 @@ class KernelPath(Path):
             self.layout.append((metric, read, max(1, len(np.trim_zeros(is_used, "b")))))
 
     @classmethod
-    def of(cls, offset: Tensor, linear: Tensor, statistics: Tensor, kernels: list[Kernel]) -> Self:
-        """The anchors are the first of the `statistics`. Kernels of no weight are left out."""
+    def of(cls, offset: Tensor, linear: Tensor, anchors: Tensor, kernels: list[Kernel]) -> Self:
+        """Kernels of no weight are left out, and so are the anchors that none uses."""
         kernels = [kernel for kernel in kernels if kernel.coefficients.any()]
         relevance, coefficients = linear.T[:0], linear.new_zeros(0, 0, len(offset))
         if kernels:
@@ -65,7 +66,7 @@ class KernelPath(Path):
         return cls(
             offset=offset,
             linear=linear,
-            anchors=statistics[: coefficients.shape[1]].clone(),
+            anchors=anchors[: coefficients.shape[1]].clone(),
             metrics=torch.tensor([kernel.metric for kernel in kernels], dtype=torch.int64),
             relevance=relevance,
             widths=linear.new_tensor([float(kernel.width) for kernel in kernels]),
@@ -84,8 +85,9 @@ class KernelPath(Path):
     def fit(cls, data: PathData, helps: Judge) -> PathFit:
         """Leaving one set out wastes no data, but would reward remembering the set's kin."""
         method = kernel_leaving_one_out if data.problem.is_independent else kernel_by_folds
-        offset, linear, kernels, out_of_fold = method.fit_kernels(data)
-        path = cls.of(offset, linear, data.statistics, kernels)
+        anchors = choose_anchors(data.statistics, data.keys)
+        offset, linear, kernels, out_of_fold = method.fit_kernels(data, anchors)
+        path = cls.of(offset, linear, anchors, kernels)
         return PathFit(path, out_of_fold[None], is_calibrated=True)
 
     def forward(self, batch: SetBatch) -> Tensor:
@@ -127,5 +129,5 @@ class LinearPath(KernelPath):
         unit = data.statistics.shape[1] ** -0.5
         features = [unit * data.statistics] * len(data.fold_masks)
         slopes, offset, out_of_fold = ridge.fit_by_folds(data, features)
-        path = cls.of(offset, unit * slopes.double().mean(0), data.statistics, [])
+        path = cls.of(offset, unit * slopes.double().mean(0), data.statistics[:0], [])
         return PathFit(path, out_of_fold[None], is_calibrated=True)

@@ -1,7 +1,7 @@
 """Kernel regression on sets that come in groups, whose leave-one-out error would deceive.
 
 Each fold of the groups is held out of one regression, and the regressions are averaged. All the
-other sets train it, through their similarities to a few anchors (Nyström's method).
+other sets train it, through their similarities to the anchors.
 """
 
 from collections.abc import Iterator
@@ -10,17 +10,16 @@ import torch
 from torch import Tensor
 
 from sksets._paths import ridge
+from sksets._paths.anchors import Basis, on_similarities
 from sksets._paths.base import PathData
 from sksets._paths.blending import fit_blend
 from sksets._paths.distances import EUCLIDEAN, Kernel, weighted
 
-_ANCHORS = 512  # a fit is quadratic in these
-_RELATIVE_WIDTH = 2.0  # times the mean distance between anchors
-_JITTER = 1e-3  # keeps the anchors' Gram matrix invertible where some are equal
+_RELATIVE_WIDTH = 2.0  # times the mean distance to the anchors
 # The relevance of the statistics is found by smaller fits, each on the relevance of the last.
 _RELEVANCE_ROUNDS = 2
 _RELEVANCE_SETS = 6000
-_RELEVANCE_ANCHORS = 300
+_RELEVANCE_ANCHORS = 300  # which no model stores, so they are the first sets as they are
 _RELEVANCE_PENALTY = 3e-4
 # Powers of the relevance, each with a kernel. A low one suits a target that many statistics share,
 # and a high one a target that a few decide.
@@ -29,27 +28,7 @@ _MIN_RELEVANCE = 0.01  # of the highest. Below it, a statistic hardly moves a di
 _EVENNESS = 0.02  # the kernels are much alike, so their weights should hardly follow luck
 
 
-class _Basis:
-    """Features whose inner products approximate the kernel. The anchors are the first points."""
-
-    def __init__(self, points: Tensor, n_anchors: int):
-        self.distances = torch.cdist(points, points[:n_anchors])
-        anchors = points[:n_anchors].double()
-        self.distances[:n_anchors] = torch.cdist(anchors, anchors)  # zeros must be exact
-        self.width = _RELATIVE_WIDTH * self.distances[:n_anchors].mean().clamp(min=1e-6)
-        similarities = (self.distances / -self.width).exp_()
-        gram = similarities[:n_anchors].double()
-        gram.diagonal().add_(_JITTER)
-        self.root = torch.linalg.cholesky(gram).float()
-        self.features = torch.linalg.solve_triangular(self.root, similarities.T, upper=False).T
-
-
-def _on_similarities(root: Tensor, slopes: Tensor) -> Tensor:
-    """From slopes on a basis's features to coefficients of its similarities, given its root."""
-    return torch.linalg.solve_triangular(root.T, slopes, upper=True)
-
-
-def fit_kernels(data: PathData) -> tuple[Tensor, Tensor, list[Kernel], Tensor]:
+def fit_kernels(data: PathData, anchors: Tensor) -> tuple[Tensor, Tensor, list[Kernel], Tensor]:
     """The offset, the linear map, the kernels, and the out-of-fold outputs.
 
     Each fold finds the relevance of the statistics anew, so that no set is judged by a choice that
@@ -67,7 +46,7 @@ def fit_kernels(data: PathData) -> tuple[Tensor, Tensor, list[Kernel], Tensor]:
             relevances[-1][:n_leading] = _relevance(statistics[sample, :n_leading], *seen)
         by_fold.append([own * (own > _MIN_RELEVANCE) for own in relevances])
 
-    fits = [_fit_folds(data, relevances) for relevances in zip(*by_fold, strict=True)]
+    fits = [_fit_folds(data, anchors, relevances) for relevances in zip(*by_fold, strict=True)]
     by_part, offsets, outputs = zip(*fits, strict=True)
     parts, evenness = torch.stack(outputs), 0.0 if n_leading else _EVENNESS
     blend = fit_blend(data.objective, parts, data.y, data.recency_weights, evenness=evenness)
@@ -81,20 +60,22 @@ def fit_kernels(data: PathData) -> tuple[Tensor, Tensor, list[Kernel], Tensor]:
 
 
 def _fit_folds(
-    data: PathData, relevances: tuple[Tensor, ...]
+    data: PathData, anchors: Tensor, relevances: tuple[Tensor, ...]
 ) -> tuple[list[Kernel], Tensor, Tensor]:
     """A kernel for each fold, their mean offset, and the out-of-fold outputs."""
     bases = []
 
     def features() -> Iterator[Tensor]:  # one fold's at a time, as they are large
         for relevance in relevances:
-            basis = _Basis(weighted(data.statistics, relevance), _ANCHORS)
+            points, own = weighted(data.statistics, relevance), weighted(anchors, relevance)
+            between = torch.cdist(own.double(), own.double())
+            basis = Basis(torch.cdist(points, own), between, _RELATIVE_WIDTH)
             bases.append((relevance, basis.width, basis.root))
             yield basis.features
 
     slopes, offset, out_of_fold = ridge.fit_by_folds(data, features())
     kernels = [
-        Kernel(EUCLIDEAN, relevance, width, _on_similarities(root, own).double())
+        Kernel(EUCLIDEAN, relevance, width, on_similarities(root, own).double())
         for (relevance, width, root), own in zip(bases, slopes, strict=True)
     ]
     return kernels, offset, out_of_fold
@@ -115,19 +96,22 @@ def _relevance(statistics: Tensor, target: Tensor, weights: Tensor) -> Tensor:
     signs = torch.randint(2, target.shape, generator=torch.Generator().manual_seed(0)) * 2 - 1
     for _ in range(_RELEVANCE_ROUNDS):
         points = centred * relevance
-        basis = _Basis(points, _RELEVANCE_ANCHORS)
+        anchors = points[:_RELEVANCE_ANCHORS]
+        distances = torch.cdist(points, anchors)
+        between = torch.cdist(anchors.double(), anchors.double())
+        distances[: len(anchors)] = between  # zeros must be exact
+        basis = Basis(distances, between, _RELATIVE_WIDTH)
         gram = (basis.features.T * shares) @ basis.features
         gram.diagonal().add_(_RELEVANCE_PENALTY)
-        dual = _on_similarities(basis.root, torch.linalg.solve(gram, basis.features.T @ residuals))
-        slopes = _slopes(basis, points, signs.float() @ dual.T) * relevance
+        dual = on_similarities(basis.root, torch.linalg.solve(gram, basis.features.T @ residuals))
+        slopes = _slopes(points, distances, basis.width, signs.float() @ dual.T) * relevance
         relevance = _normalised(slopes.square().mean(0) ** 0.25)
     return relevance
 
 
-def _slopes(basis: _Basis, points: Tensor, coefficients: Tensor) -> Tensor:
+def _slopes(points: Tensor, distances: Tensor, width: Tensor, coefficients: Tensor) -> Tensor:
     """The gradient at each point, up to a factor, given (n_points, n_anchors) coefficients."""
-    distances = basis.distances
-    pulls = coefficients * (distances / -basis.width).exp_() / distances.clamp(min=1e-6)
+    pulls = coefficients * (distances / -width).exp_() / distances.clamp(min=1e-6)
     pulls[distances <= 1e-2 * distances.mean()] = 0  # the kernel has a cusp at each anchor
     anchors = points[:_RELEVANCE_ANCHORS]
     return pulls @ anchors - pulls.sum(1, keepdim=True) * points

@@ -4,55 +4,68 @@ It blends a linear map, a Laplace and a Gaussian kernel on all the statistics, a
 on those most related to the target. Each is cheap, and some tasks lean on each.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
+from sksets._paths.anchors import Basis, on_similarities
 from sksets._paths.base import PathData
 from sksets._paths.blending import fit_blend
 from sksets._paths.distances import MANHATTAN, SQUARED_EUCLIDEAN, Kernel, distances, weighted
 from sksets._paths.ridge import tamed_target
 
-_MAX_ANCHORS = 1500  # solving is cubic in these, and 2,500 scored no better
-_MAX_ANCHOR_ENTRIES = 2**21  # the model stores them, and each prediction reads them
-_MIN_ANCHORS = 256  # however many statistics there are
-_TUNING_ANCHORS = 500  # that choose the penalty, by an eigendecomposition
-_PENALTIES = [10 ** (step / 2) for step in range(-6, 7)]  # times the kernel's variance
+_PENALTIES = [10 ** (step / 2) for step in range(-6, 7)]  # times the features' total variance
+# Where the linear map leaves less of the target's variance, a kernel has nothing to add. It could
+# only spoil the result beyond the range of training.
+_SOLVED = 1e-4
 _FOCUS_SIZE = 64  # the statistics that the focused kernel reads
 _FOCUS_FOLDS = 5
-_FOCUS_ANCHORS = 500  # fewer, as the focused kernel is solved anew for each fold and penalty
+_FOCUS_SETS = 500  # that train the focused kernel, which is solved anew for each fold and penalty
 _FOCUS_PENALTIES = (0.05, 0.4, 3.0)
 _RELATIVE_WIDTHS = {MANHATTAN: 1.0, SQUARED_EUCLIDEAN: 0.5}  # times the mean distance
 
 
-def fit_kernels(data: PathData) -> tuple[Tensor, Tensor, list[Kernel], Tensor]:
+class _Fit(NamedTuple):
+    kernel: Kernel
+    intercept: Tensor
+    out_of_fold: Tensor
+
+
+def fit_kernels(data: PathData, anchors: Tensor) -> tuple[Tensor, Tensor, list[Kernel], Tensor]:
     """The offset, the linear map, the kernels, and the out-of-fold outputs."""
     statistics, weights = data.statistics, data.weights
     target = tamed_target(data.objective, data.y)
     target = target - weights @ target / weights.sum()
-    affordable = max(_MIN_ANCHORS, _MAX_ANCHOR_ENTRIES // statistics.shape[1])
-    n_anchors = min(len(data), _MAX_ANCHORS, affordable)
 
-    linear, intercept, of_linear = _fit_linear(statistics.double(), target, weights)
-    fits = [_fit_kernel(own, statistics, n_anchors, target, weights) for own in _RELATIVE_WIDTHS]
-    fits.append(_fit_focused_kernel(statistics, min(n_anchors, _FOCUS_ANCHORS), target, weights))
-    kernels, of_kernels = zip(*fits, strict=True)
+    unit = statistics.shape[1] ** -0.5
+    slopes, intercept, of_linear = _fit_ridge(unit * statistics.double(), target, weights)
+    fits = []
+    if (of_linear - target).square().mean() > _SOLVED * target.square().mean():
+        fits += [_fit_kernel(own, statistics, anchors, target, weights) for own in _RELATIVE_WIDTHS]
+        fits.append(_fit_focused_kernel(statistics, anchors, target, weights))
 
-    parts = torch.stack([of_linear, *of_kernels])
+    parts = torch.stack([of_linear, *(fit.out_of_fold for fit in fits)])
     blend = fit_blend(data.objective, parts, data.y, weights)
-    # Each similarity had 1 added, so a kernel's intercept is the sum of its coefficients.
-    intercepts = torch.stack([intercept, *(kernel.coefficients.sum(0) for kernel in kernels)])
     blended = [
-        kernel._replace(coefficients=kernel.coefficients * weight)
-        for kernel, weight in zip(kernels, blend.weights[1:], strict=True)
+        fit.kernel._replace(coefficients=fit.kernel.coefficients * weight)
+        for fit, weight in zip(fits, blend.weights[1:], strict=True)
     ]
-    return blend.apply(intercepts), linear * blend.weights[0], blended, blend.apply(parts)
+    offset = blend.apply(torch.stack([intercept, *(fit.intercept for fit in fits)]))
+    return offset, unit * slopes * blend.weights[0], blended, blend.apply(parts)
 
 
-def _fit_linear(features: Tensor, target: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Ridge regression's slopes, its intercept, and its leave-one-out predictions."""
-    unit = features.shape[1] ** -0.5
-    roots = weights.sqrt()[:, None]
-    design = torch.nn.functional.pad(features * unit, (0, 1), value=1.0) * roots
+def _design(features: Tensor, weights: Tensor) -> Tensor:
+    """With a last column for the intercept, and each row scaled by the root of its weight."""
+    return torch.nn.functional.pad(features, (0, 1), value=1.0) * weights.sqrt()[:, None]
+
+
+def _fit_ridge(features: Tensor, target: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Ridge regression's slopes, its intercept, and its leave-one-out predictions.
+
+    One eigendecomposition gives the leave-one-out errors at every penalty, and the least wins.
+    """
+    design, roots = _design(features, weights), weights.sqrt()[:, None]
     if len(design) <= design.shape[1]:
         values, vectors = torch.linalg.eigh(design @ design.T)
     else:  # the smaller product has the same eigenvalues
@@ -60,40 +73,37 @@ def _fit_linear(features: Tensor, target: Tensor, weights: Tensor) -> tuple[Tens
         kept = values > 1e-12 * values[-1]
         values = values[kept]
         vectors = design @ (right[:, kept] / values.sqrt())
-    dual, out_of_fold, _ = _best_ridge(values, vectors, target, roots, 1.0)
+    values, scaled = values.clamp(min=0), target * roots
+    projected, squares = vectors.T @ scaled, vectors.square()
+
+    def solve(penalty: float) -> tuple[Tensor, Tensor]:
+        """The dual coefficients and the leave-one-out errors."""
+        kept = values / (values + penalty)
+        residuals = scaled - vectors @ (kept[:, None] * projected)
+        leverage = squares @ kept
+        return residuals / penalty, residuals / (1 - leverage).clamp(min=1e-12)[:, None]
+
+    variance = max(float(features.var(0, correction=0).sum()), 1e-6)
+    solutions = (solve(penalty * variance) for penalty in _PENALTIES)
+    dual, errors = min(solutions, key=lambda solution: float(solution[1].square().sum()))
     coefficients = design.T @ dual
-    return coefficients[:-1] * unit, coefficients[-1], out_of_fold
+    return coefficients[:-1], coefficients[-1], target - errors / roots
 
 
-def _similarities(metric: int, points: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor]:
-    """With the width used. Adding 1 gives the regression an intercept."""
-    found = distances(metric, points, anchors)
-    width = _RELATIVE_WIDTHS[metric] * found.mean().clamp(min=1e-6)
-    return found.div_(-width).exp_().add_(1), width
+def _basis(metric: int, points: Tensor, anchors: Tensor) -> Basis:
+    # Rounding errors in the anchors' own distances could leave their Gram matrix with no root.
+    between = distances(metric, anchors.double(), anchors.double())
+    return Basis(distances(metric, points, anchors), between, _RELATIVE_WIDTHS[metric])
 
 
 def _fit_kernel(
-    metric: int, statistics: Tensor, n_anchors: int, target: Tensor, weights: Tensor
-) -> tuple[Kernel, Tensor]:
-    """Kernel ridge on the anchors, which are the first sets. The others are unseen anyway."""
-    similarity, width = _similarities(metric, statistics, statistics[:n_anchors])
-    gram = similarity[:n_anchors]
-    roots = weights[:n_anchors, None].sqrt()
-    system = gram * roots * roots.T
-    variance = max(float(gram.diagonal().mean() - gram.mean()), 1e-6)
-
-    few = slice(min(n_anchors, _TUNING_ANCHORS))
-    values, vectors = torch.linalg.eigh(system[few, few])
-    dual, out_of_fold, penalty = _best_ridge(values, vectors, target[few], roots[few], variance)
-    if n_anchors > _TUNING_ANCHORS:
-        system.diagonal().add_(penalty)
-        inverse = torch.cholesky_inverse(torch.linalg.cholesky(system))
-        dual = inverse @ (target[:n_anchors] * roots)
-        out_of_fold = target[:n_anchors] - dual / (inverse.diagonal()[:, None] * roots)
-    coefficients = dual * roots
-    of_other_rows = similarity[n_anchors:] @ coefficients
-    kernel = Kernel(metric, torch.ones_like(statistics[0]), width, coefficients)
-    return kernel, torch.cat([out_of_fold, of_other_rows])
+    metric: int, statistics: Tensor, anchors: Tensor, target: Tensor, weights: Tensor
+) -> _Fit:
+    basis = _basis(metric, statistics, anchors)
+    slopes, intercept, out_of_fold = _fit_ridge(basis.features, target, weights)
+    coefficients = on_similarities(basis.root, slopes)
+    kernel = Kernel(metric, torch.ones_like(statistics[0]), basis.width, coefficients)
+    return _Fit(kernel, intercept, out_of_fold)
 
 
 def _choose_focus(statistics: Tensor, target: Tensor, weights: Tensor) -> Tensor:
@@ -108,54 +118,32 @@ def _choose_focus(statistics: Tensor, target: Tensor, weights: Tensor) -> Tensor
 
 
 def _fit_focused_kernel(
-    statistics: Tensor, n_anchors: int, target: Tensor, weights: Tensor
-) -> tuple[Kernel, Tensor]:
+    statistics: Tensor, anchors: Tensor, target: Tensor, weights: Tensor
+) -> _Fit:
     """The focus has seen every target, so this kernel is scored on folds that each choose anew."""
 
-    def solve(gram: Tensor, rows: Tensor, penalty: float) -> Tensor:
-        roots = weights[rows, None].sqrt()
-        system = gram * roots * roots.T
-        system.diagonal().add_(penalty)
-        return torch.cholesky_solve(target[rows] * roots, torch.linalg.cholesky(system)) * roots
+    def fit(seen: Tensor, held_out: Tensor) -> list[_Fit]:
+        """At each penalty, with the outputs for the held-out sets."""
+        focus = _choose_focus(statistics[seen], target[seen], weights[seen])
+        seen = seen[:_FOCUS_SETS]
+        points = weighted(statistics[torch.cat([seen, held_out])], focus)
+        basis = _basis(MANHATTAN, points, weighted(anchors, focus))
+        of_seen, of_held_out = basis.features.split([len(seen), len(held_out)])
+        design = _design(of_seen, weights[seen])
+        gram, fits = design.T @ design, []
+        products = design.T @ (target[seen] * weights[seen, None].sqrt())
+        for penalty in _FOCUS_PENALTIES:
+            root = torch.linalg.cholesky(gram + penalty * torch.eye(len(gram), dtype=gram.dtype))
+            slopes, intercept = torch.cholesky_solve(products, root).split([len(gram) - 1, 1])
+            kernel = Kernel(MANHATTAN, focus, basis.width, on_similarities(basis.root, slopes))
+            fits.append(_Fit(kernel, intercept[0], of_held_out @ slopes + intercept))
+        return fits
 
     rows = torch.arange(len(target))
     out_of_fold = target.new_zeros(len(_FOCUS_PENALTIES), *target.shape)
     for fold in range(min(_FOCUS_FOLDS, len(rows))):
-        held_out = rows[fold::_FOCUS_FOLDS]
-        seen = rows[rows % _FOCUS_FOLDS != fold]
-        anchors = seen[seen < n_anchors]
-        focus = _choose_focus(statistics[seen], target[seen], weights[seen])
-        points = weighted(statistics[torch.cat([anchors, held_out])], focus)
-        similarity, _ = _similarities(MANHATTAN, points, points[: len(anchors)])
-        gram, of_held_out = similarity.split([len(anchors), len(held_out)])
-        for predictions, penalty in zip(out_of_fold, _FOCUS_PENALTIES, strict=True):
-            predictions[held_out] = of_held_out @ solve(gram, anchors, penalty)
-
+        is_held_out = rows % _FOCUS_FOLDS == fold
+        fits = fit(rows[~is_held_out], rows[is_held_out])
+        out_of_fold[:, is_held_out] = torch.stack([own.out_of_fold for own in fits])
     best = int(((out_of_fold - target).square().sum(2) @ weights).argmin())
-    focus = _choose_focus(statistics, target, weights)
-    points = weighted(statistics[:n_anchors], focus)
-    gram, width = _similarities(MANHATTAN, points, points)
-    coefficients = solve(gram, rows[:n_anchors], _FOCUS_PENALTIES[best])
-    return Kernel(MANHATTAN, focus, width, coefficients), out_of_fold[best]
-
-
-def _best_ridge(
-    values: Tensor, vectors: Tensor, target: Tensor, roots: Tensor, variance: float
-) -> tuple[Tensor, Tensor, float]:
-    """Dual coefficients, leave-one-out predictions and the penalty, from a Gram's eigenpairs."""
-    values = values.clamp(min=0)
-    scaled = target * roots
-    projected = vectors.T @ scaled
-    squares = vectors.square()
-
-    def solve(penalty: float) -> tuple[Tensor, Tensor]:
-        """The dual coefficients and the leave-one-out errors."""
-        kept = values / (values + penalty)
-        residuals = scaled - vectors @ (kept[:, None] * projected)
-        leverage = squares @ kept
-        return residuals / penalty, residuals / (1 - leverage).clamp(min=1e-12)[:, None]
-
-    penalties = [penalty * variance for penalty in _PENALTIES]
-    penalty = min(penalties, key=lambda penalty: float(solve(penalty)[1].square().sum()))
-    dual, errors = solve(penalty)
-    return dual, target - errors / roots, penalty
+    return fit(rows, rows[:0])[best]._replace(out_of_fold=out_of_fold[best])

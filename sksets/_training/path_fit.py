@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import torch
 
-from sksets._encoding import count_items
+from sksets._encoding import count_items, key_numbers
 from sksets._model import Objective
 from sksets._paths import N_FOLDS, PathData, Problem, Stack, paths_for
 from sksets._runtime import FittedModel, Source
@@ -55,6 +55,7 @@ def fit_paths(
         recency_weights=per_output(recency_weights(examples)),
         folds=folds,
         groups=independent_units(examples, owners),
+        keys=key_numbers(sets)[owners],
         statistics=source.statistics(used),
         n_candidate_statistics=model.encoding.n_candidate_statistics,
         items=lambda: count_items(model.encoding.items, sets.take(used)),

@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,12 @@ from sklearn.metrics import roc_auc_score
 import sksets
 from sksets import DataWarning, group_sets
 from sksets._data import read_for_fit, split_words
+from sksets._encoding import Encoding
 from sksets._encoding.kinds.keywords import choose_keywords
+from sksets._migrations.predictors import predictors_from_6
 from sksets._tasks.targets import ClassTarget
+from tests.alone import path_alone
+from tests.refusals import refused_unless_allowed
 from tests.small import classifier, encoder, regressor
 
 LATIN, CHINESE = list("abcdefghiklmnoprstuvw"), [chr(0x4E00 + 7 * j) for j in range(300)]
@@ -114,11 +119,43 @@ def test_only_strings_can_be_text():
         regressor(text_features=[0]).fit(np.ones((3, 1)), [1, 2, 3])
 
 
-def test_words_are_split_in_any_script_and_long_cells_are_cut():
+def test_words_are_split_in_any_script():
     assert split_words("Straße_Nr.12, CAFÉ 東京都 हिन्दी") == [
         *("strasse", "nr", "12", "café", "東京", "京都", "हिन्दी")
     ]
-    assert split_words("a " * 1000 + "late") == ["a"] * 1000
+    assert split_words("京 a東京b") == ["京", "a", "東京", "b"]
+
+
+def letters(n_sets=48):
+    """Long texts that are alike but for their last word."""
+    endings = np.array([" cancel", " renew"])[np.arange(n_sets) % 2]
+    return pd.DataFrame(
+        {"letter": [f"{'dear all ' * (400 + j)}{end}" for j, end in enumerate(endings)]}
+    )
+
+
+def test_the_last_word_of_a_long_text_decides_and_an_older_model_does_not_read_it(monkeypatch):
+    path_alone(monkeypatch, "kernel")
+    monkeypatch.setattr("sksets._encoding.kinds.text._BATCH_CHARACTERS", 10_000)
+    X, y = letters(), np.arange(48) % 2
+    model = classifier(text_features=["letter"]).fit(X[:40], y[:40])
+    assert model.score(X[40:], y[40:]) == 1
+    older = predictors_from_6({"encoding": model._model.encoding.state()})["encoding"]
+    model._model.encoding = Encoding.from_state(older)
+    assert np.ptp(model.decision_function(X[40:])) < 1e-6
+
+
+def test_too_long_a_text_is_refused_only_where_it_is_read_as_words():
+    X, y = letters(4), [0, 1, 0, 1]
+    at_limit, beyond = (X.assign(letter=X["letter"].str.ljust(n)) for n in (100_000, 100_001))
+    make = partial(classifier, text_features=["letter"], max_epochs=0)
+    message = "'letter' has a text of 100,001 characters"
+    refused_unless_allowed("long_text", message, lambda allow: make(allow=allow).fit(beyond, y))
+    model = make().fit(at_limit, y)
+    refused_unless_allowed(
+        "long_text", message, lambda allow: model.set_params(allow=allow).predict(beyond[:1])
+    )
+    assert len(make(text_features=None).fit(beyond, y).predict(beyond[:1])) == 1
 
 
 @pytest.mark.parametrize("cells", [["", "!", None], ["a", "b", "c"], [None] * 3])

@@ -3,12 +3,16 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from sksets import DataWarning
+from sksets import DataWarning, group_sets
+from tests.alone import path_alone
+from tests.refusals import refused_unless_allowed
 from tests.small import regressor, sets_of_sizes
 
 SIZES = np.random.default_rng(0).integers(2, 7, 600)
+OTHER_SIZES = pytest.mark.filterwarnings("ignore:The size of")
 
 
 def fitted(target, sizes=SIZES, **params):
@@ -33,10 +37,57 @@ def test_a_sum_still_grows_beyond_the_sizes_seen():
         assert fitted(np.sum).score(X, [s[:, 0].sum() for s in X]) > 0.98
 
 
-@pytest.mark.slow
-def test_a_sum_is_told_from_a_mean_on_a_narrow_range_of_sizes():
-    assert fitted(np.sum, SIZES + 20)._model.encoding.size_range is None
-    assert fitted(np.mean, SIZES + 20)._model.encoding.size_range.tolist() == [[22], [26]]
+def by_kernel(monkeypatch, target, sizes=SIZES[:200]):
+    path_alone(monkeypatch, "kernel")
+    return fitted(target, sizes)
+
+
+@OTHER_SIZES
+@pytest.mark.parametrize("sizes", [SIZES[:200], SIZES[:200] + 20], ids=["wide", "narrow"])
+def test_a_sum_a_count_and_a_mean_hold_side_by_side_at_any_size(sizes, monkeypatch):
+    def targets(values):
+        return [np.sum(values + 3), len(values), values.mean()]
+
+    model = pickle.loads(pickle.dumps(by_kernel(monkeypatch, targets, sizes)))
+    X = sets_of_sizes([4, 7, 27, 60, 500], 1)
+    found, expected = model.predict(X), np.array([targets(own[:, 0]) for own in X])
+    np.testing.assert_allclose(found[:, :2], expected[:, :2], rtol=0.06)
+    np.testing.assert_allclose(found[:, 2], expected[:, 2], atol=0.05)
+    np.testing.assert_allclose(model.predict([own[::-1] for own in X]), found, rtol=1e-3, atol=1e-4)
+    low, high = model.predict_interval(X)[:, 0].T
+    assert (low <= found[:, 0] * 1.001).all() and (found[:, 0] <= high * 1.001).all()
+
+
+@OTHER_SIZES
+def test_a_sum_over_one_of_two_tables_holds_on_larger_sets(monkeypatch):
+    path_alone(monkeypatch, "kernel")
+    rng = np.random.default_rng(0)
+
+    def sets(sizes):
+        tables = {
+            name: pd.DataFrame({"key": np.arange(len(own)).repeat(own), "x": rng.random(sum(own))})
+            for name, own in (("views", rng.permutation(sizes)), ("orders", sizes))
+        }
+        return group_sets(tables, "key"), tables["orders"].groupby("key")["x"].sum().to_numpy()
+
+    X, y = sets([30, 50, 70])
+    np.testing.assert_allclose(regressor().fit(*sets(SIZES[:200])).predict(X), y, rtol=0.05)
+
+
+@pytest.mark.filterwarnings("ignore:The size of X is")
+@pytest.mark.parametrize(
+    ("target", "sizes"),
+    [(lambda values: 5 + len(values), SIZES[:200]), (np.sum, [6] * 100)],
+    ids=["no plain sum", "one size"],
+)
+def test_larger_sets_are_refused_where_a_fit_cannot_tell(target, sizes, monkeypatch):
+    model, X = by_kernel(monkeypatch, target, sizes), sets_of_sizes([15] * 10, 1)
+    assert len(model.predict(X[:1])) == 1  # a single odd request is legitimate
+    refused_unless_allowed(
+        "far_sizes",
+        "The size of 10 of the 10 sets",
+        lambda allow: model.set_params(allow=allow).predict(X),
+    )
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import replace
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,8 @@ from sklearn.metrics import roc_auc_score
 import sksets
 from sksets import SetArray, group_sets
 from sksets._data import read_sets
-from sksets.inspection import explain
+from sksets._encoding import Needs, fit_encoding
+from sksets.inspection import column_report, explain
 from tests.alone import path_alone
 from tests.internals import raw_statistics
 from tests.small import classifier, needs_exporter, regressor
@@ -88,6 +90,46 @@ def test_the_statistics_of_the_matching_rows_equal_a_plain_filter():
         expected = [len(own), len(own) / 80, ages.nunique(), np.nan_to_num(1 / (ages.min() + 10))]
         np.testing.assert_allclose(row[:4], expected)
         np.testing.assert_allclose(row[6:8], [np.exp(-ages / 10).sum(), own["amount"].sum()])
+
+
+ID_TYPES = {
+    "integers": np.asarray,
+    "floats": lambda ids: ids.astype(float),
+    "text": lambda ids: ids.astype(str),
+    "decimals": lambda ids: [Decimal(f"{own}.00") for own in ids],
+}
+
+
+@pytest.mark.parametrize("of_rows", ID_TYPES.values(), ids=ID_TYPES)
+@pytest.mark.parametrize("of_sets", ID_TYPES.values(), ids=ID_TYPES)
+def test_ids_of_any_two_types_match(of_rows, of_sets):
+    orders, sets, y = offers(5, 0, first_product=10**9)
+    orders["product"], sets["product"] = of_rows(orders["product"]), of_sets(sets["product"])
+    # A gap, and a fraction, that come only after the cutoff.
+    if of_rows is ID_TYPES["floats"]:
+        orders.loc[len(orders)], orders.loc[len(orders)] = [0, 60, np.nan, 1], [0, 60, 0.5, 1]
+    store = read_sets(cut(orders, sets))
+    encoding = fit_encoding(store, None, Needs())
+    matched = [own for own in encoding.statistics if own.kind == "matched"]
+    np.testing.assert_array_equal(raw_statistics(encoding, store, matched)[:, 0] > 0, y)
+
+
+def test_namesakes_that_measure_are_not_matched():
+    orders, sets, _ = offers(5, 0, spell=lambda products: products / 8)
+    assert fit_encoding(read_sets(cut(orders, sets)), None, Needs()).tables[0].matches == []
+
+
+@pytest.mark.filterwarnings("ignore:Column .*product' .*like an identifier")
+def test_candidates_that_only_one_key_has_are_matched_and_not_stored(monkeypatch):
+    path_alone(monkeypatch, "kernel")
+    orders, sets, y = offers(60, 0, spell=names)
+    for table in (orders, sets):
+        table["product"] += " of " + table["key"].astype(str)
+    X = cut(orders, sets)
+    model = classifier(text_features=None).fit(X[:200], y[:200])
+    assert model._model.encoding.features.kinds["category"].levels == [[]]
+    assert model.score(X[200:], y[200:]) == 1
+    assert column_report(model).loc[["product", "orders.product"], "used"].all()
 
 
 def without_time(n_keys, seed):

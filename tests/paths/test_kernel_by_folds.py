@@ -36,6 +36,7 @@ def fit_on_folds(statistics, y, folds):
         "y": y,
         "recency_weights": torch.ones(len(y)).double(),
         "folds": folds,
+        "keys": np.arange(len(y)),
         "statistics": statistics,
         "n_candidate_statistics": 0,
     }

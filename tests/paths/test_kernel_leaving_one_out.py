@@ -6,54 +6,66 @@ import torch
 from sksets._paths import kernel_leaving_one_out as kernel_fit
 from sksets._paths.distances import MANHATTAN, SQUARED_EUCLIDEAN, plain_distances
 
+JITTER = 1e-3
 
-def test_closed_form_leave_one_out_equals_refitting(monkeypatch):
-    monkeypatch.setattr(kernel_fit, "_PENALTIES", [0.1])
+
+def problem(n_sets, n_features=3):
     torch.manual_seed(0)
-    for n_features in (3, 30):
-        X, y, w = (
-            torch.rand(*shape, dtype=torch.float64) for shape in [(12, n_features), (12, 2), (12,)]
-        )
-        out_of_fold = kernel_fit._fit_linear(X, y, w)[2]
-        for row in range(12):
-            others = torch.arange(12) != row
-            slope, intercept, _ = kernel_fit._fit_linear(X[others], y[others], w[others])
-            torch.testing.assert_close(out_of_fold[row], X[row] @ slope + intercept)
-
-
-def problem(n_sets):
-    torch.manual_seed(0)
-    return torch.rand(n_sets, 3), torch.rand(n_sets, 2).double(), 0.5 + torch.rand(n_sets).double()
+    X, y, weights = (torch.rand(n_sets, width).double() for width in (n_features, 2, 1))
+    return X, y, 0.5 + weights[:, 0]
 
 
 def ridge_predictions(similarity, y, weights, seen, penalty):
-    system = similarity[seen][:, seen] + torch.diag(penalty / weights[seen])
-    return similarity[:, seen] @ torch.linalg.solve(system, y[seen])
+    """Adding 1 gives the regression an intercept."""
+    system = 1 + similarity[seen][:, seen] + torch.diag(penalty / weights[seen])
+    return (1 + similarity[:, seen]) @ torch.linalg.solve(system, y[seen])
+
+
+def through_anchors(metric, points, anchors, width):
+    """The similarities to the anchors, and the kernel between the points that these give."""
+    found, gram = (
+        (-plain_distances(metric, own, anchors) / width).exp() for own in (points, anchors)
+    )
+    return found, found @ torch.linalg.solve(gram + JITTER * torch.eye(len(gram)), found.T)
+
+
+@pytest.mark.parametrize("n_features", [3, 30])
+def test_closed_form_leave_one_out_equals_refitting(n_features, monkeypatch):
+    monkeypatch.setattr(kernel_fit, "_PENALTIES", [0.1])
+    X, y, weights = problem(12, n_features)
+    slopes, intercept, out_of_fold = kernel_fit._fit_ridge(X, y, weights)
+    penalty = 0.1 * X.var(0, correction=0).sum()
+    whole = ridge_predictions(X @ X.T, y, weights, range(12), penalty)
+    torch.testing.assert_close(X @ slopes + intercept, whole)
+    for row in range(12):
+        expected = ridge_predictions(X @ X.T, y, weights, torch.arange(12) != row, penalty)[row]
+        torch.testing.assert_close(out_of_fold[row], expected)
 
 
 @pytest.mark.parametrize("metric", [MANHATTAN, SQUARED_EUCLIDEAN])
-@pytest.mark.parametrize("tuning_anchors", [6, 10])
-def test_a_kernels_leave_one_out_equals_refitting(metric, tuning_anchors, monkeypatch):
-    monkeypatch.setattr(kernel_fit, "_TUNING_ANCHORS", tuning_anchors)
+def test_a_kernel_equals_ridge_regression_through_its_anchors(metric, monkeypatch):
     monkeypatch.setattr(kernel_fit, "_PENALTIES", [0.3])
     X, y, weights = problem(14)
-    kernel, out_of_fold = kernel_fit._fit_kernel(metric, X.double(), 10, y, weights)
-    similarity = 1 + (-plain_distances(metric, X.double(), X.double()) / kernel.width).exp()
-    penalty = 0.3 * (2 - similarity[:10, :10].mean())
+    anchors = X[:10].round(decimals=1)
+    kernel, intercept, out_of_fold = kernel_fit._fit_kernel(metric, X, anchors, y, weights)
+    to_anchors, similarity = through_anchors(metric, X, anchors, kernel.width)
+    penalty = 0.3 * (similarity.diagonal().mean() - similarity.mean())
+    whole = ridge_predictions(similarity, y, weights, range(14), penalty)
+    torch.testing.assert_close(to_anchors @ kernel.coefficients + intercept, whole)
     for row in range(14):
-        others = [anchor for anchor in range(10) if anchor != row]
-        expected = ridge_predictions(similarity, y, weights, others, penalty)[row]
+        expected = ridge_predictions(similarity, y, weights, torch.arange(14) != row, penalty)[row]
         torch.testing.assert_close(out_of_fold[row], expected)
 
 
 def test_the_focused_kernel_predicts_a_set_without_its_target(monkeypatch):
     monkeypatch.setattr(kernel_fit, "_FOCUS_PENALTIES", [0.4])
     X, y, weights = problem(20)
-    _, found = kernel_fit._fit_focused_kernel(X, 20, y, weights)
+    anchors = X[:10].round(decimals=1)
+    found = kernel_fit._fit_focused_kernel(X.float(), anchors.float(), y, weights).out_of_fold
     for row in range(20):
-        seen = [other for other in range(20) if other % 5 != row % 5]
-        points = (X * kernel_fit._choose_focus(X[seen], y[seen], weights[seen])).double()
-        distances = plain_distances(MANHATTAN, points, points)
-        similarity = 1 + (-distances / distances[:, seen].mean()).exp()
+        seen = torch.arange(20) % 5 != row % 5
+        focus = kernel_fit._choose_focus(X[seen].float(), y[seen], weights[seen])
+        width = plain_distances(MANHATTAN, X * focus, anchors * focus).mean()
+        _, similarity = through_anchors(MANHATTAN, X * focus, anchors * focus, width)
         expected = ridge_predictions(similarity, y, weights, seen, 0.4)[row]
-        torch.testing.assert_close(found[row], expected)
+        torch.testing.assert_close(found[row], expected, atol=1e-5, rtol=0)

@@ -1,13 +1,13 @@
 """Categories as codes, matched by value, and how rare each value is within its set."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from sksets._data import Store, Table, commonest_first
-from sksets._encoding.items import groups_holding
 from sksets._encoding.kinds.base import KindEncoder, KindInput, Parts, Scores, Width, has_context
+from sksets._encoding.sharing import MIN_KEYS, keys_holding
 
 # The codes of every stored model: unknown, missing, then the levels.
 UNKNOWN, MISSING, FIRST_LEVEL = range(3)
@@ -17,7 +17,7 @@ UNKNOWN, MISSING, FIRST_LEVEL = range(3)
 _KEEP_ALL_BELOW = 256
 # A history has many sets but few keys, and the embedding of a rare level would identify its key.
 _MIN_HISTORY_KEYS = 8  # that hold a level. Rarer ones are still counted as items
-_ALWAYS_EMBEDDED = 64  # the commonest levels, whoever holds them
+_ALWAYS_EMBEDDED = 64  # the commonest levels, if any two keys hold them
 
 
 @dataclass
@@ -38,15 +38,21 @@ class CategoryEncoder(KindEncoder):
         for field in table.fields_of("category"):
             counts = table.level_counts(field)
             keep_all = np.count_nonzero(counts) < _KEEP_ALL_BELOW and not field.is_text
-            known = commonest_first(field.levels, counts, least=1 if keep_all else 2).tolist()
-            is_dated = table.time is not None or store.cutoffs is not None
-            if is_dated and len(known) > _ALWAYS_EMBEDDED:
-                n_keys, _ = groups_holding(table, field, store)
-                widespread = set(field.levels[n_keys >= _MIN_HISTORY_KEYS].tolist())
-                rarer = [level for level in known[_ALWAYS_EMBEDDED:] if level in widespread]
-                known = known[:_ALWAYS_EMBEDDED] + rarer
-            levels.append(known)
+            least = 1 if keep_all else 2
+            levels.append(commonest_first(field.levels, counts, least).tolist())
         return cls(levels, has_context(table, store))
+
+    def shared_in(self, table: Table, store: Store) -> Self:
+        """Without the levels that too few of these sets' keys hold, which then count as unknown."""
+        is_dated = table.time is not None or store.cutoffs is not None
+        levels = []
+        for field, known in zip(table.fields_of("category"), self.levels, strict=True):
+            n_holding, n_keys = keys_holding(table, field, store)
+            kept = set(field.levels[n_holding >= min(MIN_KEYS, n_keys)].tolist())
+            if is_dated:
+                kept &= {*known[:_ALWAYS_EMBEDDED], *field.levels[n_holding >= _MIN_HISTORY_KEYS]}
+            levels.append([level for level in known if level in kept])
+        return replace(self, levels=levels)
 
     @property
     def width(self) -> Width:

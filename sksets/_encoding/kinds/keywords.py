@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from sksets._encoding.sharing import MIN_KEYS, count_keys
+
 _MAX_KEYWORDS = 32  # each is a column of every element
 _MIN_SETS = 5  # that hold a word. On fewer, the test is not valid
 # The held-out sets take part in this choice, so it must be one that noise hardly ever passes:
@@ -15,7 +17,8 @@ def choose_keywords(counts: csr_matrix, scores: np.ndarray, groups: np.ndarray) 
     from scipy.stats import norm  # slow to import, and serving does not need it
 
     present = (counts > 0).astype(float)
-    candidates = np.flatnonzero(present.getnnz(axis=0) >= _MIN_SETS)
+    is_shared = count_keys(present, groups) >= MIN_KEYS
+    candidates = np.flatnonzero(is_shared & (present.getnnz(axis=0) >= _MIN_SETS))
     if not len(candidates):
         return candidates
     present, n_sets = present[:, candidates], len(scores)

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sksets._data import Store, Table, group_numbers
+from sksets._data import Store, Table
 from sksets._encoding.items import ItemColumn
 from sksets._encoding.kinds.base import Scores
 from sksets._encoding.kinds.categories import FIRST_LEVEL
 from sksets._encoding.kinds.keywords import choose_keywords
+from sksets._encoding.sharing import key_numbers
 from sksets._encoding.statistics.operations import Aggregate, Followed, Matched, Rhythm, Statistic
 from sksets._encoding.statistics.pairs import EVERY_ROW, LAST_EVENT, ByLevel, Weighting
 from sksets._encoding.table import TableEncoder, own_columns
@@ -102,7 +103,7 @@ def follow(
     """For the items whose presence in a set goes with the target, beyond chance."""
     sample = next(store.batches(_MAX_TESTED_ROWS))
     counts, _ = column.count(sample)
-    chosen = choose_keywords(counts, scores(len(sample)), group_numbers(sample))[:_MAX_FOLLOWED]
+    chosen = choose_keywords(counts, scores(len(sample)), key_numbers(sample))[:_MAX_FOLLOWED]
     if not len(chosen):
         return []
     return [Followed(column.table, column.category, column.keys[chosen], decay_ages)]

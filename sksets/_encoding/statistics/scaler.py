@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from sksets._encoding.scaling import UNIT_VARIANCE, Tails, evenly_spaced, ranks_among
+from sksets._encoding.sharing import between_keys
 from sksets._stored import Stored
 
 _MIN_SPREAD = 1e-4  # of a statistic of standard scores, under which it is rounding
@@ -38,12 +39,16 @@ class StatisticScaler(Stored):
         return cls(kept, sample.mean(0)[kept], spread[kept], np.ones(len(kept)), Tails())
 
     @classmethod
-    def fit_with_ranks(cls, sample: np.ndarray, keep_constant: bool) -> Self:
-        """A statistic that ranks the sets as an earlier one does is dropped too."""
+    def fit_with_ranks(cls, sample: np.ndarray, keys: np.ndarray, keep_constant: bool) -> Self:
+        """`keys` has each set's. A statistic that only one key has counts as having no values.
+
+        A statistic that ranks the sets as an earlier one does is dropped too.
+        """
         found, seen = [], set()
         for position, values in enumerate(_rounded(sample).T):
-            ordered = np.sort(values[~np.isnan(values)])
-            ordered = ordered if len(ordered) else np.zeros(1)
+            holders = keys[~np.isnan(values)]
+            is_shared = (holders != holders[:1]).any()
+            ordered = np.sort(values[~np.isnan(values)]) if is_shared else np.zeros(1)
             knots = evenly_spaced(ordered)
             at_knots = ranks_among(ordered, knots)
             ranks = np.interp(ordered, knots, at_knots)
@@ -54,11 +59,15 @@ class StatisticScaler(Stored):
                 # A rare value has a large score, and should not outweigh the other statistics.
                 gain = min(_SCORE_GAIN, 2 * UNIT_VARIANCE * ranks.std() / scores.std())
             elif keep_constant:
-                center, scale, gain = ordered.mean(), np.abs(ordered).max() or 1, _SCORE_GAIN
+                center, gain = ordered.mean(), _SCORE_GAIN
+                scale = max(abs(center), ordered.std()) or 1
             else:
                 continue
             seen.add(ranking)
-            at_knots = (at_knots - ranks.mean()) * UNIT_VARIANCE
+            # Those knots are values of single sets, so others are stored.
+            knots = evenly_spaced(between_keys(values, keys))
+            at_knots = ranks_among(ordered, knots)
+            at_knots = (at_knots - np.interp(ordered, knots, at_knots).mean()) * UNIT_VARIANCE
             found.append((position, center, scale, gain, knots, at_knots))
         if not found:
             return cls.fit(sample[:, :0])
