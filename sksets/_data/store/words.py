@@ -22,16 +22,16 @@ _MIN_TEXT_VALUES, _MIN_WORDS = 50, 2
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 # \w would do, but it splits words at the vowel signs of many scripts.
 _LETTER = rf"[^\s\d\x00-@\[-`{{-\xbf\u2000-\u206f\u3000-\u303f{_UNSPACED}]"
-# Where there are no spaces, it is a letter with the next one, or a letter that stands alone.
-_PAIR = rf"(?=([{_UNSPACED}]{{2}}|(?<![{_UNSPACED}])[{_UNSPACED}]))."
-_TOKEN = re.compile(rf"({_LETTER}+|\d+)|{_PAIR}")
+_TOKEN = re.compile(rf"([{_UNSPACED}]+)|({_LETTER}+|\d+)")
 _CODE = re.compile(r"[a-zA-Z]*\d[a-zA-Z\d]*")
 
 
 def split_words(text: str) -> list[str]:
     """Runs of letters or of digits, in lower case. Where there are no spaces, pairs of letters."""
-    found = _TOKEN.findall(unicodedata.normalize("NFKC", text).casefold())
-    return [word or pair for word, pair in found]
+    words = []
+    for run, word in _TOKEN.findall(unicodedata.normalize("NFKC", text).casefold()):
+        words += [word] if word else [run[j : j + 2] for j in range(max(1, len(run) - 1))]
+    return words
 
 
 def incidence(lists: Iterable[Iterable[str]], numbers: dict[str, int]) -> csr_matrix:
