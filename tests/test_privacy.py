@@ -42,7 +42,7 @@ def planted():
     people = pd.DataFrame(
         {
             "key": range(N_KEYS),
-            "salary": 5e4 * np.exp(level),
+            "salary": 5e4 * np.exp(level + rng.normal(size=N_KEYS)),
             "address": pd.Series(OWN_LETTERS) + "@example.org",
         }
     )

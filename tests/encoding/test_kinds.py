@@ -33,6 +33,6 @@ def test_registering_a_kind_is_all_that_training_and_storing_need(monkeypatch):
     monkeypatch.setitem(KINDS, "length", LengthEncoder)
     lengths = np.arange(200) % 9 + 1
     X = SetArray([[chr(300 + row) * length] for row, length in enumerate(lengths)])
-    with pytest.warns(DataWarning, match="unique per element"):
+    with pytest.warns(DataWarning, match="like an identifier"):
         model = regressor(max_epochs=10).fit(X[:150], lengths[:150])
     assert pickle.loads(pickle.dumps(model)).score(X[150:], lengths[150:]) > 0.9

@@ -48,7 +48,7 @@ def test_one_word_decides(options):
     (train, y), test = memos(300, 1, **options), memos(200, 2, **options)
     X = group_sets(train, "key")
     assert auc(classifier().fit(X, y), *test) > 0.97
-    with pytest.warns(DataWarning, match="unique per element"):
+    with pytest.warns(DataWarning, match="like an identifier"):
         assert auc(classifier(text_features=None).fit(X, y), *test) < 0.65
 
 
