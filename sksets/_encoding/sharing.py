@@ -36,7 +36,7 @@ def keys_holding(table: Table, field: Field, store: Store) -> tuple[np.ndarray, 
         sets = np.flatnonzero(batches == batch)
         rows = once.take(sets)
         codes, owners = field.read(rows.positions()), keys[sets].repeat(rows.sizes)
-        pairs = (np.ones(np.sum(codes >= 0), bool), (owners[codes >= 0], codes[codes >= 0]))
+        pairs = (np.ones(int(np.sum(codes >= 0)), bool), (owners[codes >= 0], codes[codes >= 0]))
         n_holding += csr_matrix(pairs, (keys.max() + 1, len(n_holding))).getnnz(axis=0)
     return n_holding, int(keys.max()) + 1
 

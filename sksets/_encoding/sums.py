@@ -17,7 +17,7 @@ def add_up(predict: Callable[[Store], np.ndarray], sets: Store, encoding: Encodi
     results = predict(sets)
     if encoding.size_range is None or encoding.is_sum is None:
         return results
-    for position in np.flatnonzero(encoding.is_sum.any(1)):
+    for position in np.flatnonzero(encoding.is_sum.any(1)).tolist():
         (least, most), sizes = encoding.size_range[:, position], sets.tables[position].sizes
         outside = np.flatnonzero((sizes > most) | ((sizes > 0) & (sizes < least)))
         # A few at a time, as their rows are copied.

@@ -110,7 +110,8 @@ def test_categories_match_by_value_and_unseen_ones_are_alike():
 
 @pytest.mark.slow
 def test_a_hundred_thousand_levels_fit_in_a_small_table():
-    levels = np.random.default_rng(0).permutation(200_000) % 100_000
+    levels = np.tile(np.random.default_rng(0).permutation(100_000), 2)
+    levels[100_000:] = np.roll(levels[100_000:], 250)  # so that each level is in two unlike sets
     X = SetArray(levels.reshape(400, 500, 1))
     model = classifier(categorical_features=[0], max_epochs=1, dim_hidden=64)
     model.fit(X, np.arange(400) % 2)

@@ -90,6 +90,7 @@ def test_larger_sets_are_refused_where_a_fit_cannot_tell(target, sizes, monkeypa
     )
 
 
+@pytest.mark.filterwarnings("ignore:With no sets held out")
 @pytest.mark.slow
 def test_later_training_widens_the_sizes_seen():
     model, X = fitted(np.mean), sets_of_sizes([40] * 5, 1)
