@@ -56,7 +56,7 @@ def check_text_length(store: Store, names: Collection[str]) -> None:
     """Refuse too long a cell in the named columns, which are read as words."""
     for table, field in store.columns:
         is_read = field.name in names and field.kind == "category"  # a blank one is of numbers
-        texts = field.levels[table.level_counts(field) > 0] if is_read else np.empty(0)
+        texts = field.levels[table.level_counts(field) > 0] if is_read else field.levels[:0]
         if (longest := max(map(len, texts), default=0)) > _MAX_TEXT_LENGTH:
             refuse(
                 "long_text",
