@@ -24,7 +24,7 @@ from sksets._data.readers.inputs import Reading
 from sksets._data.set_array import column_positions, read_sets
 from sksets._data.store.field import missing_field
 from sksets._data.store.store import Store
-from sksets._data.store.words import text_columns
+from sksets._data.store.words import check_text_length, text_columns
 
 
 def read_for_fit(
@@ -71,6 +71,7 @@ def read_for_fit(
     words = set() if is_auto else _chosen_names(text_features, "text_features", store)
     store, formats = parse_for_fit(store, exempt=chosen | words)
     store = _mark_text(store, text_columns(store) - chosen if is_auto else words)
+    check_text_length(store, [field.name for _, field in store.columns if field.is_text])
     check_late_dates(store, formats)  # group_sets has checked those that came as dates
     check_padding(store)
     check_totals(store)
@@ -93,7 +94,13 @@ def read_for_fit(
 
 
 def read_for_predict(
-    X: Any, schema: Schema, *, owner: str, name: str | None = "X", sizes: list[int] | None = None
+    X: Any,
+    schema: Schema,
+    *,
+    owner: str,
+    name: str | None = "X",
+    sizes: list[int] | None = None,
+    leans_on_size: bool = False,
 ) -> Store:
     """Convert input to the columns that fit saw, in their order, or refuse it.
 
@@ -110,9 +117,10 @@ def read_for_predict(
     if name is not None and schema.summaries:
         if sizes != [store.sizes[0]] * 2:  # else training may have been padded alike
             check_padding(store)
+        check_text_length(store, schema.texts)
         check_drift(store, schema, name)
     if sizes is not None:
-        check_sizes(store, sizes)
+        check_sizes(store, sizes, leans_on_size)
     return store
 
 

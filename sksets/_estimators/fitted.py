@@ -127,7 +127,11 @@ class FittedState(PickledByPublicName, BaseEstimator):
         """The sets to predict."""
         with showing_progress(self.verbose, "Reading the sets"):
             return read_for_predict(
-                X, self._model.schema, owner=type(self).__name__, sizes=self._model.size_range
+                X,
+                self._model.schema,
+                owner=type(self).__name__,
+                sizes=self._model.size_range,
+                leans_on_size=self._model.encoding.leans_on_size,
             )
 
     def _infer(self, method: Callable[..., Any], sets: Store, precision: str | None = None) -> Any:

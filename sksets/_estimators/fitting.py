@@ -199,7 +199,7 @@ class Fitting(FittedState):
         # Fit the encoding. Later training keeps it, but sees the true sizes.
         if first:
             begin_step("Fitting the encoding")
-            encoding = _fit_encoding(training, job, recipe, facts, coordinates)
+            encoding = _fit_encoding(training, given, job, recipe, facts, coordinates)
         else:
             encoding = replace(self._model.encoding, size_range=None)
         training = _with_target(training, task, encoding, job.seed)
@@ -307,7 +307,12 @@ def _refuse_huge_sets(recipe: Recipe, facts: Facts, *all_examples: Examples | No
 
 
 def _fit_encoding(
-    training: Examples, job: Job, recipe: Recipe, facts: Facts, coordinates: list[str] | None
+    training: Examples,
+    given: Examples,
+    job: Job,
+    recipe: Recipe,
+    facts: Facts,
+    coordinates: list[str] | None,
 ) -> Encoding:
     needs = Needs(
         statistics=recipe["architecture"] == "auto",
@@ -319,7 +324,8 @@ def _fit_encoding(
         coordinates=coordinates,
     )
     scores = training.scores if training.target.values.size else None
-    return fit_encoding(training.sets, scores, needs)
+    unmerged = given.sets.take(np.flatnonzero(given.weights > 0))
+    return fit_encoding(training.sets, scores, needs, unmerged)
 
 
 def _new_model(

@@ -17,6 +17,7 @@ def upgrade_schema(state: dict[str, Any]) -> dict[str, Any]:
         "predictions": None,
         "formats": {},  # so that its categories are neither parsed nor folded
         "shown": {},
+        "texts": [],  # only the start of a text was read, so none is too long
     }
     summaries = {name: upgrade_summary(own) for name, own in state.get("summaries", {}).items()}
     return assumed | state | {"columns": with_table_names(state["columns"]), "summaries": summaries}

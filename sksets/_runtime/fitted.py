@@ -12,7 +12,7 @@ from torch import Tensor
 
 from sksets._attention import mixed_precision
 from sksets._data import Reference, Schema, Store, expand, starts_of
-from sksets._encoding import Encoding
+from sksets._encoding import Encoding, add_up
 from sksets._model import Objective, SetBatch
 from sksets._predicting import Noise
 from sksets._progress import counted
@@ -58,7 +58,9 @@ class FittedModel:
         """What the task makes its predictions from: logits, values, risks or embeddings."""
         if self.module.readout is not None:
             return self._per_output(sets, device, precision, SetModel.embed).numpy()
-        return self.results_of(self.outputs(sets, device, precision))
+        return add_up(
+            lambda own: self.results_of(self.outputs(own, device, precision)), sets, self.encoding
+        )
 
     def results_of(self, outputs: Tensor) -> np.ndarray:
         return self.objective.results(outputs).numpy()
@@ -74,9 +76,13 @@ class FittedModel:
             spreads = self.noise.spreads(batch.statistics.cpu().numpy(), outputs.numpy())
             return torch.cat([outputs, torch.from_numpy(spreads)], 1)
 
-        outputs, spreads = self._per_output(sets, device, precision, both).chunk(2, 1)
-        scale = self.objective.get_buffer("scale").cpu()
-        return self.results_of(outputs), (spreads * scale).numpy()
+        def stacked(own: Store) -> np.ndarray:
+            outputs, spreads = self._per_output(own, device, precision, both).chunk(2, 1)
+            scale = self.objective.get_buffer("scale").cpu()
+            return np.stack([self.results_of(outputs), (spreads * scale).numpy()], 1)
+
+        found = add_up(stacked, sets, self.encoding)
+        return found[:, 0], found[:, 1]
 
     def pooling_weights(
         self, sets: Store, device: torch.device, precision: str

@@ -40,7 +40,8 @@ def note_training_sets(
     sizes = [*(model.size_range or []), int(sets.sizes.min()), int(sets.sizes.max())]
     model.size_range = [min(sizes), max(sizes)]
     if job.is_first and calibration.stack is not None:  # only such a fit can judge a limit
-        model.encoding.size_range = job.processes.broadcast(size_limits(model, sets))
+        limits = job.processes.broadcast(size_limits(model, sets))
+        model.encoding.size_range, model.encoding.is_sum = limits
 
     is_encoder = isinstance(model.task, EmbeddingTask)
     if not (is_encoder or model.module.spec.per_element):

@@ -44,7 +44,7 @@ def column_report(estimator: Any, X: Any = None) -> pd.DataFrame:
     --------
     >>> from sksets import SetTransformerClassifier
     >>> from sksets.inspection import column_report
-    >>> model = SetTransformerClassifier(max_epochs=1).fit([["egg", "jam"], ["tea"]], [0, 1])
+    >>> model = SetTransformerClassifier(max_epochs=1).fit([["egg", "jam"], ["egg"]], [0, 1])
     >>> column_report(model, [["egg", "rice"]])[["read_as", "unseen"]].to_dict("records")
     [{'read_as': 'category', 'unseen': 0.5}]
     """

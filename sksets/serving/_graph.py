@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from sksets._data import Store
-from sksets._encoding import Encoded, Encoding, count_items
+from sksets._encoding import Encoded, Encoding, add_up, count_items
 from sksets._predicting import Noise, input_names, read_document, read_verified, turn_off_telemetry
 
 _BUCKET_ELEMENTS = 512  # padded, so that the graph's tensors stay in cache
@@ -42,6 +42,9 @@ class Graph:
 
         With a regressor's `noise`, it is (n_sets, 2, n_outputs): the values, and their spreads.
         """
+        return add_up(lambda own: self._run(own, noise), sets, self.encoding)
+
+    def _run(self, sets: Store, noise: Noise | None) -> np.ndarray:
         order, parts = [], []
         for positions in self.encoding.batches(sets):
             batch = sets.take(positions) if len(sets) > 1 else sets

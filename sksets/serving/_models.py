@@ -94,7 +94,11 @@ class _Served:
     @with_allow
     def _read(self, X: Any) -> Store:
         return read_for_predict(
-            X, self._schema, owner=self._name, sizes=self._graph.document["size_range"]
+            X,
+            self._schema,
+            owner=self._name,
+            sizes=self._graph.document["size_range"],
+            leans_on_size=self._graph.encoding.leans_on_size,
         )
 
     def _results(self, X: Any) -> np.ndarray:

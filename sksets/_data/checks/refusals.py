@@ -49,7 +49,6 @@ CHECKS = (
     "seen_periods",
     "cut_sets",
     "few_groups",
-    "lost_groups",
     "warm_start",
     # Predicting.
     "lost_features",

@@ -44,6 +44,7 @@ class Schema:
     widths: dict[str, int]  # of the vectors
     has_cutoffs: bool
     window: float | None
+    texts: list[str]  # columns that are read as words, and whole
     # How each column was written, if it was parsed or folded, or is not read.
     formats: dict[str, Format] = field(default_factory=dict)
     # The usual spelling of each folded level, by its column's name without the table's.
@@ -157,6 +158,7 @@ def describe(store: Store, declared: dict[str, Kind]) -> Schema:
         widths={f.name: f.width for _, f in store.columns if f.kind == "vector"},
         has_cutoffs=store.cutoffs is not None,
         window=store.window,
+        texts=[f.name for _, f in store.columns if f.is_text],
     )
 
 

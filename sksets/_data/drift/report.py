@@ -26,6 +26,7 @@ from sksets._data.store.table import spaced
 
 _PREDICTED_SETS = 4096  # whose shares have a standard error under 0.01
 _FAR_SIZE = 4  # times the largest size seen, or under that share of the smallest
+_UNSAFE_SIZE = 1.5  # times the largest. A model that leans on size soon goes wrong beyond it
 _SHOWN_CHANGES = 3  # in one warning
 
 TRANSFORM_INPUT = (
@@ -86,19 +87,29 @@ def check_drift(store: Store, schema: Schema, argument: str) -> None:
     warn_of_data(message)
 
 
-def check_sizes(sets: Store, seen: list[int]) -> None:
-    """Warn of even one set of a far size. `seen` is the least and the most of fit."""
+def check_sizes(sets: Store, seen: list[int], leans_on_size: bool) -> None:
+    """Warn of even one set of a far size. `seen` is the least and the most of fit.
+
+    If the model `leans_on_size`, refuse a batch in which most of the sets are beyond that range.
+    """
     # One more element on each side keeps an empty set quiet beside sets of a few.
     sizes, (least, most) = sets.sizes + 1, seen
     far = (sets.sizes > _FAR_SIZE * max(most, 1)) | (sizes * _FAR_SIZE < least)
-    if far.any():
+    # A history is meant to grow.
+    unsafe = far | ((sets.sizes > _UNSAFE_SIZE * most + 1) & (sets.cutoffs is None))
+    is_refused = leans_on_size and len(sets) >= BATCH and unsafe.mean() >= 0.5
+    far = unsafe if is_refused else far
+    if far.any() and not is_allowed("far_sizes"):
         first = int(far.argmax())
-        warn_of_data(
+        message = (
             f"The size of {far.sum():,} of the {len(sets):,} sets is far outside the {least:,} to "
             f"{most:,} elements of the training sets: set {sets.name_set(first)} has "
-            f"{sets.sizes[first]:,}. Their predictions may be poor, above all for a count or a "
-            "sum. Train on sets of that size too."
+            f"{sets.sizes[first]:,}. Only a plain sum, or a target that ignores size, carries over "
+            "to such sets. Train on sets of that size too."
         )
+        if is_refused:
+            refuse("far_sizes", message)
+        warn_of_data(message)
 
 
 def drift_frame(

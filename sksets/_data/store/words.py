@@ -71,7 +71,7 @@ def text_columns(store: Store) -> set[str]:
     return {
         field.name
         for table, field in store.columns
-        if field.source == "text" and looks_like_text(field.levels[table.level_counts(field) > 0])
+        if field.holds_text and looks_like_text(field.levels[table.level_counts(field) > 0])
     }
 
 
