@@ -3,8 +3,7 @@
 import doctest
 import inspect
 import re
-import subprocess
-import sys
+import runpy
 from pathlib import Path
 
 import pytest
@@ -36,17 +35,14 @@ def skip_if_it_cannot_export(code):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_code_on_a_page_runs(page, tmp_path):
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
+    """In this process, since a new one would spend most of its time on imports."""
     skip_if_it_cannot_export(page.read_text("utf-8"))
     script = tmp_path / "page.py"
-    script.write_text(
-        "import matplotlib; matplotlib.use('agg')\n"
-        + "\n".join(BLOCK.findall(page.read_text("utf-8"))),
-        "utf-8",
-    )
-    command = [sys.executable, "-W", "error::UserWarning", script]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stderr
+    script.write_text("\n".join(BLOCK.findall(page.read_text("utf-8"))), "utf-8")
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(script), run_name="__main__")
 
 
 @pytest.mark.parametrize("name", PUBLIC)
