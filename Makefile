@@ -2,7 +2,8 @@ PYTHON ?= python3
 DEVICE ?= cuda
 REPORT ?= gpu-report.md
 BIN := .venv/bin
-PIP := -m pip install --quiet
+# Most modules of the dependencies are never imported, so compiling them all would waste a minute.
+PIP := -m pip install --quiet --no-compile
 PYTEST := -m pytest -n auto --maxprocesses 8 --dist worksteal
 
 .PHONY: demo test test-quick test-untrained lint docs dist test-oldest peers gpu-check

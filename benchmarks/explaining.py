@@ -1,13 +1,12 @@
 """What explanations by column cost on long histories, with a default classifier on one thread."""
 
 import time
-import warnings
 
 import numpy as np
 import pandas as pd
 from measuring import in_new_process, peak_memory
 
-from sksets import DataWarning, SetArray, SetTransformerClassifier, group_sets
+from sksets import SetArray, SetTransformerClassifier, group_sets
 from sksets.inspection import explain
 
 TODAY = pd.Timestamp("2025-01-01")
@@ -31,9 +30,11 @@ def histories(sizes: np.ndarray) -> tuple[SetArray, np.ndarray]:
 
 
 def measure(typical_size: int) -> str:
-    warnings.simplefilter("ignore", DataWarning)  # of the sizes, which are unlike those of training
     sizes = np.random.default_rng(0).integers(typical_size // 2, 3 * typical_size // 2, 600)
-    model = SetTransformerClassifier(random_state=0, n_jobs=1).fit(*histories(sizes))
+    unlike_training = ["far_sizes", "changed_rows", "stale_table"]  # as larger sets are
+    model = SetTransformerClassifier(random_state=0, n_jobs=1, allow=unlike_training).fit(
+        *histories(sizes)
+    )
 
     def seconds(sizes: np.ndarray) -> float:
         X = histories(sizes)[0]

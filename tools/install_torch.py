@@ -11,7 +11,7 @@ CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 
 
 def pip_install(*arguments: str) -> bool:
-    command = [sys.executable, "-m", "pip", "install", "--quiet", *arguments]
+    command = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", *arguments]
     return subprocess.run(command, check=False).returncode == 0
 
 

@@ -185,6 +185,10 @@ def group_sets(
             check_candidates(store)
         if set_source is None or cutoff not in set_source.columns:
             check_unused_cutoff(store)
+        if cutoff is None and store.is_history and "cutoff" in dropped:  # dropping it cuts nothing
+            check_unused_cutoff(
+                _with_features(store, joined, set_source, excluded - {"cutoff"}, None)
+            )
         check_late_dates(store, store.names)
         y = [target_values(_per_set(own, "target", store, joined, set_source)) for own in targets]
         check_event_name_among(targets, y)

@@ -80,4 +80,10 @@ def with_elements(store: Store, position: int, output: Any, names: list[str] | N
         given = [f"x{j}" for j in range(len(columns))]
     check_distinct(given)
     renamed = [(t, f._replace(name=name)) for (t, f), name in zip(columns, given, strict=True)]
+    # The transformer got plain values, and what was declared a category stays one.
+    declared = {f.name for f in old.fields if f.source == "categorical"}
+    renamed = [
+        (t, f._replace(source="categorical") if f.name in declared and f.holds_text else f)
+        for t, f in renamed
+    ]
     return check_values(replace(store.with_columns(renamed), named=named))

@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from sksets._data import SAMPLED_CELLS, Field, Store, Table, rows_per_chunk
+from sksets._data import SAMPLED_CELLS, Field, Store, Table, bare_name, rows_per_chunk
 from sksets._encoding.kinds import KINDS
 from sksets._encoding.kinds.base import Scores
 from sksets._encoding.kinds.categories import CategoryEncoder
@@ -66,7 +66,7 @@ def fit_table(
 
 def _find_matches(table: Table, features: Table) -> list[tuple[int, int]]:
     places = {field.name: j for j, field in enumerate(features.fields)}
-    names = [field.name.removeprefix(f"{table.name}.") for field in table.fields]
+    names = [bare_name(table, field) for field in table.fields]
     return [
         (column, places[name])
         for column, name in enumerate(names)

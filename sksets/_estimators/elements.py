@@ -31,7 +31,6 @@ _FIXED = {"architecture": "auto", "num_seeds": 1, "compile": False}
 _REMEMBERED_KEYS = 2048
 _MIN_CUT_SETS = 5  # fewer may be one request
 _CUT_SHARE = 0.7  # of its size in fit, under which a set with a known key looks cut
-_SCATTERED = 1.5  # row labels that span this many times their number were drawn from a larger table
 
 ELEMENT_CONSTRAINTS = {name: own for name, own in CONSTRAINTS.items() if name not in _FIXED} | {
     "by": "no_validation",
@@ -40,7 +39,8 @@ ELEMENT_CONSTRAINTS = {name: own for name, own in CONSTRAINTS.items() if name no
 
 
 class BaseElementEstimator(Fitting):
-    _key_sizes: np.ndarray  # the hashes of some training keys, and their sets' sizes
+    # The hashes of some training keys, and their sets' sizes. They are not stored.
+    _key_sizes = np.empty((2, 0), np.int64)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. If it fails, the estimator stays as it was.
@@ -150,16 +150,12 @@ class BaseElementEstimator(Fitting):
         n_comparable = (
             np.count_nonzero(keys <= known[-1]) if len(known) == _REMEMBERED_KEYS else len(keys)
         )
-        # New sets may reuse old keys. So they must be much smaller, unless the rows were drawn.
-        index = rows.row_labels
-        are_places = index is not None and index.dtype.kind in "iu" and len(index) > 0
-        are_drawn = are_places and np.ptp(np.asarray(index)) >= _SCATTERED * len(rows.order)
         now, in_fit = now[theirs], in_fit[ours]
-        is_cut = now != in_fit if are_drawn else now < _CUT_SHARE * in_fit
+        is_cut = now < _CUT_SHARE * in_fit  # much smaller, since new sets may reuse old keys
         if is_cut.sum() < max(_MIN_CUT_SETS, n_comparable / 2) or is_allowed("cut_sets"):
             return None
         return (
-            f"Most sets of X have a key that fit saw, but other rows: {now.mean():.1f} on average, "
+            f"Most sets of X have a key that fit saw, but fewer rows: {now.mean():.1f} on average, "
             f"against {in_fit.mean():.1f}. So the sets were probably cut apart, as KFold and "
             "train_test_split do, and each row lacks its context. Split by the key, with "
             "GroupKFold or GroupShuffleSplit."

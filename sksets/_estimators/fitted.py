@@ -25,6 +25,7 @@ _DERIVED = (
     "_net",
     "_placed_for",
     "_trained",
+    "_key_sizes",
     "classes_",
     "target_type_",
     "n_iter_",

@@ -180,7 +180,7 @@ class Fitting(FittedState):
             self._check_later_target(given.target, y)
         trained = () if first else self._trained
         if given.target.values.size:  # with no target, there is nothing to leak
-            trained += note_periods(given.sets.take(np.flatnonzero(given.weights)))
+            trained += note_periods(given.sets)
         validation = self._read_validation(task, schema, X_val, y_val, given)
         training, digest = canonical_order(given, rescale=not incremental)
         training = limit.to_encode(training)
@@ -220,6 +220,8 @@ class Fitting(FittedState):
         stack = trainer.fit_paths(dataset, training)
         trainer.train(dataset)
         calibration = trainer.calibrate(stack, dataset)
+        if calibration.stack is None and trainer.keeps_blend and self._knows_sizes(sets):
+            encoding.size_range = self._model.encoding.size_range  # so a sum stays a sum
 
         # Publish.
         begin_step("Summarising the training sets")
@@ -227,6 +229,10 @@ class Fitting(FittedState):
         self._publish(net.model_, net)
         self._trained = trained
         trainer.discard_checkpoint()
+
+    def _knows_sizes(self, sets: Store) -> bool:
+        least, most = self._model.size_range or (0, 0)
+        return bool(least <= sets.sizes.min() and sets.sizes.max() <= most)
 
     def _starts_afresh(self, incremental: bool = False) -> bool:
         return not ((incremental or self.warm_start) and self.__sklearn_is_fitted__())

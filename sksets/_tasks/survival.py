@@ -11,6 +11,7 @@ from sksets._tasks.base import Params, Task
 from sksets._tasks.reading import read_survival
 from sksets._tasks.targets import SurvivalTarget, Target
 
+_NEARLY_NONE = 0.05  # of the sets, that a curve may have left before its last step
 _SETS_AT_ONCE = 4096  # whose whole curves are held
 _PRECISION = 1e-3  # the share of a duration by which rounding may move it
 
@@ -53,7 +54,9 @@ class SurvivalTask(Task):
             "intervals": state["intervals"].argmax(1),
         }
         self.last_followed = float(above[-1])
-        self.ends_at_zero = not _outlasts(outcomes, self.last_followed)
+        # Under censoring, the last set's event says little of those that were no longer followed.
+        is_spent = outcomes[:, 0].all() or np.exp(-state["hazards"][:-1].sum()) < _NEARLY_NONE
+        self.ends_at_zero = bool(is_spent) and not _outlasts(outcomes, self.last_followed)
         return loss
 
     def response(self, results: np.ndarray) -> np.ndarray:

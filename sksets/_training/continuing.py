@@ -1,7 +1,7 @@
 """What a warm start and partial_fit must check before they go on from a fitted model.
 
-They need to know whether the networks have trained on some sets, and a stored model must not say
-so of any one set. So it keeps a *tally*, known as a count sketch: each pair of a network and a set
+They need to know whether the networks have trained on some sets, and a stored model must not list
+those. So it keeps a *tally*, known as a count sketch: each pair of a network and a set
 adds 1 or -1 to one of a few bins, both chosen by its hash. In the product of two tallies, a pair
 that both have counts 1, and the others cancel out but for chance. That hides an overlap only where
 the sets are a few hundredths as many as those trained on.
@@ -10,16 +10,19 @@ the sets are a few hundredths as many as those trained on.
 import numpy as np
 import torch
 
-from sksets._data import hash_values, refuse, warn_of_data
+from sksets._data import group_numbers, hash_values, refuse, warn_of_data
 from sksets._model import HazardLoss, SquaredError
 from sksets._paths import NETWORKS
 from sksets._runtime import FittedModel
 from sksets._training.batches import SetDataset
+from sksets._training.examples import Examples
 
 _N_BINS = 4096  # 16 KB, with which a second fit on as many sets shows an overlap of a fifth
 _CHANCE = 4  # standard deviations
 _STRAYS = 0.1  # of some sets, which may equal earlier ones by coincidence
 _MIN_NETWORK_SHARE = 0.5  # of the prediction. With less, what they learn hardly shows
+
+_MIN_SHARE_OF_SETS = 1 / 3  # of the first fit's
 
 _MIN_TARGETS = 10  # fewer may all be extreme
 _FAR = 3  # scales from the first fit's centre. At most a ninth of its own targets lay beyond
@@ -45,6 +48,19 @@ def check_held_out(model: FittedModel, training: SetDataset, held_out: SetDatase
             "warm_start",
             "This warm start would validate on sets that the networks were trained on before, so "
             f"it would reward remembering them, and the model would become overconfident. {fix}",
+        )
+
+
+def check_enough_sets(model: FittedModel, examples: Examples) -> None:
+    """For a warm start that fits the other paths and the blend anew, on its own sets alone."""
+    before = max((seen.n_groups for seen in model.schema.summaries.values()), default=0)
+    now = group_numbers(examples.sets).max() + 1
+    if model.tally is not None and now < _MIN_SHARE_OF_SETS * before:
+        refuse(
+            "warm_start",
+            f"This warm start has {now:,} sets or groups, where the first fit had {before:,}. The "
+            "other paths and the calibration would be fitted to these alone, and forget the rest. "
+            "Call fit on all the sets, with warm_start=False or with new ones as X_val.",
         )
 
 
@@ -91,10 +107,10 @@ def _was_trained_on(model: FittedModel, pairs: np.ndarray) -> bool:
 
 
 def _pairs(dataset: SetDataset) -> np.ndarray:
-    """A hash for each member and each set that it takes."""
+    """A hash for each member and each set that it takes. The target has no part in it."""
     members, pieces = dataset.weights.nonzero()
     sets = dataset.source.pieces.sets[dataset.pieces[pieces]]
-    return np.unique(hash_values(dataset.examples.hashes[sets], members.astype(float)))
+    return np.unique(hash_values(dataset.examples.contents[sets], members.astype(float)))
 
 
 def _tally(hashes: np.ndarray) -> np.ndarray:

@@ -34,12 +34,13 @@ class Examples(NamedTuple):
     weights: np.ndarray  # of each set
     counts: np.ndarray  # of each set's outputs
     shares: np.ndarray  # each output's weight, over the mean in its set
+    contents: np.ndarray  # a hash of each set
     hashes: np.ndarray  # of each set with its targets and shares
 
     @classmethod
     def of_sets(cls, sets: Store, target: Target, weights: np.ndarray) -> Self:
         ones = np.ones(len(sets), np.int64)
-        return cls(sets, target, weights, ones, ones.astype(float), _hashes(sets, target.numbers))
+        return cls(sets, target, weights, ones, ones.astype(float), *_hashes(sets, target.numbers))
 
     @classmethod
     def of_elements(cls, sets: Store, target: Target, weights: np.ndarray) -> Self:
@@ -51,7 +52,7 @@ class Examples(NamedTuple):
         sums = np.zeros(len(sets), np.uint64)
         np.add.at(sums, owners, hash_values(row_hashes(sets.tables[0]), *target.numbers.T, shares))
         numbers = (sums >> np.uint64(12)).astype(float)[:, None]  # the bits that a float holds
-        return cls(sets, target, of_sets, sets.sizes, shares, _hashes(sets, numbers))
+        return cls(sets, target, of_sets, sets.sizes, shares, *_hashes(sets, numbers))
 
     @property
     def owners(self) -> np.ndarray:
@@ -66,6 +67,7 @@ class Examples(NamedTuple):
             self.weights[sets],
             self.counts[sets],
             self.shares[outputs],
+            self.contents[sets],
             self.hashes[sets],
         )
 
@@ -107,11 +109,12 @@ def canonical_order(examples: Examples, rescale: bool) -> tuple[Examples, str]:
     return ordered, hashlib.sha256(keys.tobytes() + merged.tobytes()).hexdigest()
 
 
-def _hashes(sets: Store, targets: np.ndarray) -> np.ndarray:
-    """Each row of the (n_sets, k) targets is hashed as a set of one element."""
+def _hashes(sets: Store, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Without the (n_sets, k) targets, and with each row of them hashed as a set of one element."""
+    contents = fingerprints(sets)
     if not targets.size:
-        return fingerprints(sets)
-    return fingerprints(sets) * np.uint64(3) + fingerprints(read_sets(targets[:, None]))
+        return contents, contents
+    return contents, contents * np.uint64(3) + fingerprints(read_sets(targets[:, None]))
 
 
 def _with_groups(keys: np.ndarray, sets: Store) -> tuple[np.ndarray, np.ndarray | None]:

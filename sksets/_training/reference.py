@@ -39,7 +39,7 @@ def note_training_sets(
     sets = training.sets
     sizes = [*(model.size_range or []), int(sets.sizes.min()), int(sets.sizes.max())]
     model.size_range = [min(sizes), max(sizes)]
-    if job.is_first and calibration.stack is not None:  # only such a fit can judge a limit
+    if calibration.stack is not None:  # only such a fit can judge a limit
         limits = job.processes.broadcast(size_limits(model, sets))
         model.encoding.size_range, model.encoding.is_sum = limits
 

@@ -26,6 +26,7 @@ _MAX_SHARE_OF_A_SUM = 0.4  # of the share that would, if the target were a sum
 # The results of a sum's parts add up to that of the whole. They may exceed it by this share of what
 # a mean's would, and scatter around it by this share of the results' variance.
 _MAX_EXCESS, _MAX_SCATTER = 0.1, 0.2
+_TOP, _MAX_TOP_GAP = 0.95, 0.5  # a quantile, and the standard deviations by which it may exceed
 _MAX_SUM_SIZE = 3  # standard deviations above the mean size. Beyond it, a sum levels off already
 
 
@@ -41,8 +42,9 @@ def size_limits(model: FittedModel, sets: Store) -> tuple[np.ndarray | None, np.
     if len(rows) < _MIN_SAMPLED_SETS:
         return None, None
     seen = np.stack([sizes.min(1), sizes.max(1)]).clip(min=1)
-    if (seen[0] == seen[1]).all():
-        return seen, None  # at one size, a sum cannot be told from a mean
+    may_add_up = isinstance(model.objective, SquaredError)  # which logits and risks do not
+    if (seen[0] == seen[1]).all():  # at one size, a sum cannot be told from a mean
+        return seen, None if may_add_up else np.zeros((len(sizes), 1), bool)
 
     # Let all the sets seem to have one size, and see which outputs change.
     typical = np.tile(np.ceil(np.median(sizes, axis=1)).clip(min=1), (2, 1))
@@ -55,9 +57,9 @@ def size_limits(model: FittedModel, sets: Store) -> tuple[np.ndarray | None, np.
     allowed = min(_MAX_CHANGE, _MAX_SHARE_OF_A_SUM * float(of_a_sum))
     excess = ((as_they_are - levelled).square().mean(0) - allowed * as_they_are.var(0)).numpy()
 
-    # Those that do may be sums, unless they are logits or risks.
+    # Those that do may be sums.
     is_sum = np.zeros((len(sizes), len(excess)), bool)
-    if isinstance(model.objective, SquaredError) and (excess > 0).any():
+    if may_add_up and (excess > 0).any():
         is_sum = np.array([_adds_up(model, sample, seen, j) for j in range(len(sizes))])
         reach = np.ceil(sizes.mean(1) + _MAX_SUM_SIZE * sizes.std(1))
         seen[1] = np.where(is_sum.any(1), np.clip(reach, *seen), seen[1])
@@ -80,4 +82,8 @@ def _adds_up(model: FittedModel, sets: Store, seen: np.ndarray, position: int) -
         gaps, of_a_mean = (of_parts - whole) / whole.std(0), (times - 1) * whole / whole.std(0)
         excess = (gaps * of_a_mean).sum(0) / np.square(of_a_mean).sum(0)
         scatter = np.square(gaps).sum(0) / np.sum(times != 1)
-    return (np.abs(excess) <= _MAX_EXCESS) & (scatter <= _MAX_SCATTER)
+        # A cap on a sum shows only in the largest totals.
+        at_the_top = np.mean(gaps, axis=0, where=of_parts >= np.quantile(of_parts, _TOP, axis=0))
+    return (
+        (np.abs(excess) <= _MAX_EXCESS) & (scatter <= _MAX_SCATTER) & (at_the_top <= _MAX_TOP_GAP)
+    )

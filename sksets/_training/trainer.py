@@ -20,7 +20,12 @@ from sksets._training.batches import SetDataset
 from sksets._training.budget import TimeLimit
 from sksets._training.calibration import MIN_OUTPUTS_TO_BLEND, UNCALIBRATED, Calibration, calibrate
 from sksets._training.checkpoints import Checkpoint
-from sksets._training.continuing import add_to_tally, check_held_out, warn_if_networks_hardly_count
+from sksets._training.continuing import (
+    add_to_tally,
+    check_enough_sets,
+    check_held_out,
+    warn_if_networks_hardly_count,
+)
 from sksets._training.examples import Examples
 from sksets._training.job import Job
 from sksets._training.net import Run, SetNet
@@ -113,6 +118,8 @@ class Trainer:
             if self.keeps_blend:
                 warn_if_networks_hardly_count(self.net.model_, dataset)
             return None
+        if not self.job.is_first:
+            check_enough_sets(self.net.model_, examples)
         begin_step("Fitting the other paths")
         return fit_paths(self.net.model_, self.cpu_objective, dataset.source, examples, self.limit)
 

@@ -13,6 +13,7 @@ from sksets._data import (
     Pick,
     Store,
     Table,
+    bare_name,
     show_seconds,
     show_value,
     to_pandas,
@@ -64,7 +65,7 @@ def named_values(table: Table, field: Field, given: Store) -> list[str]:
     """Such as "amount = 17.49", for each of the table's rows."""
     if given.named and field.name in given.names:
         table, field = given.columns[given.names.index(field.name)]
-    name = field.name.removeprefix(f"{table.name}.")
+    name = bare_name(table, field)
     if field.kind == "vector":
         return [name] * table.sizes[0]
     values: Any = to_pandas(field, table.positions())

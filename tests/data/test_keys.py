@@ -174,3 +174,10 @@ def test_a_key_with_no_row_before_the_cutoff_lends_its_other_rows_to_no_set(cuto
     table = read_sets(X).tables[1]
     assert table.sizes.tolist() == [1] * len(limits)
     assert table.read().numbers.tolist() == limits
+
+
+def test_a_placeholder_among_ids_is_a_missing_key_but_a_name_among_names():
+    rows = pd.DataFrame({"k": ["c1", "NA", "c2", "NA"], "v": 1.0})
+    X = refused_unless_allowed("missing_keys", "row 1", lambda a: group_sets(rows, "k", allow=a))
+    assert X.ids.tolist() == ["c1", "c2"]
+    assert len(group_sets(rows.assign(k=["DE", "NA", "FR", "NA"]), "k")) == 3

@@ -45,6 +45,7 @@ def assert_read_as(typed, clean):
         written("{:,.2f}"),
         written("{:+.8e}"),
         written("{:.2f} kg"),
+        np.where(FLAGS, written("{:.2f} kg"), written("'{:.2f} KG")),
         written("{:.2f}m\u00b2"),
         written("{:.2f} euros per night"),
         written("EUR {:,.2f}"),
@@ -80,6 +81,8 @@ def test_a_placeholder_is_a_missing_value(gap, clean):
         ("%m/%d/%Y %I:%M %p", MOMENTS),
         ("%d/%m/%y", DAYS),
         ("%d-%b-%y", DAYS),
+        ("%d%b%Y", DAYS),
+        ("%Y-%m-%d %I:%M%p", MOMENTS),
         ("%A, %B %d, %Y", DAYS),
         ("%Y-%m-%dT%H:%M:%SZ", MOMENTS.tz_localize("UTC")),
         ("%Y-%m-%d %H:%M%z", MOMENTS.tz_localize("UTC").tz_convert("+05:30")),
@@ -142,12 +145,13 @@ def test_a_request_is_read_in_the_format_that_fit_found():
     [
         (["03/04/2024", "05/04/2024"], "2024-04-03 with the day first and 2024-03-04 with the mon"),
         (["24/03/15", "24/04/28"], "day first and 2024-03-15 with the year first"),
-        (["1,200", "3,400"], "1200.0 with a decimal point and 1.2 with a decimal comma"),
+        (["1.200", "950"], "1.2 with a decimal point and 1200.0 with a decimal comma"),
+        (["0", "1,200", "3,400"], "1200.0 with a decimal point and 1.2 with a decimal comma"),
         (np.where(FLAGS, written("{} g"), written("{} kg")), "one format, unit"),
         (np.where(FLAGS, "<5", written("{}")), "read in the same way: '<5'"),
         ([*written("{}"), *["free", "to do"] * 9], "'free', 'to do'"),
         ([*written("{}"), "1.1", "1.10"], "'1.1' and '1.10' would be one"),
-        (written("Rp {:.2f}", abs(AMOUNTS)), "numbers as text"),
+        (written("approx. {:.2f}", abs(AMOUNTS)), "numbers as text"),
         (np.where(FLAGS, DAYS.strftime("%d/%m/%Y"), DAYS.strftime("%m/%d/%Y")), "one format"),
         (np.where(FLAGS, MOMENTS.astype(str), MOMENTS.astype(str) + "Z"), "time zone"),
         (DAYS.strftime("%d. Okt %Y"), "dates as text"),
@@ -166,6 +170,7 @@ def test_text_with_no_sure_reading_is_refused(typed, message):
     [
         (written("{} kg"), ["500 g"], "unit 'g'.*'kg' in fit"),
         (written("{} kg"), ["5 kg", "3-4 kg"], "do not read as those of fit.*'3-4 kg'"),
+        ([4.0, 6.0], ["1.2k"], "unit 'k'"),
         ([4.0, 6.0], ["5%"], "unit '%'"),
         (["4%", "6%"], ["5"], "'%' in fit"),
         (DAYS, ["03/04/2021"], "day first"),
@@ -200,6 +205,8 @@ def test_a_few_strays_are_missing_and_so_is_one_word_however_common():
         ("c", ["1.2.10", "1.3.11"]),
         ("c", ["12A", "13A"]),
         ("c", ["F"]),
+        ("c", ["F", "N"]),
+        ("diagnosis_code", ["250.1", "401.9"]),
         ("c", [f"{85000 + n}{'B' * (n % 20 == 0)}" for n in range(300)]),
         ("c", [f"{'V' * (n % 20 == 0)}{n}.1" for n in range(300)]),
         ("c", [str(10**17 + n) for n in range(3)]),
@@ -210,6 +217,26 @@ def test_a_few_strays_are_missing_and_so_is_one_word_however_common():
 def test_codes_stay_codes(name, levels):
     X = sets_of(levels * 12, name, size=1)
     assert elements(fit(X)[0]) == elements(X)
+
+
+def test_a_zero_or_a_dash_does_not_change_a_number():
+    assert elements(fit(sets_of(["0", "n/a", "1.250", "94.-"]))[0]) == [[[0], [None], [1.25], [94]]]
+
+
+def test_a_word_for_an_id_in_the_name_keeps_only_whole_numbers_as_codes():
+    assert elements(fit(sets_of(written("{}"), "sku_price"))[0]) == elements(sets_of(AMOUNTS))
+    assert elements(fit(sets_of(DAYS.strftime("%Y%m%d").astype(int), "date_key"))[0]) == elements(
+        sets_of(DAYS)
+    )
+
+
+def test_dates_after_the_cutoff_are_refused_once_they_are_parsed():
+    rows = pd.DataFrame(
+        {"k": range(400), "at": DAYS.min(), "closed": DAYS.astype(str), "until": "9999-12-31"}
+    )
+    X = group_sets(rows, "k", time="at", cutoff=DAYS.mean().normalize())
+    refused_unless_allowed("late_dates", "'closed'", lambda allow: fit(X, allow))
+    assert len(fit(X[:, ["until", "at"]])[0]) == 400
 
 
 def test_padded_numbers_tokens_and_candidates_stay_categories():

@@ -138,3 +138,18 @@ def test_the_net_cannot_damage_the_fitted_model(tmp_path):
     with pytest.raises(ValueError, match="through its estimator"):
         model.net_.fit(X, y)
     assert len(model.history_) == 1
+
+
+def test_a_warm_start_that_would_fit_the_paths_to_a_few_new_sets_is_refused():
+    model = regressor(max_epochs=0, warm_start=True).fit(*two_classes(300))
+    new = two_classes(80, seed=1)
+    refused_unless_allowed(
+        "warm_start", "has 80 sets", lambda allow: model.set_params(allow=allow).fit(*new)
+    )
+
+
+def test_what_a_model_keeps_of_the_sets_that_it_saw_says_nothing_of_their_targets():
+    X, y = two_classes()
+    model = regressor(max_epochs=0, early_stopping=False)
+    first, second = (model.fit(X, target)._model.tally for target in (y, 1 - y))
+    assert first.any() and (first == second).all()

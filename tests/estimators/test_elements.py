@@ -291,10 +291,9 @@ def test_a_pipeline_is_searched_by_key():
     assert search.fit(table, gap(table), groups=table["key"]).best_score_ > 0.95
 
 
-@pytest.mark.parametrize("share", [0.25, 0.5])
-def test_sets_that_were_cut_apart_are_not_scored(share):
+def test_sets_that_were_cut_apart_are_not_scored():
     table = points(40).reset_index(drop=True)
-    X, X_test, y, y_test = train_test_split(table, gap(table), test_size=share, random_state=0)
+    X, X_test, y, y_test = train_test_split(table, gap(table), test_size=0.25, random_state=0)
     model = regressor(max_epochs=0).fit(X, y)
     assert model.score(X, y) > 0.5
     with pytest.warns(DataWarning, match="GroupKFold"):
@@ -302,6 +301,15 @@ def test_sets_that_were_cut_apart_are_not_scored(share):
     refused_unless_allowed(
         "cut_sets", "GroupKFold", lambda allow: model.set_params(allow=allow).score(X_test, y_test)
     )
+    assert not pickle.loads(pickle.dumps(model))._key_sizes.size  # each key's size is its own
+
+
+def test_the_next_rows_of_the_same_keys_are_scored():
+    table = points(40).reset_index(drop=True)
+    model = regressor(max_epochs=0).fit(table, gap(table))
+    later = table[table.index % 5 > 0]  # a few rows fewer, and picked from a larger table
+    later = later.set_axis(2 * later.index)
+    assert model.score(later, gap(later)) > 0.5
 
 
 def test_a_target_or_weights_with_the_row_labels_in_another_order_are_refused():

@@ -77,8 +77,12 @@ def test_a_sum_over_one_of_two_tables_holds_on_larger_sets(monkeypatch):
 @pytest.mark.filterwarnings("ignore:The size of X is")
 @pytest.mark.parametrize(
     ("target", "sizes"),
-    [(lambda values: 5 + len(values), SIZES[:200]), (np.sum, [6] * 100)],
-    ids=["no plain sum", "one size"],
+    [
+        (lambda values: 5 + len(values), SIZES[:200]),
+        (np.sum, [6] * 100),
+        (lambda values: min(np.abs(values).sum(), 4), SIZES[:200]),
+    ],
+    ids=["no plain sum", "one size", "a capped sum"],
 )
 def test_larger_sets_are_refused_where_a_fit_cannot_tell(target, sizes, monkeypatch):
     model, X = by_kernel(monkeypatch, target, sizes), sets_of_sizes([15] * 10, 1)
@@ -97,3 +101,13 @@ def test_later_training_widens_the_sizes_seen():
     model.partial_fit(X, np.zeros(5))
     assert model._model.size_range == [2, 40] and model._model.encoding.size_range is None
     assert np.isfinite(model.predict(X + sets_of_sizes([0, 1]))).all()  # and no warning
+
+
+@pytest.mark.filterwarnings("ignore:The size of")
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_a_count_still_holds_after_later_training(method, monkeypatch):
+    X = sets_of_sizes(SIZES[:200])
+    path_alone(monkeypatch, "kernel")
+    model = regressor(warm_start=True, max_epochs=1).fit(X, SIZES[:200])
+    getattr(model, method)(X, SIZES[:200])
+    np.testing.assert_allclose(model.predict(sets_of_sizes([30], 1)), 30, rtol=0.1)

@@ -38,7 +38,10 @@ pytestmark = pytest.mark.slow
 DEFAULTS = [SetTransformerClassifier(), SetTransformerRegressor(), SetTransformerEncoder()]
 DEFAULTS += [SetTransformerSurvival(), ElementClassifier(), ElementRegressor()]
 # `benchmarks/promises.py` checks and times them all with their defaults.
-CHECKED = [DEFAULTS[0], *(clone(model).set_params(n_estimators=1) for model in DEFAULTS[1:])]
+CHECKED = [
+    DEFAULTS[0],
+    *(clone(model).set_params(n_estimators=1, max_epochs=4) for model in DEFAULTS[1:]),
+]
 CONTAINERS = pytest.mark.parametrize("container", [list, SetArray])
 
 

@@ -295,3 +295,10 @@ def test_inspection_takes_the_frame_that_fit_took_and_the_name_that_explain_gave
     model = SetTransformerSurvival(n_estimators=1, max_epochs=2, random_state=0).fit(X, y)
     assert inspection.feature_importance(model, X, y, n_repeats=1).index[0] == "x1"
     assert inspection.explain(model, X[:1], output="risk")[0].output == "risk"
+
+
+def test_a_last_event_under_heavy_censoring_does_not_end_the_curve():
+    durations = np.arange(1.0, 101)
+    X, y = [np.ones((2, 1))] * 100, np.column_stack([durations % 10 == 0, durations])
+    with pytest.raises(ValueError, match="followed no set beyond"):
+        SetTransformerSurvival(max_epochs=0).fit(X, y).predict_survival(X[:1], [1000])

@@ -69,6 +69,7 @@ def test_training_continues_and_takes_validation_sets(device):
     X, y = two_classes()
     model = classifier(device=device, warm_start=True).fit(X[:60], y[:60], X_val=X, y_val=y)
     assert model.path_weights_["kernel"] > 0
+    model.set_params(allow="warm_start")  # which holds out sets that the first fit trained on
     assert model.fit(X, y).partial_fit(X, y).n_iter_ == 7
     check_equal_on_the_cpu(model, X)
 

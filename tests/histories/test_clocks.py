@@ -13,7 +13,6 @@ from sksets import DataWarning, future_targets, group_sets
 from tests.histories.sales import EVERYONE, as_of, cut, labels, sales
 from tests.histories.tables import LIBRARIES
 from tests.refusals import refused_unless_allowed
-from tests.small import classifier, regressor
 
 SALES = sales()
 DAYS = SALES.assign(at=SALES["at"].dt.normalize())
@@ -215,22 +214,6 @@ def test_a_cutoff_that_would_cut_nothing_is_a_feature():
     assert "cutoff" in group_sets(SALES, "buyer", sets=EVERYONE.assign(cutoff=-0.5)).columns
 
 
-@pytest.mark.parametrize(
-    ("make", "copy"),
-    [
-        (classifier, lambda y: y.astype(bool)),
-        (classifier, lambda y: y.astype(str)),
-        (regressor, lambda y: y.astype("float32")),
-        (regressor, lambda y: np.append(np.nan, y[1:])),
-    ],
-)
-@pytest.mark.slow
-def test_a_feature_that_equals_the_target_is_told_whatever_its_name(make, copy):
-    y = np.arange(len(SETS)) % 2 if make is classifier else np.sin(np.arange(len(SETS)))
-    with pytest.warns(DataWarning, match="Column 'outcome' of X is the target"):
-        make(max_epochs=1).fit(cut(SALES, SETS.assign(outcome=copy(y))), y.tolist())
-
-
 @pytest.mark.parametrize(("of_times", "of_cutoffs"), [("f4", "f8"), ("f8", "f4"), ("f4", "f4")])
 def test_a_float32_time_at_its_cutoff_is_not_before_it(of_times, of_cutoffs):
     tenths = np.arange(1, 30) / 10
@@ -279,3 +262,12 @@ def test_a_local_time_zone_is_read_or_told(monkeypatch):
                 assert hour(tz.tzlocal()) == 10
     finally:
         time.tzset()
+
+
+def test_dropping_the_cutoff_does_not_hide_that_it_was_forgotten():
+    sets = pd.DataFrame({"buyer": SALES["buyer"].unique(), "cutoff": pd.Timestamp("2023-09-01")})
+    refused_unless_allowed(
+        "unused_cutoff",
+        "looks like a cutoff",
+        lambda allow: group_sets(SALES, "buyer", sets=sets, time="at", drop="cutoff", allow=allow),
+    )

@@ -1,5 +1,4 @@
 import pickle
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from skorch.callbacks import Callback
 
 import sksets
-from sksets import DataWarning, SetArray, group_sets, inspection, plot
+from sksets import DataError, SetArray, group_sets, inspection, plot
 from sksets._runtime import Limits, sources
 from sksets.model_selection import CutoffSplit
 from sksets.preprocessing import ElementWise, SetStatistics
@@ -133,10 +132,11 @@ def test_sets_and_whole_tables_may_be_empty(architecture, clock, with_cutoffs):
     inputs.append(group(blank, sets, **options)[0])
     for X in inputs[:2]:
         model = classifier(architecture=architecture).fit(X, sets["target"].to_numpy())
-        with pytest.warns(DataWarning, match="has no rows for 100% of the sets"):
-            # With no cutoff, a lost table also changes the ages in the others.
-            warnings.filterwarnings("ignore", "Column 'tickets.opened' of X gives")
-            assert all(np.isfinite(model.predict_proba(other)).all() for other in inputs)
+        with pytest.raises(DataError, match="has no rows for 100% of the sets"):
+            model.predict_proba(inputs[2])
+        # With no cutoff, a lost table also changes the ages in the others.
+        model.set_params(allow=["changed_rows", "stale_table"])
+        assert all(np.isfinite(model.predict_proba(other)).all() for other in inputs)
 
 
 def stream(rng, n_keys, n_rows):

@@ -246,7 +246,9 @@ def test_stored_models_of_elements_go_on_learning(path):
         y = new_target(model, path)
     if isinstance(X, sksets.SetArray):
         y = np.split(y, X.sizes.cumsum()[:-1])
-    check_warm_start(model, X, y)
+    # The networks alone, since in the blend that a warm start keeps they may have no share.
+    is_kept = not model.path_weights_["networks"]
+    check_warm_start(model.set_params(early_stopping=False) if is_kept else model, X, y)
 
 
 def halve_constants(monkeypatch):
@@ -289,7 +291,7 @@ def test_stored_models_of_histories_are_explained_and_go_on_learning(folder):
     model.set_params(warm_start=True, max_epochs=30, early_stopping=False).fit(X, y)
     assert model.partial_fit(X, y).score(X, y) > 0.8
     assert np.isfinite(
-        output(model.set_params(early_stopping=True, max_epochs=1).fit(X, y), X)
+        output(model.set_params(early_stopping=True, max_epochs=1, allow="warm_start").fit(X, y), X)
     ).all()
     assert type(model.net_.module_.network) is network
 

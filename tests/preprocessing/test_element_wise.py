@@ -175,3 +175,9 @@ def test_an_older_pickle_trades_its_row_for_the_names_of_its_columns():
         old.__setstate__(state | {"_example": row})
         assert old.transform(group_sets(rows[:0], "k", sets=rows[["k"]])).columns == ["length"]
         assert b"secret" not in pickle.dumps(old)
+
+
+def test_a_declared_category_is_still_one_afterwards():
+    rows = pd.DataFrame({"k": [1, 1, 2, 2], "c": pd.Categorical(["1", "30"] * 2)})
+    X = ElementWise(FunctionTransformer()).fit_transform(group_sets(rows, "k"))
+    assert SetStatistics().fit(X).categories_["c"].tolist() == ["1", "30"]

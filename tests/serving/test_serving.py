@@ -14,10 +14,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
 import sksets
-from sksets import DataWarning, SetArray, serving
+from sksets import SetArray, serving
 from sksets._predicting import exported
 from tests.histories import sales
 from tests.persistence.test_fixtures import FIXTURES
+from tests.refusals import refused_unless_allowed
 from tests.small import classifier, needs_exporter, output, regressor, sets_of_sizes, two_classes
 
 METHODS = ["predict_proba", "predict_log_proba", "decision_function", "predict_interval"]
@@ -108,8 +109,12 @@ def requests(n_sets):
 
 def test_the_estimators_guards_apply():
     served, (orders, customers) = serving.load(STORED), requests(30)
-    with pytest.warns(DataWarning, match="'amount' of X is 100% missing"):
-        served.predict(sksets.group_sets(orders.assign(amount=None), "customer", sets=customers))
+    blank = sksets.group_sets(orders.assign(amount=None), "customer", sets=customers)
+    refused_unless_allowed(
+        "changed_values",
+        "100% missing",
+        lambda allow: serving.load(STORED, allow=allow).predict(blank),
+    )
     with pytest.raises(ValueError, match="amount"):
         served.predict(sksets.group_sets(orders, "customer", sets=customers, drop="amount"))
 
@@ -176,14 +181,18 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
 
 @needs_exporter
 @pytest.mark.slow
-def test_a_served_model_warns_of_drift_reports_it_and_keeps_its_bound(tmp_path):
+def test_a_served_model_refuses_drift_reports_it_and_keeps_its_bound(tmp_path):
     table = sales.sales()
     spends = sales.labels(table, column="paid", agg="sum")
     model = regressor().fit(*sales.cut(table, spends, target="target"))
     check_export(model, sales.as_of(table), tmp_path / "model.onnx")
     served, stale = serving.load(tmp_path / "model.onnx"), sales.as_of(table, "2025-05-01")
-    with pytest.warns(DataWarning, match="'at'.*stale"):
-        assert served.predict_interval(stale).min() == 0
+    ends = refused_unless_allowed(
+        "stale_table",
+        "'at'.*stale",
+        lambda allow: serving.load(tmp_path / "model.onnx", allow=allow).predict_interval(stale),
+    )
+    assert ends.min() == 0
     expected = sksets.inspection.drift_report(model, stale)
     pd.testing.assert_frame_equal(served.drift_report(stale), expected, atol=1e-4)
 

@@ -14,7 +14,7 @@ from sksets._data.readers.columns import read_column
 from sksets._data.readers.times import with_codes_read
 from sksets._data.store.field import Field
 from sksets._data.store.store import Store, describe_table
-from sksets._data.store.table import Table, rows_per_chunk
+from sksets._data.store.table import Table, bare_name, rows_per_chunk
 from sksets._data.store.times import DAY, as_moments, on_one_scale
 
 _CUTOFF_NAME = re.compile(
@@ -26,6 +26,7 @@ _DATE = re.compile(r"\d[-/. ]\w+[-/., ]+\d|\d{4}")  # text without this is not w
 # or a smaller share of them, cannot move a score.
 _MIN_LATE_SETS, _STRAY_SHARE = 5, 0.02
 _BEFORE_ALL = np.datetime64("0001-01-01", "us")
+_NEVER = np.datetime64("2200-01-01", "us")  # later dates, such as 9999-12-31, stand for "none"
 _SAMPLED_ROWS = 10_000
 _TIME_KINDS = ("datetime", "number", "category")
 
@@ -58,7 +59,8 @@ def _sets_with_later(table: Table, dates: Field, moments: np.ndarray) -> np.ndar
     is_late = np.zeros(len(moments), bool)
     for chunk in table.chunks(rows_per_chunk(1)):
         owners = chunk.owners
-        is_late[owners[dates.read(chunk.positions) > moments[owners]]] = True
+        values = dates.read(chunk.positions)
+        is_late[owners[(values > moments[owners]) & (values < _NEVER)]] = True
     return np.flatnonzero(is_late)
 
 
@@ -87,7 +89,7 @@ def check_cutoff_in_key(store: Store) -> None:
 def check_unused_cutoff(store: Store) -> None:
     """Refuse a feature that is named like a cutoff, where it would have cut some rows."""
     for table, field in store.columns:
-        name = field.name.removeprefix(f"{table.name}.")
+        name = bare_name(table, field)
         # A looser name, such as "as_of", counts only in `sets` and where no cutoff was given.
         is_exact = name.lower() == "cutoff"
         is_loose = table is store.features and store.cutoffs is None and _CUTOFF_NAME.search(name)

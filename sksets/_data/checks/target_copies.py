@@ -34,7 +34,7 @@ def check_target_copies(store: Store, y: np.ndarray, name: Any) -> None:
             for field in _copies(store, table, target, name):
                 refuse(
                     "target_leak",
-                    f"Column {field.name!r} of X is the target, or only recodes or rescales it, so "
+                    f"Column {field.name!r} of X is the target, or gives it away exactly, so "
                     "a model would copy it and learn nothing. Leave it out of X, for example with "
                     f"group_sets(..., drop={field.name!r}).",
                 )
@@ -49,6 +49,14 @@ def _copies(store: Store, table: Table, target: np.ndarray, name: Any) -> Iterat
     # The probe has a row of each class, so that a rare one is in it too.
     _, firsts = np.unique(targets, return_index=True)
     probe = np.append(firsts[:_PROBED_ROWS], spaced(len(owners), _PROBED_ROWS))
+
+    # Such as the date of leaving, which only those who left have.
+    for field in table.fields if len(firsts) == 2 else ():
+        is_second = targets == targets[firsts[1]]
+        if len(set(field.is_missing(positions[probe]) ^ is_second[probe])) == 1:
+            is_exact = len(np.unique(field.is_missing(positions) ^ is_second)) == 1
+            if is_exact and _is_mistake(store, np.unique(owners), labels):
+                yield field
 
     for field in table.fields_of("number", "duration", "category") if len(firsts) > 1 else ():
         if not any(_agreement(field, positions[probe], targets[probe], is_number)[:2]):

@@ -19,7 +19,8 @@ from sksets._data.drift.comparisons import (
 from sksets._data.drift.measures import LOWEST_TENTH, MAGNITUDES, NEW, OUTSIDE, magnitudes, outside
 from sksets._data.drift.samples import LATEST, REPEATS, SIZE, SPAN, THOROUGH
 from sksets._data.store.ages import Clock
-from sksets._data.store.table import spaced
+from sksets._data.store.field import Field
+from sksets._data.store.table import bare_name, spaced
 from sksets._data.store.times import span
 
 FEW = 4  # sets, rows or values. Fewer prove nothing, so one odd request stays quiet
@@ -71,6 +72,14 @@ def unit_factors(now: ValueComparison) -> np.ndarray:
     return np.where(is_moved, factors, 1)
 
 
+def is_matched(now: Comparison, field: Field) -> bool:
+    """Whether it holds candidates, or the ids that those are matched with, known or not."""
+    name = bare_name(now.table, field)
+    tables = [table for table, own in now.store.columns if bare_name(table, own) == name]
+    names_things = field.kind == "category" or field.source == "integer"
+    return names_things and len(tables) > 1 and now.store.features in tables
+
+
 def is_respelled(now: LevelComparison, share: float, expected: float) -> bool:
     """Whether the old levels are gone, and as many new ones have their place.
 
@@ -78,7 +87,7 @@ def is_respelled(now: LevelComparison, share: float, expected: float) -> bool:
     list its levels. A candidate is matched with its history, whether or not fit saw it.
     """
     field, listed = now.fields[0], now.levels.known[: len(now.band.high) + NEW]
-    is_candidate = any(name.endswith(f".{field.name}") for name in now.store.names)
+    is_candidate = is_matched(now, field)
     _, top, _ = now.commonest
     if now.levels.of_words or is_candidate or share < NEARLY_ALL or expected > MOST or top == 1:
         return False

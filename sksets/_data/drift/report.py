@@ -65,14 +65,15 @@ def _comparisons(store: Store, schema: Schema, effort: Effort) -> Iterator[Compa
 
 
 def check_drift(store: Store, schema: Schema, argument: str) -> None:
-    """Refuse all the faults at once, or else warn once of all the gross changes.
+    """Refuse all the faults of one check at once, or else warn once of all the gross changes.
 
     `argument` is what the user passed the sets as.
     """
     found = list(_problems(store, schema))
     if not found:
         return
-    found = [(check, problem) for check, problem in found if check] or found
+    refusing = next((check for check, _ in found if check), None)
+    found = [(check, problem) for check, problem in found if check == refusing]
     first = dict[str, str]()  # of what is said of each column
     for _, (name, subject, rest, _) in found:
         first.setdefault(name, f"{subject} of {argument} {rest}")
@@ -82,8 +83,8 @@ def check_drift(store: Store, schema: Schema, argument: str) -> None:
         shown.append(f"{len(changes) - len(shown):,} more columns differ too.")
     fix = "Prepare the columns as for fit, or fit again on sets like these."
     message = " ".join([*shown, fix, *([TRANSFORM_INPUT] if argument == "X_val" else [])])
-    if check := found[0][0]:
-        refuse(check, message)
+    if refusing:
+        refuse(refusing, message)
     warn_of_data(message)
 
 

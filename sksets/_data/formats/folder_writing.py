@@ -225,8 +225,9 @@ def _check_whole_sets(piece: Store, earlier: Store) -> None:
         return
     sizes = dict(zip(earlier.ids, earlier.sizes, strict=True))
     seen = set(zip(earlier.ids, row_hashes(earlier.features), strict=True))
+    is_uncut = piece.cutoffs is None  # and so without candidates
     clashes = [
-        sizes.get(key, size) != size or (key, features) in seen
+        sizes.get(key, size) != size or (key, features) in seen or (is_uncut and key in sizes)
         for key, size, features in zip(
             piece.ids, piece.sizes, row_hashes(piece.features), strict=True
         )

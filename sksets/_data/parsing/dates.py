@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import datetime
-from itertools import product
+from itertools import compress, product
 
 import numpy as np
 import pandas as pd
@@ -17,8 +17,9 @@ DAY_FIRST, MONTH_FIRST, YEAR_FIRST = "the day first", "the month first", "the ye
 # pandas would also take "2345-7" for a month, so only these shapes are handed to it.
 _ISO = re.compile(r"(\d{4}-\d\d-\d\d|\d{8}(?=T))([T ].*)?|(19|20)\d\d-\d\d")
 _PART = r"(\d{1,4}|[A-Za-z]{3,9})(?:st|nd|rd|th)?"
+_GAP = r"(?:[-/., ]+|(?<=\d)(?=[A-Z])|(?<=[A-Za-z])(?=\d))"  # none is needed in "12Dec2022"
 _WRITTEN = re.compile(
-    rf"(?:[A-Za-z]{{3,9}}, )?{_PART}[-/., ]+{_PART}(?:[-/., ]+{_PART})??(?:,? (\d\d?:.*))?"
+    rf"(?:[A-Za-z]{{3,9}}, |\w+day )?{_PART}{_GAP}{_PART}(?:{_GAP}{_PART})??(?:,? (\d\d?:.*))?"
 )
 _VERSION = re.compile(r"(?!\d\d[-.]\d\d[-.]\d\d$)\d\d?[-.]\d\d?[-.]\d\d?")  # such as "1.2.10"
 # These are dates, even in a language or with a zone that pandas does not read.
@@ -37,7 +38,7 @@ _ORDERS = {
     YEAR_FIRST: ["%y %m %d"],
 }
 _NAMED = ["%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%b %d %y", "%b %Y", "%B %Y"]
-_CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
+_CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M%p", " %I:%M:%S %p"]
 _MAX_TRIES = 8  # texts that are asked for their format. One column has very few formats
 _END_OF_SHORT_YEARS = np.datetime64("2040")  # '55 may be of either century
 
@@ -56,9 +57,8 @@ def read_dates(texts: list[str], counts: np.ndarray, style: str = "") -> list[Pa
     is_zoned = 2 * (counts @ has_offset) > counts.sum()
     iso = [text.removesuffix(" UTC") if _ISO.fullmatch(text) else None for text in texts]
     moments = _moments(object_array(iso), "ISO8601")
-    written = object_array(
-        [None if own else _spaced(text) for text, own in zip(texts, iso, strict=True)]
-    )
+    written = np.full(len(texts), None)
+    written[np.isnat(moments)] = [_spaced(text) for text in compress(texts, np.isnat(moments))]
     moments = _filled(moments, written, ["%Y %m %d", *_NAMED])
     by_order = {order: _filled(moments, written, own) for order, own in _ORDERS.items()}
     is_alike = np.array([bool(_LIKE_A_DATE.match(text)) for text in texts])

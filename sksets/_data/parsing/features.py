@@ -25,6 +25,8 @@ _STRAYS = 0.005  # of the rows. So few cannot change a fit, and are read as miss
 _LEARNABLE_LEVELS, _ROWS_PER_LEVEL = 200, 10
 _EXACT_DIGITS = 15  # that a float always holds
 _LETTERED_CODE = re.compile(r"[A-Z]+\d[\w.]*|\d{4,}[A-Za-z]{1,2}")  # "V57.1", "85099B"
+_ID_NAME = re.compile(r"(?i:(\b|_)id|code)$|[a-z]I[dD]$")  # even decimals are codes under it
+_MULTIPLES = ("k", "K", "m", "M", "mn", "bn")
 _FEW_CODES = 3  # so few may be slips of the hand
 _STAND_INS = {"number": ("number", "boolean"), "datetime": ("datetime", "number")}
 _OR_DECLARE = "If they are categories, name the column in categorical_features."
@@ -37,26 +39,26 @@ def parse_for_fit(store: Store, exempt: Collection[str]) -> tuple[Store, dict[st
     for table, field in store.columns:
         rows = once[table.name]
         is_free = field is not table.time and field.name not in exempt
-        if is_free and not is_named_like_id(bare_name(table, field)):
-            if field.kind == "category" and field.source:
-                texts = Texts.of(field, rows.level_counts(field))
-                if parsed := _choose(texts, _may_be_ids(store, table, field)):
-                    field, formats[field.name] = texts.column(parsed, rows), parsed.format
-            if store.named and field.kind == "number" and not is_allowed("calendar_codes"):
-                style = code_format(field.present(rows.spaced(SAMPLED_VALUES)[0]))
-                if style:
-                    field, formats[field.name] = read_codes(field, style), Format("datetime", style)
+        is_id = is_named_like_id(bare_name(table, field))
+        if is_free and field.kind == "category" and field.source:
+            texts = Texts.of(field, rows.level_counts(field))
+            if parsed := _choose(texts, is_id or _may_be_ids(store, table, field)):
+                field, formats[field.name] = texts.column(parsed, rows), parsed.format
+        if is_free and store.named and field.kind == "number" and not is_allowed("calendar_codes"):
+            style = code_format(field.present(rows.spaced(SAMPLED_VALUES)[0]))
+            if style and not (is_id and style == "%Y%m"):  # six digits may be a postcode
+                field, formats[field.name] = read_codes(field, style), Format("datetime", style)
         columns.append((table, field))
     return store.with_columns(columns) if formats else store, formats
 
 
 def parse_as_fitted(field: Field, rows: Table, kind: str, fitted: Format | None) -> Field:
     """A column as the `kind` that it had in fit. One that holds nothing of that kind stays."""
-    fitted = fitted or Format(kind)
+    was_parsed, fitted = fitted is not None, fitted or Format(kind)
     if field.kind == "category":
         texts = Texts.of(field, rows.level_counts(field))
         found = texts.readings(_STAND_INS.get(kind, (kind,)), fitted.style)
-        if not found and texts.texts and fitted == Format(kind):
+        if not found and texts.texts and not was_parsed:
             return field
         field = texts.column(_check(texts, found, fitted) if texts.texts else None, rows)
     if kind == "datetime" and field.kind == "number":
@@ -100,8 +102,9 @@ def _choose(texts: Texts, may_be_ids: bool) -> Parsed | None:
     if not (is_few or twins) and (~parsed.is_read).sum() == is_word.sum() == 1:
         return parsed
     is_learnable = is_few or n_levels <= min(_LEARNABLE_LEVELS, n_rows / _ROWS_PER_LEVEL)
-    only_words_are_lost = is_stray and not (is_few or twins) and (parsed.is_read | is_word).all()
-    if is_learnable and not only_words_are_lost and parsed.format.kind != "datetime":
+    is_slip = is_word | (texts.counts == 1)  # where a rare level such as "90+" recurs
+    only_slips_are_lost = is_stray and not (is_few or twins) and (parsed.is_read | is_slip).all()
+    if is_learnable and not only_slips_are_lost and parsed.format.kind != "datetime":
         return None
     if twins:
         problem = (
@@ -121,6 +124,8 @@ def _are_codes(texts: Texts, parsed: Parsed, may_be_ids: bool) -> bool:
     """Whether these numbers name things, such as postcodes, articles or diagnoses."""
     if parsed.format.kind == "boolean":  # "F" alone is more likely a sex than a falsehood
         return len(texts.texts) == len(texts.texts[0]) == 1
+    if parsed.format.kind != "datetime" and _ID_NAME.search(texts.field.name):
+        return True
     if parsed.format.kind != "number" or parsed.format.unit:
         return False
     if sum(bool(_LETTERED_CODE.fullmatch(text)) for text in texts.texts) > _FEW_CODES:
@@ -155,8 +160,10 @@ def _check(texts: Texts, found: list[Parsed], fitted: Format) -> Parsed | None:
         return None
     parsed = found[0] if found else None
     unit = parsed.format.unit if parsed else ""
-    # A unit that fit never saw is taken for fit's own. But 45% may have been 45 there, or 0.45.
-    if unit != fitted.unit and (unit == "%" or (unit and fitted.unit) or fitted.unit == "%"):
+    # A unit that fit never saw is taken for fit's own, unless it changes the number: 45% may have
+    # been 45 there, or 0.45.
+    is_scaled = "%" in (unit, fitted.unit) or unit in _MULTIPLES
+    if unit != fitted.unit and (is_scaled or (unit and fitted.unit)) and texts.texts != ["0"]:
         refuse(
             "unclear_text",
             f"{subject} has the unit {unit!r}, as in {texts.texts[0]!r}, but it had "

@@ -19,7 +19,8 @@ _MIN_SAMPLED_SHARE = 0.2  # of them
 
 _GAP = re.compile(
     r"None|(?i:|-+|[\u2013\u2014?.]|n/?a|n\.a\.|-?nan|<na>|nat|\(?null\)?|\\n|\(?blank\)?|missing"
-    r"|unknown|#+|#[a-z][a-z0/ ]*[!?]?|err:\d+)"  # with the error cells of spreadsheets
+    r"|unknown|#+|#[a-z][a-z0/ ]*[!?]?|err:\d+"  # with the error cells of spreadsheets
+    r"|0000-00-00[ 0:]*)"  # and MySQL's empty date
 )
 _DIGIT = re.compile(r"\d")
 _YES, _NO = {"yes", "y", "true", "t"}, {"no", "n", "false", "f"}
@@ -28,6 +29,9 @@ _SIGNS = str.maketrans("\u2212\u2019", "-'")
 
 def _read_booleans(texts: list[str], counts: np.ndarray, style: str = "") -> list[Parsed]:
     words = [text.lower() for text in texts]
+    # Two letters for one truth, as in "F" and "N", are the codes of something else.
+    letters = {word for word in words if len(word) == 1} & (_YES | _NO)
+    words = words if letters <= {"y", "n"} or letters <= {"t", "f"} else [""] * len(words)
     truths = dict.fromkeys([*_YES, "1"], 1.0) | dict.fromkeys([*_NO, "0"], 0.0)
     values = np.array([truths.get(word, np.nan) for word in words])
     field = Field("", "number", values[:, None], source="boolean")
@@ -133,14 +137,19 @@ def describe_unread(texts: Texts, parsed: Parsed) -> str:
     """The rest of a sentence about the column."""
     nouns = {"number": "numbers", "boolean": "yes and no", "datetime": "dates"}
     noun = nouns.get(parsed.format.kind, "durations")
-    example = f", such as {texts.show(parsed.is_read)}," if parsed.is_read.any() else ""
+    if not parsed.is_read.any():
+        return (
+            f"holds {noun} as text in a format that is not read, such as "
+            f"{texts.show(~parsed.is_read)}. Convert it, as with pandas.to_datetime or to_numeric."
+        )
     return (
-        f"holds {noun} as text{example} but {texts.counts @ ~parsed.is_read:,} of its rows do not "
-        f"read in the same way: {texts.show(~parsed.is_read)}. Write them all in one format, unit "
-        "and time zone, or leave those cells empty."
+        f"holds {noun} as text, such as {texts.show(parsed.is_read)}, but "
+        f"{texts.counts @ ~parsed.is_read:,} of its rows do not read in the same way: "
+        f"{texts.show(~parsed.is_read)}. Write them all in one format, unit and time zone, or "
+        "leave those cells empty."
     )
 
 
 def _cleaned(level: str) -> str:
-    text = level.strip()[:_LONGEST]
+    text = level.strip().removeprefix("'")[:_LONGEST]  # Excel's mark of a number as text
     return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_SIGNS)
