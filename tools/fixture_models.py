@@ -109,6 +109,12 @@ def streams() -> Problem:
     }
 
 
+def sheets() -> Problem:
+    """Columns as text, levels in several spellings, a row number, and a sum over larger sets."""
+    X, totals = data.sheets(200, 0, largest=8)
+    return data.sheets(_N_STORED, 1, largest=12).X, {"sums": regressor({}, X, totals)}
+
+
 def points() -> Problem:
     """The largest stored set is read in tiles."""
     rows, score = data.points(30, 0, largest=20)
@@ -130,7 +136,7 @@ def trips() -> Problem:
 
 PROBLEMS: dict[str, Callable[[], Problem]] = {
     problem.__name__: problem
-    for problem in (visits, clinics, slides, ledgers, baskets, streams, points, trips)
+    for problem in (visits, clinics, slides, ledgers, baskets, streams, sheets, points, trips)
 }
 
 

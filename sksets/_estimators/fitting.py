@@ -180,7 +180,7 @@ class Fitting(FittedState):
             self._check_later_target(given.target, y)
         trained = () if first else self._trained
         if given.target.values.size:  # with no target, there is nothing to leak
-            trained += note_periods(given.sets)
+            trained += note_periods(given.sets.take(np.flatnonzero(given.weights)))
         validation = self._read_validation(task, schema, X_val, y_val, given)
         training, digest = canonical_order(given, rescale=not incremental)
         training = limit.to_encode(training)

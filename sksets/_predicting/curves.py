@@ -126,7 +126,9 @@ class SurvivalPredictions:
 
 def _chances_at(times: np.ndarray, steps: np.ndarray, curves: np.ndarray, end: float) -> np.ndarray:
     """Each curve has a value before the first of the steps, and one from each step on."""
-    if (times > end).any() and curves[:, -1].max() > _ZERO:
+    # The event of the last set followed takes a curve nearly to zero, however high it was.
+    has_ended = not curves[:, -1].any() or curves[:, -2].max() <= _ZERO
+    if (times > end).any() and not has_ended:
         refuse(
             "follow_up",
             f"`times` reaches {times.max():g}, but training followed no set beyond {end:g}. The "

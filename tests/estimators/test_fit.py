@@ -168,7 +168,8 @@ def test_a_failed_refit_leaves_the_earlier_model_whole(warm_start):
 @pytest.mark.slow
 def test_ctrl_c_after_any_step_leaves_no_trace_of_the_fit(make, method, step, monkeypatch):
     X, y = two_classes(40)
-    model, untouched = (make(warm_start=True, max_epochs=2).fit(X, y) for _ in range(2))
+    options = {"warm_start": True, "max_epochs": 2, "allow": "warm_start"}  # on the same sets
+    model, untouched = (make(**options).fit(X, y) for _ in range(2))
     completed = attrgetter(step)(fitting)
 
     def interrupted(*args, **options):

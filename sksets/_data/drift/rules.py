@@ -76,7 +76,7 @@ def far_values(now: ValueComparison) -> Problems:
         share = far.sum() / (column == column).sum()
         if len(evidence) >= FEW and share >= _TENTH:
             is_varied = seen.small[j] > 0 or _n_distinct(now, j) >= FEW
-            is_fault = share >= _GONE and is_varied and not is_date
+            is_fault = share >= NEARLY_ALL and is_varied and not is_date
             is_fault = is_fault and not faults.is_matched(now, now.fields[j])
             yield _about(now.fields[j], _describe_outside(now, j, far, "far outside"), is_fault)
 
@@ -113,10 +113,7 @@ def values_out_of_range(now: ValueComparison) -> Problems:
     """A model only guesses at values beyond those of training, even where they are not far."""
     for j, *_ in _changes_of_numbers(now, OUTSIDE, MOST):
         is_odd = outside(now.sample.values[:, j], now.summary.values.ranges[:, j])
-        column, usual = now.sample.values[:, j], now.summary.values.medians[j]
-        is_one_sign = now.summary.values.ranges[:, j].prod() >= 0
-        is_negated = is_one_sign and np.mean(column * usual < 0) >= NEARLY_ALL
-        yield _about(now.fields[j], _describe_outside(now, j, is_odd, "outside"), is_negated)
+        yield _about(now.fields[j], _describe_outside(now, j, is_odd, "outside"))
 
 
 def shrunken_values(now: ValueComparison) -> Problems:
