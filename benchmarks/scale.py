@@ -220,7 +220,7 @@ def shop_histories() -> tuple[SetArray, np.ndarray]:
 
 
 def value_checks() -> str:
-    """What the warnings about values add to a prediction."""
+    """What the checks of values add to a prediction."""
     lines = []
     for name, (X, y) in {
         "16 numbers": random_sets([20] * 1000),

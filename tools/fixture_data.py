@@ -142,6 +142,25 @@ def streams(n_keys: int, seed: int) -> Sample:
     return Sample(X, 2 * has_spike + 0.5 * (sets["plan"] == "plus").to_numpy() - 1.2)
 
 
+def sheets(n_sets: int, seed: int, *, largest: int) -> Sample:
+    """A table as a spreadsheet saves it. The score is a plain sum."""
+    rng = np.random.default_rng(seed)
+    key = np.arange(n_sets).repeat(rng.integers(1, largest + 1, n_sets))
+    amounts, is_book = rng.uniform(500, 2000, len(key)), rng.random(len(key)) < 0.5
+    books = rng.choice(["Books", "BOOKS", "books "], len(key))
+    rows = pd.DataFrame(
+        {
+            "Unnamed: 0": range(len(key)),
+            "key": key,
+            "amount": [f"{amount:,.2f} kg" for amount in amounts],
+            "day": _dates(rng, len(key)).strftime("%d/%m/%Y"),
+            "gift": rng.choice(["yes", "no", "n/a"], len(key)),
+            "kind": np.where(is_book, books, rng.choice(["007", "008"], len(key))),
+        }
+    )
+    return Sample(sksets.group_sets(rows, "key"), np.bincount(key, amounts / 3000 + is_book / 4))
+
+
 def points(n_sets: int, seed: int, *, largest: int) -> Sample:
     """A long table of points, with a score for each. The last set has `largest` of them."""
     rng = np.random.default_rng(seed)

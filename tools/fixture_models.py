@@ -7,7 +7,7 @@ still match with that part broken.
 import json
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -112,7 +112,7 @@ def streams() -> Problem:
 def sheets() -> Problem:
     """Columns as text, levels in several spellings, a row number, and a sum over larger sets."""
     X, totals = data.sheets(200, 0, largest=8)
-    return data.sheets(_N_STORED, 1, largest=12).X, {"sums": regressor({}, X, totals)}
+    return data.sheets(_N_STORED, 1, largest=11).X, {"sums": regressor({}, X, totals, ())}
 
 
 def points() -> Problem:
@@ -172,7 +172,7 @@ def store_predictions(folder: Path, name: str, model: Any, X: Any) -> None:
 
 def _fit(case: Case) -> Any:
     model = getattr(sksets, case.estimator)(**SMALL | case.params)
-    with _every_part_kept():
+    with _every_part_kept() if case.paths else nullcontext():  # a floor would spoil a sum
         model.fit(case.X, case.y)
     # An older release may lack a path, and the first did not report their weights.
     shares = getattr(model, "path_weights_", {})

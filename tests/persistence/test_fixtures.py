@@ -220,7 +220,8 @@ def new_target(model, path):
 
 def check_warm_start(model, X, y):
     n_epochs, before = model.n_iter_, joined_output(model, X)
-    model.set_params(warm_start=True, max_epochs=1).fit(X, y)
+    # The stored sets are far fewer than those of the first fit.
+    model.set_params(warm_start=True, max_epochs=1, allow="warm_start").fit(X, y)
     after = joined_output(model, X)
     assert len(model.history_) == n_epochs + 1
     assert after.shape == before.shape and np.isfinite(after).all()
@@ -308,6 +309,8 @@ def test_sets_and_transformers_pickled_by_every_release_open(folder):
 
 @pytest.mark.parametrize("folder", sorted(FIXTURES.glob("pickles_v*")), ids=lambda p: p.name)
 def test_pipelines_and_views_pickled_by_every_release_open(folder, monkeypatch):
+    if folder.name == "pickles_v7":
+        pytest.importorskip("numpy", "2")  # which wrote it
     monkeypatch.chdir(folder)
     X = sksets.SetArray.load("sets")
     pipeline = pickle.loads(Path("pipeline.pickle").read_bytes())
