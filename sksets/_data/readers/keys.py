@@ -23,7 +23,7 @@ from sksets._data.store.table import expand
 
 _FEW_KEYS = 10  # may well have no rows in a table, as those of a request often do
 # What polars leaves as text, and pandas reads as missing. Among names, "NA" may be Namibia.
-_GAPS, _DIGIT = ["NA", "N/A", "n/a", "#N/A", "NULL", "null", "nan", "NaN"], re.compile(r"\d")
+_GAPS, _DIGIT = {"NA", "N/A", "n/a", "#N/A", "NULL", "null", "nan", "NaN"}, re.compile(r"\d")
 _NUMERAL = re.compile(r"\s*-?\d")
 _SPELLED_TYPES = {"numbers", "text", "bytes", "mixed", "mixed-integer"}  # a UUID is "mixed"
 _KEY_TYPES = {
@@ -327,8 +327,8 @@ def _factorize(column: pd.Series, label: Hashable, table: str) -> tuple[np.ndarr
     texts = list(map(str, ids)) if is_mixed else ids.to_numpy(object) if found == "string" else []
     if not all(map(str.strip, texts)):
         codes[np.isin(codes, [code for code, text in enumerate(texts) if not text.strip()])] = -1
-    if len(texts) and (is_gap := ids.isin(_GAPS)).any() and any(map(_DIGIT.search, texts)):
-        codes[np.isin(codes, np.flatnonzero(is_gap))] = -1
+    if not _GAPS.isdisjoint(texts) and any(map(_DIGIT.search, texts)):
+        codes[np.isin(codes, np.flatnonzero(ids.isin(_GAPS)))] = -1
     if ids.dtype == object:
         ids = pd.DatetimeIndex(ids) if found == "date" else ids.infer_objects()
     ids.name = label
