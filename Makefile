@@ -3,6 +3,8 @@ DEVICE ?= cuda
 REPORT ?= gpu-report.md
 BIN := .venv/bin
 # Most modules of the dependencies are never imported, so compiling them all would waste a minute.
+# Those that are imported must then be cached, as many tests start a new Python.
+unexport PYTHONDONTWRITEBYTECODE
 PIP := -m pip install --quiet --no-compile
 PYTEST := -m pytest -n auto --maxprocesses 8 --dist worksteal
 
@@ -11,9 +13,7 @@ PYTEST := -m pytest -n auto --maxprocesses 8 --dist worksteal
 demo: .venv/.package
 	$(BIN)/python examples/demo.py
 
-# Many tests start a new Python, which should not compile the package each time.
 test: .venv/.test .venv/.lint
-	$(BIN)/python -m compileall -q sksets
 	$(MAKE) -j2 lint test-untrained
 	OMP_NUM_THREADS=1 $(BIN)/python $(PYTEST)
 

@@ -220,7 +220,8 @@ def test_codes_stay_codes(name, levels):
 
 
 def test_a_zero_or_a_dash_does_not_change_a_number():
-    assert elements(fit(sets_of(["0", "n/a", "1.250", "4.-"]))[0]) == [[[0], [None], [1.25], [4]]]
+    assert elements(fit(sets_of(["0", "n/a", "1.250"]))[0]) == [[[0], [None], [1.25]]]
+    assert elements(fit(sets_of(["94.-", "35.50"]))[0]) == [[[94], [35.5]]]
 
 
 def test_a_word_for_an_id_in_the_name_keeps_only_whole_numbers_as_codes():

@@ -206,7 +206,7 @@ def test_the_estimator_predicts_as_before_while_a_warm_start_runs():
         def on_epoch_end(self, net, **kwargs):
             seen.append(model.predict(X))
 
-    model.set_params(callbacks=[Watch()]).fit(X, 1 - y)
+    model.set_params(callbacks=[Watch()], allow="warm_start").fit(X, 1 - y)
     np.testing.assert_array_equal(seen, [expected] * 3)
 
 

@@ -146,5 +146,5 @@ def test_a_target_that_is_never_negative_is_never_predicted_so(tmp_path):
 
 def test_a_negative_target_in_later_training_lifts_that_bound():
     X, y = spends()
-    model = regressor(warm_start=True).fit(X, y[:, 0]).fit(X, y[:, 0] - 0.1)
+    model = regressor(warm_start=True, allow="warm_start").fit(X, y[:, 0]).fit(X, y[:, 0] - 0.1)
     assert model.predict(X).min() < 0

@@ -130,7 +130,7 @@ def test_path_weights_say_what_predicts_and_idle_attention_warns():
     untrained = regressor(max_epochs=0, random_state=1).fit(X, y)
     assert untrained.path_weights_["kernel"] > 0.8
     idle = classifier(max_epochs=10).fit(X, y)
-    idle.set_params(warm_start=True, max_epochs=0).fit(X, 1 - y)
+    idle.set_params(warm_start=True, max_epochs=0, allow="warm_start").fit(X, 1 - y)
     assert idle.path_weights_["networks"] == 0
     with pytest.warns(UserWarning, match="networks play no part"):
         attention_weights(idle, X)

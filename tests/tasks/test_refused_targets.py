@@ -36,7 +36,7 @@ COPIES = {
     "in words": (np.array(["b", "d", "a", "c"])[GRADE], GRADE),
     "numbered": (np.array([7, 2, 9, 4])[GRADE], np.array([*"wxyz"])[GRADE]),
     "a mark or a blank": (np.where(LEFT, "x", None), LEFT),
-    "filled for one class": (np.where(LEFT, PRICE, np.nan), LEFT),
+    "worded for one class": (np.where(LEFT, np.array([*"wxyz"])[GRADE], None), LEFT),
     "dated for one class": (pd.to_datetime(np.where(LEFT, PRICE, np.nan), unit="D"), LEFT),
     "with gaps": (np.where(PLACES % 7, LEFT, np.nan), LEFT),
     "of a rare class": (PLACES % 30 == 5, PLACES % 30 == 5),

@@ -50,8 +50,8 @@ def _copies(store: Store, table: Table, target: np.ndarray, name: Any) -> Iterat
     _, firsts = np.unique(targets, return_index=True)
     probe = np.append(firsts[:_PROBED_ROWS], spaced(len(owners), _PROBED_ROWS))
 
-    # Such as the date of leaving, which only those who left have.
-    for field in table.fields if len(firsts) == 2 else ():
+    # Such as the date or the reason of leaving, which only those who left have.
+    for field in table.fields_of("datetime", "category") if len(firsts) == 2 else ():
         is_second = targets == targets[firsts[1]]
         if len(set(field.is_missing(positions[probe]) ^ is_second[probe])) == 1:
             is_exact = len(np.unique(field.is_missing(positions) ^ is_second)) == 1

@@ -104,7 +104,7 @@ def _likelier_style(numbers: list[str]) -> str:
     Beside "950", "1,200" is over a thousand: a format with three decimals would give "950,000". A
     point is decimal, as any CSV reader takes it, but "1.200" beside "950" casts doubt on that.
     """
-    has_bare = any(number.isdigit() and len(number) > 1 for number in numbers)
+    has_bare = any(number.isdigit() and number != "0" for number in numbers)
     if any("," in number for number in numbers):
         return POINT if has_bare else ""
     is_padded = any("." in number and number.endswith("0") for number in numbers)
