@@ -8,12 +8,8 @@ from typing import Any, overload
 import numpy as np
 import pandas as pd
 
-from sksets._data.checks.histories import (
-    check_candidates,
-    check_cutoff_in_key,
-    check_late_dates,
-    check_unused_cutoff,
-)
+from sksets._data.checks.candidates import check_candidates
+from sksets._data.checks.histories import check_cutoff_in_key, check_late_dates, check_unused_cutoff
 from sksets._data.checks.refusals import Allow, allowing
 from sksets._data.checks.values import check_values
 from sksets._data.readers.durations import as_days, check_event_name_among

@@ -65,14 +65,14 @@ def fit_table(
 
 
 def _find_matches(table: Table, features: Table) -> list[tuple[int, int]]:
-    places = {field.name: j for j, field in enumerate(features.fields)}
+    places = {field.name: j for j, field in enumerate(features.matchable)}
     names = [bare_name(table, field) for field in table.fields]
     return [
         (column, places[name])
         for column, name in enumerate(names)
         if name in places
         and _names_things(table, table.fields[column])
-        and _names_things(features, features.fields[places[name]])
+        and _names_things(features, features.matchable[places[name]])
     ]
 
 

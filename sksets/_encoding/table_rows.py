@@ -49,7 +49,7 @@ class TableRows:
         set_keys = np.zeros((len(store), len(encoder.matches)), np.int64)
         for j, (column, feature) in enumerate(encoder.matches):
             row_keys[:, j] = self.keys(column)
-            keys = level_keys(store.features.fields[feature], store.features.positions())
+            keys = level_keys(store.features.matchable[feature], store.features.positions())
             set_keys[:, j] = np.where(keys == NO_KEY, _NO_CANDIDATE, keys)
         self.index = RowIndex(
             timing=encoder.timing,

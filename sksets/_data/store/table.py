@@ -53,6 +53,9 @@ class Table:
     labels: pd.Index | None = None  # what the user's table called each stored row
     # When each row happened. It is none of `fields`, and ascends within each set.
     time: Field | None = None
+    # Only among the set-level features: the sets' keys that a table has as a column. They are none
+    # of `fields`, and are read only to be matched with that column.
+    keys: tuple[Field, ...] = ()
 
     @classmethod
     def from_sizes(
@@ -82,6 +85,11 @@ class Table:
     def columns(self) -> tuple[Field, ...]:
         """The fields, and the time if there is one."""
         return self.fields if self.time is None else (*self.fields, self.time)
+
+    @property
+    def matchable(self) -> tuple[Field, ...]:
+        """The fields, and then the keys."""
+        return self.fields + self.keys
 
     @cached_property
     def width(self) -> int:
@@ -183,7 +191,8 @@ class Table:
         taken = {key: take_rows(matrix, positions) for key, matrix in matrices.items()}
         fields = [field._replace(matrix=taken[id(field.matrix)]) for field in self.fields]
         time = self.time and self.time.holding(self.time.read(positions))
-        return Table.from_sizes(self.name, fields, sizes, labels, time)
+        keys = tuple(key.holding(key.read(positions)) for key in self.keys)
+        return replace(Table.from_sizes(self.name, fields, sizes, labels, time), keys=keys)
 
     def union(self) -> Union:
         """Go through the sets in stored order, and leave each the rows that none before it had."""
