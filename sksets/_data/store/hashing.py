@@ -1,26 +1,34 @@
 """Hashes of rows, and of sets whatever the order of their elements."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
-from sksets._data.store.ages import Clock
+from sksets._data.store.ages import Clock, elapsed
 from sksets._data.store.cells import Cells
 from sksets._data.store.store import Store
-from sksets._data.store.table import Table, rows_per_chunk
+from sksets._data.store.table import BATCH_CELLS, Table, cuts_by_size, rows_per_chunk
+from sksets._data.store.times import on_one_scale, span
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio: its multiples spread evenly
+_INVERSE = np.uint64(pow(int(_GOLDEN), -1, 2**64))  # its product with that one wraps round to 1
+_IN_CACHE = 8  # with chunks this many times smaller than usual, every pass stays in cache
 
 
 def fingerprints(store: Store) -> np.ndarray:
     """Return one uint64 per set, equal for sets with equal elements and set-level features.
 
-    Times count as ages, so moving a set and its cutoff in time changes nothing.
+    Times count as ages, so moving a set and its cutoff in time changes nothing. A row that many
+    sets hold is hashed only once.
     """
     clock = Clock(store)
     totals = np.zeros(len(store), dtype=np.uint64)
     for table in store.tables:
-        totals = _mix(totals + _sum_of_row_hashes(table, clock) + _GOLDEN)
-    return _mix(totals + _sum_of_row_hashes(store.features, clock))
+        hashes = _hash_timeless(table, clock) if table.time is None else _hash_timed(table, clock)
+        totals = _mix(totals + hashes + _GOLDEN)
+    features = replace(store.features, fields=store.features.matchable)
+    return _mix(totals + _hash_timeless(features, clock))
 
 
 def hash_rows(cells: Cells, level_hashes: list[np.ndarray] | None = None) -> np.ndarray:
@@ -48,11 +56,19 @@ def hash_values(*columns: np.ndarray) -> np.ndarray:
     return rows
 
 
-def row_hashes(table: Table) -> np.ndarray:
-    """Of the sets' rows. They go by value, so they compare between stores."""
-    level_hashes = _level_hashes(table)
-    parts = [hash_rows(table.read(rows), level_hashes) for rows in table.scan(table.width)]
-    return np.concatenate([np.empty(0, np.uint64), *parts])
+def row_hashes(table: Table, moments: np.ndarray | None = None) -> np.ndarray:
+    """Of the sets' rows. They go by value, so they compare between stores.
+
+    With `moments`, one for each of those rows and in seconds, a date counts back from its row's.
+    """
+    level_hashes, hashes, done = _level_hashes(table), np.empty(table.sizes.sum(), np.uint64), 0
+    for positions in table.scan(_IN_CACHE * table.width):
+        cells = table.read(positions)
+        rows = slice(done, done := done + len(cells.codes))
+        if moments is not None:
+            cells = cells._replace(times=elapsed(cells.times, moments[rows]))
+        hashes[rows] = hash_rows(cells, level_hashes)
+    return hashes
 
 
 def _level_hashes(table: Table) -> list[np.ndarray]:
@@ -62,18 +78,59 @@ def _level_hashes(table: Table) -> list[np.ndarray]:
     ]
 
 
-def _sum_of_row_hashes(table: Table, clock: Clock) -> np.ndarray:
-    """A sum is blind to order and, unlike xor, counts repeats."""
-    level_hashes = _level_hashes(table)
-    totals = np.zeros(len(table.starts), dtype=np.uint64)
-    # In an eighth of the usual chunk, every pass stays in cache.
-    for chunk in table.chunks(rows_per_chunk(8 * table.width)):
-        positions, owners = chunk.positions, chunk.owners
-        rows = hash_rows(clock.look_back(table.read(positions), owners), level_hashes)
-        if table.time is not None:
-            rows = hash_values(rows, clock.ages(table, positions, owners))
-        np.add.at(totals, owners, rows)
-    return totals
+def _hash_timeless(table: Table, clock: Clock) -> np.ndarray:
+    """The sum of each set's row hashes, which is blind to order and, unlike xor, counts repeats.
+
+    Sets that hold the same rows share one sum, though their cutoffs differ. So dates count back
+    from the latest among those rows, and only the age of that one is hashed for each set.
+    """
+    runs, run_of_set = table.distinct()
+    latest = np.full(len(runs.sizes), np.nan)
+    for field in table.fields_of("datetime") if clock.has_dates else ():
+        for chunk in runs.chunks(rows_per_chunk(1)):
+            np.fmax.at(latest, chunk.owners, on_one_scale(field.read(chunk.positions)))
+
+    level_hashes, sums = _level_hashes(table), np.zeros(len(latest), np.uint64)
+    for chunk in runs.chunks(rows_per_chunk(_IN_CACHE * table.width)):
+        cells, owners = runs.read(chunk.positions), chunk.owners
+        if clock.has_dates:
+            cells = cells._replace(times=elapsed(cells.times, latest[owners]))
+        np.add.at(sums, owners, hash_rows(cells, level_hashes))
+    if not clock.has_dates:
+        return sums[run_of_set]
+    now = np.where(clock.is_known, on_one_scale(clock.now), np.nan)
+    return hash_values(sums[run_of_set], elapsed(latest[run_of_set, None], now)[:, 0])
+
+
+def _hash_timed(table: Table, clock: Clock) -> np.ndarray:
+    """A history is told by the sequence of its rows and pauses, and the age of its last row."""
+    hashes, filled = np.zeros(len(table.sizes), np.uint64), np.flatnonzero(table.sizes)
+    union = table.take(filled).union()
+    cuts = cuts_by_size(union.rows.sizes, BATCH_CELLS, np.zeros_like(filled))  # to bound memory
+    for sets in np.split(filled[union.sets], cuts) if len(filled) else ():
+        ages = clock.ages(table, table.stops[sets] - 1, sets)
+        hashes[sets] = hash_values(_hash_sequences(table.take(sets), clock.has_dates), ages)
+    return hashes
+
+
+def _hash_sequences(table: Table, has_dates: bool) -> np.ndarray:
+    """A rolling hash of each set, none of which is empty.
+
+    Each row adds its own hash and that of the pause before it, times a weight. The weight is
+    multiplied by an odd number whenever the time changes, so rows of one time may come in any
+    order. Sums that wrap round are exact, and an odd number can be divided out again. So a set's
+    hash is the difference of two running sums, divided by the weight of its first row.
+    """
+    assert table.time is not None
+    rows, _, starts = table.union()
+    times = table.time.read(rows.positions())
+    pauses = np.append(0, span(times[:-1], times[1:]))
+    weights, inverses = (np.where(pauses, n, np.uint64(1)).cumprod() for n in (_GOLDEN, _INVERSE))
+    of_pauses = hash_values(pauses)
+    terms = weights * (row_hashes(rows, on_one_scale(times) if has_dates else None) + of_pauses)
+    running = np.append(np.uint64(0), terms.cumsum())
+    sums = (running[starts + table.sizes] - running[starts]) * inverses[starts]
+    return sums - of_pauses[starts]  # the pause before its first row is no part of a set
 
 
 def _bits(values: np.ndarray) -> np.ndarray:

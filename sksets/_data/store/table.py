@@ -211,6 +211,14 @@ class Table:
         union = self.union()
         return union.rows.take(union.sets.argsort())
 
+    def distinct(self) -> tuple["Table", np.ndarray]:
+        """The sets without those that repeat another's rows, and each set's place among them."""
+        if self.is_consecutive:
+            return self, np.arange(len(self.sizes))
+        runs = self.starts.astype(np.int64) * (self.sizes.max(initial=0) + 1) + self.sizes
+        _, firsts, places = np.unique(runs, return_index=True, return_inverse=True)
+        return self.take(firsts), places
+
     def trim(self) -> "Table":
         """Like `compact`, but rows that sets share stay shared."""
         union = self.union()
