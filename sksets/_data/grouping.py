@@ -1,6 +1,6 @@
 """From long tables, and a table with one row per set, to X and y."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from itertools import product
 from typing import Any, overload
@@ -10,7 +10,8 @@ import pandas as pd
 
 from sksets._data.checks.candidates import check_candidates
 from sksets._data.checks.histories import check_cutoff_in_key, check_late_dates, check_unused_cutoff
-from sksets._data.checks.refusals import Allow, allowing
+from sksets._data.checks.refusals import Allow, allowing, refuse
+from sksets._data.checks.schema import as_category
 from sksets._data.checks.values import check_values
 from sksets._data.readers.durations import as_days, check_event_name_among
 from sksets._data.readers.frames import (
@@ -27,6 +28,7 @@ from sksets._data.readers.sources import (
     Source,
     find_column,
     is_list,
+    keys_by_table,
     listed_labels,
     one_label,
     open_elements,
@@ -144,18 +146,26 @@ def group_sets(
     >>> X.columns, X.sizes.tolist()
     (['orders.amount', 'orders.at'], [1, 1])
     """
-    keys, targets, dropped = listed_labels(by), listed_labels(target), listed_labels(drop)
+    keys, targets, dropped = keys_by_table(by, elements), listed_labels(target), listed_labels(drop)
+    own_key = next(iter(keys.values()), [])
+    all_keys = list(dict.fromkeys(label for key in keys.values() for label in key))
+    linked = tuple(name for name in keys if keys[name] != own_key)
+    if isinstance(by, Mapping) and sets is None:
+        raise ValueError(
+            "`by` gives each table its own key, so `sets` is required. Pass a table with a row for "
+            f"each set and the columns {all_keys}."
+        )
     if target is not None and not targets:
         raise ValueError("`target` is empty. Name at least one column.")
     cutoff, groups = one_label(cutoff, "cutoff"), one_label(groups, "groups")
     # Open the tables, and read of a lazy one only what is used.
-    roles = [*keys, *([] if groups is None else [groups])]
+    roles = [*all_keys, *([] if groups is None or groups in all_keys else [groups])]
     unused = set(dropped) - {*roles, *targets, cutoff}
-    sources = open_elements(elements, keys, time, unused)
+    sources = open_elements(elements, keys, time, window, unused)
     with allowing(allow):
         set_source, set_keys = None, None
         if sets is not None:
-            set_source = open_source(sets, FEATURES, "`sets`", keys, lambda n: n not in unused)
+            set_source = open_source(sets, FEATURES, "`sets`", own_key, lambda n: n not in unused)
             for label in {cutoff, groups} & set(index_names(set_source.native)):
                 find_column(set_source, label, "The column")  # which makes that level a column
             set_source, set_keys = without_empty_rows(set_source)
@@ -163,22 +173,31 @@ def group_sets(
         _check_known(targets, "target", everything)
         if not any(source.is_bare for source in sources):  # which may have had any column
             _check_known(dropped, "drop", everything)
-        if cutoff is not None or window is not None:
-            _check_cutting(sources, set_source, keys, targets, cutoff)
+        if cutoff is not None or _has_window(window):
+            _check_cutting(sources, set_source, own_key, targets, cutoff)
+        _check_target_is_no_key(targets, {name: keys[name] for name in linked})
 
         # The keys and times alone decide which rows each set holds. Only then are features read.
-        store, joined = join_tables(sources, set_source, set_keys, cutoff, window)
-        excluded = {*roles, *targets, *dropped, *(f"{s.name}.{r}" for s in sources for r in roles)}
+        store, joined = join_tables(
+            sources, set_source, set_keys, cutoff, linked if isinstance(by, Mapping) else None
+        )
+        excluded = {*roles, *targets, *dropped}
+        # A key is left out of the table that it keys, and other groups are left out of all.
+        excluded |= {f"{s.name}.{k}" for s in sources for k in (*s.keys, *roles[len(all_keys) :])}
         excluded |= _copies_of_targets(targets, sources, cutoff)
         store = check_values(_with_features(store, joined, set_source, excluded, cutoff))
+        if set_source is not None:
+            store = _with_keys(
+                store, set_source, [k for k in all_keys if k not in targets + dropped]
+            )
         if groups is not None:
             values = _per_set(groups, "group", store, joined, set_source)
             store = replace(store, groups=read_groups(values, len(store), groups))
 
         if cutoff is None:
             check_cutoff_in_key(store)
-        else:
-            check_candidates(store)
+        if store.shares_rows:
+            check_candidates(store, [own.set_codes for own in joined])
         if set_source is None or cutoff not in set_source.columns:
             check_unused_cutoff(store)
         if cutoff is None and store.is_history and "cutoff" in dropped:  # dropping it cuts nothing
@@ -212,6 +231,22 @@ def _check_known(labels: list[Hashable], argument: str, sources: list[Source]) -
             f"`{argument}` names {unknown}, but the columns are {list(columns)[:20]}. "
             "Check the spelling."
         )
+
+
+def _has_window(window: Any) -> bool:
+    lengths = window.values() if isinstance(window, Mapping) else [window]
+    return any(length is not None for length in lengths)
+
+
+def _check_target_is_no_key(targets: list[Hashable], keys: dict[str, list[Hashable]]) -> None:
+    for (name, key), label in product(keys.items(), targets):
+        if label in key:
+            refuse(
+                "target_leak",
+                f"The target {label!r} is the key of the table {name!r}, so a set's rows there "
+                "would give it away. Leave that table out, or give `sets` a row for each "
+                "candidate, with a target that says whether it was the one.",
+            )
 
 
 def _check_cutting(
@@ -285,6 +320,13 @@ def _with_features(
     )
 
 
+def _with_keys(store: Store, sets: Source, labels: list[Hashable]) -> Store:
+    """Keep the keys that a table has as a feature, as categories, to be matched with it."""
+    keys = [read_any_column(sets.columns[k], str(k)) for k in labels if store.matched_with(str(k))]
+    naming = (key for key in keys if key.kind in ("category", "number"))
+    return store.with_keys(pack([as_category(store.features, key, {}) for key in naming]))
+
+
 def _per_set(
     label: Hashable, role: str, store: Store, joined: list[Joined], sets: Source | None
 ) -> pd.Series:
@@ -293,9 +335,9 @@ def _per_set(
         return to_series(sets.columns[label])
     if label in joined[0].source.keys:
         return store.ids.get_level_values(list(joined[0].source.keys).index(label)).to_series()
-    for source, *_, by_key, order in joined:
-        own = label if label in source.columns else f"{source.name}.{label}"
-        if own in source.columns:
-            column = to_series(source.columns[own])
-            return value_per_set(column, f"{role} {own!r}", store, by_key, order)
+    for table in joined:
+        own = label if label in table.source.columns else f"{table.source.name}.{label}"
+        if own in table.source.columns:
+            column = to_series(table.source.columns[own])
+            return value_per_set(column, f"{role} {own!r}", store, table.by_key, table.key_order)
     raise ValueError(f"`groups` names {label!r}, which is no table's column. Check the spelling.")

@@ -20,9 +20,9 @@ from sksets._data.store.table import Table
 def rows_to_transform(store: Store, position: int) -> tuple[Table, np.ndarray]:
     """The rows of one table, and the set that each of its runs belongs to.
 
-    A row that several cutoffs share comes once, for the earliest.
+    A row that several sets share comes once, for the earliest.
     """
-    if store.cutoffs is None:
+    if not store.shares_rows:
         return store.tables[position], np.arange(len(store))
     return store.tables[position].union()[:2]
 

@@ -8,11 +8,11 @@ from sksets._migrations.encodings import State, encoding_from_1, encoding_from_4
 from sksets._migrations.networks import network_from_5, paths_from_5
 from sksets._migrations.predictors import predictors_from_6
 from sksets._migrations.schemas import upgrade_schema
-from sksets._migrations.sets import upgrade_reference
+from sksets._migrations.sets import upgrade_reference, upgrade_set_array
 from sksets._migrations.targets import targets_from_6
 
-MODEL_VERSION = 7
-EXPORT_VERSION = 4
+MODEL_VERSION = 8
+EXPORT_VERSION = 5
 
 
 def check_model_version(version: int) -> None:
@@ -33,6 +33,8 @@ def upgrade_estimator(state: State) -> State:
         model, attributes = _with_task(model, attributes)
     if model is not None and state["format"] < 7:
         model = _from_6(model)
+    if model is not None and state["format"] < 8:
+        model = _from_7(model)
     return {"format": MODEL_VERSION, "attributes": attributes, "model": model}
 
 
@@ -43,7 +45,9 @@ def upgrade_export(document: State, version: int) -> State:
     if version < 3:
         document = document | {"encoding": encoding_from_5(document["encoding"])}
         document = _with_task(document, document["attributes"])[0]
-    return _from_6(document) if version < 4 else document
+    if version < 4:
+        document = _from_6(document)
+    return _from_7(document) if version < 5 else document
 
 
 def _from_1(model: State) -> State:
@@ -121,6 +125,13 @@ def _from_6(model: State) -> State:
     """Of a model, or of an export's document."""
     model = model | {"schema": upgrade_schema(model["schema"])}
     return predictors_from_6(targets_from_6(model))
+
+
+def _from_7(model: State) -> State:
+    """Of a model, or of an export's document. All the tables had one key, and one window."""
+    if reference := model.get("reference"):
+        model = model | {"reference": reference | {"sets": upgrade_set_array(reference["sets"])}}
+    return model | {"schema": upgrade_schema(model["schema"])}
 
 
 def _with_task(model: State, attributes: State) -> tuple[State, State]:

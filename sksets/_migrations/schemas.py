@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sksets._migrations.sets import with_table_names
+from sksets._migrations.sets import window_by_table, with_table_names
 from sksets._migrations.summaries import upgrade_summary
 
 
@@ -18,6 +18,12 @@ def upgrade_schema(state: dict[str, Any]) -> dict[str, Any]:
         "formats": {},  # so that its categories are neither parsed nor folded
         "shown": {},
         "texts": [],  # only the start of a text was read, so none is too long
+        "keys": [],
     }
     summaries = {name: upgrade_summary(own) for name, own in state.get("summaries", {}).items()}
-    return assumed | state | {"columns": with_table_names(state["columns"]), "summaries": summaries}
+    state = assumed | state
+    return state | {
+        "columns": with_table_names(state["columns"]),
+        "summaries": summaries,
+        "window": window_by_table(state),
+    }

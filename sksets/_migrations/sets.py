@@ -9,9 +9,20 @@ def upgrade_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     """Only the manifest differs between the formats of a folder, and none of its other files."""
     # Formats 1 and 2 had no checksums of the elements.
     manifest = {"checksums": {}} | manifest
-    if "tables" in manifest:
-        return manifest
-    # Format 1 had one table of elements, with no times.
+    if "tables" not in manifest:
+        manifest = _manifest_from_1(manifest)
+    if "linked" not in manifest:  # up to format 3, all the tables had one key
+        shares_rows = manifest.pop("has_cutoffs")
+        manifest |= {
+            "linked": None,
+            "shares_rows": shares_rows,
+            "window": window_by_table(manifest),
+        }
+    return manifest
+
+
+def _manifest_from_1(manifest: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had one table of elements, with no times."""
     table = {
         "name": "elements",
         "n_rows": manifest.pop("n_elements"),
@@ -31,9 +42,15 @@ def upgrade_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
 
 
 def upgrade_set_array(state: dict[str, Any]) -> dict[str, Any]:
+    if state.get("version") == 1:
+        state = _set_array_from_1(state)
+    if state.get("version") == 2:  # in which all the tables had one key
+        state = state | {"version": 3, "linked": None, "window": window_by_table(state)}
+    return state
+
+
+def _set_array_from_1(state: dict[str, Any]) -> dict[str, Any]:
     """Format 1 had one table of elements, with no times, whose sets followed each other."""
-    if state.get("version") != 1:
-        return state
     table: Any = "elements"  # the name is enough where a folder holds the rest
     if state["folder"] is None:
         table = {
@@ -64,6 +81,12 @@ def upgrade_reference(state: dict[str, Any]) -> dict[str, Any]:
         "typical": {},
     }
     return assumed | state
+
+
+def window_by_table(state: dict[str, Any]) -> dict[str, float] | None:
+    """One window was once stored for all the tables that had a time."""
+    window = state["window"]
+    return dict.fromkeys(state["times"], window) if isinstance(window, int | float) else window
 
 
 def with_table_names(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:

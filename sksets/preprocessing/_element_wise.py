@@ -25,10 +25,12 @@ from sksets._data import (
     group_numbers,
     read_for_fit,
     read_per_set,
+    refuse,
     rows_to_transform,
     with_allow,
     with_elements,
 )
+from sksets._migrations import upgrade_set_array
 from sksets.preprocessing._base import SetsTransformerBase
 from sksets.preprocessing._cross_fitting import fit_transform, target_encoders
 
@@ -55,8 +57,8 @@ class ElementWise(
     transformer : estimator
         Any scikit-learn transformer. It gets an array when the columns are unnamed numbers, and
         otherwise a pandas data frame, so a ``ColumnTransformer`` can select by name. Each element
-        gets the target of its set. A row that several cutoffs share comes once, with the target of
-        the earliest.
+        gets the target of its set. A row that several sets share comes once, with the target of
+        the earliest. So a table under another key than the sets' own takes no encoder of it.
     table : str, default=None
         The table to transform, where the sets have several.
     allow : str or list of str, default=()
@@ -224,7 +226,7 @@ class ElementWise(
         super().__setstate__(state)
         row = self.__dict__.pop("_example", None)  # which older formats kept
         if isinstance(row, dict):
-            row = element_table(from_state(row).tables[0], self._schema.named)
+            row = element_table(from_state(upgrade_set_array(row)).tables[0], self._schema.named)
         if row is not None and hasattr(self, "transformer_"):
             self._keep(self.transformer_, row)
 
@@ -258,6 +260,16 @@ class ElementWise(
                     f"X has {len(sets)} sets, but y has shape {y.shape}. Give each set one target."
                 )
             y = np.repeat(y[owners], rows.sizes, axis=0)
+        # Folds go by the sets' groups, and under another key a set sees rows of all the folds.
+        is_shared = rows.sizes.sum() < sets.tables[position].sizes.sum()
+        is_linked = is_shared and rows.name in (sets.linked or ())
+        if y is not None and is_linked and target_encoders(self.transformer):
+            refuse(
+                "target_leak",
+                f"Sets of different keys share the rows of the table {rows.name!r}, so an encoder "
+                "of the target would show each set its own. Leave that encoder out: the "
+                "estimators read categories as they are.",
+            )
 
         self.__dict__.pop("transformer_", None)
         self._remember(schema)

@@ -1,6 +1,7 @@
 """Holding later input to what fit saw."""
 
 from dataclasses import replace
+from functools import cache
 from typing import cast
 
 import numpy as np
@@ -29,7 +30,7 @@ def align(store: Store, schema: Schema, owner: str) -> Store:
     """Return the store with the schema's columns, in its order, or refuse it.
 
     First the tables and their times must agree. Then each of fit's columns is found, by its name or
-    else by its position, and is given the kind that it had.
+    else by its position, and is given the kind that it had. Last come the keys that are matched.
     """
     if len(store.names) < len(schema.columns):
         store = _complete_empty_tables(store, schema)
@@ -47,18 +48,42 @@ def align(store: Store, schema: Schema, owner: str) -> Store:
         )
     found = _match_columns(store, schema, owner)
     tables, columns = {table.name: table for table in store.all_tables}, []
+    once = cache(store.each_row_once)
     for (table, field), column in zip(found, schema.columns, strict=True):
         home, written = tables[column.table], schema.formats.get(column.name)
         if written == UNREAD:
             field = missing_field(column.name, column.kind, table.n_rows)
         is_parsed = column.kind in ("number", "datetime", "duration")
         if is_parsed and field.kind != column.kind and column.name not in schema.blank:
-            field = parse_as_fitted(field, store.each_row_once(table), column.kind, written)
-        field = _conform(table, field, home, column, schema, owner)
+            field = parse_as_fitted(field, once(table), column.kind, written)
+        field = _conform(table, once(table), field, home, column, schema, owner)
         if written and field.kind == "category":
-            field = fold(field, home, written)
+            field = fold(field, once(home), written)
         columns.append((home, field))
-    return replace(store.with_columns(columns), named=schema.named)
+    return align_keys(replace(store.with_columns(columns), named=schema.named), schema, owner)
+
+
+def align_keys(store: Store, schema: Schema, owner: str) -> Store:
+    """The keys that fit matched, in its order, and spelt as the columns that they are matched with.
+
+    The store's columns must be those of the schema already.
+    """
+    given, keys = {key.name: key for key in store.features.keys}, []
+    for name in schema.keys:
+        matched = store.matched_with(name)
+        # A request's table with no rows may have had no columns, and then showed no need of it.
+        if name not in given and not all(store.each_row_once(t).is_blank(f) for t, f in matched):
+            raise ValueError(
+                f"X has no key {name!r} to match with the column {matched[0][1].name!r}, but it "
+                f"had one when {owner} was fitted. Call group_sets with the same `by` and `drop` "
+                "as for fit."
+            )
+        key = given.get(name, missing_field(name, "category", store.features.n_rows))
+        # Columns of one name are all folded in one way.
+        formats = (schema.formats.get(f.name) for _, f in matched if f.kind == "category")
+        written = next(filter(None, formats), None)
+        keys.append(fold(key, store.features, written) if written else key)
+    return replace(store, features=replace(store.features, keys=tuple(keys)))
 
 
 def _complete_empty_tables(store: Store, schema: Schema) -> Store:
@@ -112,7 +137,7 @@ def _align_tables(store: Store, schema: Schema, owner: str) -> Store:
 
 
 def _how_built(
-    tables: tuple[str, ...], has_cutoffs: bool, times: dict, window: float | None, schema: Schema
+    tables: tuple[str, ...], has_cutoffs: bool, times: dict, window: dict | None, schema: Schema
 ) -> list[str]:
     """The arguments of group_sets that must not change, in words."""
     return [
@@ -122,8 +147,16 @@ def _how_built(
             f"so that in {describe_table(name)}, `time` is {times.get(name, [None])[0]!r}"
             for name in sorted(tables)
         ),
-        f"with window={show_length(window) if window and schema.has_dates else window}",
+        f"with window={_show_window(window or {}, times, schema.has_dates)}",
     ]
+
+
+def _show_window(window: dict[str, float], times: dict, has_dates: bool) -> str:
+    """As a user would write it: one length, unless the tables differ."""
+    shown = {name: show_length(own) if has_dates else str(own) for name, own in window.items()}
+    if not shown or (shown.keys() == times.keys() and len(set(shown.values())) == 1):
+        return next(iter(shown.values()), "None")
+    return "{" + ", ".join(f"{name!r}: {shown[name]}" for name in sorted(shown)) + "}"
 
 
 def _align_time(table: Table, schema: Schema, owner: str) -> Table:
@@ -210,9 +243,12 @@ def _name_mismatch(given: list[str], names: list[str]) -> str:
 
 
 def _conform(
-    table: Table, given: Field, home: Table, column: Column, schema: Schema, owner: str
+    table: Table, rows: Table, given: Field, home: Table, column: Column, schema: Schema, owner: str
 ) -> Field:
-    """Return a field of `table` as the fitted `column`, which belongs in the table `home`."""
+    """Return a field of `table` as the fitted `column`, which belongs in the table `home`.
+
+    `rows` is `table` with each row once.
+    """
     name, kind = column.name, column.kind
     if given is home.time:
         return given
@@ -226,7 +262,7 @@ def _conform(
     may_stand = given.kind in ("category", schema.declared.get(name))
     may_stand = name not in schema.words if given.kind == "number" else may_stand
     if same_table and kind == "category" and may_stand:
-        return as_category(table, given, schema.spellings.get(name, {}))
+        return as_category(rows, given, schema.spellings.get(name, {}))
     if same_table and (given.kind, given.width, not given.zone) == (kind, width, not zone):
         return given._replace(zone=zone) if zone else given
 
@@ -237,7 +273,7 @@ def _conform(
             f"Column {name!r} was a set-level feature in fit, but these sets hold it among their "
             f"elements and have none, so it would be read as missing. {_ONE_SET}",
         )
-    if table.is_blank(given) or (same_table and name in schema.blank):
+    if rows.is_blank(given) or (same_table and name in schema.blank):
         return fitted
     if not same_table:
         is_now, was = (

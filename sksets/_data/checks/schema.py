@@ -43,8 +43,9 @@ class Schema:
     times: dict[str, list[str]]  # the name and the kind of the time of each table that has one
     widths: dict[str, int]  # of the vectors
     has_cutoffs: bool
-    window: float | None
+    window: dict[str, float] | None  # of each table that has one
     texts: list[str]  # columns that are read as words, and whole
+    keys: list[str]  # the names of the sets' keys that a column is matched with
     # How each column was written, if it was parsed or folded, or is not read.
     formats: dict[str, Format] = field(default_factory=dict)
     # The usual spelling of each folded level, by its column's name without the table's.
@@ -149,7 +150,7 @@ def describe(store: Store, declared: dict[str, Kind]) -> Schema:
         named=store.named,
         flat=store.flat,
         zones={f.name: f.zone for _, f in store.stored_columns if f.zone},
-        blank=[f.name for t, f in store.columns if t.is_blank(f)],
+        blank=store.blank_names(),
         words=[name for name, numbers in parsed.items() if not numbers],
         spellings={name: own for name, own in spellings.items() if own},
         declared=declared,
@@ -158,6 +159,7 @@ def describe(store: Store, declared: dict[str, Kind]) -> Schema:
         widths={f.name: f.width for _, f in store.columns if f.kind == "vector"},
         has_cutoffs=store.cutoffs is not None,
         window=store.window,
+        keys=[key.name for key in store.features.keys],
         texts=[f.name for _, f in store.columns if f.is_text],
     )
 

@@ -83,6 +83,7 @@ def _map(path: Path, manifest: Manifest) -> Store:
         store.with_stored_columns(columns, manifest["times"], manifest["n_shown"]),
         cutoffs=_joined(pieces, "cutoffs"),
         window=manifest["window"],
+        linked=None if manifest["linked"] is None else tuple(manifest["linked"]),
         groups=_joined(pieces, "groups"),
     )
 
@@ -98,7 +99,7 @@ def _map_table(path: Path, manifest: Manifest, number: int) -> Table:
     if entry["origin"]:
         rows = _map_array(data_file(path, manifest, "origin", number), INT64, (entry["n_rows"],))
         labels = pd.Index(rows, copy=False)
-    if not manifest["has_cutoffs"]:
+    if not manifest["shares_rows"]:
         return Table.from_sizes(entry["name"], (), per_set("sizes"), labels)
     starts = per_set("starts")
     return Table(entry["name"], (), entry["n_rows"], starts, starts + per_set("sizes"), labels)

@@ -40,7 +40,7 @@ from sksets._data.store.field import (
     take_rows,
     unify,
 )
-from sksets._data.store.hashing import row_hashes
+from sksets._data.store.hashing import fingerprints
 from sksets._data.store.store import Store, describe_table
 from sksets._data.store.table import Table
 
@@ -64,7 +64,10 @@ def save_folder(store: Store, folder: str | os.PathLike[str], *, append: bool) -
         else:
             _reclaim(path, previous)  # first, since a killed save may have filled the disk
         # A later piece may still decide the kind of a column that has no value.
-        marked = [(t, f._replace(source="blank") if t.is_blank(f) else f) for t, f in store.columns]
+        blank = store.blank_names()
+        marked = [
+            (t, f._replace(source="blank") if f.name in blank else f) for t, f in store.columns
+        ]
         piece = store.with_columns(marked)
         manifest = _add(path, previous, piece) if append and previous else _write(path, [piece])
         write_manifest(path, manifest)
@@ -101,24 +104,24 @@ def _add(path: Path, manifest: Manifest, piece: Store) -> Manifest:
     _check_alike(piece, saved)
     piece = _with_keys_of(piece, saved)
     columns = _unified([saved, piece])
-    for (_, old), (_, new) in zip(saved.stored_columns, columns, strict=True):
+    for (_, old), (_, new) in zip(saved.columns_and_keys, columns, strict=True):
         # Unused levels of a blank column are dropped, which would shift the new ones.
         has_unused_levels = old.source == "blank" and len(old.levels)
         if (old.kind, old.dtype) != (new.kind, new.dtype) or has_unused_levels:
             # The new files get checksums of their own, which would hide damage in the old ones.
             return _write(path, [load_folder(path, verify="auto"), piece])
     manifest |= _layout(columns)
-    _append(path, manifest, piece, columns, saved.stored_columns)
+    _append(path, manifest, piece, columns, saved.columns_and_keys)
     return manifest
 
 
 def _unified(pieces: list[Store]) -> Columns:
     """Columns that can hold the values of the folder, and of any piece after it."""
-    parts = [{field.name: field for _, field in piece.stored_columns} for piece in pieces]
+    parts = [{field.name: field for _, field in piece.columns_and_keys} for piece in pieces]
     places = ["the folder", "the appended sets"][: len(pieces)]
     return [
         (table, unify([own[field.name] for own in parts], places))
-        for table, field in pieces[0].stored_columns
+        for table, field in pieces[0].columns_and_keys
     ]
 
 
@@ -130,7 +133,8 @@ def _empty_manifest(store: Store) -> Manifest:
         "n_sets": 0,
         "n_shown": len(store.names),
         "times": {table.name: table.time.name for table in store.tables if table.time},
-        "has_cutoffs": store.cutoffs is not None,
+        "shares_rows": store.shares_rows,
+        "linked": store.linked,
         "window": store.window,
         "checksums": {},
         "labels_bytes": 0,
@@ -170,12 +174,13 @@ def _settings(store: Store) -> dict[str, set[Any]]:
     """What all the pieces of a folder must have in common."""
     cutoffs, groups = store.cutoffs, store.groups
     return {
-        "columns": {f"{f.name!r} in {describe_table(t.name)}" for t, f in store.stored_columns},
+        "columns": {f"{f.name!r} in {describe_table(t.name)}" for t, f in store.columns_and_keys},
         "naming of columns": {store.named},
         "number of key columns": {store.ids.nlevels if store.has_ids else 0},
         "tables and times": {(t.name, t.time and t.time.name) for t in store.tables},
         "cutoffs": {cutoffs is not None and str(getattr(cutoffs, "tz", True))},
-        "window": {store.window},
+        "window": {(t.name, store.window_of(t)) for t in store.tables},
+        "tables under other keys": {store.linked and tuple(sorted(store.linked))},
         "groups": {0 if groups is None else groups.nlevels},
     }
 
@@ -219,26 +224,39 @@ def _with_keys_of(piece: Store, saved: Store) -> Store:
 def _check_whole_sets(piece: Store, earlier: Store) -> None:
     """`earlier` are the folder's sets with an id that the piece has too.
 
-    Only candidates share an id. They have the same rows, and differ in a set-level feature.
+    Only candidates share an id. They have the same rows under that key, and differ in a set-level
+    feature or in another key. Other keys are not stored, and two of them may have rows that look
+    alike, so where there are any, only a whole piece counts as a repeat.
     """
     if not len(earlier):
         return
-    sizes = dict(zip(earlier.ids, earlier.sizes, strict=True))
-    seen = set(zip(earlier.ids, row_hashes(earlier.features), strict=True))
-    is_uncut = piece.cutoffs is None  # and so without candidates
-    clashes = [
-        sizes.get(key, size) != size or (key, features) in seen or (is_uncut and key in sizes)
-        for key, size, features in zip(
-            piece.ids, piece.sizes, row_hashes(piece.features), strict=True
-        )
-    ]
-    if any(clashes):
+    seen, new = set(_traits(earlier)), _traits(piece)
+    sizes = {key: size for key, size, _ in seen}
+    is_split = np.array([sizes.get(key, size) != size for key, size, _ in new])
+    is_repeat = np.array([own in seen if piece.shares_rows else own[0] in sizes for own in new])
+    clashes = is_split | (is_repeat.all() if piece.linked else is_repeat)
+    if clashes.any():
         refuse(
             "repeated_keys",
-            f"The folder already has {sum(clashes):,} of the appended keys, such as "
+            f"The folder already has {clashes.sum():,} of the appended keys, such as "
             f"{show_keys(piece.ids[clashes])}, so each would be two sets. Put all the rows of a "
             "key in one piece, and append each piece once.",
         )
+
+
+def _traits(sets: Store) -> list[tuple[Any, int, int]]:
+    """Each set's id, its number of rows under that key, and a hash of what tells candidates apart.
+
+    That is the set-level features, and the last row under each other key.
+    """
+    sizes, tables = np.zeros(len(sets), int), []
+    for table in sorted(sets.tables, key=lambda table: table.name):
+        if table.name in (sets.linked or ()):
+            tables.append(replace(table, starts=np.maximum(table.starts, table.stops - 1)))
+        else:
+            sizes += table.sizes
+    hashes = fingerprints(replace(sets, tables=tuple(tables)))
+    return list(zip(sets.ids, sizes, hashes, strict=True))
 
 
 def _layout(columns: Columns) -> Manifest:
@@ -295,7 +313,7 @@ def _append(path: Path, manifest: Manifest, piece: Store, columns: Columns, know
 def _append_sets(path: Path, manifest: Manifest, number: int, table: Table, keyed: bool) -> Table:
     """Write which rows the sets hold in a table, and those rows' labels. Return the rows."""
     entry, per_set = manifest["tables"][number], {"sizes": table.sizes}
-    if manifest["has_cutoffs"]:  # rows that several cutoffs share are written once
+    if manifest["shares_rows"]:  # each is written once
         table, _, starts = table.union()
         per_set["starts"] = entry["n_rows"] + starts
     for part, values in per_set.items():
@@ -317,7 +335,7 @@ def _append_blocks(
     path: Path, manifest: Manifest, rows: Table, n_rows: int, columns: Columns
 ) -> None:
     """Write one table's values, after the `n_rows` that its blocks have."""
-    fields = {field.name: field for field in rows.columns}
+    fields = {field.name: field for field in (*rows.columns, *rows.keys)}
     for number, block in enumerate(manifest["blocks"]):
         if block["table"] == rows.name:
             entries = zip(manifest["columns"], columns, strict=True)

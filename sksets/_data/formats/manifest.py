@@ -9,7 +9,7 @@ from typing import Any
 from sksets._data.formats.atomic import replacing
 from sksets._migrations import upgrade_manifest
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MANIFEST = "sksets.json"
 _DATA_FILE = re.compile(r"[0-9a-f]{16}\.(labels|unfinished|(block|sizes|starts|origin)\d*)")
 

@@ -11,7 +11,7 @@ from sksets._data.store.field import Field
 from sksets._data.store.store import Store, feature_table
 from sksets._data.store.table import Table
 
-STATE_VERSION = 2
+STATE_VERSION = 3
 _FIELD_KEYS = ("name", "kind", "slot", "source", "levels", "zone", "keys", "key_codes")
 
 
@@ -21,7 +21,7 @@ def to_state(store: Store) -> dict[str, Any]:
     if folder is None:
         store = store.compact()
     mapped = {id(matrix): number for number, matrix in enumerate(folder.matrices if folder else ())}
-    matrices = {id(field.matrix): field.matrix for _, field in store.stored_columns}
+    matrices = {id(field.matrix): field.matrix for _, field in store.columns_and_keys}
     numbers = {key: number for number, key in enumerate(matrices)}
     state = {
         "version": STATE_VERSION,
@@ -33,12 +33,13 @@ def to_state(store: Store) -> dict[str, Any]:
         "columns": [
             {key: getattr(field, key) for key in _FIELD_KEYS}
             | {"table": table.name, "block": numbers[id(field.matrix)]}
-            for table, field in store.stored_columns
+            for table, field in store.columns_and_keys
         ],
         "n_shown": len(store.names),
         "times": {table.name: table.time.name for table in store.tables if table.time},
         "cutoffs": encode_index(store.cutoffs),
         "window": store.window,
+        "linked": store.linked,
         "groups": encode_index(store.groups),
     }
     if folder is None:
@@ -75,6 +76,7 @@ def from_state(state: dict[str, Any]) -> Store:
         store.with_stored_columns(columns, state["times"], state["n_shown"]),
         cutoffs=decode_index(state["cutoffs"]),
         window=state["window"],
+        linked=state["linked"],
         groups=decode_index(state["groups"]),
         named=state["named"],
         flat=state["flat"],

@@ -2,7 +2,8 @@
 
 Only keys and times are read here. A table's rows are put in order of key and time, so that each key
 has one run of them. A set starts as its key's run: a cutoff then only moves its stop, and a window
-its start.
+its start. Tables may have different keys, since each has its own starts and stops. Sets with one
+key point at the same run, so no row is ever copied for a set.
 """
 
 from dataclasses import replace
@@ -17,6 +18,7 @@ from sksets._data.readers.keys import (
     arrange,
     check_same_types,
     key_names,
+    match_linked,
     match_tables,
     merge_spellings,
     show_keys,
@@ -48,6 +50,7 @@ class Joined(NamedTuple):
     time: Field | None  # of the user's rows
     by_key: Table  # all the rows of each set's key, whatever its cutoff
     key_order: np.ndarray | None
+    set_codes: np.ndarray | None = None  # a number for each set's key, where sets can share rows
 
 
 def join_tables(
@@ -55,35 +58,44 @@ def join_tables(
     sets: Source | None = None,
     set_keys: Keys | None = None,
     cutoff: Any = None,
-    window: Any = None,
+    linked: tuple[str, ...] | None = None,
 ) -> tuple[Store, list[Joined]]:
-    """The sets, still without columns: one for each key, or for each key and cutoff."""
-    found = [element_keys(source, cutoff is not None) for source in sources]
+    """The sets, still without columns: one for each key, or for each row of `sets`.
+
+    `set_keys` are the sets' own keys. The `linked` tables have others, as in `Store.linked`.
+    """
+    # Such sets choose their rows from the tables, so a key may have many sets, or none.
+    shares_rows = cutoff is not None or linked is not None
+    found = [element_keys(source, shares_rows) for source in sources]
     set_keys = merge_spellings(set_keys or _all_keys(sources, found, cutoff))
     if sets is None:
         set_keys = Keys(set_keys.ids, np.arange(len(set_keys.ids)))
-    elif cutoff is None:
+    elif not shares_rows:
         _check_unique(set_keys)
-    found = match_tables(
-        {source.where: keys for source, keys in zip(sources, found, strict=True)},
-        set_keys.ids,
-        "`sets`" if sets else "another table",
-        strict=cutoff is None,
-    )
+    other_keys = {
+        source.name: merge_spellings(sets.under_key(source).read_keys())
+        for source in sources
+        if sets and source.name in (linked or ())
+    }
+    found = _matched(sources, found, sets, set_keys, other_keys, strict=not shares_rows)
     times, cutoffs = _read_times(sources, found, sets, cutoff)
     if cutoffs and sets is None:
         set_keys, found = _seen_before(cutoffs, found, times)
     joined = [_arranged(source, found.pop(0), t) for source, t in zip(sources, times, strict=True)]
 
     ids, keys = set_keys.ids, set_keys.per_row()
-    if cutoffs is None:
-        store = Store((), feature_table((), len(ids), ids), ())
+    if shares_rows:
+        cutoffs = cutoffs and cutoffs.holding(np.broadcast_to(cutoffs.read(), len(keys)))
+        windows = _read_windows(sources, cutoffs)
+        codes = {name: own.per_row() for name, own in other_keys.items()}
+        joined = [
+            _cut(own, codes.get(own.table.name, keys), cutoffs, windows.get(own.table.name))
+            for own in joined
+        ]
+        lengths = {name: nominal(window) for name, window in windows.items()}
+        store = replace(_sets_in_groups(ids, keys, cutoffs), window=lengths or None, linked=linked)
     else:
-        cutoffs = cutoffs.holding(np.broadcast_to(cutoffs.read(), len(keys)))
-        if window is not None:
-            window = read_length(window, "window", cutoffs.kind == "datetime")
-        joined = [_cut(own, keys, cutoffs, window) for own in joined]
-        store = _sets_at_cutoffs(ids, keys, as_index(cutoffs), window)
+        store = Store((), feature_table((), len(ids), ids), ())
     tables = (replace(j.table, time=j.time and pack([j.time], j.order)[0]) for j in joined)
     given = {s.name: sample_times(time) for s, time in zip(sources, times, strict=True) if time}
     store = replace(store, tables=tuple(tables), given_times=given)
@@ -113,6 +125,36 @@ def _check_unique(sets: Keys) -> None:
             f"{show_keys(sets.ids[counts > 1])}. Give it one row for each set. For a set per key "
             "and date, pass the date column as `cutoff`."
         )
+
+
+def _matched(
+    sources: list[Source],
+    found: list[Keys],
+    sets: Source | None,
+    set_keys: Keys,
+    other_keys: dict[str, Keys],
+    *,
+    strict: bool,
+) -> list[Keys]:
+    """Each table's rows, coded as the sets are by that table's key."""
+    tables = list(zip(sources, found, strict=True))
+    own = {source.where: keys for source, keys in tables if source.name not in other_keys}
+    matched = match_tables(own, set_keys.ids, "`sets`" if sets else "another table", strict=strict)
+    return [
+        match_linked(keys, source.where, other_keys[source.name].ids)
+        if source.name in other_keys
+        else matched.pop(0)
+        for source, keys in tables
+    ]
+
+
+def _read_windows(sources: list[Source], cutoffs: Field | None) -> dict[str, Any]:
+    """Of the tables that have one."""
+    return {
+        source.name: read_length(source.window, "window", cutoffs.kind == "datetime")
+        for source in sources
+        if cutoffs and source.window is not None
+    }
 
 
 def _read_times(
@@ -172,8 +214,12 @@ def _seen_before(
     return Keys(ids, places[seen]), [keys.recoded(ids, places) for keys in found]
 
 
-def _sets_at_cutoffs(ids: pd.Index, keys: np.ndarray, cutoffs: pd.Index, window: Any) -> Store:
-    """`keys` are each set's position in `ids`. Its id is its key and cutoff, its group its key."""
+def _sets_in_groups(ids: pd.Index, keys: np.ndarray, given: Field | None) -> Store:
+    """`keys` are each set's position in `ids`. Its group is its key, and its id adds any cutoff."""
+    groups = ids[keys]
+    if given is None:
+        return Store((), feature_table((), len(keys), groups), (), groups=groups)
+    cutoffs = as_index(given)
     codes, moments = pd.factorize(cutoffs)
     parts = ids if ids.nlevels > 1 else pd.MultiIndex.from_arrays([ids])
     pairs = pd.MultiIndex(
@@ -181,10 +227,7 @@ def _sets_at_cutoffs(ids: pd.Index, keys: np.ndarray, cutoffs: pd.Index, window:
         [*(part[keys] for part in parts.codes), codes],
         names=[*parts.names, cutoffs.name],
     )
-    features = feature_table((), len(pairs), pairs)
-    return Store(
-        (), features, (), cutoffs=cutoffs, window=window and nominal(window), groups=ids[keys]
-    )
+    return Store((), feature_table((), len(pairs), pairs), (), cutoffs=cutoffs, groups=groups)
 
 
 def _arranged(source: Source, found: Keys, time: Field | None) -> Joined:
@@ -194,11 +237,13 @@ def _arranged(source: Source, found: Keys, time: Field | None) -> Joined:
     return Joined(source, table, order, time, table, order)
 
 
-def _cut(whole: Joined, keys: np.ndarray, cutoffs: Field, window: Any) -> Joined:
+def _cut(whole: Joined, keys: np.ndarray, cutoffs: Field | None, window: Any) -> Joined:
     """A set for each of the `keys`, with the rows that it can see. No others are ever stored."""
     order = np.arange(whole.table.n_rows) if whole.order is None else whole.order
-    starts, stops = whole.table.starts[keys], whole.table.stops[keys]
-    if whole.time is not None:
+    # The key -1, which is a missing one, gets an empty run.
+    starts, stops = np.append(whole.table.starts, 0)[keys], np.append(whole.table.stops, 0)[keys]
+    by_key = replace(whole.table, starts=starts, stops=stops)
+    if whole.time is not None and cutoffs is not None:
         times = whole.time.read(order)
         stops = first_hidden(times, starts, stops, cutoffs.read(), step_starts(whole.time, cutoffs))
         if window is not None:
@@ -207,4 +252,4 @@ def _cut(whole: Joined, keys: np.ndarray, cutoffs: Field, window: Any) -> Joined
     union = replace(whole.table, starts=starts, stops=stops).union()
     order = order[union.rows.positions()]
     table = Table(whole.table.name, (), len(order), union.starts, union.starts + stops - starts)
-    return whole._replace(table=table, order=order, by_key=whole.table.take(keys))
+    return whole._replace(table=table, order=order, by_key=by_key, set_codes=keys)

@@ -12,6 +12,7 @@ from sksets._data.checks.refusals import refuse
 from sksets._data.checks.spellings import (
     check_rounded_keys,
     levels_of,
+    look_unlike,
     merged_spellings,
     spellings_among,
 )
@@ -22,6 +23,7 @@ from sksets._data.store.store import Store
 from sksets._data.store.table import expand
 
 _FEW_KEYS = 10  # may well have no rows in a table, as those of a request often do
+_MAX_NEW_SHARE = 0.5  # of a table's number of keys. More that all lack rows are no new arrivals
 # What polars leaves as text, and pandas reads as missing. Among names, "NA" may be Namibia.
 _GAPS, _DIGIT = {"NA", "N/A", "n/a", "#N/A", "NULL", "null", "nan", "NaN"}, re.compile(r"\d")
 _NUMERAL = re.compile(r"\s*-?\d")
@@ -144,6 +146,23 @@ def match_tables(found: dict[str, Keys], ids: pd.Index, other: str, *, strict: b
                 f"count: it has {show_keys(keys.ids)}, and {other} has {show_keys(ids)}. Spell the "
                 "keys alike in both.",
             )
+    return matched
+
+
+def match_linked(keys: Keys, table: str, ids: pd.Index) -> Keys:
+    """`match_keys` for a table under another key than the sets' own, whose `ids` may all be new.
+
+    A batch of new products meets no row, and nor need any pair of a customer and a product. So a
+    table is refused only if one column of its key has no value in common with `sets`, and the
+    values there cannot well be new: they are written in another way, or are too many.
+    """
+    matched = match_keys(keys, table, ids, "`sets`", strict=False)
+    if matched.codes.max(initial=-1) >= 0:
+        return matched
+    for ours, theirs in zip(levels_of(keys.ids), levels_of(ids), strict=True):
+        are_too_many = _FEW_KEYS < len(ours) <= len(theirs) / _MAX_NEW_SHARE
+        if are_too_many or look_unlike(ours, theirs):
+            match_tables({table: Keys(ours, np.arange(len(ours)))}, theirs, "`sets`", strict=False)
     return matched
 
 

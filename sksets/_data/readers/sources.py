@@ -26,11 +26,18 @@ class Source(NamedTuple):
     time: Hashable | None = None  # one of those labels
     unread: tuple[str, ...] = ()  # the columns of a lazy table that are not in use
     may_lack_keys: bool = True  # whether a row can be left out for having none
+    window: Any = None  # as the user wrote it
 
     @property
     def is_bare(self) -> bool:
         """Whether it has no rows and no columns, as a table made of a request's empty list."""
         return self.native.shape == (0, 0)
+
+    def under_key(self, table: "Source") -> "Source":
+        """`sets`, keyed as another table is. Unlike the sets' own key, that one may be missing."""
+        hint = f" Add it, since it says which rows of {table.where} a set holds."
+        keys = {label: find_column(self, label, "The key", hint) for label in table.keys}
+        return self._replace(keys=keys, may_lack_keys=True)
 
     def read_keys(self) -> Keys:
         columns = {key: to_series(column) for key, column in self.keys.items()}
@@ -142,8 +149,29 @@ def _why_absent(label: str, names: list[str]) -> str:
     return ""
 
 
+def keys_by_table(by: Any, elements: Any) -> dict[str, list[Hashable]]:
+    """The columns of each table's key. The first key is the sets' own."""
+    tables = list(elements) if isinstance(elements, Mapping) else [ELEMENTS]
+    if not isinstance(by, Mapping):
+        return dict.fromkeys(tables, listed_labels(by))
+    if not isinstance(elements, Mapping):
+        raise ValueError(
+            f"`by` names the tables {list(by)}, but `elements` is one table with no name. Pass "
+            "`elements` as a dict with the same names, or `by` as a column or a list of columns."
+        )
+    keys = {name: listed_labels(key) for name, key in by.items()}
+    if set(keys) != set(tables) or not all(keys.values()):
+        raise ValueError(
+            f"`by` gives keys for the tables {[name for name in keys if keys[name]]}, but "
+            f"`elements` has {tables}. Name every table, with the column or columns of its key."
+        )
+    # The columns of the sets' own key are that key in any order.
+    own = next(iter(keys.values()), [])
+    return {name: own if set(key) == set(own) else key for name, key in keys.items()}
+
+
 def open_elements(
-    elements: Any, keys: list[Hashable], time: Any, unused: set[Hashable]
+    elements: Any, keys: dict[str, list[Hashable]], time: Any, window: Any, unused: set[Hashable]
 ) -> list[Source]:
     """One table, or a dict of them whose columns are then called "table.column"."""
     is_named = isinstance(elements, Mapping)
@@ -159,10 +187,19 @@ def open_elements(
             f"`time` names the tables {list(times)}, but `elements` has {list(tables)}. Name every "
             "table, with None for one that has no time."
         )
-    return [
-        _open_table(table, name, is_named, keys, one_label(times[name], "time"), unused)
+    timed = [name for name in tables if times[name] is not None]
+    windows = window if isinstance(window, Mapping) else dict.fromkeys(timed, window)
+    for name, length in windows.items():
+        if name not in tables or (length is not None and name not in timed):
+            raise ValueError(
+                f"`window` names the table {name!r}, but the tables with a time are {timed}. "
+                "Check the spelling, or give that table a `time`."
+            )
+    sources = (
+        _open_table(table, name, is_named, keys[name], one_label(times[name], "time"), unused)
         for name, table in tables.items()
-    ]
+    )
+    return [source._replace(window=windows.get(source.name)) for source in sources]
 
 
 def _open_table(

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sksets._data.store.field import Field
-from sksets._data.store.table import Table
+from sksets._data.store.table import Table, bare_name
 
 ELEMENTS = "elements"  # the name of the table of elements, where there is only one
 FEATURES = ""  # the name of the table with a row per set, which no user's table can have
@@ -54,12 +54,15 @@ class Store:
     # was split along with them has one of these as its index.
     lineage: tuple[np.ndarray, ...] = ()
     cutoffs: pd.Index | None = None  # one per set. The sets hold only rows from before them
-    window: float | None = None  # how far back from its cutoff a set goes, in seconds for dates
+    # How far back from its cutoff a set goes, in each table that has a limit. Dates count seconds.
+    window: dict[str, float] | None = None
     groups: pd.Index | None = None  # one per set. Sets with equal labels are never split up
     origin: Origin | None = None  # of sets with cutoffs, so that a split of them can be judged
     # By table, a sample of the times of all the rows that the user gave, whatever their key. They
     # tell a feed that stopped from keys that lapsed, and are never stored.
     given_times: dict[str, Field] | None = None
+    # If each table was given its own key, those whose key is not the one in the sets' ids.
+    linked: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         """Sets that were not taken from others are their own origin."""
@@ -119,6 +122,11 @@ class Store:
         hidden = [(t, t.time) for t in self.tables if t.time and t.time.name not in self.names]
         return self.columns + hidden
 
+    @property
+    def columns_and_keys(self) -> list[tuple[Table, Field]]:
+        """All that a folder or a pickle holds: the stored columns, and then the matched keys."""
+        return self.stored_columns + [(self.features, key) for key in self.features.keys]
+
     @cached_property
     def width(self) -> int:
         """The number of columns, where a vector counts as its components."""
@@ -140,6 +148,11 @@ class Store:
         return any(table.time is not None for table in self.tables)
 
     @property
+    def shares_rows(self) -> bool:
+        """Whether sets may hold the same rows, which must then never be copied for each."""
+        return self.cutoffs is not None or self.linked is not None
+
+    @property
     def spans_periods(self) -> bool:
         """Whether the sets have several cutoffs, between which the data may drift."""
         return self.cutoffs is not None and self.cutoffs.nunique() > 1
@@ -159,8 +172,26 @@ class Store:
         return np.float64 if precision == "auto" and not is_single else np.float32
 
     def each_row_once(self, table: Table) -> Table:
-        """One of the tables, where a row that several cutoffs see is left to the earliest."""
-        return table if self.cutoffs is None else table.disjoint()
+        """One of the tables, where a row that several sets share is left to the earliest."""
+        return table.disjoint() if self.shares_rows else table
+
+    def blank_names(self) -> list[str]:
+        """Of the columns that have no value in these sets."""
+        once = {table.name: self.each_row_once(table) for table in self.all_tables}
+        return [field.name for table, field in self.columns if once[table.name].is_blank(field)]
+
+    def window_of(self, table: Table) -> float | None:
+        return (self.window or {}).get(table.name)
+
+    def matched_with(self, key: str) -> list[tuple[Table, Field]]:
+        """The tables' columns that have the name of a key, and that can name things."""
+        columns = ((t, f) for t in self.tables for f in t.fields_of("category", "number"))
+        return [(table, field) for table, field in columns if bare_name(table, field) == key]
+
+    def with_keys(self, keys: Iterable[Field]) -> "Store":
+        """The same sets with those of the `keys` that some column is matched with."""
+        matched = tuple(key for key in keys if self.matched_with(key.name))
+        return replace(self, features=replace(self.features, keys=matched))
 
     def take(self, sets: np.ndarray | slice) -> "Store":
         """A view of some sets, given by a slice or by non-negative positions."""
@@ -189,19 +220,21 @@ class Store:
             own = {field.name: field for owner, field in columns if owner.name == table.name}
             time = table.time and own.pop(table.time.name, table.time)
             tables.append(replace(table, fields=tuple(own.values()), time=time))
-        return replace(self.with_tables(tables), names=tuple(f.name for _, f in columns))
+        store = replace(self.with_tables(tables), names=tuple(f.name for _, f in columns))
+        return store.with_keys(self.features.keys) if self.features.keys else store
 
     def with_stored_columns(
         self, columns: Sequence[tuple[str, Field]], times: dict[str, str], n_shown: int
     ) -> "Store":
-        """The inverse of `stored_columns`, for reading a file. Tables are given by their names."""
+        """The inverse of `columns_and_keys`, for reading a file. Tables are given by name."""
         found = {field.name: field for _, field in columns}
         tables = {
             t.name: replace(t, time=found[times[t.name]]) if t.name in times else t
             for t in self.all_tables
         }
         shown = [(tables[name], field) for name, field in columns[:n_shown]]
-        return self.with_tables(tables.values()).with_columns(shown)
+        keys = [field for name, field in columns[n_shown:] if name == FEATURES]
+        return self.with_tables(tables.values()).with_columns(shown).with_keys(keys)
 
     def batches(self, max_elements: int) -> Iterator["Store"]:
         """Consecutive views of at most `max_elements` elements, or of one larger set."""
@@ -215,7 +248,7 @@ class Store:
 
     def compact(self) -> "Store":
         """The same sets, in memory, in a store that holds no others."""
-        tables = (t.compact() if self.cutoffs is None else t.trim() for t in self.tables)
+        tables = (t.trim() if self.shares_rows else t.compact() for t in self.tables)
         return replace(self, tables=tuple(tables), features=self.features.compact(), folder=None)
 
     def name_set(self, position: int | np.integer) -> str:
