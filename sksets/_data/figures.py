@@ -7,6 +7,7 @@ from scipy.sparse import csr_matrix
 from sksets._data.shared_values import is_lone, typical_value
 from sksets._data.store.ages import Clock, on_one_scale, span
 from sksets._data.store.field import Field
+from sksets._data.store.mixing import sampled_table
 from sksets._data.store.store import Store
 from sksets._data.store.table import SAMPLED_CELLS, Table
 from sksets._data.store.words import bags_of, split_words
@@ -14,6 +15,7 @@ from sksets._data.store.words import bags_of, split_words
 UNNAMED = "(unnamed level)"  # in a made-up set, it starts the levels that only one key had
 # Of the training sets, for what is typical. The most give a share to about a hundredth.
 _MIN_SETS, _MAX_SETS = 16, 2**12
+_MAX_ROWS = 2**16  # of a set in one table. A sample of so many has nearly the same figures
 _MAX_COLUMNS = 256  # whose medians a model stores. The others go by its reference sets
 
 
@@ -75,23 +77,32 @@ def mean_vectors(table: Table, field: Field) -> np.ndarray:
     return means.reindex(range(len(table.sizes)), fill_value=0).to_numpy(float)
 
 
-def first_sets(store: Store) -> slice:
-    """Those that show what is typical. The sets must be in an order unrelated to their content."""
-    batch = next(store.take(slice(_MAX_SETS)).batches(SAMPLED_CELLS // max(store.width, 1)))
-    return slice(max(len(batch), _MIN_SETS))
+def first_sets(store: Store, table: Table) -> np.ndarray:
+    """Those that show what is typical of a table: the more, the fewer rows they have there.
+
+    The sets must be in an order unrelated to their content.
+    """
+    n_rows = SAMPLED_CELLS // max(store.width * len(store.tables), 1)
+    affordable = np.maximum(table.sizes[:_MAX_SETS], 1).cumsum().searchsorted(n_rows, "right")
+    return np.arange(min(max(affordable, _MIN_SETS), len(store)))
 
 
 def typical_by_column(
-    store: Store, weights: np.ndarray, keys: np.ndarray
+    store: Store, weights: np.ndarray, keys: dict[str, np.ndarray]
 ) -> dict[str, dict[str, float]]:
-    """The `typical_figures` of the first sets."""
-    first = first_sets(store)
-    sample = store.take(first)
-    return {
-        field.name: typical_figures(sample, table, field, weights[first], keys[first])
-        for position, (table, field) in enumerate(sample.columns)
-        if field.kind == "category" or (field.kind != "vector" and position < _MAX_COLUMNS)
-    }
+    """The `typical_figures` of the first sets. `keys` are the `table_keys`."""
+    typical, names = {}, set(store.names[:_MAX_COLUMNS])
+    for j, table in enumerate(store.all_tables):
+        first = first_sets(store, table)
+        sets = store.take(first)
+        rows = sets.all_tables[j]
+        rows = sampled_table(rows, _MAX_ROWS) if rows.sizes.max() > _MAX_ROWS else rows
+        typical |= {
+            field.name: typical_figures(sets, rows, field, weights[first], keys[table.name][first])
+            for field in rows.columns
+            if field.kind == "category" or (field.kind != "vector" and field.name in names)
+        }
+    return typical
 
 
 def typical_figures(

@@ -9,6 +9,7 @@ made-up row has three *sources*, and then:
 - A row that is still somebody's own, as rows of few distinct values can be, is drawn cell by cell.
 - A row's age is an average of its sources' ages.
 - A level that only one key has loses its name. A text gets shared words from all three sources.
+- Its keys are blank, and so match no row.
 """
 
 from collections.abc import Container, Mapping
@@ -22,8 +23,8 @@ from sksets._data.shared_values import is_lone, rounded_to, shared_grid
 from sksets._data.store.ages import Clock
 from sksets._data.store.field import Field, object_array
 from sksets._data.store.hashing import fingerprints, row_hashes
-from sksets._data.store.mixing import sampled
-from sksets._data.store.store import Store
+from sksets._data.store.mixing import sampled, sampled_table
+from sksets._data.store.store import FEATURES, Store
 from sksets._data.store.table import Table, expand
 from sksets._data.store.times import DATETIME, DAY, on_one_scale
 from sksets._data.store.words import split_words
@@ -39,25 +40,24 @@ SharedLevels = Mapping[str, Container[str]]  # by column, the levels or words of
 
 
 def made_up(
-    sets: Store, keys: np.ndarray, rows: np.ndarray, shared: SharedLevels, max_rows: int
+    sets: Store, keys: dict[str, np.ndarray], rows: np.ndarray, shared: SharedLevels, max_rows: int
 ) -> tuple[Store, np.ndarray]:
     """A set for each of `rows`, with at most `max_rows` in a table, and the sizes they stand for.
 
     The sets at `rows` are the lenders: of two keys or more, and in the order of their predictions.
+    `keys` are the `table_keys`.
     """
     lenders = sampled(sets.take(rows), max_rows)
     # Whoever could repeat the draws could undo the averages. So the seed is the sets' own content.
     rng, clock = np.random.default_rng(fingerprints(lenders)), Clock(lenders)
-    now = _rounded(on_one_scale(clock.now), keys[rows], rng)
-    sizes = np.array([_sizes(own, keys, rows, rng) for own in sets.sizes_by_table])
-    counts = [*sizes.clip(max=max_rows), lenders.features.sizes]
-    # Whose own a row is, is judged among the lenders and the first sets.
-    judged = np.union1d(rows, range(len(sets))[first_sets(sets)])
-    lone = [_lone_rows(t, keys[judged]) for t in sampled(sets.take(judged), max_rows).all_tables]
-    tables = [
-        _table(table, keys[rows], clock, now, own_counts, lone_rows, shared, rng)
-        for table, own_counts, lone_rows in zip(lenders.all_tables, counts, lone, strict=True)
-    ]
+    now = _rounded(on_one_scale(clock.now), keys[FEATURES][rows], rng)
+    sizes = np.array([_sizes(table.sizes, keys[table.name], rows, rng) for table in sets.tables])
+    counts, tables = [*sizes.clip(max=max_rows), lenders.features.sizes], []
+    for table, lent, own_counts in zip(sets.all_tables, lenders.all_tables, counts, strict=True):
+        # Whose own a row is, is judged among the lenders and the first sets.
+        judged, own_keys = np.union1d(rows, first_sets(sets, table)), keys[table.name]
+        lone = _lone_rows(sampled_table(table.take(judged), max_rows), own_keys[judged])
+        tables.append(_table(lent, own_keys[rows], clock, now, own_counts, lone, shared, rng))
     cutoffs = None if sets.cutoffs is None else pd.Index(_dates(now) if clock.has_dates else now)
     return replace(lenders.with_tables(tables), cutoffs=cutoffs), sizes
 
@@ -109,7 +109,7 @@ def _table(
             fields[j] = field.holding(_dates(ours + on_one_scale(field.read())))
         elif field.kind == "category":
             fields[j] = _with_made_up_levels(field, table.fields[j].read()[sources], shared)
-    return Table.from_sizes(table.name, fields, sizes, time=time)
+    return replace(Table.from_sizes(table.name, fields, sizes, time=time), keys=table.keys)
 
 
 def _sources(table: Table, keys: np.ndarray, sizes: np.ndarray) -> np.ndarray:

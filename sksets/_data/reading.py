@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sksets._data.checks.alignment import align
+from sksets._data.checks.alignment import align, align_keys
 from sksets._data.checks.filler_rows import check_padding, check_totals
 from sksets._data.checks.guards import find_ids, warn_of_unique_levels
 from sksets._data.checks.histories import check_late_dates
@@ -15,7 +15,7 @@ from sksets._data.checks.refusals import CHECKS, allowing
 from sksets._data.checks.schema import Schema, as_category, describe
 from sksets._data.checks.values import check_values
 from sksets._data.drift.report import TRANSFORM_INPUT, check_drift, check_sizes, drift_frame
-from sksets._data.drift.samples import group_numbers
+from sksets._data.drift.samples import table_keys
 from sksets._data.drift.summary import summarise
 from sksets._data.parsing.features import parse_for_fit
 from sksets._data.parsing.formats import UNREAD
@@ -23,7 +23,7 @@ from sksets._data.parsing.levels import fold_for_fit
 from sksets._data.readers.inputs import Reading
 from sksets._data.set_array import column_positions, read_sets
 from sksets._data.store.field import missing_field
-from sksets._data.store.store import Store
+from sksets._data.store.store import FEATURES, Store
 from sksets._data.store.words import check_text_length, text_columns
 
 
@@ -77,8 +77,8 @@ def read_for_fit(
     check_totals(store)
 
     # Numbers that identify things are categories, or are not read.
-    groups = group_numbers(store)
-    naming, unread = find_ids(store, groups, exempt=chosen)
+    keys = table_keys(store)
+    naming, unread = find_ids(store, keys[FEATURES], exempt=chosen)
     declared = {f.name: f.kind for _, f in store.columns if f.name in chosen | naming}
     columns = []
     for table, field in store.columns:
@@ -86,11 +86,10 @@ def read_for_fit(
             field, formats[field.name] = missing_field(field.name, "number", table.n_rows), UNREAD
         columns.append((table, as_category(table, field, {}) if field.name in declared else field))
 
-    store, of_categories, shown = fold_for_fit(store.with_columns(columns), groups)
-    warn_of_unique_levels(store, groups, exempt=declared)
-    schema = describe(store, declared)
-    formats |= of_categories
-    return store, replace(schema, formats=formats, shown=shown, summaries=summarise(store))
+    store, of_categories, shown = fold_for_fit(store.with_columns(columns), keys)
+    warn_of_unique_levels(store, keys[FEATURES], exempt=declared)
+    schema = replace(describe(store, declared), formats=formats | of_categories, shown=shown)
+    return align_keys(store, schema, owner), replace(schema, summaries=summarise(store, keys))
 
 
 def read_for_predict(

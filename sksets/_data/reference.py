@@ -5,13 +5,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from sksets._data.drift.samples import group_numbers
+from sksets._data.drift.samples import table_keys
 from sksets._data.figures import level_shares, typical_by_column
 from sksets._data.formats.pickling import from_state, to_state
 from sksets._data.made_up import made_up
 from sksets._data.shared_values import typical_value
 from sksets._data.store.mixing import sampled
-from sksets._data.store.store import Store
+from sksets._data.store.store import FEATURES, Store
 
 N_REFERENCE_SETS = 16
 _MAX_CELLS, _MIN_ROWS = 2**18, 2  # kept in all, and in each table of a set
@@ -41,12 +41,13 @@ class Reference(NamedTuple):
         A set is made up for each, and the few that best stand for the training sets are kept.
         Without `predict`, or where it is a sample, one is taken to have its first lender's outputs.
         """
-        order, keys = _ascending(outputs), group_numbers(sets)
+        order, keys = _ascending(outputs), table_keys(sets)
         rows, shares, outputs = rows[order], shares[order], outputs[order]
         typical = typical_by_column(sets, weights, keys)
         offered, sizes = made_up(sets, keys, rows, typical, _max_rows(sets))
-        is_whole = (offered.sizes == sizes.sum(0))[:, None]
-        predicted = np.where(is_whole, predict(offered), outputs) if predict else outputs
+        whole, predicted = np.flatnonzero(offered.sizes == sizes.sum(0)), outputs.copy()
+        if predict and len(whole):
+            predicted[whole] = predict(offered.take(whole))
         chosen, shares = _choose(outputs, sets.sizes_by_table[:, rows], shares, predicted, sizes)
         kept = sampled(offered.take(chosen), _max_rows(sets))
         # A label names only the commonest level, or one that a reference set has.
@@ -55,7 +56,7 @@ class Reference(NamedTuple):
                 known = typical[field.name]
                 named = {*list(known)[:1], *level_shares(table, field, field.is_text)[0]}
                 typical[field.name] = {level: known[level] for level in known if level in named}
-        medians = np.array([typical_value(own, weights, keys) for own in sets.sizes_by_table])
+        medians = np.array([typical_value(n, weights, keys[FEATURES]) for n in sets.sizes_by_table])
         return cls(kept, sizes[:, chosen], shares, medians, typical)
 
     @classmethod
@@ -64,7 +65,8 @@ class Reference(NamedTuple):
         order, ones = _ascending(outputs), np.ones(len(sets))
         sizes = sets.sizes_by_table[:, order]
         chosen, shares = _choose(outputs[order], sizes, ones, outputs[order], sizes)
-        typical = typical_by_column(sets, ones, np.arange(len(sets)))
+        keys = {table.name: np.arange(len(sets)) for table in sets.all_tables}
+        typical = typical_by_column(sets, ones, keys)
         kept = sampled(sets.take(order[chosen]), _max_rows(sets))
         return cls(kept, sizes[:, chosen], shares, np.median(sizes, axis=1), typical)
 

@@ -6,6 +6,7 @@ A *key* is whom a set is about: its group if there are groups, and else the set 
 import math
 
 import numpy as np
+import pandas as pd
 
 # Keys with many rows get a finer grid, since one column may then hold the readings of many sensors.
 _MAX_ORDERS = 32
@@ -14,8 +15,10 @@ _MAX_PLACES, _KEYS_PER_PLACE = 16, 3  # in an order. Sixteen keep a column's sha
 
 def is_lone(values: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """Whether each value is one key's own."""
-    _, first, distinct = np.unique(values, return_index=True, return_inverse=True)
-    return np.bincount(distinct, keys != keys[first][distinct])[distinct] == 0
+    distinct, _ = pd.factorize(values, use_na_sentinel=False)
+    holders = np.empty_like(keys)
+    holders[distinct] = keys  # any one of the keys that have each value
+    return np.bincount(distinct, keys != holders[distinct])[distinct] == 0
 
 
 def shared_grid(values: np.ndarray, keys: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -5,7 +5,8 @@ reference set to a *working size*, puts in the set's own columns in a random ord
 each table to the set's size. The working size is the larger of the two, since repeating rows keeps
 a column's mean, extremes and levels, and dropping rows would not.
 
-The parts are the columns, in the order of their `names`, and then the size of each table.
+The parts are the columns, in the order of their `names`, and then the size of each table. A key
+enters with the column that it is matched with, which so gets the credit for the matches.
 """
 
 from collections.abc import Iterator
@@ -59,6 +60,9 @@ def column_effects(one: Store, gap: Gap) -> np.ndarray:
         own = pool.mix(OWN, np.where(own_sizes > 0, working, 0))
         for j, column in (columns[entering] for entering in walk.order):
             mix = pool.with_column(mix, j, column, own[j])
+            for key, names in pool.matches.items():
+                if pool.tables[j].columns[column].name in names:
+                    mix = pool.with_column(mix, len(one.tables), key, own[-1])
             yield Step(mix.copy(), parts_of(j, column))
 
         # The largest comes last, since the last step is not predicted. Every walk needs a step.

@@ -6,6 +6,7 @@ stand-ins. Then the set's own elements and set-level features enter in a random 
 set they enter in *clusters* of similar ones. In a small set, each is a cluster.
 
 The parts are the elements, table after table, then the features, and then the size of each table.
+A key enters with the first element that it is matched with, so the elements get its credit.
 """
 
 import math
@@ -40,6 +41,14 @@ class ElementWalks:
         *self.elements, self.features, self.size_parts = np.split(
             self.parts, np.cumsum(counts[:-1])
         )
+        # For each key, the elements that it is matched with.
+        of_columns = {
+            f.name: own for t, own in zip(one.tables, self.elements, strict=True) for f in t.fields
+        }
+        self.matched = [
+            np.concatenate([of_columns[name] for name in names])
+            for names in self.pool.matches.values()
+        ]
         # By table: the elements' rows in the pool, their hashes, and each set of stand-ins.
         self.rows = [np.arange(table.starts[OWN], table.stops[OWN]) for table in self.pool.tables]
         self.hashes = [own[rows] for own, rows in zip(self.pool.hashes, self.rows, strict=True)]
@@ -113,7 +122,8 @@ class ElementWalks:
                 self.elements, self.rows, self.stand_ins, strict=False
             )
         ]
-        features = Pick(np.array([k]), donors=self.rows[-1], is_donated=has_entered[self.features])
+        entered = [*has_entered[self.features], *(has_entered[own].any() for own in self.matched)]
+        features = Pick(np.array([k]), donors=self.rows[-1], is_donated=np.array(entered, bool))
         return [*picks, features]
 
     def _stand_ins(self, k: int, j: int) -> np.ndarray:

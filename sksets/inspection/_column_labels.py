@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sksets._data import (
+    BATCH_CELLS,
     DAY,
     ELEMENTS,
     Field,
@@ -66,7 +67,9 @@ def describe_column(
     spellings: dict[str, str],
 ) -> Described:
     """`spellings` are the usual ones of the column's levels, which a model reads in lower case."""
-    values, name = summary.values(sets, table, field), field.name  # which starts with its table's
+    name, position = field.name, sets.names.index(field.name)  # which starts with its table's
+    batches = sets.batches(BATCH_CELLS)  # since sets that share their rows each read a copy
+    values = np.concatenate([summary.values(own, *own.columns[position]) for own in batches])
     typical, about = _typical(field, summary, reference, sets.flat)
     if summary.name == "level":
         summary = summary._replace(level=spellings.get(str(summary.level), summary.level))

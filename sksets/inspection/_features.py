@@ -37,6 +37,8 @@ def feature_importance(
     """Measure how far the score falls when each column is shuffled.
 
     A column of the elements is shuffled across all elements, and a set-level feature across sets.
+    Shuffling a time gives the rows other ages. Where very many sets share a long history, as under
+    a busy key, its rows swap their times instead: that hides which are recent, but not their pace.
 
     Parameters
     ----------

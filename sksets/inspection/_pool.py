@@ -43,6 +43,11 @@ class Pool:
             hash_values(row_hashes(table), times.astype(float))
             for table, times in zip(self.tables, self.times, strict=True)
         ]
+        # For each key, its place among the features and the names of the columns that it matches.
+        self.matches = {
+            place: {field.name for _, field in sets.matched_with(key.name)}
+            for place, key in enumerate(sets.features.keys, len(sets.features.fields))
+        }
         self._orders = [
             np.lexsort((self.hashes[j], self.times[j], table.owners()))
             for j, table in enumerate(self.tables)
@@ -84,8 +89,8 @@ class Pool:
         return Pick(chosen, (times[-1] - of_rows).astype(times.dtype))
 
     def with_column(self, mix: Mix, j: int, column: int, donor: Pick) -> Mix:
-        """The mix, with one more of a table's `columns` from a pick that has as many rows."""
-        n_fields = len(self.tables[j].fields)
+        """The mix, with one more of a table's columns or keys from a pick with as many rows."""
+        n_fields = len(self.tables[j].matchable)
         if column == n_fields:  # the time
             pick = mix[j]._replace(times=donor.times)
         else:

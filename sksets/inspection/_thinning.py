@@ -9,6 +9,7 @@ from sksets.inspection._removal import element_points
 
 # A table is sampled down to so many times the largest training set, but not below so many rows.
 _TIMES_LARGEST, _MIN_SAMPLE = 2, 256
+_MAX_HISTORY = 2**11  # rows of a table. Hundreds of predictions read them all
 _UNUSUAL = 8  # elements per table that are always in the sample, since one may decide the set
 
 
@@ -35,8 +36,9 @@ def thin(one: Store, model: Probe) -> tuple[Store, list[np.ndarray]]:
     """A sample of a set, and by table, the row of the sample that speaks for each element.
 
     That is -1 for an element that the model never reads. A table far larger than any in training
-    is sampled too, or full attention would take minutes, and then the nearest row speaks. A table
-    with times stays whole, since a sample of it would have other gaps and rates.
+    is sampled too, or full attention would take minutes, and then the nearest row speaks. A sample
+    of a table with times would have other gaps and rates. So a very long one keeps its latest rows,
+    and nothing speaks for the others.
     """
     limit = max(_MIN_SAMPLE, _TIMES_LARGEST * (model.size_range or [0, 0])[1])
     tables, speakers = [], []
@@ -45,7 +47,9 @@ def thin(one: Store, model: Probe) -> tuple[Store, list[np.ndarray]]:
         nearest = np.full(len(kept), -1)
         if not model.encoding.n_statistics:
             kept = np.sort(model.encoding.places(one)[j])
-        if table.time is None and len(kept) > limit:
+        if table.time is not None:
+            kept = kept[-_MAX_HISTORY:]
+        elif len(kept) > limit:
             points = element_points(one, model.encoding)[j][kept]
             unusual = np.square(points - points.mean(0)).sum(1).argsort()[-_UNUSUAL:]
             chosen = np.union1d(unusual, np.random.default_rng(0).permutation(len(kept))[:limit])

@@ -14,7 +14,7 @@ from sksets._data.readers.columns import read_column
 from sksets._data.readers.times import with_codes_read
 from sksets._data.store.field import Field
 from sksets._data.store.store import Store, describe_table
-from sksets._data.store.table import Table, bare_name, rows_per_chunk
+from sksets._data.store.table import Table, bare_name
 from sksets._data.store.times import DAY, as_moments, on_one_scale
 
 _CUTOFF_NAME = re.compile(
@@ -39,12 +39,12 @@ def check_late_dates(store: Store, names: Collection[str]) -> None:
         if field.name not in names or field.kind != "datetime" or field is table.time:
             continue
         cutoffs = as_moments(store.cutoffs if field.zone else store.cutoffs.tz_localize(None))
-        late = _sets_with_later(table, field, cutoffs)
+        latest = _latest_dates(table, field)
+        late = np.flatnonzero(latest > cutoffs)
         # Candidates share their id, and so count once.
         if not len(late) or store.ids[late].nunique() < _MIN_LATE_SETS:
             continue
-        dated = _sets_with_later(table, field, np.full(len(store), _BEFORE_ALL))
-        if len(late) > _STRAY_SHARE * len(dated):
+        if len(late) > _STRAY_SHARE * np.count_nonzero(latest > _BEFORE_ALL):
             refuse(
                 "late_dates",
                 f"Column {field.name!r} of {describe_table(table.name)} holds dates after the "
@@ -54,14 +54,22 @@ def check_late_dates(store: Store, names: Collection[str]) -> None:
             )
 
 
-def _sets_with_later(table: Table, dates: Field, moments: np.ndarray) -> np.ndarray:
-    """The positions of the sets that hold a date after their moment."""
-    is_late = np.zeros(len(moments), bool)
-    for chunk in table.chunks(rows_per_chunk(1)):
-        owners = chunk.owners
-        values = dates.read(chunk.positions)
-        is_late[owners[(values > moments[owners]) & (values < _NEVER)]] = True
-    return np.flatnonzero(is_late)
+def _latest_dates(table: Table, dates: Field) -> np.ndarray:
+    """Of each set, at a cost that does not grow with the number of sets that hold a row.
+
+    Each round doubles the length of the runs whose latest date is known. Two such runs, one from
+    each end, cover any set that is between one and two times as long.
+    """
+    rows, _, starts = table.union()
+    of_runs = dates.read(rows.positions())
+    of_runs = np.where(of_runs < _NEVER, of_runs, _BEFORE_ALL)
+    latest = np.full(len(starts), _BEFORE_ALL)
+    for length in 2 ** np.arange(int(table.sizes.max(initial=0)).bit_length()):
+        sets = np.flatnonzero(table.sizes // length == 1)
+        last_starts = starts[sets] + table.sizes[sets] - length
+        latest[sets] = np.maximum(of_runs[starts[sets]], of_runs[last_starts])
+        of_runs = np.maximum(of_runs[:-length], of_runs[length:])
+    return latest
 
 
 def check_cutoff_in_key(store: Store) -> None:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from sksets._data.checks.refusals import refuse
 from sksets._data.checks.warning import ENOUGH, NEARLY_ALL
+from sksets._data.shared_values import is_lone
 from sksets._data.store.field import Field, Positions
 from sksets._data.store.store import FEATURES, Store
 from sksets._data.store.table import Chunk, Table, bare_name
@@ -37,6 +38,13 @@ def is_named_like_id(name: str) -> bool:
     return bool(_ID_WORD.search(_snake_case(name)) or _NAMING_WORD.search(_snake_case(name)))
 
 
+def is_matched(store: Store, table: Table, field: Field) -> bool:
+    """Whether it is a set-level feature that a table has too, or such a column of a table."""
+    name = bare_name(table, field)
+    is_of_sets = any(own.name == name for own in store.features.matchable)
+    return is_of_sets and bool(store.matched_with(name))
+
+
 def is_repeating_id(name: str, values: np.ndarray) -> bool:
     if not _NAMING_WORD.search(_snake_case(name.rpartition(".")[2])):
         return False
@@ -45,9 +53,11 @@ def is_repeating_id(name: str, values: np.ndarray) -> bool:
 
 def recurs_across_groups(field: Field, sample: Chunk, groups: np.ndarray) -> bool:
     """A product's id does. An order's does not, and as a category could only be memorised."""
-    rows = pd.DataFrame({"value": field.read(sample.positions), "group": groups[sample.owners]})
-    n_groups = rows.groupby("value")["group"].transform("nunique")
-    return rows["group"].nunique() < ENOUGH or (n_groups == 1).mean() < NEARLY_ALL
+    values, own = field.read(sample.positions), groups[sample.owners]
+    return (
+        len(pd.unique(own)) < ENOUGH
+        or np.mean(is_lone(values, own) & (values == values)) < NEARLY_ALL
+    )
 
 
 def is_row_number(store: Store, table: Table, field: Field, positions: Positions) -> bool:

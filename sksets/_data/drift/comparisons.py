@@ -8,7 +8,7 @@ the table of drift. Shares are counted only on demand, as most rules skip a sing
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,8 @@ from sksets._data.drift.samples import (
     Effort,
     Sample,
     extents,
+    is_linked,
+    linked_keys,
     population,
     value_fields,
 )
@@ -44,6 +46,26 @@ class Row(NamedTuple):
     distance: float  # the largest change of a share, from 0 to 1
 
 
+class KeyCount(NamedTuple):
+    """Of a table with a key of its own, whose sets are independent only as far as those keys are.
+
+    A hundred flights from one airport are one draw among the airports, and may well be odd. But
+    with all three airports, no choice of them can explain a change. So, as for any sample from a
+    small population, a key counts for more the fewer of training's keys are left out.
+    """
+
+    held: int  # how many keys these sets have
+    draws: int  # how many independent draws those are worth. Neither exceeds the number of groups
+
+    @classmethod
+    def of(cls, table: Table, store: Store, summary: Summary, n_groups: int) -> Self:
+        if not is_linked(table, store):
+            return cls(n_groups, n_groups)
+        held = min(linked_keys(table, store).max(), n_groups)
+        left_out = 1 - held / summary.n_groups
+        return cls(held, min(int(held / left_out), n_groups) if left_out > 0 else n_groups)
+
+
 @dataclass
 class _Comparison:
     table: Table
@@ -51,6 +73,10 @@ class _Comparison:
     summary: Summary
     effort: Effort
     n_groups: int  # how many independent sources the measures come from
+
+    @property
+    def is_linked(self) -> bool:
+        return is_linked(self.table, self.store)
 
     @cached_property
     def portions(self) -> np.ndarray:
@@ -123,6 +149,7 @@ class LevelComparison(_Comparison):
 @dataclass
 class ExtentComparison(_Comparison):
     groups: np.ndarray  # a number for each set
+    keys: KeyCount
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -137,7 +164,13 @@ class ExtentComparison(_Comparison):
     @cached_property
     def shares(self) -> Shares:
         n_groups = len(np.unique(self.groups[spaced(len(self.store), self.effort.sets)]))
-        return self.summary.extents.shares(self.values, n_groups, self._wound_back())
+        shares = self.summary.extents.shares(self.values, n_groups, self._wound_back())
+        # The sets of one key have one history. What depends on the hour is a matter of chance even
+        # with all the keys: the latest age, and under a window every extent.
+        draws = np.full(self.values.shape[1], self.keys.draws)
+        draws[slice(None) if self.store.window_of(self.table) else LATEST] = self.keys.held
+        shares.evidence[:MISSING] = np.minimum(shares.evidence[:MISSING], draws)
+        return shares
 
     def ages(self, effort: Effort) -> np.ndarray:
         """Of a sample of the rows, in ascending order."""
@@ -161,7 +194,7 @@ class ExtentComparison(_Comparison):
         Ageing explains longer and larger histories, and lapsed keys. Not a lack of new rows.
         """
         passed = self.summary.time_passed(self.store)
-        if passed <= 0 or self.table.time is None or self.store.window is not None:
+        if passed <= 0 or self.table.time is None or self.store.window_of(self.table):
             return None
         found, wound_back = self.values, self.values.copy()
         wound_back[:, SPAN] = np.maximum(found[:, SPAN] - passed, 0)

@@ -8,7 +8,8 @@ every set in the same way, so that the batch is as large as ever and has the sha
 
 import numpy as np
 
-from sksets._data.checks.warning import NEARLY_ALL
+from sksets._data.checks.identifiers import is_matched
+from sksets._data.checks.warning import ENOUGH, NEARLY_ALL
 from sksets._data.drift.bands import least_share
 from sksets._data.drift.comparisons import (
     Comparison,
@@ -16,12 +17,20 @@ from sksets._data.drift.comparisons import (
     LevelComparison,
     ValueComparison,
 )
-from sksets._data.drift.measures import LOWEST_TENTH, MAGNITUDES, NEW, OUTSIDE, magnitudes, outside
+from sksets._data.drift.measures import (
+    HIGHEST_TWENTIETH,
+    LOWEST_TENTH,
+    MAGNITUDES,
+    NEW,
+    OUTSIDE,
+    magnitudes,
+    outside,
+)
 from sksets._data.drift.samples import LATEST, REPEATS, SIZE, SPAN, THOROUGH
 from sksets._data.store.ages import Clock
 from sksets._data.store.field import Field
-from sksets._data.store.table import bare_name, spaced
-from sksets._data.store.times import span
+from sksets._data.store.table import spaced
+from sksets._data.store.times import on_one_scale, span
 
 FEW = 4  # sets, rows or values. Fewer prove nothing, so one odd request stays quiet
 MOST = 0.5  # of the values out of range or in one level, and of those lost in a few sets
@@ -72,12 +81,10 @@ def unit_factors(now: ValueComparison) -> np.ndarray:
     return np.where(is_moved, factors, 1)
 
 
-def is_matched(now: Comparison, field: Field) -> bool:
-    """Whether it holds candidates, or the ids that those are matched with, known or not."""
-    name = bare_name(now.table, field)
-    tables = [table for table, own in now.store.columns if bare_name(table, own) == name]
+def holds_candidates(now: Comparison, field: Field) -> bool:
+    """Or the ids that candidates or keys are matched with, whether or not fit saw them."""
     names_things = field.kind == "category" or field.source == "integer"
-    return names_things and len(tables) > 1 and now.store.features in tables
+    return names_things and is_matched(now.store, now.table, field)
 
 
 def is_respelled(now: LevelComparison, share: float, expected: float) -> bool:
@@ -87,7 +94,7 @@ def is_respelled(now: LevelComparison, share: float, expected: float) -> bool:
     list its levels. A candidate is matched with its history, whether or not fit saw it.
     """
     field, listed = now.fields[0], now.levels.known[: len(now.band.high) + NEW]
-    is_candidate = is_matched(now, field)
+    is_candidate = holds_candidates(now, field)
     _, top, _ = now.commonest
     if now.levels.of_words or is_candidate or share < NEARLY_ALL or expected > MOST or top == 1:
         return False
@@ -151,7 +158,7 @@ def has_stopped(now: ExtentComparison) -> bool:
     is_whole = _WHOLE <= now.portions[0] <= _GROWTH
     if not end or shares[recent] < (MOST if is_whole else _ALIKE) * usual[recent]:
         return False
-    if is_whole or now.store.window is not None:  # which hides how long ago a key lapsed
+    if is_whole or now.store.window_of(now.table):  # which hides how long ago a key lapsed
         return is_whole
     least = least_share(shares, n_sets)
     before, within = np.interp([end, end - edges[0] + edges[recent]], edges, usual)
@@ -160,19 +167,45 @@ def has_stopped(now: ExtentComparison) -> bool:
     return is_unlike_lapsed and (least - high).max() < _CROWDED and end < seen.medians[SPAN]
 
 
+def silence(now: ExtentComparison) -> float:
+    """How long the whole table has had no row, if that is a fault for many of the sets. Else zero.
+
+    A night or a holiday silences a busy key too. So the silence must be longer than was usual for
+    a set in training, and than any pause in the table. Under a window, the user may have passed
+    too few rows to show such pauses, and it must be longer than any in training.
+    """
+    seen = now.summary.extents
+    usual = seen.edges[-1 if now.store.window_of(now.table) else HIGHEST_TWENTIETH, LATEST]
+    if np.mean(now.values[:, LATEST] <= _LONGER * usual) > MOST:  # as for nearly every batch
+        return 0.0
+    moments = on_one_scale(Clock(now.store).now)
+    before_latest = moments.max() - moments[spaced(len(moments), now.effort.sets)]
+    ages = np.append(_ages_of_any_key(now), now.values[:, LATEST] + before_latest)
+    ages = np.sort(ages[ages > 0])
+    if len(ages) < ENOUGH:
+        return 0.0
+    pause = np.diff(ages[: int(_ALIKE * len(ages))]).max()  # the table's start may be thin
+    is_late = ages[0] - before_latest > _LONGER * max(usual, pause)
+    return ages[0] if is_late.mean() >= MOST else 0.0
+
+
 def _end_of_feed(now: ExtentComparison) -> float:
     """The age at which the table ends, but for strays. Zero if it goes on, or paused so before."""
     ages = now.ages(THOROUGH)
     ages = ages[FEW + int(_STRAYS * len(ages)) : int(_ALIKE * len(ages))]  # its start may be thin
     if len(ages) < FEW or ages[0] <= _LONGER * np.diff(ages).max():
         return 0.0
-    # The rows of other keys may show that it goes on: those of the user's table, or else those that
-    # a larger SetArray stores.
+    # The rows of other keys may show that it goes on.
+    others = _ages_of_any_key(now)
+    n_later = np.count_nonzero((others > 0) & (others < ages[0]))
+    return ages[0] if n_later <= 2 * (FEW + _STRAYS * len(others)) else 0.0
+
+
+def _ages_of_any_key(now: ExtentComparison) -> np.ndarray:
+    """At the latest cutoff. The rows are the user's, or else all that the SetArray stores."""
     time = (now.store.given_times or {}).get(now.table.name, now.table.columns[-1])
     rows = spaced(len(time.matrix), THOROUGH.rows)
-    others = span(time.read(rows), Clock(now.store).now.max(keepdims=True))
-    n_later = np.count_nonzero((others > 0) & (others < ages[0]))
-    return ages[0] if n_later <= 2 * (FEW + _STRAYS * len(rows)) else 0.0
+    return span(time.read(rows), Clock(now.store).now.max(keepdims=True))
 
 
 def _common_factors(found: np.ndarray, seen: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from sksets._data.checks.warning import ENOUGH
 from sksets._data.drift.bands import Band, Shares
+from sksets._data.shared_values import is_lone
 from sksets._data.store.categories import commonest_first
 from sksets._stored import Stored
 
@@ -19,7 +20,7 @@ NEW = -2
 
 _QUANTILES = (0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 1)
 MAGNITUDES = slice(4, 11, 3)  # of those, the 20%, the 50% and the 80%, which tell a measure's unit
-LOWEST_TENTH = _QUANTILES.index(0.1)
+LOWEST_TENTH, HIGHEST_TWENTIETH = _QUANTILES.index(0.1), _QUANTILES.index(0.95)
 _FINER = 4  # a bound is rounded by this part of its distance, and so moves by a sixteenth at most
 _TAIL = 0.01  # of the values at each end, which do not count towards a column's usual width
 _SMALL = 0.25  # of the upper quartile of a column's absolute values
@@ -45,6 +46,7 @@ class Numbers(Stored):
 
         A value is far if it is out of range, and also a whole usual width beyond the usual values.
         """
+        values = np.asfortranarray(values)  # in which a pass over each measure is the faster
         ordered = np.sort(values.T.astype(np.float64), axis=1)  # NaN goes last
         # Rounding leaves a constant as it is, which tells nothing only if several groups have it.
         ordered[~_is_shared(values == values, groups)] = np.nan
@@ -65,7 +67,7 @@ class Numbers(Stored):
         with np.errstate(over="ignore"):
             edges[1] = np.where(edges[1] == edges[0], np.nextafter(edges[1], np.inf), edges[1])
             numbers.edges = np.vstack([least, edges[1:-1], most, np.nextafter(most, np.inf)])
-        n_groups = len(np.unique(groups))
+        n_groups = len(pd.unique(groups))
         numbers.band = Band.at(numbers.shares(values, n_groups).least)
         numbers.band.high[OUTSIDE] = 2 / (n_groups + 1)  # how often one more group sets a record
         return numbers
@@ -91,6 +93,7 @@ class Numbers(Stored):
 
     def reach(self, values: np.ndarray) -> None:
         """Take these values into the range. The farther out an end is, the more it is rounded."""
+        values = np.asfortranarray(values)
         ends = np.stack([np.fmin.reduce(values), np.fmax.reduce(values)]).astype(np.float64)
         with np.errstate(over="ignore"):
             least, most = _rounded_outwards(ends, abs(ends - np.nan_to_num(self.medians)) / _FINER)
@@ -138,7 +141,7 @@ class Levels(Stored):
 
     def shares(self, draws: Draws) -> Shares:
         is_present = draws.codes >= 0
-        used, inverse = np.unique(draws.codes[is_present], return_inverse=True)
+        inverse, used = pd.factorize(draws.codes[is_present])
         places = np.array([self.places.get(level, -1) for level in draws.levels[used]], int)
         n_listed = len(self.band.low) - 2
         # The new levels, then each listed one, then any others.
@@ -147,9 +150,9 @@ class Levels(Stored):
         shares = np.append(of_present, 1 - len(inverse) / (len(is_present) or np.nan))[:, None]
 
         groups = draws.groups[is_present]
-        evidence = np.full(shares.shape, len(np.unique(groups)))
-        evidence[NEW] = len(np.unique(groups * len(used) + inverse))  # a repeat is no more evidence
-        evidence[MISSING] = len(np.unique(draws.groups))
+        evidence = np.full(shares.shape, len(pd.unique(groups)))
+        evidence[NEW] = len(pd.unique(groups * len(used) + inverse))  # a repeat is no more evidence
+        evidence[MISSING] = len(pd.unique(draws.groups))
         return Shares(shares, shares, evidence)
 
 
@@ -201,7 +204,7 @@ def _rounded_quantiles(exact: np.ndarray, values: np.ndarray, groups: np.ndarray
 
 def _is_shared(flags: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """For each column of flags, whether more than one group has any."""
-    return (flags & (groups[:, None] != groups[flags.argmax(0)])).any(0)
+    return (flags.T & (groups != groups[flags.argmax(0), None])).any(1)
 
 
 def _quantiles(ordered: np.ndarray, quantiles: Any) -> np.ndarray:
@@ -213,6 +216,6 @@ def _quantiles(ordered: np.ndarray, quantiles: Any) -> np.ndarray:
 
 def _recurring(draws: Draws) -> list[str]:
     """A level that only one group has would have been new, had that group come later."""
-    by_code = pd.Series(draws.groups).groupby(draws.codes).agg(["size", "nunique"])
-    counts = by_code["size"][(by_code["nunique"] > 1) & (by_code.index >= 0)]
-    return commonest_first(draws.levels[counts.index], counts.to_numpy())[:_MAX_KNOWN].tolist()
+    codes = draws.codes[(draws.codes >= 0) & ~is_lone(draws.codes, draws.groups)]
+    counts = np.bincount(codes, minlength=len(draws.levels))
+    return commonest_first(draws.levels, counts)[:_MAX_KNOWN].tolist()

@@ -11,6 +11,7 @@ from sksets._data.checks.warning import warn_of_data
 from sksets._data.drift.comparisons import (
     Comparison,
     ExtentComparison,
+    KeyCount,
     LevelComparison,
     Row,
     ValueComparison,
@@ -38,8 +39,9 @@ TRANSFORM_INPUT = (
 def _problems(store: Store, schema: Schema) -> Iterator[tuple[str | None, Problem]]:
     """What each rule that is not allowed finds. A fault comes with the check that refuses it."""
     for now in _comparisons(store, schema, QUICK):
+        n_fitted = now.summary.population[0] if now.is_linked else now.summary.n_groups
         for rule, check, min_groups in RULES[type(now)]:
-            is_enough = now.n_groups >= min_groups and now.summary.n_groups >= MIN_FITTED_GROUPS
+            is_enough = now.n_groups >= min_groups and n_fitted >= MIN_FITTED_GROUPS
             if is_enough and not is_allowed(check):
                 for problem in rule(now):
                     yield check if problem.is_fault and now.n_groups >= BATCH else None, problem
@@ -50,17 +52,19 @@ def _comparisons(store: Store, schema: Schema, effort: Effort) -> Iterator[Compa
     for table in (table for table in store.all_tables if table.name in schema.summaries):
         summary = schema.summaries[table.name]
         common = table, store, summary, effort
+        keys = KeyCount.of(table, store, summary, groups.max() + 1)
         if table is not store.features:
-            yield ExtentComparison(*common, groups.max() + 1, groups)
+            yield ExtentComparison(*common, groups.max() + 1, groups, keys)
         # No rule fires on fewer rows, such as the set-level features of a single request.
         if table.fields and (effort is THOROUGH or table.sizes.sum() >= FEW):
             sample = Sample.take(table, groups, effort)
+            n_groups = min(sample.n_groups, keys.draws)
             of_values, of_levels = np.split(summary.uniform_shares, [sample.values.shape[1]])
-            yield ValueComparison(*common, sample.n_groups, sample, summary.values.band, of_values)
+            yield ValueComparison(*common, n_groups, sample, summary.values.band, of_values)
             for j, field in enumerate(table.fields_of("category")):
                 levels = summary.categories[j]
                 yield LevelComparison(
-                    *common, sample.n_groups, sample, j, [field], levels, levels.band, of_levels[j:]
+                    *common, n_groups, sample, j, [field], levels, levels.band, of_levels[j:]
                 )
 
 

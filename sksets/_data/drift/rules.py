@@ -41,6 +41,7 @@ _SHIFTED = 0.7  # of the values or sizes, to the other side of a quantile
 _NEVER = np.inf
 
 _TYPO = 0.8  # how alike, by difflib, a word and its misspelling are
+_CHECK_THE_FEED = "Check that the table is not stale, and has the same unit and clock."
 
 
 class Problem(NamedTuple):
@@ -77,7 +78,7 @@ def far_values(now: ValueComparison) -> Problems:
         if len(evidence) >= FEW and share >= _TENTH:
             is_varied = seen.small[j] > 0 or _n_distinct(now, j) >= FEW
             is_fault = share >= NEARLY_ALL and is_varied and not is_date
-            is_fault = is_fault and not faults.is_matched(now, now.fields[j])
+            is_fault = is_fault and not faults.holds_candidates(now, now.fields[j])
             yield _about(now.fields[j], _describe_outside(now, j, far, "far outside"), is_fault)
 
 
@@ -186,7 +187,9 @@ def empty_sets(now: ExtentComparison) -> Problems:
     """Keys that no longer match leave sets with no rows."""
     for *_, share, expected in _changes(now, (MISSING, SIZE), _least_loss(now, (MISSING, SIZE))):
         problem = f"has no rows for {share:.0%} of the sets, against {expected:.0%} in fit."
-        yield _about_table(now, problem, _is_gone(now, share, expected))
+        # One quiet night empties a short window on a busy key for all the sets at once.
+        may_be_pause = now.is_linked and now.store.window_of(now.table) and expected > 0
+        yield _about_table(now, problem, _is_gone(now, share, expected) and not may_be_pause)
 
 
 def shifted_sizes(now: ExtentComparison) -> Problems:
@@ -215,6 +218,13 @@ def far_ages(now: ExtentComparison) -> Problems:
         )
 
 
+def silent_table(now: ExtentComparison) -> Problems:
+    """The sets that share a busy key all go stale together, so only the length of the gap tells."""
+    if now.is_linked and (time := now.table.time) and (age := faults.silence(now)):
+        problem = f"has no row for the {_show_age(time)(age)} before the latest cutoff, far longer"
+        yield _about(time, f"{problem} than it ever paused. {_CHECK_THE_FEED}", True)
+
+
 def stale_table(now: ExtentComparison) -> Problems:
     """A feed that stopped has lost its recent rows. That the old ones get older is ordinary."""
     edges, medians = now.summary.extents.edges[:, LATEST], now.summary.extents.medians
@@ -223,8 +233,8 @@ def stale_table(now: ExtentComparison) -> Problems:
     min_fall = np.where(edges >= 0.03 * medians[SPAN], 0.04, _VANISHED)
     min_fall[edges > now.summary.recent_age] = _NEVER
     for change in _changes(now, np.s_[:OUTSIDE, LATEST], _SHIFTED, min_fall):
-        advice = "Check that the table is not stale, and has the same unit and clock."
-        yield _about_age(now, change, "latest", advice, change.is_fall and faults.has_stopped(now))
+        is_fault = change.is_fall and faults.has_stopped(now)
+        yield _about_age(now, change, "latest", _CHECK_THE_FEED, is_fault)
 
 
 def short_histories(now: ExtentComparison) -> Problems:
@@ -256,6 +266,7 @@ RULES: dict[type, list[tuple[Callable[[Any], Problems], str, int]]] = {
     ],
     ExtentComparison: [
         (far_ages, "changed_values", 1),
+        (silent_table, "stale_table", ENOUGH),
         (stale_table, "stale_table", ENOUGH),
         (repeated_rows, "changed_rows", ENOUGH),
         (empty_sets, "changed_rows", ENOUGH),

@@ -55,7 +55,7 @@ class Sample(NamedTuple):
         n_rows = min(effort.rows, effort.cells // max(1, table.width))
         positions, owners = table.spaced(max(_MIN_ROWS, n_rows))
         cells, own = table.read(positions), groups[owners]
-        return cls(cells.values, cells.codes, cells.levels, own, len(set(own.tolist())))
+        return cls(cells.values, cells.codes, cells.levels, own, len(pd.unique(own)))
 
     def draws(self, category: int, of_words: bool, effort: Effort) -> Draws:
         if of_words:
@@ -88,6 +88,47 @@ def group_numbers(store: Store) -> np.ndarray:
     if isinstance(store.groups, pd.MultiIndex):  # whose own factorize builds a tuple for each
         return pd.factorize(hash_values(*(codes.astype(float) for codes in store.groups.codes)))[0]
     return pd.factorize(store.groups)[0]
+
+
+def table_keys(store: Store) -> dict[str, np.ndarray]:
+    """By table, a number for each set that says whose rows it holds there.
+
+    That is its group. But in a table with a key of its own, a merchant's rows are one merchant's,
+    however many customers see them. So there all the sets of a key take the group of one of them,
+    and two numbers stand for two keys and for two groups. A table of one key is everybody's.
+    """
+    groups = group_numbers(store)
+    keys = {table.name: groups for table in store.all_tables}
+    for table in (table for table in store.tables if is_linked(table, store)):
+        own = linked_keys(table, store)
+        holders = np.zeros(own.max() + 1, int)
+        holders[own] = groups
+        if len(pd.unique(holders[1:])) > 1:
+            keys[table.name] = np.where(own > 0, holders[own], groups)
+    return keys
+
+
+def is_linked(table: Table, store: Store) -> bool:
+    """Whether its key is another than the sets' own."""
+    return table.name in (store.linked or ())
+
+
+def linked_keys(table: Table, store: Store) -> np.ndarray:
+    """Number the keys of a table from 1, and give each set its own, or 0 if it has no rows there.
+
+    A store keeps no keys of rows. But a key's rows lie together, so in stored order a new one
+    begins with each set that shares no row with those before. A window also leaves such gaps
+    within a key, and there the time must start again too.
+    """
+    filled = np.flatnonzero(table.sizes)
+    rows, order, _ = table.take(filled).union()
+    starts = table.starts[filled[order]]
+    is_new = rows.starts == starts
+    if table.time is not None and store.window_of(table):
+        is_new[1:] &= table.time.read(starts[1:]) <= table.time.read(starts[1:] - 1)
+    keys = np.zeros(len(table.sizes), int)
+    keys[filled[order]] = is_new.cumsum()
+    return keys
 
 
 def population(table: Table, store: Store) -> np.ndarray:

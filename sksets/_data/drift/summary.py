@@ -17,6 +17,8 @@ from sksets._data.drift.samples import (
     Sample,
     extents,
     group_numbers,
+    is_linked,
+    linked_keys,
     population,
     uniform_shares,
 )
@@ -33,7 +35,7 @@ _LATEST_SETS = 128  # at least so many show what histories had grown to when tra
 
 @dataclass
 class Summary(Stored):
-    n_groups: int
+    n_groups: int  # or for a table with a key of its own, the number of those keys
     values: Numbers  # they follow the columns of a `Sample`
     categories: list[Levels]
     extents: Numbers
@@ -46,9 +48,11 @@ class Summary(Stored):
     uniform_shares: np.ndarray
 
     @classmethod
-    def fit(cls, table: Table, store: Store) -> Self:
-        """Choose the regions from all the sets, and then widen their bands to hold each period."""
-        groups = group_numbers(store)
+    def fit(cls, table: Table, store: Store, groups: np.ndarray) -> Self:
+        """Choose the regions from all the sets, and then widen their bands to hold each period.
+
+        `groups` are the table's `table_keys`.
+        """
         sample = Sample.take(table, groups, THOROUGH)
         categories = [
             Levels.fit(
@@ -61,7 +65,9 @@ class Summary(Stored):
         of_sets = Numbers.fit(found, groups[spaced(len(groups), THOROUGH.sets)])
         exact = magnitudes(sample.values)
         summary = cls(
-            n_groups=sample.n_groups,
+            n_groups=int(linked_keys(table, store).max())
+            if is_linked(table, store)
+            else sample.n_groups,
             values=Numbers.fit(sample.values, sample.groups),
             categories=categories,
             extents=of_sets,
@@ -121,9 +127,9 @@ class Summary(Stored):
         self.latest_band.high[:OUTSIDE, [SIZE, SPAN]] = highest[:OUTSIDE, [SIZE, SPAN]]
 
 
-def summarise(store: Store) -> dict[str, Summary]:
-    """By the name of each table that has rows."""
-    return {t.name: Summary.fit(t, store) for t in store.all_tables if t.sizes.any()}
+def summarise(store: Store, keys: dict[str, np.ndarray]) -> dict[str, Summary]:
+    """By the name of each table that has rows. `keys` are the `table_keys`."""
+    return {t.name: Summary.fit(t, store, keys[t.name]) for t in store.all_tables if t.sizes.any()}
 
 
 def summarise_predictions(predictions: np.ndarray, sets: Store) -> Numbers:

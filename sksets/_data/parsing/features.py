@@ -9,7 +9,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from sksets._data.checks.identifiers import is_named_like_id
+from sksets._data.checks.identifiers import is_matched, is_named_like_id
 from sksets._data.checks.refusals import is_allowed, refuse
 from sksets._data.checks.warning import ENOUGH, SAMPLED_VALUES, warn_of_data
 from sksets._data.parsing.dates import code_format, read_codes
@@ -18,7 +18,7 @@ from sksets._data.parsing.texts import Texts, describe_unread
 from sksets._data.store.categories import tidy_ids
 from sksets._data.store.field import Field
 from sksets._data.store.store import Store
-from sksets._data.store.table import Table, bare_name
+from sksets._data.store.table import Table, bare_name, spaced
 
 _STRAYS = 0.005  # of the rows. So few cannot change a fit, and are read as missing
 # A model learns so many levels as a category, if each has that many rows on average.
@@ -41,7 +41,7 @@ def parse_for_fit(store: Store, exempt: Collection[str]) -> tuple[Store, dict[st
         is_free = field is not table.time and field.name not in exempt
         is_id = is_named_like_id(bare_name(table, field))
         if is_free and field.kind == "category" and field.source:
-            texts = Texts.of(field, rows.level_counts(field))
+            texts = _texts_to_parse(field, rows.level_counts(field))
             if parsed := _choose(texts, is_id or _may_be_ids(store, table, field)):
                 field, formats[field.name] = texts.column(parsed, rows), parsed.format
         if is_free and store.named and field.kind == "number" and not is_allowed("calendar_codes"):
@@ -71,12 +71,18 @@ def parse_as_fitted(field: Field, rows: Table, kind: str, fitted: Format | None)
     return field
 
 
+def _texts_to_parse(field: Field, counts: np.ndarray) -> Texts:
+    """None of them, if a sample of many has no reading. That spares cleaning the rest."""
+    used = np.flatnonzero(counts)
+    if len(used) > SAMPLED_VALUES:
+        sampled = np.bincount(used[spaced(len(used), SAMPLED_VALUES)], minlength=len(counts))
+        counts = counts * bool(Texts.of(field, sampled).readings())
+    return Texts.of(field, counts)
+
+
 def _may_be_ids(store: Store, table: Table, field: Field) -> bool:
     """Whether the user has given a sign that whole numbers in this column name things."""
-    name = bare_name(table, field)
-    namesakes = [own for own, other in store.columns if bare_name(own, other) == name]
-    is_matched = len(namesakes) > 1 and store.features in namesakes
-    return is_matched or not store.named or field.source == "categorical"
+    return is_matched(store, table, field) or not store.named or field.source == "categorical"
 
 
 def _choose(texts: Texts, may_be_ids: bool) -> Parsed | None:

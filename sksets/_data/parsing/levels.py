@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from itertools import chain
+from functools import cache
+from itertools import chain, filterfalse
 
 import numpy as np
 import pandas as pd
@@ -17,17 +18,19 @@ _LONGEST = 200  # characters of a level that is folded. A longer one is a text, 
 # Case is folded only in words. It tells the atoms "c" and "C" apart, and so it does "Co" and "CO",
 # codes such as "aB3x", and the pairs of a genotype such as "AaBb".
 _WORD = re.compile(r"(?<![^\W_])(?!(?:(.)\1)+(?![^\W_]))[^\W\d_]{3,}(?![^\W_])", re.I)
+_LETTER = re.compile("[a-zA-Z]")
 _PADDED = "padded"  # the style of ids whose leading zeros mean nothing
 
 
 def fold_for_fit(
-    store: Store, groups: np.ndarray
+    store: Store, keys: dict[str, np.ndarray]
 ) -> tuple[Store, dict[str, Format], dict[str, dict[str, str]]]:
     """The store with its categories folded, their formats, and each level's usual spelling.
 
-    `groups` has a number for each set. A spelling that only one group has is not kept.
+    `keys` are the `table_keys`. A spelling that only one key has is not kept.
     """
-    categories = [(store.each_row_once(t), f) for t, f in store.columns if f.kind == "category"]
+    once = cache(store.each_row_once)
+    categories = [(once(t), f) for t, f in store.columns if f.kind == "category"]
     counts = {field.name: rows.level_counts(field) for rows, field in categories}
     # Namesakes are matched with each other, so they must agree on what a leading zero means.
     namesakes = defaultdict(list)
@@ -41,7 +44,7 @@ def fold_for_fit(
         formats[field.name] = Format("category", styles[name])
         folded[field.name] = fold(field, rows, formats[field.name])
         if folded[field.name] is not field:
-            shared = np.flatnonzero(rows.shared_levels(field, groups))
+            shared = np.flatnonzero(rows.shared_levels(field, keys[rows.name]))
             given = field.levels[shared].tolist()
             own = zip(counts[field.name][shared], given, _folded(given, styles[name]), strict=True)
             spellings += [(count, text.strip(), level, name) for count, text, level in own]
@@ -88,5 +91,6 @@ def _folded(levels: list[str], style: str) -> list[str]:
 
 def _style(levels: list[str]) -> str:
     """A CSV reader drops the zeros of "00017". They count only if fit saw "17" beside it."""
-    numbers = {level for level in _folded(levels, "") if level.isdigit()}
+    unlettered = list(filterfalse(_LETTER.search, levels))
+    numbers = {level for level in _folded(unlettered, "") if level.isdigit()}
     return _PADDED if len({level.lstrip("0") for level in numbers}) == len(numbers) else ""

@@ -15,7 +15,8 @@ _SEPARATOR = "\0"
 _LEADING_ZEROS = re.compile(r"\x000+(?=\d+(?:\.0+)?\x00)")
 _ZERO_DECIMALS = re.compile(r"\.(?<=\d\.)0+(?=\x00)")
 _WHOLE_FLOAT = re.compile(r"(?<![^\x00])(-?\d+)\.0(?![^\x00])")
-_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
+_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
+_MAY_BE_NUMBER = re.compile(r"[\s\d_.e+-]+|true|false", re.I)  # a quick way out for most levels
 
 
 def spell(value: Any) -> str:
@@ -44,7 +45,7 @@ def tidy_ids(texts: Sequence[str]) -> list[str]:
     """
     joined = _joined(texts)
     if not joined.isascii():
-        joined = unicodedata.normalize("NFC", joined.translate(_INVISIBLE))
+        joined = unicodedata.normalize("NFC", _INVISIBLE.sub("", joined))
     joined = _without_stray_spaces(joined)
     if ".0" in joined:
         joined = _WHOLE_FLOAT.sub(r"\1", joined)
@@ -68,7 +69,7 @@ def plain_spellings(texts: Sequence[str]) -> list[str]:
     """One spelling for all the texts that differ only in case, spaces or Unicode form."""
     joined = _joined(texts)
     if not joined.isascii():
-        joined = unicodedata.normalize("NFKC", joined).translate(_INVISIBLE)
+        joined = _INVISIBLE.sub("", unicodedata.normalize("NFKC", joined))
     return _without_stray_spaces(joined.casefold()).split(_SEPARATOR)[: len(texts)]
 
 
@@ -101,7 +102,7 @@ def recode(codes: np.ndarray, mapping: np.ndarray) -> np.ndarray:
 def as_numbers(levels: Iterable[str]) -> dict[str, str]:
     """Map the levels that a CSV reader parses to the spelling of what it makes of them."""
     numbers = {}
-    for level in levels:
+    for level in filter(_MAY_BE_NUMBER.fullmatch, levels):
         try:
             number = _TRUTH.get(level.lower()) or spell(
                 int(level) if level.isdecimal() else float(level)

@@ -4,10 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from sksets._data.drift.samples import linked_keys
 from sksets._data.store.ages import Clock
-from sksets._data.store.field import Field
 from sksets._data.store.store import Store
 from sksets._data.store.table import Table
+
+# To shuffle ages, each set gets a copy of its rows. That may take so many rows in all, which is a
+# few hundred MiB, or else so many copies of the average row.
+_COPIED_ROWS, _COPIES = 2**23, 32
 
 
 def permute_column(store: Store, position: int, rng: np.random.Generator) -> Store:
@@ -17,7 +21,9 @@ def permute_column(store: Store, position: int, rng: np.random.Generator) -> Sto
     columns = list(store.columns)
     table, field = columns[position]
     if field is table.time:
-        return _permute_ages(store, table, field, rng)
+        n_affordable = max(_COPIED_ROWS, _COPIES * table.union().rows.sizes.sum())
+        permute = _permute_ages if table.sizes.sum() <= n_affordable else _permute_within_keys
+        return permute(store, table, rng)
     positions = table.union().rows.positions()
     values = np.zeros((table.n_rows, *field.read(slice(0)).shape[1:]), dtype=field.dtype)
     values[positions] = rng.permutation(field.read(positions))
@@ -25,14 +31,29 @@ def permute_column(store: Store, position: int, rng: np.random.Generator) -> Sto
     return store.with_columns(columns)
 
 
-def _permute_ages(store: Store, table: Table, time: Field, rng: np.random.Generator) -> Store:
+def _permute_ages(store: Store, table: Table, rng: np.random.Generator) -> Store:
     """Shuffled times could pass a cutoff, so each set gets its own rows, with shuffled ages."""
-    owners = table.owners()
+    owners, time = table.owners(), table.columns[-1]
     now, positions = Clock(store).now[owners], np.arange(table.n_rows)[table.positions()]
     times = now - rng.permutation(now - time.read(positions))
     order = np.lexsort((times, owners))
     own = table.gather(positions[order], table.sizes)
-    own = replace(own, time=time.holding(times[order]))
-    return replace(
-        store.with_tables(own if t is table else t for t in store.all_tables), folder=None
-    )
+    return _with_table(store, replace(own, time=time.holding(times[order])))
+
+
+def _permute_within_keys(store: Store, table: Table, rng: np.random.Generator) -> Store:
+    """Where the sets of a busy key cannot each have a copy, that key's rows swap their times.
+
+    A set then has as many rows as before, and at the same pace, but any may be its latest.
+    """
+    rows, order, starts = table.union()
+    keys = linked_keys(table, store)[order].repeat(rows.sizes)
+    positions = np.arange(table.n_rows)[rows.positions()]
+    own = table.gather(positions[np.lexsort((rng.random(len(keys)), keys))], [len(keys)])
+    time = table.columns[-1].holding(table.columns[-1].read(positions))
+    return _with_table(store, replace(own, starts=starts, stops=starts + table.sizes, time=time))
+
+
+def _with_table(store: Store, table: Table) -> Store:
+    tables = (table if own.name == table.name else own for own in store.all_tables)
+    return replace(store.with_tables(tables), folder=None)

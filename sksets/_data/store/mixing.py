@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sksets._data.store.ages import Clock
-from sksets._data.store.field import Positions, concatenate, pack
+from sksets._data.store.field import concatenate, missing_field, pack
 from sksets._data.store.store import Store
 from sksets._data.store.table import Table, expand
 
@@ -23,7 +23,7 @@ class Pick(NamedTuple):
     times: np.ndarray | None = None  # for those rows, in place of their own
     # Each row takes the cells of some fields from its donor, which is another row.
     donors: np.ndarray | None = None
-    is_donated: np.ndarray | bool = False  # by field
+    is_donated: np.ndarray | bool = False  # for each of the table's `matchable`
 
 
 Mix = list[Pick]  # for each of the pool's `all_tables`
@@ -44,7 +44,7 @@ def _mixed_table(table: Table, picks: Sequence[Pick], has_dates: bool) -> Table:
     sizes = [len(pick.rows) for pick in picks]
     rows = np.concatenate([pick.rows for pick in picks])
     donors = np.concatenate([pick.rows if pick.donors is None else pick.donors for pick in picks])
-    no_field = np.zeros(len(table.fields), bool)
+    no_field = np.zeros(len(table.matchable), bool)
     is_donated = np.array([no_field | pick.is_donated for pick in picks])  # (n_sets, n_fields)
 
     time = None
@@ -58,8 +58,8 @@ def _mixed_table(table: Table, picks: Sequence[Pick], has_dates: bool) -> Table:
 
     # Whole rows are the quickest to copy. Only the fields that differ are then read again.
     new = table.gather(rows, sizes)
-    fields = list(new.fields)
-    for j, field in enumerate(table.fields):
+    fields = list(new.matchable)
+    for j, field in enumerate(table.matchable):
         is_date = has_dates and field.kind == "datetime"
         if is_date or is_donated[:, j].any():
             sources = np.where(is_donated[:, j].repeat(sizes), donors, rows)
@@ -68,7 +68,8 @@ def _mixed_table(table: Table, picks: Sequence[Pick], has_dates: bool) -> Table:
                 # A date moves with its row: a delivery stays two days after its order.
                 values = values + (time.read() - table.time.read(sources))
             fields[j] = field.holding(values)
-    return replace(new, fields=tuple(fields), time=time)
+    n_fields = len(table.fields)
+    return replace(new, fields=tuple(fields[:n_fields]), keys=tuple(fields[n_fields:]), time=time)
 
 
 def pool_with(others: Store, one: Store) -> Store:
@@ -81,15 +82,19 @@ def pool_with(others: Store, one: Store) -> Store:
     tables = []
     for theirs, own in zip(others.all_tables, one.all_tables, strict=True):
         joined = []
-        for their_field, field in zip(theirs.columns, own.columns, strict=True):
+        pairs = zip(theirs.columns + theirs.keys, own.columns + own.keys, strict=True)
+        for their_field, field in pairs:
             moved = their_field.detached(theirs.positions())
             is_moment = field is own.time or (field.kind == "datetime" and clock.has_dates)
             if is_moment and len(moved.matrix):
                 moved = moved.holding(moved.read() + shifts.repeat(theirs.sizes))
             parts = [moved, field.detached(own.positions())]
             joined.append(concatenate(parts, ["the training sets", "X"]))
+        joined, keys = joined[: len(own.columns)], tuple(joined[len(own.columns) :])
         time, sizes = own.time and joined.pop(), np.append(theirs.sizes, own.sizes)
-        tables.append(Table.from_sizes(own.name, pack(joined), sizes, time=time))
+        tables.append(
+            replace(Table.from_sizes(own.name, pack(joined), sizes, time=time), keys=keys)
+        )
     return _like(one.take(np.zeros(len(others) + 1, int)), tables)
 
 
@@ -98,20 +103,19 @@ def sampled(sets: Store, max_rows: int) -> Store:
 
     Those are evenly spaced. The last is among them, which in a history is the latest.
     """
-    tables = []
-    for table in sets.all_tables:
-        counts = np.minimum(table.sizes, max_rows)
-        places = expand(np.ones_like(counts), counts) * table.sizes.repeat(counts)
-        rows = table.starts.repeat(counts) + places // counts.repeat(counts) - 1
-        tables.append(detached(table, rows, counts))
-    return Store(tuple(tables[:-1]), tables[-1], sets.names, sets.named, cutoffs=sets.cutoffs)
+    *tables, features = (sampled_table(table, max_rows) for table in sets.all_tables)
+    return Store(tuple(tables), features, sets.names, sets.named, cutoffs=sets.cutoffs)
 
 
-def detached(table: Table, positions: Positions, sizes: np.ndarray) -> Table:
-    """Some rows, with nothing of the others: no labels, no hidden columns and no unused levels."""
-    fields = pack([field.detached(positions) for field in table.fields])
-    time = table.time and table.time.detached(positions)
-    return Table.from_sizes(table.name, fields, sizes, time=time)
+def sampled_table(table: Table, max_rows: int) -> Table:
+    """It has no labels, no hidden columns and no unused levels, and its keys are blank."""
+    counts = np.minimum(table.sizes, max_rows)
+    places = expand(np.ones_like(counts), counts) * table.sizes.repeat(counts)
+    rows = table.starts.repeat(counts) + places // counts.repeat(counts) - 1
+    fields = pack([field.detached(rows) for field in table.fields])
+    time = table.time and table.time.detached(rows)
+    keys = tuple(missing_field(key.name, key.kind, len(rows)) for key in table.keys)
+    return replace(Table.from_sizes(table.name, fields, counts, time=time), keys=keys)
 
 
 def _like(sets: Store, all_tables: list[Table]) -> Store:

@@ -146,22 +146,25 @@ class Table:
         if total <= count:
             return self.positions(), self.owners()
         # One from each of equal stretches, at a place that varies so that no period can hide.
-        edges = np.arange(count + 1) * total // count
+        turns = np.arange(count + 1)  # whose products with the total itself may overflow
+        edges = turns * (total // count) + turns * (total % count) // count
         places = edges[:-1] + (np.arange(count) * _GOLDEN % 1 * np.diff(edges)).astype(np.int64)
         owners = ends.searchsorted(places, "right")
         return self.stops[owners] - (ends[owners] - places), owners
 
     def scan(self, width: int = 1) -> Iterator[Positions]:
-        """The sets' rows in chunks of bounded memory, for reading `width` columns of them."""
+        """The sets' rows in chunks of bounded memory, for reading `width` columns of them.
+
+        A row comes once for each set that holds it. Where that may be many, scan the `union`.
+        """
         return (chunk.positions for chunk in self.chunks(rows_per_chunk(width)))
 
     def is_blank(self, field: Field) -> bool:
         """Whether a column has no value in these sets."""
         if not field.is_missing(self.starts[:1][self.sizes[:1] > 0]).all():
             return False  # the usual answer, from one row
-        return all(
-            field.is_missing(positions).all() for positions in self.scan(max(64, field.width))
-        )
+        chunks = self.union().rows.scan(max(64, field.width))
+        return all(field.is_missing(positions).all() for positions in chunks)
 
     def level_counts(self, field: Field) -> np.ndarray:
         """How often each level of a category column occurs in these sets."""
@@ -196,7 +199,7 @@ class Table:
 
     def union(self) -> Union:
         """Go through the sets in stored order, and leave each the rows that none before it had."""
-        sets = np.lexsort((self.stops, self.starts))
+        sets = self._ranks().argsort(kind="stable")
         starts, stops = self.starts[sets], self.stops[sets]
         reached = np.zeros_like(stops)  # how far the sets before each one go
         np.maximum.accumulate(stops[:-1], out=reached[1:])
@@ -209,14 +212,15 @@ class Table:
     def disjoint(self) -> "Table":
         """The same sets, but a row that several hold is left only to the earliest."""
         union = self.union()
-        return union.rows.take(union.sets.argsort())
+        places = np.empty_like(union.sets)
+        places[union.sets] = np.arange(len(places))
+        return union.rows.take(places)
 
     def distinct(self) -> tuple["Table", np.ndarray]:
         """The sets without those that repeat another's rows, and each set's place among them."""
         if self.is_consecutive:
             return self, np.arange(len(self.sizes))
-        runs = self.starts.astype(np.int64) * (self.sizes.max(initial=0) + 1) + self.sizes
-        _, firsts, places = np.unique(runs, return_index=True, return_inverse=True)
+        _, firsts, places = np.unique(self._ranks(), return_index=True, return_inverse=True)
         return self.take(firsts), places
 
     def trim(self) -> "Table":
@@ -227,6 +231,10 @@ class Table:
     def compact(self) -> "Table":
         """The same sets, in a table that stores no other rows."""
         return self if self.is_whole else self.gather(self.positions(), self.sizes)
+
+    def _ranks(self) -> np.ndarray:
+        """One number for each set, which orders them by their start and then by their stop."""
+        return self.starts.astype(np.int64) * (self.sizes.max(initial=0) + 1) + self.sizes
 
     @cached_property
     def _reader(self) -> CellReader:

@@ -10,7 +10,9 @@ from scipy.sparse import csr_matrix
 
 from sksets._data.checks.refusals import refuse
 from sksets._data.checks.warning import SAMPLED_VALUES
+from sksets._data.store.field import Field
 from sksets._data.store.store import Store
+from sksets._data.store.table import Table
 
 # Characters of a cell. A longer one has nearly every word, and a model reads only which it has.
 _MAX_TEXT_LENGTH = 100_000
@@ -55,8 +57,7 @@ def bags_of(cells: Iterable[Iterable[str]]) -> tuple[list[str], csr_matrix]:
 def check_text_length(store: Store, names: Collection[str]) -> None:
     """Refuse too long a cell in the named columns, which are read as words."""
     for table, field in store.columns:
-        is_read = field.name in names and field.kind == "category"  # a blank one is of numbers
-        texts = field.levels[table.level_counts(field) > 0] if is_read else field.levels[:0]
+        texts = _held_levels(table, field) if field.name in names and len(field.levels) else []
         if (longest := max(map(len, texts), default=0)) > _MAX_TEXT_LENGTH:
             refuse(
                 "long_text",
@@ -71,8 +72,12 @@ def text_columns(store: Store) -> set[str]:
     return {
         field.name
         for table, field in store.columns
-        if field.holds_text and looks_like_text(field.levels[table.level_counts(field) > 0])
+        if field.holds_text and looks_like_text(_held_levels(table, field))
     }
+
+
+def _held_levels(table: Table, field: Field) -> np.ndarray:
+    return field.levels[table.union().rows.level_counts(field) > 0]
 
 
 def looks_like_text(values: np.ndarray) -> bool:
