@@ -138,8 +138,20 @@ def is_cut_short(now: ExtentComparison, share: float, expected: float) -> bool:
     """
     median, longest = np.nanquantile(now.values[:, SPAN], [0.5, 1 - _RAREST])
     is_cut = median >= _ALIKE * longest and now.summary.time_passed(now.store) >= 0
+    if now.is_linked:  # whose sets may all have one new key, such as a shop that has just opened
+        is_cut = is_cut and longest >= _ALIKE * _ages_of_any_key(now).max()
     is_rescaled = _shrinkage(now, [LATEST, SPAN]) >= _least_factor(now, *_OF_UNITS)
     return is_rescaled or (is_cut and exceeds_segment(now, share, expected))
+
+
+def may_be_one_key(now: ExtentComparison) -> bool:
+    """Whether the empty sets may share a key that is new, or that had no row for a window's length.
+
+    They do not if the table has no rows at all, or the batch is spread over many of its keys.
+    """
+    is_spread = now.keys.held >= ENOUGH and not now.store.window_of(now.table)
+    has_rows = now.table.time is None or len(_ages_of_any_key(now)) > 0
+    return now.is_linked and has_rows and not is_spread
 
 
 def has_stopped(now: ExtentComparison) -> bool:
@@ -167,26 +179,25 @@ def has_stopped(now: ExtentComparison) -> bool:
     return is_unlike_lapsed and (least - high).max() < _CROWDED and end < seen.medians[SPAN]
 
 
-def silence(now: ExtentComparison) -> float:
-    """How long the whole table has had no row, if that is a fault for many of the sets. Else zero.
+def silence(now: ExtentComparison) -> tuple[float, float]:
+    """How long the whole table has had no row, and for the median set, in multiples of the usual.
 
-    A night or a holiday silences a busy key too. So the silence must be longer than was usual for
-    a set in training, and than any pause in the table. Under a window, the user may have passed
-    too few rows to show such pauses, and it must be longer than any in training.
+    A night or a holiday silences a busy key too. So the usual is the longest pause in the table,
+    or the age of nearly every training set's latest row. Under a window, the user may have passed
+    too few rows to show the pauses, so it is the greatest such age. Zeros are for no silence.
     """
     seen = now.summary.extents
     usual = seen.edges[-1 if now.store.window_of(now.table) else HIGHEST_TWENTIETH, LATEST]
-    if np.mean(now.values[:, LATEST] <= _LONGER * usual) > MOST:  # as for nearly every batch
-        return 0.0
+    if np.mean(now.values[:, LATEST] <= usual) > MOST:  # as for nearly every batch
+        return 0.0, 0.0
     moments = on_one_scale(Clock(now.store).now)
     before_latest = moments.max() - moments[spaced(len(moments), now.effort.sets)]
     ages = np.append(_ages_of_any_key(now), now.values[:, LATEST] + before_latest)
     ages = np.sort(ages[ages > 0])
     if len(ages) < ENOUGH:
-        return 0.0
+        return 0.0, 0.0
     pause = np.diff(ages[: int(_ALIKE * len(ages))]).max()  # the table's start may be thin
-    is_late = ages[0] - before_latest > _LONGER * max(usual, pause)
-    return ages[0] if is_late.mean() >= MOST else 0.0
+    return ages[0], (ages[0] - np.median(before_latest)) / (max(usual, pause) or np.inf)
 
 
 def _end_of_feed(now: ExtentComparison) -> float:

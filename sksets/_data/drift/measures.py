@@ -104,7 +104,7 @@ class Numbers(Stored):
     def _counts(self, values: np.ndarray, n_present: np.ndarray) -> np.ndarray:
         by_measure = np.ascontiguousarray(values.T, np.float64)  # which is the faster to count
         counts = [
-            *((by_measure < edge[:, None]).sum(1, dtype=np.int32) for edge in self.edges),
+            (by_measure < self.edges[..., None]).sum(2, dtype=np.int32),
             outside(by_measure, self.ranges[..., None]).sum(1),
             (np.abs(by_measure) < self.small[:, None]).sum(1),
             len(values) - n_present,

@@ -40,6 +40,8 @@ _GONE = 0.4  # of the values or the sets' rows, for a fault. That is half, less 
 _SHIFTED = 0.7  # of the values or sizes, to the other side of a quantile
 _NEVER = np.inf
 
+# Times the longest pause so far. An outage often sets such a record, but hardly triples it.
+_LONG_SILENCE, _STOPPED = 1.5, 3
 _TYPO = 0.8  # how alike, by difflib, a word and its misspelling are
 _CHECK_THE_FEED = "Check that the table is not stale, and has the same unit and clock."
 
@@ -187,9 +189,8 @@ def empty_sets(now: ExtentComparison) -> Problems:
     """Keys that no longer match leave sets with no rows."""
     for *_, share, expected in _changes(now, (MISSING, SIZE), _least_loss(now, (MISSING, SIZE))):
         problem = f"has no rows for {share:.0%} of the sets, against {expected:.0%} in fit."
-        # One quiet night empties a short window on a busy key for all the sets at once.
-        may_be_pause = now.is_linked and now.store.window_of(now.table) and expected > 0
-        yield _about_table(now, problem, _is_gone(now, share, expected) and not may_be_pause)
+        is_fault = _is_gone(now, share, expected) and not faults.may_be_one_key(now)
+        yield _about_table(now, problem, is_fault)
 
 
 def shifted_sizes(now: ExtentComparison) -> Problems:
@@ -220,9 +221,12 @@ def far_ages(now: ExtentComparison) -> Problems:
 
 def silent_table(now: ExtentComparison) -> Problems:
     """The sets that share a busy key all go stale together, so only the length of the gap tells."""
-    if now.is_linked and (time := now.table.time) and (age := faults.silence(now)):
+    age, multiple = faults.silence(now) if now.is_linked and now.table.time else (0.0, 0.0)
+    if multiple > _LONG_SILENCE:
+        time = now.table.columns[-1]
         problem = f"has no row for the {_show_age(time)(age)} before the latest cutoff, far longer"
-        yield _about(time, f"{problem} than it ever paused. {_CHECK_THE_FEED}", True)
+        problem += f" than it ever paused. {_CHECK_THE_FEED}"
+        yield _about(time, problem, multiple > _STOPPED)
 
 
 def stale_table(now: ExtentComparison) -> Problems:

@@ -82,15 +82,14 @@ class Summary(Stored):
 
     def widen(self, table: Table, store: Store) -> None:
         """Let each band hold every period of these sets, and each range all their values."""
+        groups = group_numbers(store)
         for period in _periods(store):
-            rows, sets = table.take(period), store.take(period)
-            groups = group_numbers(sets)
-            sample = Sample.take(rows, groups, QUICK)
+            sample = Sample.take(table.take(period), groups[period], QUICK)
             self.values.band.widen(self.values.shares(sample.values, sample.n_groups))
             for j, levels in enumerate(self.categories):
                 levels.band.widen(levels.shares(sample.draws(j, levels.of_words, QUICK)))
-            found = extents(rows, sets, np.arange(len(sets)), QUICK)
-            self.extents.band.widen(self.extents.shares(found, groups.max() + 1))
+            found = extents(table, store, period, QUICK)
+            self.extents.band.widen(self.extents.shares(found, len(np.unique(groups[period]))))
             self.extents.reach(found)
         for positions in table.union().rows.scan(table.width):  # so that none is out of range
             self.values.reach(table.read(positions).values)

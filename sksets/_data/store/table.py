@@ -161,8 +161,9 @@ class Table:
 
     def is_blank(self, field: Field) -> bool:
         """Whether a column has no value in these sets."""
-        if not field.is_missing(self.starts[:1][self.sizes[:1] > 0]).all():
-            return False  # the usual answer, from one row
+        some = slice(None, None, len(self.sizes) // 16 + 1)
+        if not field.is_missing(self.starts[some][self.sizes[some] > 0]).all():
+            return False  # the usual answer, from a few rows
         chunks = self.union().rows.scan(max(64, field.width))
         return all(field.is_missing(positions).all() for positions in chunks)
 
