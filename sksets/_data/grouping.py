@@ -1,6 +1,6 @@
 """From long tables, and a table with one row per set, to X and y."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import replace
 from itertools import product
 from typing import Any, overload
@@ -8,7 +8,7 @@ from typing import Any, overload
 import numpy as np
 import pandas as pd
 
-from sksets._data.checks.candidates import check_candidates
+from sksets._data.checks.candidates import check_candidates, check_dated_sets
 from sksets._data.checks.histories import check_cutoff_in_key, check_late_dates, check_unused_cutoff
 from sksets._data.checks.refusals import Allow, allowing, refuse
 from sksets._data.checks.schema import as_category
@@ -39,6 +39,7 @@ from sksets._data.readers.vectors import read_any_column
 from sksets._data.set_array import SetArray, as_set_array
 from sksets._data.store.field import Field, pack
 from sksets._data.store.store import ELEMENTS, FEATURES, Store
+from sksets._data.store.table import bare_name
 
 
 @overload
@@ -88,13 +89,20 @@ def group_sets(
     ----------
     elements : table, or dict of tables
         One row per element, in any order. Within a set, elements keep the table's order, or with
-        `time` ascend in time. In a dict, each table has the key, and its columns are called
+        `time` ascend in time. In a dict, each table has its key, and its columns are called
         ``"table.column"``. A table is from pandas, polars or pyarrow. It may also be a polars
         LazyFrame, a DuckDB relation or a pyarrow dataset, of which only the columns in use are
         read. Empty rows are left out.
-    by : str or list of str
+    by : str, list of str, or dict
         The key columns, which say what set a row belongs to. They are not features. ``7``,
         ``7.0`` and ``"7 "`` are one key.
+
+        A dict gives each named table its own key, which `sets` must have too. The first is the
+        sets' own, and gives their ids and default groups. It may repeat, if the sets differ in
+        another key, the cutoff or a feature. Another key that is missing in `sets`, or that no row
+        has, gives no rows, and rows of keys that no set has are ignored. A key stays a feature of
+        the other tables that have a column of its name, and is matched with it, unless it is in
+        `drop`. To read one table under two keys, pass it twice and rename its key.
     sets : table, default=None
         One row per set, with the same key columns. It fixes the order of the sets and keeps
         those without elements, and its other columns become set-level features. Without it,
@@ -114,11 +122,13 @@ def group_sets(
         cutoff become the sets. Rows of `sets` with one key and cutoff are *candidates*, which share
         their history and must differ in a feature. A category or an integer with the name of one
         in a named table is matched with that table's rows.
-    window : str, timedelta, pandas.DateOffset or number, default=None
-        Keep only the rows at or after cutoff minus window, such as ``"365D"``.
+    window : str, timedelta, pandas.DateOffset, number or dict, default=None
+        Keep only the rows at or after cutoff minus window, such as ``"365D"``. A dict gives it for
+        some tables, and the others keep all their rows.
     groups : str, default=None
         A column that says which sets belong together, and so are never split between training
-        and validation. It is no feature. With `cutoff`, it defaults to the key.
+        and validation. It is no feature. With `cutoff`, or a dict as `by`, it defaults to the
+        sets' key.
     allow : str or list of str, default=()
         The checks whose :class:`DataError` is not raised.
 
@@ -145,22 +155,33 @@ def group_sets(
     >>> X = group_sets({"orders": orders}, by="customer", time="at", cutoff="2024-03-01")
     >>> X.columns, X.sizes.tolist()
     (['orders.amount', 'orders.at'], [1, 1])
+
+    An offer has its customer's orders, the last 30 days of its product's, and a row of a look-up
+    table.
+
+    >>> orders["product"] = ["tea", "jam", "jam"]
+    >>> products = pd.DataFrame({"product": ["tea", "jam"], "price": [2.5, 4.0]})
+    >>> offers = pd.DataFrame({"customer": "bo", "product": ["tea", "jam", "new"]})
+    >>> X = group_sets(
+    ...     {"bought": orders, "sold": orders, "product": products},
+    ...     by={"bought": "customer", "sold": "product", "product": "product"},
+    ...     sets=offers,
+    ...     time={"bought": "at", "sold": "at", "product": None},
+    ...     cutoff="2024-04-01",
+    ...     window={"sold": "30D"},
+    ... )
+    >>> [X.table(name).sizes.tolist() for name in X.tables]
+    [[2, 2, 2], [0, 1, 0], [1, 1, 0]]
     """
-    keys, targets, dropped = keys_by_table(by, elements), listed_labels(target), listed_labels(drop)
+    keys, linked = keys_by_table(by, elements, sets)
     own_key = next(iter(keys.values()), [])
     all_keys = list(dict.fromkeys(label for key in keys.values() for label in key))
-    linked = tuple(name for name in keys if keys[name] != own_key)
-    if isinstance(by, Mapping) and sets is None:
-        raise ValueError(
-            "`by` gives each table its own key, so `sets` is required. Pass a table with a row for "
-            f"each set and the columns {all_keys}."
-        )
+    targets, dropped = listed_labels(target), listed_labels(drop)
     if target is not None and not targets:
         raise ValueError("`target` is empty. Name at least one column.")
     cutoff, groups = one_label(cutoff, "cutoff"), one_label(groups, "groups")
     # Open the tables, and read of a lazy one only what is used.
-    roles = [*all_keys, *([] if groups is None or groups in all_keys else [groups])]
-    unused = set(dropped) - {*roles, *targets, cutoff}
+    unused = set(dropped) - {*all_keys, *targets, cutoff, groups}
     sources = open_elements(elements, keys, time, window, unused)
     with allowing(allow):
         set_source, set_keys = None, None
@@ -173,37 +194,28 @@ def group_sets(
         _check_known(targets, "target", everything)
         if not any(source.is_bare for source in sources):  # which may have had any column
             _check_known(dropped, "drop", everything)
-        if cutoff is not None or _has_window(window):
-            _check_cutting(sources, set_source, own_key, targets, cutoff)
-        _check_target_is_no_key(targets, {name: keys[name] for name in linked})
+        _check_cutting(sources, set_source, own_key, targets, cutoff)
+        _check_targets_are_no_keys(targets, {name: keys[name] for name in linked or ()})
 
         # The keys and times alone decide which rows each set holds. Only then are features read.
-        store, joined = join_tables(
-            sources, set_source, set_keys, cutoff, linked if isinstance(by, Mapping) else None
-        )
-        excluded = {*roles, *targets, *dropped}
-        # A key is left out of the table that it keys, and other groups are left out of all.
-        excluded |= {f"{s.name}.{k}" for s in sources for k in (*s.keys, *roles[len(all_keys) :])}
+        store, joined = join_tables(sources, set_source, set_keys, cutoff, linked)
+        # A key is left out only of the table that it keys. Other groups are left out of all.
+        grouping = [] if groups is None or groups in all_keys else [groups]
+        excluded = {*all_keys, *grouping, *targets, *dropped}
+        excluded |= {f"{s.name}.{label}" for s in sources for label in (*s.keys, *grouping)}
         excluded |= _copies_of_targets(targets, sources, cutoff)
         store = check_values(_with_features(store, joined, set_source, excluded, cutoff))
-        if set_source is not None:
-            store = _with_keys(
-                store, set_source, [k for k in all_keys if k not in targets + dropped]
-            )
+        store = _with_keys(store, set_source, [k for k in all_keys if k not in targets + dropped])
         if groups is not None:
             values = _per_set(groups, "group", store, joined, set_source)
             store = replace(store, groups=read_groups(values, len(store), groups))
 
         if cutoff is None:
-            check_cutoff_in_key(store)
-        if store.shares_rows:
-            check_candidates(store, [own.set_codes for own in joined])
-        if set_source is None or cutoff not in set_source.columns:
+            _check_uncut(store, joined, set_source, excluded, {*dropped, *all_keys} - {*own_key})
+        elif set_source is None or cutoff not in set_source.columns:
             check_unused_cutoff(store)
-        if cutoff is None and store.is_history and "cutoff" in dropped:  # dropping it cuts nothing
-            check_unused_cutoff(
-                _with_features(store, joined, set_source, excluded - {"cutoff"}, None)
-            )
+        if store.shares_rows:
+            check_candidates(store, [table.set_codes for table in joined])
         check_late_dates(store, store.names)
         y = [target_values(_per_set(own, "target", store, joined, set_source)) for own in targets]
         check_event_name_among(targets, y)
@@ -233,20 +245,32 @@ def _check_known(labels: list[Hashable], argument: str, sources: list[Source]) -
         )
 
 
-def _has_window(window: Any) -> bool:
-    lengths = window.values() if isinstance(window, Mapping) else [window]
-    return any(length is not None for length in lengths)
+def _check_targets_are_no_keys(targets: list[Hashable], keys: dict[str, list[Hashable]]) -> None:
+    leaks = [(name, label) for name, key in keys.items() for label in key if label in targets]
+    for name, label in leaks:
+        refuse(
+            "target_leak",
+            f"The target {label!r} is the key of the table {name!r}, so a set's rows there would "
+            "give it away. Leave that table out, or give `sets` a row for each candidate, with a "
+            "target that says whether it was the one.",
+        )
 
 
-def _check_target_is_no_key(targets: list[Hashable], keys: dict[str, list[Hashable]]) -> None:
-    for (name, key), label in product(keys.items(), targets):
-        if label in key:
-            refuse(
-                "target_leak",
-                f"The target {label!r} is the key of the table {name!r}, so a set's rows there "
-                "would give it away. Leave that table out, or give `sets` a row for each "
-                "candidate, with a target that says whether it was the one.",
-            )
+def _check_uncut(
+    store: Store,
+    joined: list[Joined],
+    sets: Source | None,
+    excluded: set[Hashable],
+    hidden: set[Hashable],
+) -> None:
+    """Look for a cutoff that was not passed. Among the `hidden` columns, it cuts nothing either."""
+    check_cutoff_in_key(store)
+    times = {bare_name(t, t.time) for t in store.tables if t.time and store.shares_rows}
+    if store.is_history and (suspects := hidden & {"cutoff", *times}):
+        store = _with_features(store, joined, sets, excluded - suspects, None)
+    check_unused_cutoff(store)
+    if store.shares_rows:
+        check_dated_sets(store, [table.set_codes for table in joined])
 
 
 def _check_cutting(
@@ -256,9 +280,11 @@ def _check_cutting(
     targets: list[Hashable],
     cutoff: Any,
 ) -> None:
-    timed = [source for source in sources if source.time is not None]
     if cutoff is None:
-        raise ValueError("`window` counts back from a cutoff. Pass `time` and `cutoff` too.")
+        if any(source.window is not None for source in sources):
+            raise ValueError("`window` counts back from a cutoff. Pass `time` and `cutoff` too.")
+        return
+    timed = [source for source in sources if source.time is not None]
     if not timed:
         raise ValueError("`cutoff` needs `time`. Name the column that dates each row.")
     if cutoff in keys:
@@ -320,9 +346,10 @@ def _with_features(
     )
 
 
-def _with_keys(store: Store, sets: Source, labels: list[Hashable]) -> Store:
+def _with_keys(store: Store, sets: Source | None, labels: list[Hashable]) -> Store:
     """Keep the keys that a table has as a feature, as categories, to be matched with it."""
-    keys = [read_any_column(sets.columns[k], str(k)) for k in labels if store.matched_with(str(k))]
+    matched = [label for label in labels if store.matched_with(str(label))]
+    keys = [read_any_column(sets.columns[label], str(label)) for label in matched] if sets else []
     naming = (key for key in keys if key.kind in ("category", "number"))
     return store.with_keys(pack([as_category(store.features, key, {}) for key in naming]))
 

@@ -12,10 +12,9 @@ def upgrade_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     if "tables" not in manifest:
         manifest = _manifest_from_1(manifest)
     if "linked" not in manifest:  # up to format 3, all the tables had one key
-        shares_rows = manifest.pop("has_cutoffs")
         manifest |= {
             "linked": None,
-            "shares_rows": shares_rows,
+            "shares_rows": manifest.pop("has_cutoffs"),
             "window": window_by_table(manifest),
         }
     return manifest

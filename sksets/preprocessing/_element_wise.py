@@ -260,10 +260,13 @@ class ElementWise(
                     f"X has {len(sets)} sets, but y has shape {y.shape}. Give each set one target."
                 )
             y = np.repeat(y[owners], rows.sizes, axis=0)
-        # Folds go by the sets' groups, and under another key a set sees rows of all the folds.
+
+        # The rows of a flat table are independent, so the transformer's own folds are right.
+        are_independent = sets.flat and sets.groups is None
+        needs_folds = y is not None and not are_independent and target_encoders(self.transformer)
+        # Ours go by the sets' groups, and under another key a set sees rows of all the folds.
         is_shared = rows.sizes.sum() < sets.tables[position].sizes.sum()
-        is_linked = is_shared and rows.name in (sets.linked or ())
-        if y is not None and is_linked and target_encoders(self.transformer):
+        if needs_folds and is_shared and rows.name in (sets.linked or ()):
             refuse(
                 "target_leak",
                 f"Sets of different keys share the rows of the table {rows.name!r}, so an encoder "
@@ -274,9 +277,6 @@ class ElementWise(
         self.__dict__.pop("transformer_", None)
         self._remember(schema)
         self._position = position
-        # The rows of a flat table are independent, so the transformer's own folds are right.
-        are_independent = sets.flat and sets.groups is None
-        needs_folds = y is not None and not are_independent and target_encoders(self.transformer)
         return sets, y, group_numbers(sets)[owners].repeat(rows.sizes) if needs_folds else None
 
     def _keep(self, transformer: Any, row: Any) -> None:

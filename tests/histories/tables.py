@@ -65,3 +65,28 @@ def visible(table, time, key, cutoff, window=None):
             rows[time] >= cutoff - (pd.Timedelta(window) if type(window) is str else window)
         ]
     return rows.sort_values(time, kind="stable")
+
+
+OFFER_KEYS = {"bought": "customer", "sold": "product", "products": "product"}
+OFFER_TIMES = {"bought": "at", "sold": "at", "products": None}
+
+
+def offers():
+    """Sales under two keys, a look-up table, and offers, some of no product or a new one.
+
+    Stored fixtures are compared with these, so they must not change.
+    """
+    j, names = np.arange(40), np.array(["tea", "jam", "rye", "new", None])
+    sales = pd.DataFrame({"customer": j % 5, "product": names[j % 3], "at": j * 7 % 40})
+    sales["amount"] = j / 4
+    products = pd.DataFrame({"product": names[:3], "price": [2.5, 4.0, 1.0]})
+    j = np.arange(18)
+    sets = pd.DataFrame({"customer": j % 3, "product": names[j % 5], "day": 10 + j // 6 * 10})
+    return {"bought": sales, "sold": sales, "products": products}, sets.assign(
+        discount=(j + 1) / 50
+    )
+
+
+def group_offers(tables, sets, **options):
+    options = {"by": OFFER_KEYS, "time": OFFER_TIMES, "cutoff": "day"} | options
+    return group_sets(tables, sets=sets, **options)

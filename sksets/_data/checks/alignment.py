@@ -80,9 +80,8 @@ def align_keys(store: Store, schema: Schema, owner: str) -> Store:
             )
         key = given.get(name, missing_field(name, "category", store.features.n_rows))
         # Columns of one name are all folded in one way.
-        formats = (schema.formats.get(f.name) for _, f in matched if f.kind == "category")
-        written = next(filter(None, formats), None)
-        keys.append(fold(key, store.features, written) if written else key)
+        formats = [schema.formats.get(f.name) for _, f in matched if f.kind == "category"]
+        keys.append(fold(key, store.features, formats[0]) if formats and formats[0] else key)
     return replace(store, features=replace(store.features, keys=tuple(keys)))
 
 

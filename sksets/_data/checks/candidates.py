@@ -1,9 +1,14 @@
-"""Refusing rows of `sets` that nothing tells apart."""
+"""Refusing rows of `sets` that nothing tells apart, or only a cutoff that was not named."""
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from sksets._data.checks.histories import _STRAY_SHARE, _as_times, _delays
+from sksets._data.checks.refusals import refuse
 from sksets._data.store.store import Store
+from sksets._data.store.table import bare_name
 
 
 def check_candidates(store: Store, keys: list[np.ndarray]) -> None:
@@ -26,3 +31,28 @@ def check_candidates(store: Store, keys: list[np.ndarray]) -> None:
             f"{store.name_set(repeated.argmax())}. Remove the repeats, for example with "
             "drop_duplicates, or keep a column that tells the candidates apart."
         )
+
+
+def check_dated_sets(store: Store, keys: list[np.ndarray]) -> None:
+    """Without `cutoff`, sets that each happened at a time would hold their future.
+
+    Under one key for all, the repeats of that key give this away. With a key per table it may
+    repeat, so look for the sets' time among their columns. It has the name of a column that dates
+    the rows, or is a date that none of the `keys` decides, as a customer does a birthday. And
+    unlike a day of joining, it has rows before it in every table.
+    """
+    timed = replace(store, tables=tuple(t for t in store.tables if t.time) or store.tables)
+    names = {bare_name(table, field) for table in timed.tables for field in table.columns}
+    times = {bare_name(table, table.time) for table in timed.tables if table.time}
+    for field in map(_as_times, store.features.fields):
+        is_free = (pd.Series(field.read()).groupby(own).nunique().max() > 1 for own in keys)
+        is_dating = field.kind == "datetime" and (field.name in names or all(is_free))
+        delays = _delays(timed, field) if is_dating or field.name in times else []
+        has_past = all(np.mean(own < 0) > _STRAY_SHARE for own in delays)
+        if has_past and any(np.mean(own >= 0) > _STRAY_SHARE for own in delays):
+            refuse(
+                "unused_cutoff",
+                f"Column {field.name!r} of `sets` seems to say when each set happened, but the "
+                "sets hold the rows after it too, and so their future. Pass "
+                f"cutoff={field.name!r}, with `time`.",
+            )

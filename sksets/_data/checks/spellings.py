@@ -5,6 +5,7 @@ and leading zeros are gone may be one key or two, so they are refused.
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from itertools import islice
 from typing import Any
@@ -20,7 +21,6 @@ _ROUNDED = re.compile(r"\d\.\d+E\+\d\d", re.I)  # how a spreadsheet shows a long
 _ONE_CASE = re.compile(r"[\0a-z0-9_-]*|[\0A-Z0-9_-]*")
 _LONG_NUMBER = 1e11  # from here on, a spreadsheet saves only the six digits that it shows
 _SAMPLED_KEYS = 100
-_DIGIT, _LETTER = re.compile(r"\d"), re.compile(r"[^\W\d_]")
 
 
 def levels_of(ids: pd.Index) -> list[pd.Index]:
@@ -67,13 +67,12 @@ def spellings_among(ours: pd.Index, table: str, theirs: pd.Index, other: str) ->
 
 
 def look_unlike(ours: pd.Index, theirs: pd.Index) -> bool:
-    """Whether no two of their keys are made of the same kinds of character, as "P-7" and 7 are."""
-
-    def forms(level: pd.Index) -> set[frozenset[str]]:
-        texts = _texts(level[:_SAMPLED_KEYS])
-        return {frozenset(_DIGIT.sub("0", _LETTER.sub("a", text))) for text in texts}
-
-    return forms(ours).isdisjoint(forms(theirs))
+    """Whether each of ours is made of other kinds of character than theirs, like "P-7" and 7."""
+    first, second = (
+        {frozenset(map(unicodedata.category, text)) for text in _texts(level[:_SAMPLED_KEYS])}
+        for level in (ours, theirs)
+    )
+    return first.isdisjoint(second)
 
 
 def check_rounded_keys(ids: pd.Index, texts: Iterable[str], table: str) -> None:

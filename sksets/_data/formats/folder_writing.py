@@ -179,7 +179,7 @@ def _settings(store: Store) -> dict[str, set[Any]]:
         "number of key columns": {store.ids.nlevels if store.has_ids else 0},
         "tables and times": {(t.name, t.time and t.time.name) for t in store.tables},
         "cutoffs": {cutoffs is not None and str(getattr(cutoffs, "tz", True))},
-        "window": {(t.name, store.window_of(t)) for t in store.tables},
+        "window": set((store.window or {}).items()),
         "tables under other keys": {store.linked and tuple(sorted(store.linked))},
         "groups": {0 if groups is None else groups.nlevels},
     }
@@ -249,14 +249,12 @@ def _traits(sets: Store) -> list[tuple[Any, int, int]]:
 
     That is the set-level features, and the last row under each other key.
     """
-    sizes, tables = np.zeros(len(sets), int), []
-    for table in sorted(sets.tables, key=lambda table: table.name):
-        if table.name in (sets.linked or ()):
-            tables.append(replace(table, starts=np.maximum(table.starts, table.stops - 1)))
-        else:
-            sizes += table.sizes
-    hashes = fingerprints(replace(sets, tables=tuple(tables)))
-    return list(zip(sets.ids, sizes, hashes, strict=True))
+    linked = [
+        table for name in sorted(sets.linked or ()) for table in sets.tables if table.name == name
+    ]
+    sizes = sets.sizes - sum(table.sizes for table in linked)
+    last_rows = tuple(replace(t, starts=np.maximum(t.starts, t.stops - 1)) for t in linked)
+    return list(zip(sets.ids, sizes, fingerprints(replace(sets, tables=last_rows)), strict=True))
 
 
 def _layout(columns: Columns) -> Manifest:

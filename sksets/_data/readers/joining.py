@@ -50,7 +50,7 @@ class Joined(NamedTuple):
     time: Field | None  # of the user's rows
     by_key: Table  # all the rows of each set's key, whatever its cutoff
     key_order: np.ndarray | None
-    set_codes: np.ndarray | None = None  # a number for each set's key, where sets can share rows
+    set_codes: np.ndarray = np.empty(0, int)  # of each set's key, where sets can share rows
 
 
 def join_tables(
@@ -86,7 +86,11 @@ def join_tables(
     ids, keys = set_keys.ids, set_keys.per_row()
     if shares_rows:
         cutoffs = cutoffs and cutoffs.holding(np.broadcast_to(cutoffs.read(), len(keys)))
-        windows = _read_windows(sources, cutoffs)
+        windows = {
+            source.name: read_length(source.window, "window", cutoffs.kind == "datetime")
+            for source in sources
+            if cutoffs and source.time is not None and source.window is not None
+        }
         codes = {name: own.per_row() for name, own in other_keys.items()}
         joined = [
             _cut(own, codes.get(own.table.name, keys), cutoffs, windows.get(own.table.name))
@@ -146,15 +150,6 @@ def _matched(
         else matched.pop(0)
         for source, keys in tables
     ]
-
-
-def _read_windows(sources: list[Source], cutoffs: Field | None) -> dict[str, Any]:
-    """Of the tables that have one."""
-    return {
-        source.name: read_length(source.window, "window", cutoffs.kind == "datetime")
-        for source in sources
-        if cutoffs and source.window is not None
-    }
 
 
 def _read_times(

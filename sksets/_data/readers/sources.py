@@ -53,7 +53,7 @@ class Source(NamedTuple):
 
 
 def element_keys(source: Source, has_cutoff: bool) -> Keys:
-    """Empty rows are left out. Under a cutoff, so are the others that have no key.
+    """Empty rows are left out. Under a cutoff, or keys by table, so are the others with no key.
 
     But not if most rows have none and each key stands only once, as where cells were merged.
     """
@@ -149,15 +149,18 @@ def _why_absent(label: str, names: list[str]) -> str:
     return ""
 
 
-def keys_by_table(by: Any, elements: Any) -> dict[str, list[Hashable]]:
-    """The columns of each table's key. The first key is the sets' own."""
+def keys_by_table(
+    by: Any, elements: Any, sets: Any
+) -> tuple[dict[str, list[Hashable]], tuple[str, ...] | None]:
+    """The columns of each table's key, of which the first is the sets' own, and `Store.linked`."""
     tables = list(elements) if isinstance(elements, Mapping) else [ELEMENTS]
     if not isinstance(by, Mapping):
-        return dict.fromkeys(tables, listed_labels(by))
-    if not isinstance(elements, Mapping):
+        return dict.fromkeys(tables, listed_labels(by)), None
+    if sets is None or not isinstance(elements, Mapping):
         raise ValueError(
-            f"`by` names the tables {list(by)}, but `elements` is one table with no name. Pass "
-            "`elements` as a dict with the same names, or `by` as a column or a list of columns."
+            f"`by` gives a key for each of the tables {list(by)}, so `elements` must be a dict of "
+            "tables with those names, and `sets` is required, with a row for each set and all the "
+            "keys. For one key, pass `by` as a column or a list of columns."
         )
     keys = {name: listed_labels(key) for name, key in by.items()}
     if set(keys) != set(tables) or not all(keys.values()):
@@ -167,7 +170,8 @@ def keys_by_table(by: Any, elements: Any) -> dict[str, list[Hashable]]:
         )
     # The columns of the sets' own key are that key in any order.
     own = next(iter(keys.values()), [])
-    return {name: own if set(key) == set(own) else key for name, key in keys.items()}
+    linked = tuple(name for name, key in keys.items() if set(key) != set(own))
+    return {name: key if name in linked else own for name, key in keys.items()}, linked
 
 
 def open_elements(
@@ -188,18 +192,19 @@ def open_elements(
             "table, with None for one that has no time."
         )
     timed = [name for name in tables if times[name] is not None]
-    windows = window if isinstance(window, Mapping) else dict.fromkeys(timed, window)
-    for name, length in windows.items():
-        if name not in tables or (length is not None and name not in timed):
+    windows = window if isinstance(window, Mapping) else dict.fromkeys(tables, window)
+    for name, length in window.items() if isinstance(window, Mapping) else ():
+        if name not in (tables if length is None else timed):
             raise ValueError(
                 f"`window` names the table {name!r}, but the tables with a time are {timed}. "
                 "Check the spelling, or give that table a `time`."
             )
-    sources = (
-        _open_table(table, name, is_named, keys[name], one_label(times[name], "time"), unused)
+    return [
+        _open_table(
+            table, name, is_named, keys[name], one_label(times[name], "time"), unused
+        )._replace(window=windows.get(name))
         for name, table in tables.items()
-    )
-    return [source._replace(window=windows.get(source.name)) for source in sources]
+    ]
 
 
 def _open_table(

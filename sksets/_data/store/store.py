@@ -180,9 +180,6 @@ class Store:
         once = {table.name: self.each_row_once(table) for table in self.all_tables}
         return [field.name for table, field in self.columns if once[table.name].is_blank(field)]
 
-    def window_of(self, table: Table) -> float | None:
-        return (self.window or {}).get(table.name)
-
     def matched_with(self, key: str) -> list[tuple[Table, Field]]:
         """The tables' columns that have the name of a key, and that can name things."""
         columns = ((t, f) for t in self.tables for f in t.fields_of("category", "number"))
