@@ -72,7 +72,7 @@ def align_keys(store: Store, schema: Schema, owner: str) -> Store:
     for name in schema.keys:
         matched = store.matched_with(name)
         # A request's table with no rows may have had no columns, and then showed no need of it.
-        if name not in given and not all(store.each_row_once(t).is_blank(f) for t, f in matched):
+        if name not in given and not all(t.is_blank(f) for t, f in matched):
             raise ValueError(
                 f"X has no key {name!r} to match with the column {matched[0][1].name!r}, but it "
                 f"had one when {owner} was fitted. Call group_sets with the same `by` and `drop` "

@@ -9,7 +9,7 @@ import pandas as pd
 
 from sksets._data.checks.limits import check_category_count
 from sksets._data.drift.measures import Numbers
-from sksets._data.drift.samples import group_numbers
+from sksets._data.drift.samples import table_keys
 from sksets._data.drift.summary import Summary
 from sksets._data.parsing.formats import Format
 from sksets._data.store.categories import as_numbers, spell, spell_levels
@@ -142,15 +142,15 @@ def describe(store: Store, declared: dict[str, Kind]) -> Schema:
     for rows, column in texts:
         numbers = parsed[column.name]
         changed = {number: level for level, number in numbers.items() if number not in numbers}
-        if changed:  # of which a level that only one group has is not kept
-            shared = set(column.levels[rows.shared_levels(column, group_numbers(store))])
+        if changed:  # of which a level that only one key has is not kept
+            shared = set(column.levels[rows.shared_levels(column, table_keys(store)[rows.name])])
             spellings[column.name] = {n: level for n, level in changed.items() if level in shared}
     return Schema(
         tuple(Column(f.name, f.kind, t.name) for t, f in store.columns),
         named=store.named,
         flat=store.flat,
         zones={f.name: f.zone for _, f in store.stored_columns if f.zone},
-        blank=store.blank_names(),
+        blank=[f.name for t, f in store.columns if t.is_blank(f)],
         words=[name for name, numbers in parsed.items() if not numbers],
         spellings={name: own for name, own in spellings.items() if own},
         declared=declared,

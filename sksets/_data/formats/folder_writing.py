@@ -64,10 +64,7 @@ def save_folder(store: Store, folder: str | os.PathLike[str], *, append: bool) -
         else:
             _reclaim(path, previous)  # first, since a killed save may have filled the disk
         # A later piece may still decide the kind of a column that has no value.
-        blank = store.blank_names()
-        marked = [
-            (t, f._replace(source="blank") if f.name in blank else f) for t, f in store.columns
-        ]
+        marked = [(t, f._replace(source="blank") if t.is_blank(f) else f) for t, f in store.columns]
         piece = store.with_columns(marked)
         manifest = _add(path, previous, piece) if append and previous else _write(path, [piece])
         write_manifest(path, manifest)

@@ -175,10 +175,8 @@ class Store:
         """One of the tables, where a row that several sets share is left to the earliest."""
         return table.disjoint() if self.shares_rows else table
 
-    def blank_names(self) -> list[str]:
-        """Of the columns that have no value in these sets."""
-        once = {table.name: self.each_row_once(table) for table in self.all_tables}
-        return [field.name for table, field in self.columns if once[table.name].is_blank(field)]
+    def window_of(self, table: Table) -> float | None:
+        return (self.window or {}).get(table.name)
 
     def matched_with(self, key: str) -> list[tuple[Table, Field]]:
         """The tables' columns that have the name of a key, and that can name things."""
