@@ -183,3 +183,22 @@ def test_a_model_of_one_group_keeps_the_levels_that_its_sets_share():
     X = SetArray([["a"], ["a", "b"], ["b"], ["c"]], groups=[1, 1, 1, 1])
     model = encoder(max_epochs=0).fit(X)._model
     assert known_levels(model.schema, model.encoding)["x0"] == ["a", "b"]
+
+
+def test_a_matched_key_and_the_rows_of_another_key_are_not_stored():
+    """Each payer sees the rows of three payees, so several groups see each payee's own values."""
+    rows, _, level = planted()
+    names = pd.Series(OWN_LETTERS) * 5
+    received = rows[["t", "amount"]].assign(payee=names[rows["key"]].to_numpy())
+    # A payer's own history names its first payee, as does no other payer's.
+    paid = received.assign(payer=rows["key"], amount=1.0)
+    payer, payee = np.arange(3 * N_KEYS) // 3, (np.arange(N_KEYS)[:, None] + [0, 1, 2]) % N_KEYS
+    sets = pd.DataFrame({"payer": payer, "payee": names[payee.ravel()].to_numpy(), "cutoff": 6})
+    by = {"paid": "payer", "received": "payee"}
+    X = group_sets({"paid": paid, "received": received}, by, sets=sets, time="t", cutoff="cutoff")
+    model = regressor(max_epochs=0).fit(X, level[payee.ravel()] + (sets.index % 3 == 0))._model
+    assert model.encoding.tables[0].matches and model.reference.sets.tables[1].sizes.any()
+    state = model_state(model)
+    assert found_in(state) == []
+    hashes = [leaf for leaf in leaves(state) if leaf.dtype == np.int64]
+    assert not np.isin(keys_of(names), np.concatenate(hashes)).any()
