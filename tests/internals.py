@@ -22,5 +22,4 @@ def source_of(model, sets, limits=WHOLE, dtype=np.float32):
 def raw_statistics(encoding, sets, operations):
     """What these operations give before any scaling, with a row per set."""
     encoding = replace(encoding, statistics=list(operations))
-    batches = encoding.raw_statistics(sets, encoding.read(sets, np.float64))
-    return np.vstack([np.hstack(parts) for _, parts in batches])
+    return np.hstack(encoding.raw_statistics(sets, encoding.read(sets, np.float64)))

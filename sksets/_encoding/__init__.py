@@ -1,7 +1,7 @@
 """From columns of any kind to the numbers and codes that networks read. Nothing here uses torch."""
 
 from sksets._encoding.elements.pieces import Pieces
-from sksets._encoding.encoding import Encoded, Encoding, TableShape, n_new_rows
+from sksets._encoding.encoding import Encoded, Encoding, TableShape
 from sksets._encoding.encoding_fit import Needs, fit_encoding, statistics_sample_size
 from sksets._encoding.items import N_VIEWS, count_items
 from sksets._encoding.level_keys import keys_of
@@ -35,6 +35,5 @@ __all__ = [
     "key_numbers",
     "keys_of",
     "known_levels",
-    "n_new_rows",
     "statistics_sample_size",
 ]

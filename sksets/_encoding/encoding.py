@@ -1,6 +1,5 @@
 """From sets to what a model reads of them: the columns of their rows, and their statistics."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,24 +10,26 @@ from sksets._encoding.elements.context import ElementContext
 from sksets._encoding.elements.pieces import Pieces
 from sksets._encoding.items import ItemColumn
 from sksets._encoding.row_index import RowIndex
+from sksets._encoding.scaling import CACHE_CELLS
 from sksets._encoding.statistics.operations import Statistic
-from sksets._encoding.statistics.pairs import Pairs
 from sksets._encoding.statistics.scaler import StatisticScaler
+from sksets._encoding.statistics.spans import Spans
 from sksets._encoding.statistics.values import RowValues
 from sksets._encoding.table import Columns, TableEncoder
-from sksets._encoding.table_rows import TableRows, needs_copy
+from sksets._encoding.table_rows import TableRows, own_copies
 from sksets._encoding.timing import TIMELESS
 from sksets._stored import Stored
 
 # With BATCH_CELLS, these bound the memory of one batch.
 _WORKING_COLUMNS = 8  # what encoding holds for each row besides its result
 _MAX_SETS = 4096  # however small they are, as each has its statistics
-_MAX_RAW_SETS = 512  # whose statistics are held in double precision
 _MAX_ELEMENTS = 2**13  # where each has statistics of its own
+# Batches may read the rows this often in all, and this many more for each set.
+_MAX_READINGS, _ROWS_PER_SET = 1.5, 4
 
 
 class Encoded(NamedTuple):
-    tables: list[Columns]  # each distinct row once, and null rows
+    tables: list[Columns]  # each distinct row once, and null rows. Empty if nothing reads rows
     indexes: list[RowIndex]  # which of those rows each set reads
     features: Columns  # a row per set
     statistics: np.ndarray  # a row per output: per set, or in a model of elements per element
@@ -111,33 +112,59 @@ class Encoding(Stored):
             return Pieces.tiled(store, self.per_element.geometry, dtype)
         return Pieces.whole(self.output_counts(store))
 
-    def batches(self, store: Store, max_pairs: int | None = None) -> list[np.ndarray]:
+    def batches(self, store: Store, max_read: int | None = None) -> list[np.ndarray]:
         """The positions of the sets, in batches that can each be encoded at once.
 
         Sets that share rows come together, and so share the work. The others go by size, which
-        saves padding. With `max_pairs`, the sizes of a batch's sets add up to about that at most.
-        """
-        dated = [table for table in store.tables if table.time is not None]
-        bounds = [table.stops for table in dated] + [table.starts for table in dated]
-        order = np.lexsort([store.sizes, Clock(store).now, *bounds])
-        new_rows = n_new_rows(store.take(order)).sum(0)
-        max_rows = self.batch_size
-        if max_pairs is not None:
-            max_rows = min(max_rows, 1 + max_pairs * new_rows.sum() // max(store.sizes.sum(), 1))
-        return np.split(order, cuts_by_size(new_rows, max_rows, np.arange(len(store)) // _MAX_SETS))
+        saves padding. With `max_read`, the networks read about that many rows of a batch at most.
 
-    def encode(self, store: Store, dtype: Any) -> Encoded:
-        """One batch."""
+        Under a busy key, or under several keys, every batch would read most rows again. There the
+        batches grow until they are few, so that the cost stays that of the rows plus the sets.
+        """
+        if len(store) == 1:
+            return [np.zeros(1, int)]
+        shared = store.tables if self.tables[0].timing else ()
+        bounds = [bound for table in shared[::-1] for bound in (table.stops, table.starts)]
+        order = np.lexsort([store.sizes, Clock(store).now, *bounds])
+        new_rows = self.n_new_rows(store.take(order)).sum(0)
+        max_rows, max_sets = self.batch_size, _MAX_SETS
+        if max_read is not None:
+            n_read = max(self.sizes(store).sum(), 1)
+            max_rows = min(max_rows, 1 + max_read * new_rows.sum() // n_read)
+        allowed = _MAX_READINGS * new_rows.sum() + _ROWS_PER_SET * len(store)
+        while True:
+            cuts = cuts_by_size(new_rows, max_rows, np.arange(len(store)) // max_sets)
+            batches = np.split(order, cuts)
+            if not shared or sum(self.n_new_rows(store.take(b)).sum() for b in batches) <= allowed:
+                return batches
+            max_rows, max_sets = 2 * max_rows, 2 * max_sets
+
+    def n_new_rows(self, store: Store) -> np.ndarray:
+        """(n_tables, n_sets): the rows to encode that no other set has brought."""
+        found = store.sizes_by_table
+        for j, table in enumerate(store.tables if self.tables[0].timing else ()):
+            if table.time is None:
+                found[j] *= np.isin(np.arange(len(store)), own_copies(table, store)[0])
+            else:
+                found[j] = table.disjoint().sizes
+        return found
+
+    def encode(self, store: Store, dtype: Any, with_rows: bool = True) -> Encoded:
+        """One batch. Without its rows, it serves only the paths that read statistics and items."""
         # An element's context comes from double precision, where fewer values tie.
         *rows, features = all_rows = self.read(store, np.float64 if self.per_element else dtype)
-        tables = [own.columns for own in rows]
+        parts = self.raw_statistics(store, all_rows)
         statistics = np.empty((len(store), len(self.scaler.kept)), dtype)
         context = np.empty((len(store), self.n_context or 0), dtype)
-        for sets, parts in self.raw_statistics(store, all_rows):
-            statistics[sets], ranks = self.scaler.transform(np.hstack(parts))
+        step = max(1, CACHE_CELLS // max(statistics.shape[1], 1))
+        for start in range(0, len(store) if parts else 0, step):
+            sets = slice(start, start + step)
+            statistics[sets], ranks = self.scaler.transform(np.hstack([p[sets] for p in parts]))
             scaled = ranks if self.context_is_ranks else statistics[sets]
             context[sets] = scaled[:, : context.shape[1]]
 
+        rows = rows if with_rows else []
+        tables = [own.columns for own in rows]
         of_sets = Columns(*(part[:-1] for part in features.columns))  # without the null row
         if self.per_element:
             tables[0], statistics = self.per_element.extend(store, tables[0], of_sets, dtype)
@@ -156,24 +183,17 @@ class Encoding(Stored):
         pairs = zip(store.all_tables, (*self.tables, self.features), strict=True)
         return [TableRows(table, store, encoder, dtype) for table, encoder in pairs]
 
-    def raw_statistics(
-        self, store: Store, all_rows: list[TableRows]
-    ) -> Iterator[tuple[slice, list[np.ndarray]]]:
-        """For a few sets at a time, what each operation gives.
-
-        Sets that share rows have many more pairs than the batch has rows, so it is cut again.
-        """
-        if not self.statistics:
-            return
-        values = [RowValues(rows) for rows in all_rows]
+    def raw_statistics(self, store: Store, all_rows: list[TableRows]) -> list[np.ndarray]:
+        """What each operation gives. They go table by table, so that few totals are held at once."""
+        parts = {}
         sizes = [*self._apparent_sizes(store), store.features.sizes]
-        n_pairs = np.sum([own.rows.index.sizes * own.opens_run for own in values[:-1]], axis=0)
-        cuts = cuts_by_size(n_pairs, self.batch_size, np.arange(len(store)) // _MAX_RAW_SETS)
-        for sets in map(slice, [0, *cuts], [*cuts, len(store)]):
-            pairs = [Pairs(own, sets, size) for own, size in zip(values, sizes, strict=True)]
+        for table in {own.table for own in self.statistics}:
+            spans = Spans.of_sets(RowValues(all_rows[table], sizes[table]))
             with np.errstate(all="ignore"):  # a mean of no rows is NaN, which is read as missing
-                parts = [own.compute(pairs[own.table]) for own in self.statistics]
-            yield sets, parts
+                for j, own in enumerate(self.statistics):
+                    if own.table == table:
+                        parts[j] = own.compute(spans)
+        return [parts[j] for j in range(len(parts))]
 
     def places(self, store: Store) -> list[np.ndarray]:
         """For each table, where each row that the networks read stands among its set's rows."""
@@ -187,7 +207,9 @@ class Encoding(Stored):
     def all_rows(self, store: Store) -> list[Columns]:
         """For each table, every row of one set in its stored order, with no null row."""
         return [
-            rows.index.gather(rows.columns, rows.order.argsort(), np.zeros_like(rows.order))
+            rows.index.gather(
+                rows.columns, rows.order[:-1].argsort(), np.zeros_like(rows.order[1:])
+            )
             for rows in self.read(store, np.float32)[:-1]
         ]
 
@@ -196,13 +218,3 @@ class Encoding(Stored):
         if self.size_range is None:
             return sizes
         return np.clip(sizes, *self.size_range[..., None]) * (sizes > 0)
-
-
-def n_new_rows(store: Store) -> np.ndarray:
-    """(n_tables, n_sets): the rows to encode that no earlier set shares."""
-    return np.array(
-        [
-            table.sizes * needs_copy(table, store) if table.time is None else table.disjoint().sizes
-            for table in store.tables
-        ]
-    )

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sksets._data import Clock, Store, Table, starts_of
+from sksets._data import Clock, Store, Table
 from sksets._encoding.elements.context import ElementContext
 from sksets._encoding.encoding import Encoding
 from sksets._encoding.items import fit_items
 from sksets._encoding.kinds.base import Scores
 from sksets._encoding.projections import Projection
+from sksets._encoding.runs import latest_rows
 from sksets._encoding.sharing import key_numbers
 from sksets._encoding.statistics import plan as planning
 from sksets._encoding.statistics.plan import Plan
@@ -22,7 +23,7 @@ _SAMPLE_CELLS = 2**24  # of statistics that a fit holds at once
 _MIN_SAMPLE_SETS = 1024  # however many statistics there are
 _MAX_SAMPLE_SETS = 8192  # however few
 _SAMPLED_HISTORIES = 4000  # that ages and ranks are learned from
-_SAMPLED_AGES = 2**20  # in those
+_SAMPLED_AGES = 2**16  # in those
 
 
 class Needs(NamedTuple):
@@ -55,13 +56,13 @@ def fit_encoding(
         return encoding
 
     # If one table has a time, they all get a timing, so that a long one can be sampled alike.
-    is_history = store.is_history
+    is_history = needs.n_read is not None or store.is_history
     decay_ages: list[list[float]] = [[] for _ in tables]
     if is_history:
         sample = store.take(slice(_SAMPLED_HISTORIES))
         for position, table in enumerate(sample.tables):
-            of_events, of_read_rows = _sample_ages(table, sample, needs.n_read)
-            decay_ages[position] = planning.choose_decay_ages(of_events)
+            decay_ages[position] = planning.choose_decay_ages(_sample_ages(table, sample)[1])
+            of_read_rows, _ = _sample_ages(latest_rows(table, needs.n_read), sample)
             tables[position].projections = Projection.fit_all(once.tables[position])
             unit = min(decay_ages[position], default=1.0)
             tables[position].timing = Timing.fit(
@@ -97,7 +98,7 @@ def _fit_scale(
     """Give the encoding the planned statistics and their scaler, and say who reads which."""
     encoding.statistics = list(chain(*plan))
     one = store.take(slice(1))
-    _, parts = next(encoding.raw_statistics(one, encoding.read(one, np.float32)))
+    parts = encoding.raw_statistics(one, encoding.read(one, np.float32))
     edges = np.cumsum([0, *(part.shape[1] for part in parts)])
 
     n_sets = _SAMPLED_HISTORIES if with_ranks else statistics_sample_size(edges[-1])
@@ -105,8 +106,7 @@ def _fit_scale(
     raw = np.empty((len(sample), edges[-1]))
     for positions in encoding.batches(sample):
         batch = sample.take(positions)
-        for sets, parts in encoding.raw_statistics(batch, encoding.read(batch, np.float32)):
-            raw[positions[sets]] = np.hstack(parts)
+        raw[positions] = np.hstack(encoding.raw_statistics(batch, encoding.read(batch, np.float32)))
     if with_ranks:
         encoding.scaler = StatisticScaler.fit_with_ranks(
             raw, key_numbers(sample), needs.keep_constant
@@ -127,13 +127,12 @@ def _fit_scale(
         encoding.n_candidate_statistics = n_sizes if has_matches else 0
 
 
-def _sample_ages(table: Table, store: Store, n_read: int | None) -> tuple[np.ndarray, np.ndarray]:
-    """The positive ages of some sets' events, and the ages of those sets' latest rows."""
-    chunk = None if table.time is None else next(table.chunks(_SAMPLED_AGES), None)
-    if chunk is None:
+def _sample_ages(table: Table, store: Store) -> tuple[np.ndarray, np.ndarray]:
+    """The ages of some of the sets' rows, and of those that are the first of their event."""
+    rows, owners = table.spaced(_SAMPLED_AGES)
+    if table.time is None or not len(owners):
         return np.empty(0), np.empty(0)
-    ages = Clock(store).ages(table, chunk.positions, chunk.owners)
-    place = np.arange(len(ages)) - starts_of(chunk.counts).repeat(chunk.counts)
-    opens = (place == 0) | (np.diff(ages, prepend=0) != 0)
-    is_latest = chunk.counts.repeat(chunk.counts) - place <= (n_read or np.inf)
-    return ages[opens & (ages > 0)], ages[is_latest]
+    rows, clock = np.r_[rows], Clock(store)
+    ages = clock.ages(table, rows, owners)
+    opens = (rows == table.starts[owners]) | (ages != clock.ages(table, rows - 1, owners))
+    return ages, ages[opens]

@@ -3,19 +3,22 @@
 Each set's items are counted in a sparse row, so the cost follows the rows and not the levels.
 """
 
-from dataclasses import dataclass
+from bisect import bisect
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_matrix, hstack, vstack
 
-from sksets._data import Clock, Store, Table, expand, offsets_of
+from sksets._data import Clock, Store, Table, cuts_by_size, expand, offsets_of
 from sksets._encoding.level_keys import keys_of, level_keys
-from sksets._encoding.runs import to_tf_idf
+from sksets._encoding.runs import latest_rows, opens_run, to_tf_idf
 from sksets._encoding.sharing import MIN_KEYS, keys_holding
 from sksets._stored import Stored
 
-_BATCH_ROWS = 2**20  # counted at a time
+_BATCH_ROWS = 2**21  # counted at a time
+# Each set's counts are a row of their own, so under a busy key only the latest rows are counted.
+_READINGS, _ROWS_PER_SET = 16, 32  # the budget: so often each row, and so many more for each set
 _FADING_QUANTILE = 0.25  # of the rows' ages: at that age, a faded count has fallen to 1/e
 N_VIEWS = 3  # of each level: its count, the TF-IDF of that, and the TF-IDF of a faded count
 
@@ -28,13 +31,16 @@ class ItemColumn(Stored):
     idf: np.ndarray
     unit: float  # the length of a typical set's counts
     fading_age: float | None  # None in a table with no time
+    n_latest: int | None  # the most rows of a set that are counted
 
     @classmethod
     def fit(cls, store: Store, position: int, category: int, n_counted: int) -> Self | None:
         """None if the statistics, which count `n_counted` levels, miss none worth having."""
         table = store.all_tables[position]
         field = table.fields_of("category")[category]
-        if len(field.levels) <= n_counted:
+        n_latest = _affordable_rows(table)
+        # Without a time, no rows are the latest.
+        if len(field.levels) <= n_counted or (table.time is None and n_latest is not None):
             return None
         n_holding, n_keys = keys_holding(table, field, store)
         kept = np.flatnonzero(n_holding >= MIN_KEYS)
@@ -43,18 +49,36 @@ class ItemColumn(Stored):
         keys = keys_of(field.levels[kept])
         order = keys.argsort()
         idf = 1 + np.log(n_keys / n_holding[kept[order]])
-        sample = next(store.batches(_BATCH_ROWS))
-        ages = np.empty(0) if table.time is None else _ages(sample, sample.all_tables[position])
-        ages = ages[ages > 0]
-        fading_age = float(np.quantile(ages, _FADING_QUANTILE)) if len(ages) else None
-        column = cls(position, category, keys[order], idf, 1.0, fading_age)
+        column = cls(position, category, keys[order], idf, 1.0, None, n_latest)
+        sample = column.sample(store)
         counts, _ = column.count(sample)
+        ages = np.empty(0) if table.time is None else _ages(sample, column.counted(sample))
+        if (ages > 0).any():
+            column.fading_age = float(np.quantile(ages[ages > 0], _FADING_QUANTILE))
         column.unit = max(1.0, float(np.sqrt(counts.power(2).sum() / len(sample))))
         return column
 
+    def counted(self, store: Store) -> Table:
+        """The rows of its table that count. An event that the limit would cut is left out whole."""
+        table = store.all_tables[self.table]
+        latest = latest_rows(table, self.n_latest)
+        cut = np.flatnonzero(latest.starts > table.starts)
+        if table.time is not None and len(cut):
+            rows, _, starts = replace(latest, starts=latest.starts - 1).take(cut).union()
+            opens = np.flatnonzero(np.append(opens_run(table.time.read(rows.positions())), True))
+            latest.starts[cut] += (opens[opens.searchsorted(starts + 1)] - starts - 1).clip(
+                max=self.n_latest
+            )
+        return latest
+
+    def sample(self, store: Store) -> Store:
+        """As many of the first sets as can be counted at once."""
+        n_sets = self.counted(store).sizes.cumsum().searchsorted(_BATCH_ROWS, "right")
+        return store.take(slice(max(n_sets, 1)))
+
     def count(self, store: Store) -> tuple[csr_matrix, csr_matrix]:
         """(n_sets, n_levels): how often each set holds each level, plainly and fading with age."""
-        table = store.all_tables[self.table]
+        table = self.counted(store)
         distinct, _, starts = table.union()
         keys = level_keys(table.fields_of("category")[self.category], distinct.positions())
         levels = self.keys.searchsorted(keys).clip(max=len(self.keys) - 1)
@@ -99,13 +123,24 @@ def count_items(columns: list[ItemColumn], store: Store) -> csr_matrix:
         return csr_matrix((len(store), 0), dtype=np.float32)
     # Sets that share rows come together, so that each row is looked up once.
     order = np.lexsort([table.starts for table in store.tables])
+    sizes = np.max([latest_rows(store.all_tables[c.table], c.n_latest).sizes for c in columns], 0)
     parts = []
-    for batch in store.take(order).batches(_BATCH_ROWS):
+    for sets in np.split(order, cuts_by_size(sizes[order], _BATCH_ROWS, np.zeros_like(order))):
+        batch = store.take(sets)
         by_view = zip(*(column.views(batch) for column in columns), strict=True)
         parts.append(hstack([own for view in by_view for own in view], "csr", np.float32))
     items = vstack(parts, "csr")[order.argsort()]
     items.sort_indices()  # so that a set's sum rounds alike, whatever the order of its rows
     return items
+
+
+def _affordable_rows(table: Table) -> int | None:
+    """The limit on a set's rows that keeps the counting within its budget, if one is needed."""
+    budget = _READINGS * table.union().rows.sizes.sum() + _ROWS_PER_SET * len(table.sizes)
+    if table.sizes.sum() <= budget:
+        return None
+    limits = range(table.sizes.max())
+    return bisect(limits, budget, key=lambda limit: np.minimum(table.sizes, limit).sum()) - 1
 
 
 def _ages(store: Store, table: Table) -> np.ndarray:

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
 from sksets._data import Field, Positions, spell
 
@@ -13,7 +14,7 @@ NO_KEY = 0  # of a missing value
 def level_keys(field: Field, positions: Positions) -> np.ndarray:
     """An int64 per row. It goes by the spelling, so the number 17 has the key of the level "17"."""
     is_present = ~field.is_missing(positions)
-    distinct, inverse = np.unique(field.read(positions)[is_present], return_inverse=True)
+    inverse, distinct = pd.factorize(field.read(positions)[is_present])
     spellings = field.levels[distinct] if field.kind == "category" else map(spell, distinct)
     keys = np.full(len(is_present), NO_KEY, np.int64)
     keys[is_present] = keys_of(spellings)[inverse]

@@ -1,9 +1,11 @@
 """Arithmetic on rows that come in consecutive runs, such as one set after another."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from sksets._data import starts_of
+from sksets._data import Table, starts_of
 
 
 def reduce_runs(function: np.ufunc, values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -23,6 +25,11 @@ def opens_run(*traits: np.ndarray) -> np.ndarray:
 def of_own_run(function: np.ufunc, values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """For each row, what its whole run reduces to."""
     return reduce_runs(function, values, sizes).repeat(sizes, axis=0)
+
+
+def latest_rows(table: Table, count: int | None) -> Table:
+    """The same sets, each with at most so many of its last rows."""
+    return replace(table, starts=np.maximum(table.starts, table.stops - (count or table.n_rows)))
 
 
 def to_tf_idf(counts: csr_matrix, idf: np.ndarray, damping: float) -> csr_matrix:

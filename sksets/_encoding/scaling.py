@@ -10,7 +10,7 @@ from sksets._encoding.sharing import between_keys
 from sksets._stored import Stored
 
 CACHE_CELLS = 2**17  # numbers that stay in a core's cache
-_KNOTS = 32  # of the piecewise-linear curve from a value to its rank. A power of two, for bisection
+_KNOTS = 32  # of the piecewise-linear curve from a value to its rank
 UNIT_VARIANCE = 12**0.5  # the factor that gives it to a uniform rank
 # A normal column's quartiles lie 1.35 standard deviations apart. Under half of that is skewed.
 _SKEWED_QUARTILE_RANGE = 0.675
@@ -24,6 +24,10 @@ class Tails(NamedTuple):
 
     def compress(self, z: np.ndarray) -> np.ndarray:
         """In place. NaN becomes zero."""
+        if not self.linear_range:  # all are tails, so none need be picked out
+            np.copysign(np.log1p(np.minimum(np.abs(z), self.max_excess)), z, out=z)
+            np.copyto(z, 0, where=np.isnan(z))
+            return z
         outside = np.flatnonzero(~(np.abs(z) <= self.linear_range))
         tails = z.take(outside)
         excess = np.minimum(np.abs(tails) - self.linear_range, self.max_excess)

@@ -118,7 +118,7 @@ class FittedModel:
             return found
 
         padded: dict[int, list[np.ndarray]] = {}
-        for rows, parts in self._run(sets, device, precision, by_table):
+        for rows, parts in self._run(sets, device, precision, by_table, with_rows=True):
             padded.update(zip(rows.tolist(), parts, strict=True))
 
         results: list[np.ndarray] = []
@@ -141,7 +141,7 @@ class FittedModel:
         n_rows = self.encoding.output_counts(sets).sum()
         values = np.empty((0, self.module.spec.n_outputs))
         # One array, as results kept per batch would pin the freed memory between them.
-        for rows, part in self._run(sets, device, precision, method):
+        for rows, part in self._run(sets, device, precision, method, self.module.reads_rows):
             found = part.cpu().numpy()
             if not len(values):
                 dtype = np.promote_types(found.dtype, sets.dtype_at(precision))
@@ -156,11 +156,16 @@ class FittedModel:
         return torch.from_numpy(values)
 
     def _run(
-        self, sets: Store, device: torch.device, precision: str, method: Callable[..., Any]
+        self,
+        sets: Store,
+        device: torch.device,
+        precision: str,
+        method: Callable[..., Any],
+        with_rows: bool,
     ) -> Iterator[tuple[np.ndarray, Any]]:
         """For each batch, its rows of the outputs, and the method's result for them."""
         encoding, spec = self.encoding, self.module.spec
-        if not spec.n_coordinates:  # with which a large set is read in tiles
+        if with_rows and not spec.n_coordinates:  # with which a large set is read in tiles
             check_full_attention(spec.block, spec.num_blocks, encoding.sizes(sets).sum(0))
         # Most GPUs are slow in float64, but scikit-learn's conventions for flat tables need it.
         dtype = sets.dtype_at(precision) if device.type == "cpu" or sets.flat else np.float32
@@ -171,7 +176,10 @@ class FittedModel:
 
         def run(positions: np.ndarray) -> list[tuple[np.ndarray, Any]]:
             batch = sets.take(positions) if len(sets) > 1 else sets
-            pieces, encoded = encoding.pieces(batch, dtype), encoding.encode(batch, dtype)
+            pieces, encoded = (
+                encoding.pieces(batch, dtype),
+                encoding.encode(batch, dtype, with_rows),
+            )
             source = ResidentSource(batch, encoding, pieces, limits, device, encoded)
             rows = expand(starts[positions], counts[positions])
             with torch.no_grad(), mixed_precision(device, precision == "bfloat16"):
@@ -181,8 +189,8 @@ class FittedModel:
                 ]
 
         # A CPU gets enough batches to share out, whatever the number of threads.
-        max_pairs = max(_MIN_BUCKETS * limits.bucket, int(sets.sizes.sum()) // MAX_WORKERS)
-        batches = encoding.batches(sets, max_pairs if device.type == "cpu" else None)
+        max_read = max(_MIN_BUCKETS * limits.bucket, encoding.sizes(sets).sum() // MAX_WORKERS)
+        batches = encoding.batches(sets, max_read if with_rows and device.type == "cpu" else None)
         # In a model of elements, an empty set has no output.
         batches = [own[counts[own] > 0] for own in batches if counts[own].any()]
         return chain.from_iterable(counted(share_out(run, batches, device), len(batches)))

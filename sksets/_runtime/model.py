@@ -46,6 +46,12 @@ class SetModel(nn.Module):
         self.register_buffer("shift", torch.zeros(spec.n_outputs, dtype=torch.float64))
         self.paths: Any = nn.ModuleDict()  # those beside the networks that play a part
 
+    @property
+    def reads_rows(self) -> bool:
+        """Whether a prediction needs more of a set than its statistics and items."""
+        has_readers = any(path.has_element_effects for path in self.paths.values())
+        return bool(self.network_weight) or has_readers or self.spec.per_element
+
     def forward(self, batch: SetBatch) -> Tensor:
         """Each member's outputs, (M, B, n_outputs): what training sees."""
         outputs = (

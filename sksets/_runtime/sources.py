@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from sksets._data import Store, cuts_by_size, expand, starts_of
-from sksets._encoding import Columns, Encoded, Encoding, Pieces, RowIndex, count_items, n_new_rows
+from sksets._encoding import Columns, Encoded, Encoding, Pieces, RowIndex, count_items
 from sksets._model import Inputs, Items, PaddedChunk, SetBatch, send
 from sksets._runtime.buckets import Limits, cut_into_buckets
 from sksets._runtime.hardware import fits_on
@@ -21,6 +21,7 @@ from sksets._runtime.hardware import fits_on
 # Larger data is encoded again for every batch. Mapped data may be larger than memory.
 _MAX_RESIDENT_BYTES = 2**32
 _MAX_RESIDENT_BYTES_IF_MAPPED = 2**28
+_MAX_SETS_PER_ROW = 32  # with more, reading each set anew would take too long, so all stay encoded
 _WHOLE_BATCH_ELEMENTS = 2**15  # in a batch that takes no step
 
 
@@ -113,7 +114,17 @@ class ResidentSource(Source):
         (sizes,) = self._gather([self.set_sizes], sets.repeat(n_own))
         (statistics,) = self._gather([self.all_statistics], self.pieces.outputs(pieces))
 
-        used = np.clip(self.by_table[:, pieces], 1, cap)
+        buckets = self._buckets(pieces, features, cap, rng) if self.tables else []
+        return SetBatch(buckets, sizes, statistics, partial(self._items, pieces))
+
+    def _buckets(
+        self,
+        pieces: np.ndarray,
+        features: list[Tensor],
+        cap: int | None,
+        rng: np.random.Generator | None,
+    ) -> list[list[PaddedChunk]]:
+        used, n_own = np.clip(self.by_table[:, pieces], 1, cap), self.pieces.n_own[pieces]
         # With several tables, sampling can disturb the order of the sizes a little.
         totals, largest = np.maximum.accumulate(used.sum(0)), min(cap or self.largest, self.largest)
         buckets = []
@@ -127,7 +138,7 @@ class ResidentSource(Source):
                 own = expand(width * np.arange(whole.shape[0]), n_own[bucket])
                 whole = whole._replace(own=send(own, self.device))
             buckets.append(_chunks(whole, self.limits.chunk))
-        return SetBatch(buckets, sizes, statistics, partial(self._items, pieces))
+        return buckets
 
     def statistics(self, pieces: np.ndarray) -> Tensor:
         return self.all_statistics[send(self.pieces.outputs(pieces), self.home)].cpu()
@@ -164,7 +175,9 @@ def make_source(
     """For training. The encoded sets live on the device if they fit, or else on the host."""
     batches = encoding.batches(sets)
     # Each batch brings its null rows, and again the rows that it shares with an earlier one.
-    lengths = np.sum([n_new_rows(sets.take(own)).sum(1) + 1 for own in batches], axis=0).tolist()
+    lengths = np.sum(
+        [encoding.n_new_rows(sets.take(own)).sum(1) + 1 for own in batches], axis=0
+    ).tolist()
     # Half-precision input stays so once it is encoded. Only batches are ever wider.
     is_half = sets.float_dtype == np.float16 and not encoding.per_element
     dtype = torch.float16 if is_half else torch.float32
@@ -174,7 +187,8 @@ def make_source(
 
     home = device if fits_on(device, n_bytes) else torch.device("cpu")
     limit = _MAX_RESIDENT_BYTES_IF_MAPPED if sets.folder else _MAX_RESIDENT_BYTES
-    if home.type == "cpu" and n_bytes > limit and not encoding.per_element:
+    can_reread = sets.sizes.sum() <= _MAX_SETS_PER_ROW * sum(lengths) and not encoding.per_element
+    if home.type == "cpu" and n_bytes > limit and can_reread:
         return Source(sets, encoding, pieces, limits, device)
     encoded = _encode_onto(sets, encoding, batches, lengths, dtype, home)
     return ResidentSource(sets, encoding, pieces, limits, device, encoded)

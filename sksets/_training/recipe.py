@@ -95,7 +95,7 @@ class Facts(NamedTuple):
 
     sizes: np.ndarray  # (n_tables, n_sets)
     n_columns: int
-    is_history: bool = False
+    is_history: bool = False  # sets that share their rows count as such, even with no time
     has_validation: bool = False
     n_outputs: int = 1
     sets_per_row: float = 1.0  # on average. Cutoffs of one key, and candidates, share rows
@@ -106,13 +106,14 @@ class Facts(NamedTuple):
     def of(cls, examples: Examples, validated: bool, coordinates: list[str] | None) -> Self:
         sets = examples.sets
         n_rows = sum(sets.each_row_once(table).sizes.sum() for table in sets.tables)
+        sets_per_row = float(sets.sizes.sum() / max(n_rows, 1))
         return cls(
             sizes=sets.sizes_by_table,
             n_columns=sets.width,
-            is_history=sets.is_history,
+            is_history=sets.is_history or sets_per_row > _SHARED,
             has_validation=validated,
             n_outputs=max(examples.target.n_outputs, 1),
-            sets_per_row=float(sets.sizes.sum() / max(n_rows, 1)),
+            sets_per_row=sets_per_row,
             per_element=coordinates is not None,
             has_coordinates=bool(coordinates),
         )
@@ -233,9 +234,11 @@ def _history_rows(sizes: np.ndarray, budget: Budget) -> int:
 
 def rows_read(recipe: Recipe, facts: Facts) -> int | None:
     """The most rows of a table that a prediction reads, if there is to be a limit."""
-    if not facts.is_history or (recipe["block"] == "isab" and recipe["architecture"] == "auto"):
+    is_linear = recipe["block"] == "isab" and recipe["architecture"] == "auto"
+    if not facts.is_history or (is_linear and facts.sets_per_row <= _SHARED):
         return None
-    # The cost of full attention grows with the square of the rows, and a history has no end.
+    # A history has no end. Full attention costs the square of its rows, and where sets share rows,
+    # any attention costs the sum of their sizes.
     return recipe["max_set_size"] or max(int(facts.sizes.max()), _READ_WITH_FULL_ATTENTION)
 
 

@@ -6,9 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from sksets._data import expand
-from sksets._encoding.runs import opens_run, reduce_runs
-from sksets._encoding.statistics.pairs import ByLevel, Pairs, Weighting
+from sksets._data import offsets_of, span
+from sksets._encoding.runs import opens_run
+from sksets._encoding.statistics.blocks import Blocks
+from sksets._encoding.statistics.spans import EVERY_ROW, ByLevel, Spans, Weighting
 from sksets._stored import Variant
 
 # Below this, the variance of a set's standard scores is rounding. Stored models depend on it.
@@ -20,7 +21,7 @@ class Statistic(Variant, ABC):
     table: int  # among all the tables, the set-level features last
 
     @abstractmethod
-    def compute(self, pairs: Pairs) -> np.ndarray:
+    def compute(self, spans: Spans) -> np.ndarray:
         """(n_sets, k), with NaN where a set has too few rows."""
 
 
@@ -35,32 +36,30 @@ class Aggregate(Statistic):
     by: ByLevel | None = None
     column: int | None = None  # the only one of the values to read
 
-    def compute(self, pairs: Pairs) -> np.ndarray:
-        return self._of_runs(pairs)[pairs.run_of_set]
+    def compute(self, spans: Spans) -> np.ndarray:
+        return self._of_spans(spans)[spans.values.span_of_set]
 
-    def _of_runs(self, pairs: Pairs) -> np.ndarray:
-        numbers, filled, known = pairs.values.get(self.values, self.column)
+    def _of_spans(self, spans: Spans) -> np.ndarray:
+        numbers, filled, known = spans.values.get(self.values, self.column)
 
-        total = partial(pairs.total, weighting=self.weighting, by=self.by)
+        total = partial(spans.total, weighting=self.weighting, by=self.by)
 
         match self.reduction:
             case "sum":
-                return total(filled) * pairs.stretch
+                return total(filled) * spans.values.stretch
             case "log of sum":
-                return np.log1p(total(filled) * pairs.stretch)
+                return np.log1p(total(filled) * spans.values.stretch)
             case "mean":
                 return total(filled) / total(known)
-            case "spread":  # it takes no weighting. `total` would keep the squares in memory
-                squares = pairs.reduce(np.add, pairs.of_pairs(filled) ** 2, self.by)
-                variance = squares / total(known) - (total(filled) / total(known)) ** 2
+            case "spread":
+                variance = total(filled**2) / total(known) - (total(filled) / total(known)) ** 2
                 return np.sqrt(np.where(variance > ROUNDING_VARIANCE, variance, 0))
             case "share":  # of all the set's rows, those that have a value
-                shares = total(known) / pairs.total(pairs.values.ones, self.weighting, None)
+                shares = total(known) / spans.total(spans.values.ones, self.weighting)
                 return np.broadcast_to(shares, total(filled).shape)
             case "depth":  # how far the lowest value lies under zero
-                return pairs.reduce(np.fmax, -pairs.of_pairs(numbers), self.by)
-        extreme = {"min": np.fmin, "max": np.fmax}[self.reduction]
-        return pairs.reduce(extreme, pairs.of_pairs(numbers), self.by)
+                return -spans.extreme(np.fmin, numbers, self.by)
+        return spans.extreme({"min": np.fmin, "max": np.fmax}[self.reduction], numbers, self.by)
 
 
 @dataclass
@@ -69,33 +68,38 @@ class Rhythm(Statistic):
 
     kind = "rhythm"
 
-    def compute(self, pairs: Pairs) -> np.ndarray:
-        sizes, owners, ages = pairs.counts, pairs.owners, pairs.ages
-        opens = pairs.values.rows.opens[pairs.rows]
+    def compute(self, spans: Spans) -> np.ndarray:
+        times, opens, lasts = spans.times, spans.values.rows.opens, spans.stops - 1
+        youngest, oldest = spans.ages(lasts), spans.ages(spans.starts)
+        events = (spans.events[lasts] - spans.events[spans.starts] + 1) * (spans.sizes > 0)
+        mean_gap = (oldest - youngest) / (events - 1)
 
-        total = partial(np.bincount, owners, minlength=len(sizes))
-        largest = partial(reduce_runs, np.fmax, sizes=sizes)
+        origin = times[(len(times) - 1) // 2, None]  # any will do that is near the others
+        mean_time, spread = spans.blocks.mean_and_spread(span(origin, times))
+        # Where all the rows have one time, rounding must not make up a difference.
+        mean_age = np.where(events > 1, span(origin, spans.now) - mean_time, youngest)
 
-        follows = opens & (np.diff(owners, prepend=-1) == 0)
-        gaps = np.where(follows, -np.diff(ages, prepend=0), np.nan)
-        youngest, oldest, events = -largest(-ages), largest(ages), total(opens)
-        mean_age, mean_gap = total(ages) / sizes, (oldest - youngest) / (events - 1)
+        # Each row has the gap before its event, and the first row of a span is left out.
+        steps = span(np.roll(times, 1), times)
+        gaps = np.where(opens, steps, np.nan)
+        last_gap = np.append(np.nan, steps[opens])[spans.events[lasts]]
+        later = Blocks(np.minimum(spans.starts + 1, spans.stops), spans.stops, len(times))
         columns = [
             youngest,
             oldest,
             oldest - youngest,
             mean_age,
-            np.sqrt(total((ages - mean_age[owners]) ** 2) / sizes),
+            spread * (events > 1),
             mean_gap,
-            largest(gaps),
-            largest(np.where(pairs.ranks == 0, gaps, np.nan)),
-            np.sqrt(total(np.where(follows, gaps - mean_gap[owners], 0) ** 2) / (events - 1)),
+            later.extreme(np.fmax, gaps, None),
+            np.where(events > 1, last_gap, np.nan),
+            np.where(events > 0, later.mean_and_spread(gaps)[1], 0),
             youngest / mean_gap,
             events / oldest,
             youngest / oldest,
-            sizes / events,
+            spans.sizes / events,
         ]
-        return np.column_stack(columns)[pairs.run_of_set]
+        return np.column_stack(columns)[spans.values.span_of_set]
 
 
 @dataclass
@@ -108,18 +112,18 @@ class Matched(Statistic):
     values: str
     n_numbers: int  # the first so many of those values are summed
 
-    def compute(self, pairs: Pairs) -> np.ndarray:
-        row_keys = pairs.index.row_keys[:, self.match]
-        keys = pairs.index.set_keys[pairs.sets, self.match]
-        found, sizes = _pairs_with(pairs, row_keys, pairs.run_of_set, keys)
-        numbers = pairs.values.get(self.values).numbers[pairs.rows[found], : self.n_numbers]
-        sums = reduce_runs(np.add, np.nan_to_num(numbers), sizes)
-        means = sums / reduce_runs(np.add, 1.0 * ~np.isnan(numbers), sizes)
-        counts = _counts_and_ages(pairs, self.decay_ages, pairs.run_of_set, found, sizes)
-        parts = [counts, np.nan_to_num(sums), means]
-        if pairs.index.timing:  # without which the rows are in the user's order
-            parts.append(np.full_like(means, np.nan))
-            parts[-1][sizes > 0] = numbers[sizes.cumsum()[sizes > 0] - 1]  # the latest
+    def compute(self, spans: Spans) -> np.ndarray:
+        rows, of_sets = spans.values.rows, spans.values.span_of_set
+        row_keys = rows.keys(rows.encoder.matches[self.match][0])
+        found = spans.holding(row_keys, of_sets, rows.set_keys[:, self.match])
+        numbers, filled, known = spans.values.get(self.values)
+        sums = found.total(filled[:, : self.n_numbers], EVERY_ROW)
+        means = sums / found.total(known[:, : self.n_numbers], EVERY_ROW)
+        parts = [_counts_and_ages(found, row_keys, spans.sizes[of_sets], self.decay_ages)]
+        parts += [sums, means]
+        if rows.encoder.timing:  # without which no row is the latest
+            ordered = rows.by_content(found.rows, opens_run(row_keys[found.rows], found.events))
+            parts.append(found.at(numbers[:, : self.n_numbers], ordered[found.stops - 1]))
         return np.hstack(parts)
 
 
@@ -132,53 +136,33 @@ class Followed(Statistic):
     keys: np.ndarray
     decay_ages: list[float]
 
-    def compute(self, pairs: Pairs) -> np.ndarray:
-        rows, n_runs = pairs.values.rows, len(pairs.counts)
+    def compute(self, spans: Spans) -> np.ndarray:
+        rows, n_spans = spans.values.rows, len(spans.sizes)
         columns = [j for j, field in enumerate(rows.table.fields) if field.kind == "category"]
-        runs, keys = np.arange(n_runs).repeat(len(self.keys)), np.tile(self.keys, n_runs)
-        found, sizes = _pairs_with(pairs, rows.keys(columns[self.category]), runs, keys)
-        counts = _counts_and_ages(pairs, self.decay_ages, runs, found, sizes)
-        return counts.reshape(n_runs, -1)[pairs.run_of_set]
-
-
-def _pairs_with(
-    pairs: Pairs, row_keys: np.ndarray, runs: np.ndarray, keys: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each run and key, the pairs that hold the key in order of time, and their number.
-
-    The pairs with any wanted key are sorted by run and key, so each answer is one stretch of them.
-    """
-    wanted, numbers = np.unique(keys, return_inverse=True)
-    pair_keys = pairs.of_pairs(row_keys)
-    pair_numbers = wanted.searchsorted(pair_keys).clip(max=len(wanted) - 1)
-    found = np.flatnonzero(wanted[pair_numbers] == pair_keys)
-    slots = pairs.owners[found] * len(wanted) + pair_numbers[found]
-    order = slots.argsort(kind="stable")
-    sought = runs * len(wanted) + numbers
-    starts = slots[order].searchsorted(sought)
-    sizes = slots[order].searchsorted(sought, "right") - starts
-    return found[order][expand(starts, sizes)], sizes
+        row_keys, asked = (
+            rows.keys(columns[self.category]),
+            np.arange(n_spans).repeat(len(self.keys)),
+        )
+        found = spans.holding(row_keys, asked, np.tile(self.keys, n_spans))
+        counts = _counts_and_ages(found, row_keys, spans.sizes[asked], self.decay_ages)
+        return counts.reshape(n_spans, -1)[spans.values.span_of_set]
 
 
 def _counts_and_ages(
-    pairs: Pairs, decay_ages: list[float], runs: np.ndarray, found: np.ndarray, sizes: np.ndarray
+    found: Spans, row_keys: np.ndarray, set_sizes: np.ndarray, decay_ages: list[float]
 ) -> np.ndarray:
-    """A row for each stretch of `sizes` pairs."""
-    columns = [sizes, sizes / pairs.counts[runs]]
-    if not pairs.index.is_dated:
+    """For spans of the rows with one key."""
+    rows, lasts = found.values.rows, found.stops - 1
+    columns = [found.sizes, found.sizes / set_sizes]
+    if rows.table.time is None:
         return np.column_stack(columns)
-    owners = np.arange(len(sizes)).repeat(sizes)
-    ages, ranks = pairs.ages[found], pairs.ranks[found]
-    opens_event = opens_run(owners, ranks)
-
-    total = partial(np.bincount, owners, minlength=len(sizes))
-
-    n_events = total(opens_event)
-    youngest = reduce_runs(np.fmin, ages, sizes)
-    mean_gap = (reduce_runs(np.fmax, ages, sizes) - youngest) / (n_events - 1)
+    events_before = offsets_of(opens_run(row_keys[found.rows], found.events))
+    n_events = events_before[found.stops] - events_before[found.starts]
+    youngest = found.ages(lasts)
+    mean_gap = (found.ages(found.starts) - youngest) / (n_events - 1)
     # Inverses, so that "never" is zero, and lies next to "long ago".
     freshness = np.nan_to_num(1 / (youngest + min(decay_ages, default=1.0)))
-    nearness = np.nan_to_num(1 / (1 + reduce_runs(np.fmin, ranks, sizes)))
+    nearness = np.nan_to_num(1 / (1 + rows.events[found.latest] - found.at(found.events, lasts)))
     columns += [n_events, freshness, nearness, mean_gap]
-    columns += [total(np.exp(ages / -age)) for age in decay_ages]
+    columns += [found.total(found.values.ones, Weighting("age", age)) for age in decay_ages]
     return np.column_stack(columns)

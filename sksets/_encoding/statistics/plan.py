@@ -16,7 +16,7 @@ from sksets._encoding.kinds.categories import FIRST_LEVEL
 from sksets._encoding.kinds.keywords import choose_keywords
 from sksets._encoding.sharing import key_numbers
 from sksets._encoding.statistics.operations import Aggregate, Followed, Matched, Rhythm, Statistic
-from sksets._encoding.statistics.pairs import EVERY_ROW, LAST_EVENT, ByLevel, Weighting
+from sksets._encoding.statistics.spans import EVERY_ROW, LAST_EVENT, ByLevel, Weighting
 from sksets._encoding.table import TableEncoder, own_columns
 
 # Rows fade with age at three speeds, set by these quantiles of the events' ages in training, and
@@ -35,7 +35,6 @@ _MIN_PROFILED_SHARE = 0.5  # of the rows that those levels hold. With less, they
 _TILT = 3.0  # a profile's two ends: rows weigh exp(3) times more per standard deviation
 
 _MAX_FOLLOWED = 8  # levels of a column. Each adds about ten statistics
-_MAX_TESTED_ROWS = 2**21  # of the sets on which they are chosen
 _MAX_MATCHED_NUMBERS = 8  # that are summed over the matching rows. The networks read the others
 
 
@@ -49,7 +48,8 @@ class Plan(NamedTuple):
 
 
 def choose_decay_ages(ages: np.ndarray) -> list[float]:
-    """From a sample of the positive ages of a table's events."""
+    """From a sample of the ages of a table's events."""
+    ages = ages[ages > 0]
     return np.unique(np.quantile(ages, _AGE_QUANTILES)).tolist() if len(ages) else []
 
 
@@ -101,7 +101,7 @@ def follow(
     column: ItemColumn, store: Store, scores: Scores, decay_ages: list[float]
 ) -> list[Statistic]:
     """For the items whose presence in a set goes with the target, beyond chance."""
-    sample = next(store.batches(_MAX_TESTED_ROWS))
+    sample = column.sample(store)
     counts, _ = column.count(sample)
     chosen = choose_keywords(counts, scores(len(sample)), key_numbers(sample))[:_MAX_FOLLOWED]
     if not len(chosen):

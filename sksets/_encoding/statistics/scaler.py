@@ -1,6 +1,7 @@
 """Statistics of any distribution to one scale."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -81,25 +82,33 @@ class StatisticScaler(Stored):
         scores = self.tails.standardise(values, self.center, self.scale) * self.gain
         if self.knots is None or self.ranks is None:
             return scores, scores
-        ranks = np.where(np.isnan(values), 0, _interpolate(values, self.knots, self.ranks))
+        ranks = np.where(np.isnan(values), 0, self._curves.at(values))
         return (ranks + scores) / 2, ranks
 
+    @cached_property
+    def _curves(self) -> "_Curves":
+        assert self.knots is not None and self.ranks is not None
+        return _Curves(self.knots, self.ranks)
 
-def _interpolate(values: np.ndarray, knots: np.ndarray, heights: np.ndarray) -> np.ndarray:
-    """`np.interp` for all the columns at once, which one request needs to be quick.
 
-    Each value's knot is found by a bisection, one bit of its position at a time.
-    """
-    n_columns, n_knots = knots.shape
-    knots, heights = knots.ravel(), heights.ravel()
-    below = np.tile(np.arange(n_columns) * n_knots, (len(values), 1))
-    last = below + (n_knots - 1)
-    for bit in reversed(range(n_knots.bit_length() - 1)):
-        below += (knots[below + 2**bit] <= values) << bit
-    above = np.minimum(below + 1, last)
-    low, width = knots[below], knots[above] - knots[below]
-    share = np.clip((values - low) / np.where(width > 0, width, np.inf), 0, 1)
-    return heights[below] + share * (heights[above] - heights[below])
+class _Curves:
+    """`np.interp` for all the columns at once, on values that single precision holds exactly."""
+
+    def __init__(self, knots: np.ndarray, heights: np.ndarray):
+        self.knots, self.heights = knots, heights
+        widths, rises = (np.diff(own, append=own[:, -1:]) for own in (knots, heights))
+        self.slopes = rises / np.where(widths > 0, widths, np.inf)
+        # Rounded up, the knots compare with such values as they did before, and twice as fast.
+        single = knots.astype(np.float32)
+        single = np.where(single < knots, np.nextafter(single, np.inf), single)
+        self.steps = np.ascontiguousarray(single.T[1:, None])
+
+    def at(self, values: np.ndarray) -> np.ndarray:
+        # Comparing with every knot takes no branch, and so beats a bisection.
+        n_passed = (values.astype(np.float32) >= self.steps).view(np.uint8).sum(0, np.uint8)
+        below = n_passed + np.arange(0, self.knots.size, self.knots.shape[1])
+        beyond = np.maximum(values - self.knots.take(below), 0)
+        return self.heights.take(below) + beyond * self.slopes.take(below)
 
 
 def _rounded(values: np.ndarray) -> np.ndarray:

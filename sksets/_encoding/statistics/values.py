@@ -20,10 +20,15 @@ class Values(NamedTuple):
 class RowValues:
     """Each is computed once for a batch, when a statistic first asks for it."""
 
-    def __init__(self, rows: TableRows):
+    def __init__(self, rows: TableRows, apparent_sizes: np.ndarray):
         self.rows, self.codes = rows, with_null_row(rows.unscaled.codes)
         self.ones = np.ones((len(self.codes), 1))
-        self.opens_run = opens_run(rows.index.starts, rows.index.sizes, rows.index.now)
+        # Neighbouring sets with the same rows and cutoff, as candidates have, are computed once.
+        sizes = rows.table.sizes
+        is_distinct = opens_run(rows.starts, sizes, rows.now)
+        self.distinct_sets, self.span_of_set = np.flatnonzero(is_distinct), is_distinct.cumsum() - 1
+        # Sums are those that the sets would have at their apparent sizes.
+        self.stretch = (np.maximum(apparent_sizes, 1) / np.maximum(sizes, 1))[is_distinct, None]
         self._known: dict[tuple[str, int | None], Values] = {}
 
     def get(self, name: str, column: int | None = None) -> Values:
@@ -47,7 +52,7 @@ class RowValues:
             case "events":  # one for the first row of each event
                 return self.rows.opens[:, None].astype(np.float64)
             case "scaled":  # what the networks read
-                return self.rows.columns.numbers.astype(np.float64, copy=False)
+                return self.rows.scaled.numbers.astype(np.float64, copy=False)
             case "ready":  # the part of that which needed no scaling: phases and text
                 return with_null_row(self.rows.unscaled.ready)
             case "raw":  # in the user's units
