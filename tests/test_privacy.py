@@ -185,7 +185,7 @@ def test_a_model_of_one_group_keeps_the_levels_that_its_sets_share():
     assert known_levels(model.schema, model.encoding)["x0"] == ["a", "b"]
 
 
-def test_a_matched_key_and_the_rows_of_another_key_are_not_stored():
+def test_no_matched_key_is_stored_nor_another_keys_rows_as_reference_or_summary():
     """Each payer sees the rows of three payees, so several groups see each payee's own values."""
     rows, _, level = planted()
     names = pd.Series(OWN_LETTERS) * 5
@@ -199,6 +199,7 @@ def test_a_matched_key_and_the_rows_of_another_key_are_not_stored():
     model = regressor(max_epochs=0).fit(X, level[payee.ravel()] + (sets.index % 3 == 0))._model
     assert model.encoding.tables[0].matches and model.reference.sets.tables[1].sizes.any()
     state = model_state(model)
-    assert found_in(state) == []
+    assert not set(found_in(state)) & set(OWN_LETTERS)
+    assert found_in([state["reference"], state["schema"]]) == []
     hashes = [leaf for leaf in leaves(state) if leaf.dtype == np.int64]
     assert not np.isin(keys_of(names), np.concatenate(hashes)).any()

@@ -42,7 +42,8 @@ class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.prepro
     are one-hot encoded.
 
     Each table is summarised on its own. In sets that have times, these and the other dates count as
-    ages: seconds, or the unit of the numbers, before the cutoff or the set's latest row.
+    ages: seconds, or the unit of the numbers, before the cutoff or the set's latest row. Each set's
+    rows are read for it alone, so for a key that very many sets share, set a ``window``.
 
     Parameters
     ----------

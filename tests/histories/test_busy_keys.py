@@ -76,8 +76,11 @@ def test_another_unit_and_a_feed_that_stopped_are_refused(read, flights):
         read(flights, WEATHER.assign(wind=WEATHER["wind"] * 100))
     with pytest.raises(DataError, match=r"'weather\.at' of X has no row for.*stale_table"):
         read(flights, WEATHER[WEATHER["at"] < flights["cutoff"].min() - 7 * DAY])
+
+
+def test_so_is_a_table_with_no_rows(read):
     with pytest.raises(DataError, match="'weather' of X has no rows"):
-        read(flights, WEATHER[:0])
+        read(FLIGHTS[IS_LATER], WEATHER[:0])
 
 
 @pytest.mark.parametrize("window", [None, "2h"])
@@ -118,6 +121,8 @@ def test_nothing_around_a_fit_costs_the_sum_of_the_sizes():
 
     before = sets.tables[1]
     after = permute_column(sets, sets.names.index("weather.at"), rng).tables[1]
-    np.testing.assert_array_equal(after.time.read(after.stops - 1), before.time.read(before.stops - 1))
+    np.testing.assert_array_equal(
+        after.time.read(after.stops - 1), before.time.read(before.stops - 1)
+    )
     was, now = (table.fields[0].read(table.stops - 1) for table in (before, after))
     assert np.mean(was == now) < 0.01 and (after.sizes == before.sizes).all()
