@@ -91,7 +91,7 @@ def typical_by_column(
     store: Store, weights: np.ndarray, keys: dict[str, np.ndarray]
 ) -> dict[str, dict[str, float]]:
     """The `typical_figures` of the first sets. `keys` are the `table_keys`."""
-    typical, names = {}, set(store.names[:_MAX_COLUMNS])
+    typical, names = dict[str, dict[str, float]](), set(store.names[:_MAX_COLUMNS])
     for j, table in enumerate(store.all_tables):
         first = first_sets(store, table)
         sets = store.take(first)

@@ -72,11 +72,8 @@ class _Comparison:
     store: Store
     summary: Summary
     effort: Effort
+    is_linked: bool
     n_groups: int  # how many independent sources the measures come from
-
-    @property
-    def is_linked(self) -> bool:
-        return is_linked(self.table, self.store)
 
     @cached_property
     def portions(self) -> np.ndarray:

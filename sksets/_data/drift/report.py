@@ -20,7 +20,7 @@ from sksets._data.drift.comparisons import (
 )
 from sksets._data.drift.faults import FEW
 from sksets._data.drift.rules import BATCH, RULES, Problem
-from sksets._data.drift.samples import QUICK, THOROUGH, Effort, Sample, group_numbers
+from sksets._data.drift.samples import QUICK, THOROUGH, Effort, Sample, group_numbers, is_linked
 from sksets._data.drift.summary import MIN_FITTED_GROUPS
 from sksets._data.store.store import Store
 from sksets._data.store.table import spaced
@@ -51,7 +51,7 @@ def _comparisons(store: Store, schema: Schema, effort: Effort) -> Iterator[Compa
     groups = group_numbers(store)
     for table in (table for table in store.all_tables if table.name in schema.summaries):
         summary = schema.summaries[table.name]
-        common = table, store, summary, effort
+        common = table, store, summary, effort, is_linked(table, store)
         keys = KeyCount.of(table, store, summary, groups.max() + 1)
         if table is not store.features:
             yield ExtentComparison(*common, groups.max() + 1, groups, keys)

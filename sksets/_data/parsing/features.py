@@ -18,7 +18,7 @@ from sksets._data.parsing.texts import Texts, describe_unread
 from sksets._data.store.categories import tidy_ids
 from sksets._data.store.field import Field
 from sksets._data.store.store import Store
-from sksets._data.store.table import Table, bare_name, spaced
+from sksets._data.store.table import Table, bare_name
 
 _STRAYS = 0.005  # of the rows. So few cannot change a fit, and are read as missing
 # A model learns so many levels as a category, if each has that many rows on average.
@@ -41,7 +41,7 @@ def parse_for_fit(store: Store, exempt: Collection[str]) -> tuple[Store, dict[st
         is_free = field is not table.time and field.name not in exempt
         is_id = is_named_like_id(bare_name(table, field))
         if is_free and field.kind == "category" and field.source:
-            texts = _texts_to_parse(field, rows.level_counts(field))
+            texts = Texts.of(field, rows.level_counts(field))
             if parsed := _choose(texts, is_id or _may_be_ids(store, table, field)):
                 field, formats[field.name] = texts.column(parsed, rows), parsed.format
         if is_free and store.named and field.kind == "number" and not is_allowed("calendar_codes"):
@@ -69,15 +69,6 @@ def parse_as_fitted(field: Field, rows: Table, kind: str, fitted: Format | None)
         n_lost = np.count_nonzero((lost > 0) & (lost // 10 ** (len(style) - 2) != 9999))
         return field if n_lost > _STRAYS * len(field.read(sample)) else dates
     return field
-
-
-def _texts_to_parse(field: Field, counts: np.ndarray) -> Texts:
-    """None of them, if a sample of many has no reading. That spares cleaning the rest."""
-    used = np.flatnonzero(counts)
-    if len(used) > SAMPLED_VALUES:
-        sampled = np.bincount(used[spaced(len(used), SAMPLED_VALUES)], minlength=len(counts))
-        counts = counts * bool(Texts.of(field, sampled).readings())
-    return Texts.of(field, counts)
 
 
 def _may_be_ids(store: Store, table: Table, field: Field) -> bool:

@@ -57,7 +57,8 @@ def bags_of(cells: Iterable[Iterable[str]]) -> tuple[list[str], csr_matrix]:
 def check_text_length(store: Store, names: Collection[str]) -> None:
     """Refuse too long a cell in the named columns, which are read as words."""
     for table, field in store.columns:
-        texts = _held_levels(table, field) if field.name in names and len(field.levels) else []
+        is_read = field.name in names and field.kind == "category"  # a blank one is of numbers
+        texts = _held_levels(table, field) if is_read else field.levels[:0]
         if (longest := max(map(len, texts), default=0)) > _MAX_TEXT_LENGTH:
             refuse(
                 "long_text",
