@@ -9,7 +9,7 @@ import pandas as pd
 
 from sksets._data.checks.limits import check_category_count
 from sksets._data.drift.measures import Numbers
-from sksets._data.drift.samples import group_numbers
+from sksets._data.drift.samples import table_keys
 from sksets._data.drift.summary import Summary
 from sksets._data.parsing.formats import Format
 from sksets._data.store.categories import as_numbers, spell, spell_levels
@@ -43,8 +43,9 @@ class Schema:
     times: dict[str, list[str]]  # the name and the kind of the time of each table that has one
     widths: dict[str, int]  # of the vectors
     has_cutoffs: bool
-    window: float | None
+    window: dict[str, float] | None  # of each table that has one
     texts: list[str]  # columns that are read as words, and whole
+    keys: list[str]  # the names of the sets' keys that a column is matched with
     # How each column was written, if it was parsed or folded, or is not read.
     formats: dict[str, Format] = field(default_factory=dict)
     # The usual spelling of each folded level, by its column's name without the table's.
@@ -141,8 +142,8 @@ def describe(store: Store, declared: dict[str, Kind]) -> Schema:
     for rows, column in texts:
         numbers = parsed[column.name]
         changed = {number: level for level, number in numbers.items() if number not in numbers}
-        if changed:  # of which a level that only one group has is not kept
-            shared = set(column.levels[rows.shared_levels(column, group_numbers(store))])
+        if changed:  # of which a level that only one key has is not kept
+            shared = set(column.levels[rows.shared_levels(column, table_keys(store)[rows.name])])
             spellings[column.name] = {n: level for n, level in changed.items() if level in shared}
     return Schema(
         tuple(Column(f.name, f.kind, t.name) for t, f in store.columns),
@@ -158,6 +159,7 @@ def describe(store: Store, declared: dict[str, Kind]) -> Schema:
         widths={f.name: f.width for _, f in store.columns if f.kind == "vector"},
         has_cutoffs=store.cutoffs is not None,
         window=store.window,
+        keys=[key.name for key in store.features.keys],
         texts=[f.name for _, f in store.columns if f.is_text],
     )
 

@@ -5,6 +5,7 @@ and leading zeros are gone may be one key or two, so they are refused.
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from itertools import islice
 from typing import Any
@@ -63,6 +64,15 @@ def spellings_among(ours: pd.Index, table: str, theirs: pd.Index, other: str) ->
         subject = f"Column {ours.name!r} has keys in {table} and in {other}"
         _refuse_similar(lost[0], known[plain_keys(lost[:1])[0]], subject)
     return {key: by_form[form] for key, form in forms.items() if form in by_form}
+
+
+def look_unlike(ours: pd.Index, theirs: pd.Index) -> bool:
+    """Whether each of ours is made of other kinds of character than theirs, like "P-7" and 7."""
+    first, second = (
+        {frozenset(map(unicodedata.category, text)) for text in _texts(level[:_SAMPLED_KEYS])}
+        for level in (ours, theirs)
+    )
+    return first.isdisjoint(second)
 
 
 def check_rounded_keys(ids: pd.Index, texts: Iterable[str], table: str) -> None:

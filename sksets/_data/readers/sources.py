@@ -26,11 +26,18 @@ class Source(NamedTuple):
     time: Hashable | None = None  # one of those labels
     unread: tuple[str, ...] = ()  # the columns of a lazy table that are not in use
     may_lack_keys: bool = True  # whether a row can be left out for having none
+    window: Any = None  # as the user wrote it
 
     @property
     def is_bare(self) -> bool:
         """Whether it has no rows and no columns, as a table made of a request's empty list."""
         return self.native.shape == (0, 0)
+
+    def under_key(self, table: "Source") -> "Source":
+        """`sets`, keyed as another table is. Unlike the sets' own key, that one may be missing."""
+        hint = f" Add it, since it says which rows of {table.where} a set holds."
+        keys = {label: find_column(self, label, "The key", hint) for label in table.keys}
+        return self._replace(keys=keys, may_lack_keys=True)
 
     def read_keys(self) -> Keys:
         columns = {key: to_series(column) for key, column in self.keys.items()}
@@ -46,7 +53,7 @@ class Source(NamedTuple):
 
 
 def element_keys(source: Source, has_cutoff: bool) -> Keys:
-    """Empty rows are left out. Under a cutoff, so are the others that have no key.
+    """Empty rows are left out. Under a cutoff, or keys by table, so are the others with no key.
 
     But not if most rows have none and each key stands only once, as where cells were merged.
     """
@@ -142,8 +149,33 @@ def _why_absent(label: str, names: list[str]) -> str:
     return ""
 
 
+def keys_by_table(
+    by: Any, elements: Any, sets: Any
+) -> tuple[dict[str, list[Hashable]], tuple[str, ...] | None]:
+    """The columns of each table's key, of which the first is the sets' own, and `Store.linked`."""
+    tables = list(elements) if isinstance(elements, Mapping) else [ELEMENTS]
+    if not isinstance(by, Mapping):
+        return dict.fromkeys(tables, listed_labels(by)), None
+    if sets is None or not isinstance(elements, Mapping):
+        raise ValueError(
+            f"`by` gives a key for each of the tables {list(by)}, so `elements` must be a dict of "
+            "tables with those names, and `sets` is required, with a row for each set and all the "
+            "keys. For one key, pass `by` as a column or a list of columns."
+        )
+    keys = {name: listed_labels(key) for name, key in by.items()}
+    if set(keys) != set(tables) or not all(keys.values()):
+        raise ValueError(
+            f"`by` gives keys for the tables {[name for name in keys if keys[name]]}, but "
+            f"`elements` has {tables}. Name every table, with the column or columns of its key."
+        )
+    # The columns of the sets' own key are that key in any order.
+    own = next(iter(keys.values()), [])
+    linked = tuple(name for name, key in keys.items() if set(key) != set(own))
+    return {name: key if name in linked else own for name, key in keys.items()}, linked
+
+
 def open_elements(
-    elements: Any, keys: list[Hashable], time: Any, unused: set[Hashable]
+    elements: Any, keys: dict[str, list[Hashable]], time: Any, window: Any, unused: set[Hashable]
 ) -> list[Source]:
     """One table, or a dict of them whose columns are then called "table.column"."""
     is_named = isinstance(elements, Mapping)
@@ -159,8 +191,18 @@ def open_elements(
             f"`time` names the tables {list(times)}, but `elements` has {list(tables)}. Name every "
             "table, with None for one that has no time."
         )
+    timed = [name for name in tables if times[name] is not None]
+    windows = window if isinstance(window, Mapping) else dict.fromkeys(tables, window)
+    for name, length in window.items() if isinstance(window, Mapping) else ():
+        if name not in (tables if length is None else timed):
+            raise ValueError(
+                f"`window` names the table {name!r}, but the tables with a time are {timed}. "
+                "Check the spelling, or give that table a `time`."
+            )
     return [
-        _open_table(table, name, is_named, keys, one_label(times[name], "time"), unused)
+        _open_table(
+            table, name, is_named, keys[name], one_label(times[name], "time"), unused
+        )._replace(window=windows.get(name))
         for name, table in tables.items()
     ]
 
