@@ -64,9 +64,9 @@ def test_a_later_period_a_moment_a_segment_and_a_request_are_not_refused(read):
 
 
 @pytest.mark.parametrize("age", [0, 5])
-def test_nor_is_an_airport_that_has_just_opened(read, age):
+def test_nor_is_an_odd_airport_that_has_just_opened(read, age):
     opened = WEATHER[(WEATHER["airport"] == 1) & (WEATHER["at"] > NOON - age * DAY)]
-    weather = pd.concat([WEATHER, opened.assign(airport=3)])
+    weather = pd.concat([WEATHER, opened.assign(airport=3, height=opened["height"] * 1e4)])
     assert len(read(at(NOON, [3]), weather)) == 90
 
 

@@ -180,14 +180,14 @@ def has_stopped(now: ExtentComparison) -> bool:
 
 
 def silence(now: ExtentComparison) -> tuple[float, float]:
-    """How long the whole table has had no row, and for the median set, in multiples of the usual.
+    """How long the whole table has had no row, and for the median set, in multiples of a pause.
 
-    A night or a holiday silences a busy key too. So the usual is the longest pause in the table,
-    or the age of nearly every training set's latest row. Under a window, the user may have passed
-    too few rows to show the pauses, so it is the greatest such age. Zeros are for no silence.
+    A night or a holiday silences a busy key too, so the measure is the table's longest pause. Under
+    a window, the user may have passed too few rows to show it, so the greatest age of a latest row
+    in training counts as a pause too. Zeros are for sets that are mostly as fresh as in training.
     """
-    seen = now.summary.extents
-    usual = seen.edges[-1 if now.store.window_of(now.table) else HIGHEST_TWENTIETH, LATEST]
+    edges, window = now.summary.extents.edges[:, LATEST], now.store.window_of(now.table)
+    usual = edges[-1 if window else HIGHEST_TWENTIETH]
     if np.mean(now.values[:, LATEST] <= usual) > MOST:  # as for nearly every batch
         return 0.0, 0.0
     moments = on_one_scale(Clock(now.store).now)
@@ -197,7 +197,8 @@ def silence(now: ExtentComparison) -> tuple[float, float]:
     if len(ages) < ENOUGH:
         return 0.0, 0.0
     pause = np.diff(ages[: int(_ALIKE * len(ages))]).max()  # the table's start may be thin
-    return ages[0], (ages[0] - np.median(before_latest)) / (max(usual, pause) or np.inf)
+    pause = max(pause, usual) if window else pause
+    return ages[0], (ages[0] - np.median(before_latest)) / (pause or np.inf)
 
 
 def _end_of_feed(now: ExtentComparison) -> float:
