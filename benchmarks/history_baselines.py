@@ -29,17 +29,18 @@ TEXT_VALUES, TEXT_WORDS = 500, 3  # text has more distinct values, and more word
 def windowed_features(task: HistoryTask) -> np.ndarray:
     """A row per set, with NaN where a window is empty."""
     sets = task.sets
-    parts = [_encoded(sets.drop(columns=["key", "target", "fold"]))]
+    parts = [encoded(sets.drop(columns=["key", "target", "fold"]))]
     for table in task.tables.values():
         parts += _table_features(table, sets)
     features = np.column_stack([part.reindex(sets.index).to_numpy(np.float32) for part in parts])
-    seen = features[task.train]
-    return features[:, (np.fmin.reduce(seen) < np.fmax.reduce(seen)) | _has_gaps(seen)]
+    return features[:, varies(features[task.train])]
 
 
-def _has_gaps(features: np.ndarray) -> np.ndarray:
+def varies(features: np.ndarray) -> np.ndarray:
+    """A mask of the columns that have two values, or a value and a gap."""
     missing = np.isnan(features)
-    return missing.any(0) & ~missing.all(0)
+    has_gaps = missing.any(0) & ~missing.all(0)
+    return (np.fmin.reduce(features) < np.fmax.reduce(features)) | has_gaps
 
 
 def _table_features(table: pd.DataFrame, sets: pd.DataFrame) -> list[pd.DataFrame | pd.Series]:
@@ -58,7 +59,7 @@ def _table_features(table: pd.DataFrame, sets: pd.DataFrame) -> list[pd.DataFram
         ages.agg(["min", "max", "mean", "std", "nunique"]),
         gaps[gaps > 0].groupby(owner).agg(["mean", "std", "max", "last"]),
     ]
-    values = _encoded(table.drop(columns=["key", "time"]))
+    values = encoded(table.drop(columns=["key", "time"]))
     values = values.take(pairs["row"]).reset_index(drop=True)
     everything = values.groupby(owner)
     parts += [everything.min(), everything.max(), everything.std()]
@@ -81,7 +82,7 @@ def as_numbers(column: pd.Series) -> pd.Series:
     return column.astype(float)
 
 
-def _encoded(frame: pd.DataFrame) -> pd.DataFrame:
+def encoded(frame: pd.DataFrame) -> pd.DataFrame:
     """Numbers as they are, categories as flags, and text as topics."""
     blocks = [np.empty((len(frame), 0), np.float32)]
     for _, column in frame.items():
@@ -100,7 +101,7 @@ def _encoded(frame: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(np.hstack(blocks), index=frame.index)
 
 
-def _lightgbm(task: HistoryTask, seed: int) -> Any:
+def make_lightgbm(task: HistoryTask, seed: int) -> Any:
     import lightgbm
 
     model = lightgbm.LGBMRegressor if task.kind == "regression" else lightgbm.LGBMClassifier
@@ -131,7 +132,7 @@ def _linear(task: HistoryTask, seed: int) -> Any:
     return make_pipeline(ranks, SimpleImputer(), LogisticRegression(C=0.05, max_iter=2000))
 
 
-def _fit(
+def fit_baseline(
     make: Callable[[HistoryTask, int], Any], task: HistoryTask, features: np.ndarray, seed: int
 ) -> Callable[[], np.ndarray]:
     """Fit on the training sets, and return what predicts the test sets for `task.score`."""
@@ -147,7 +148,7 @@ def _fit(
 
 
 BASELINES = {
-    "lightgbm": partial(_fit, _lightgbm),
-    "trees": partial(_fit, _trees),
-    "linear": partial(_fit, _linear),
+    "lightgbm": partial(fit_baseline, make_lightgbm),
+    "trees": partial(fit_baseline, _trees),
+    "linear": partial(fit_baseline, _linear),
 }

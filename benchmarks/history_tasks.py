@@ -12,7 +12,8 @@ from sklearn.metrics import log_loss, r2_score, roc_auc_score
 class HistoryTask:
     """Tables of `key`, `time` and features, and sets of `key`, `cutoff`, `target` and `fold`.
 
-    The tables run past the cutoffs. Fold 0 is the test period.
+    The tables run past the cutoffs. Fold 0 is the test period. A table may have other keys, called
+    `key_...`, beside or in place of `key`. The sets then have them too.
     """
 
     name: str
@@ -29,6 +30,12 @@ class HistoryTask:
         return cls(folder.name, tables, sets)
 
     @property
+    def by(self) -> dict[str, list[str]]:
+        """Each table's key. The tables that have only the set's own come first."""
+        keys = {name: key_columns(table) for name, table in self.tables.items()}
+        return dict(sorted(keys.items(), key=lambda item: item[1] != ["key"]))
+
+    @property
     def y(self) -> np.ndarray:
         return self.sets["target"].to_numpy()
 
@@ -43,7 +50,7 @@ class HistoryTask:
 
     @property
     def kind(self) -> str:
-        return "regression" if self.y.dtype.kind == "f" else "binary"
+        return "regression" if self.sets["target"].nunique() > 2 else "binary"
 
     def score(self, predicted: np.ndarray) -> float:
         """R² of the test sets' values, or AUC of their probabilities of the second class."""
@@ -54,6 +61,10 @@ class HistoryTask:
         if self.kind == "regression":
             return None
         return float(log_loss(self.y[self.test], predicted, labels=np.unique(self.y)))
+
+
+def key_columns(table: pd.DataFrame) -> list[str]:
+    return [name for name in table if name == "key" or name.startswith("key_")]
 
 
 def history_folders(data: Path, names: list[str] | None) -> list[Path]:
