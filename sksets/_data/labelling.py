@@ -1,7 +1,7 @@
 """Labels from what happened after each cutoff."""
 
-from collections.abc import Hashable
-from typing import Any, NamedTuple
+from functools import reduce
+from typing import Any
 
 import narwhals as nw
 import numpy as np
@@ -18,41 +18,28 @@ from sksets._data.checks.coverage import (
     warn_of_no_keys,
 )
 from sksets._data.checks.refusals import Allow, allowing, is_allowed, refuse
-from sksets._data.parsing.texts import Texts, parse_exactly
 from sksets._data.periods import KeyTimes, aggregate, first_events
-from sksets._data.readers.columns import read_column
-from sksets._data.readers.frames import to_series
-from sksets._data.readers.keys import Keys, match_tables, merge_spellings
+from sksets._data.readers.events import (
+    OF_ROWS,
+    Events,
+    check_undated,
+    open_events,
+    read_values,
+)
+from sksets._data.readers.frames import open_frame
+from sksets._data.readers.keys import (
+    Keys,
+    check_same_types,
+    match_tables,
+    merge_spellings,
+    stack_ids,
+)
 from sksets._data.readers.lengths import moved, read_length
-from sksets._data.readers.sources import (
-    Source,
-    element_keys,
-    find_column,
-    listed_labels,
-    one_label,
-    open_source,
-)
+from sksets._data.readers.sources import Source, listed_labels, one_label
 from sksets._data.readers.steps import step_starts
-from sksets._data.readers.times import (
-    as_index,
-    on_one_clock,
-    read_moments,
-    read_times,
-)
+from sksets._data.readers.times import as_index, on_one_clock, read_moments
 from sksets._data.store.field import Field
-from sksets._data.store.store import ELEMENTS
-from sksets._data.store.times import DAY, wall_clock
-
-_AGGREGATES = ("any", "count", "sum", "mean", "max", "time_to_event")
-_OF_ROWS = ("any", "count", "time_to_event")  # these need no numbers
-
-
-class _Rows(NamedTuple):
-    """The rows of a table that have a key."""
-
-    source: Source
-    keys: Keys
-    time: Field
+from sksets._data.store.times import wall_clock
 
 
 def future_targets(
@@ -73,13 +60,15 @@ def future_targets(
 
     Parameters
     ----------
-    elements : table
+    elements : table, or dict of tables
         The events that make the target, one per row, in any table that :func:`group_sets` takes.
+        The rows of several tables count together, as in "any post or comment". Each needs the key,
+        a time and any `column`, and must cover the horizons by itself.
     by : str or list of str
         The key columns.
-    time : str
-        The column that dates each row, read as by :func:`group_sets`. A row that has only a date
-        counts when its day ends.
+    time : str or dict
+        The column that dates each row, read as by :func:`group_sets`. A dict names it for each
+        table. A row that has only a date counts when its day ends.
     cutoffs : list of timestamps or numbers, or one of them
         The moments to predict from.
     horizon : str, timedelta, pandas.DateOffset or number
@@ -96,9 +85,12 @@ def future_targets(
     among : table, default=None
         The table, with the key and `time`, in which a key must have been seen before a cutoff to
         get a row there. By default, `elements`. Where this table goes on, a pause in `elements` is
-        taken for real, and not for a hole in the data.
+        taken for real, and not for a hole in the data. If `time` is a dict, the first of its
+        columns that this table has dates it. If it has no time, each of its keys gets one label at
+        every cutoff, whether or not it has events. That labels given candidates.
     seen_within : str, timedelta, pandas.DateOffset or number, default=None
-        Count a key as seen only if it has a row this recently before the cutoff.
+        Count a key as seen only if it has a row this recently before the cutoff. An `among`
+        then needs a time.
     until : timestamp or number, default=None
         When the data ends. No horizon may pass it, except for "time_to_event". By default, the
         end of the day of the last row in `elements`, or the last number plus one.
@@ -123,84 +115,116 @@ def future_targets(
     1       bo      10       0
     2       al      20       0
     3       bo      20       1
+
+    Label given pairs of a customer and a product, by the rows of two tables:
+
+    >>> web = pd.DataFrame({"customer": ["al", "bo"], "product": ["tea", "tea"], "day": [1, 29]})
+    >>> shop = pd.DataFrame({"customer": ["al"], "product": ["jam"], "day": [12]})
+    >>> pairs = pd.DataFrame({"customer": ["al", "al", "bo"], "product": ["jam", "tea", "jam"]})
+    >>> tables, by = {"web": web, "shop": shop}, ["customer", "product"]
+    >>> future_targets(tables, by, time="day", cutoffs=10, horizon=10, among=pairs)
+      customer product  cutoff  target
+    0       al     jam      10       1
+    1       al     tea      10       0
+    2       bo     jam      10       0
     """
-    labels, time = listed_labels(by), one_label(time, "time")
+    labels, column = listed_labels(by), one_label(column, "column")
     is_survival = agg == "time_to_event"
     results = ["cutoff", "event", "duration"] if is_survival else ["cutoff", "target"]
     if set(results) & set(labels):
         raise ValueError(
             f"`by` is {by!r}, but the result has the columns {results}. Rename the key."
         )
-    column = one_label(column, "column")
     with allowing(allow):
-        events = _open(elements, "`elements`", labels, time, column)
-        seen = events if among is None else _open(among, "`among`", labels, time, None)
-        if not len(seen.time.matrix):
-            raise ValueError(f"{seen.source.where} has no rows, so there is no key to label.")
-        values = _read_values(events.source, column, agg)
-        events, seen, moments, end = _on_one_clock(events, seen, cutoffs, until)
-        stops = _stops(moments, horizon, events.time, end, may_censor=is_survival)
-        since = None
-        if seen_within is not None:
-            recently = read_length(seen_within, "seen_within", moments.kind == "datetime")
-            since = moved(moments.read(), recently, moments.zone, back=True)
+        events, among = open_events(elements, among, labels, time, column)
+        ids, key_source, key_rows = _known_keys(among or events)
+        values = [read_values(own.source, column, agg) for own in events]
+        events, among, moments, end = _on_one_clock(events, among, cutoffs, until)
+        stops = _stops(moments, horizon, events[0].time, end, may_censor=is_survival)
 
         # There is a label for each pair of a key's code and a cutoff's position.
-        past, future, rows = _timelines(seen, events)
-        codes, positions = past.seen(moments.read(), step_starts(seen.time, moments), since)
+        futures = _timelines(events, ids)
+        codes, positions = _pairs(events, futures, among, ids, moments, seen_within)
         used = np.flatnonzero(np.bincount(positions))
-        warn_of_no_keys(moments, used, seen.time, seen.source.where)
+        warn_of_no_keys(moments, used, (among or events)[0].time, key_source.where)
         if not is_allowed("holes"):
-            covered = moments.holding(moments.read(used)), stops[used], events.time
-            _check_coverage(covered, None if among is None else seen.time, values, agg, until)
-        floors, last_floors = _floors(events.time, moments, stops, is_survival)
+            periods = moments.holding(moments.read(used)), stops[used]
+            _check_coverage(periods, events, values, among, agg, until)
+        floors = [_floors(own.time, moments, stops, is_survival) for own in events]
 
-    # Each label covers one run of its key's rows, from its cutoff to the end of its period.
+    # In each table, a label covers one run of its key's rows, from its cutoff to its period's end.
     starts, ends = moments.read()[positions], stops[positions]
-    runs = (
-        future.first_hidden(codes, starts, floors[positions]),
-        future.first_hidden(codes, ends, last_floors[positions]),
-    )
-    if is_survival:
-        found = first_events(values.read(future.order), future.times, *runs, starts, ends)
-    else:
-        found = {"target": aggregate(values.read(future.order), *runs, agg)}
+    runs = [
+        (
+            own.read(future.order),
+            future.times,
+            future.first_hidden(codes, starts, first_floors[positions]),
+            future.first_hidden(codes, ends, last_floors[positions]),
+        )
+        for own, future, (first_floors, last_floors) in zip(values, futures, floors, strict=True)
+    ]
+    found = first_events(runs, starts, ends) if is_survival else {"target": aggregate(runs, agg)}
     # Small integers are sorted by counting, in linear time.
     order = positions.astype(np.min_scalar_type(len(stops))).argsort(kind="stable")
     order = order[~np.isnan(found[results[-1]][order])]
     found = {name: column[order] for name, column in found.items()}
-    return _as_table(seen.source, rows[codes[order]], moments.holding(starts[order]), found)
+    return _as_table(key_source, key_rows[codes[order]], moments.holding(starts[order]), found)
 
 
-def _open(table: Any, where: str, labels: list[Hashable], time: Any, column: Any) -> _Rows:
-    source = open_source(table, ELEMENTS, where, labels, lambda name: name in (time, column))
-    find_column(source, time, "The time")
-    keys = element_keys(source, has_cutoff=True)
-    if keys.codes.min(initial=0) < 0:
-        codes = keys.per_row()
-        source, keys = source.take(np.flatnonzero(codes >= 0)), Keys(keys.ids, codes[codes >= 0])
-    return _Rows(source, keys, read_times(source.columns[time], str(time), where))
+def _known_keys(tables: list[Events]) -> tuple[pd.Index, Source, np.ndarray]:
+    """The keys of these tables in ascending order, a table that has them all, and a row for each.
+
+    That row has the key in its tidy form, if any does.
+    """
+    filled = [own for own in tables if len(own.keys.ids)]
+    if not filled:
+        raise ValueError(f"{tables[0].source.where} has no rows, so there is no key to label.")
+    source, keys = _stacked_keys(filled) if filled[1:] else (filled[0].source, filled[0].keys)
+    merged = merge_spellings(keys)
+    is_tidy = pd.Series(keys.ids.isin(merged.ids)[keys.per_row()])
+    rows, ascending = is_tidy.groupby(merged.per_row()).idxmax().to_numpy(), merged.ids.argsort()
+    return merged.ids[ascending], source, rows[ascending]
+
+
+def _stacked_keys(tables: list[Events]) -> tuple[Source, Keys]:
+    """A new table with each key once, in the library of the first table."""
+    (first, first_keys, _), *others = tables
+    for source, keys, _ in others:
+        check_same_types(keys.ids, source.where, first_keys.ids, first.where, may_spell=True)
+    stacked = stack_ids([own.keys.ids for own in tables]).unique()
+    ids = merge_spellings(Keys(stacked, np.arange(len(stacked)))).ids
+    columns = {name: ids.get_level_values(j).tolist() for j, name in enumerate(ids.names)}
+    table = nw.from_dict(columns, backend=nw.get_native_namespace(first.native)).to_native()
+    return first._replace(native=table, keys=open_frame(table)), Keys(ids, np.arange(len(ids)))
 
 
 def _on_one_clock(
-    events: _Rows, seen: _Rows, cutoffs: Any, until: Any
-) -> tuple[_Rows, _Rows, Field, Field]:
-    """Both tables, the cutoffs in ascending order and each once, and the end of the data."""
-    given = [(rows.time, rows.source.where) for rows in (events, seen)]
-    given.append((read_moments(cutoffs, "cutoffs", seen.time), "the call"))
-    if until is not None:
-        given.append((read_moments(until, "until", seen.time), "the call"))
-    event_times, seen_times, moments, *ends = on_one_clock(given)
+    events: list[Events], among: list[Events], cutoffs: Any, until: Any
+) -> tuple[list[Events], list[Events], Field, Field]:
+    """The tables, the cutoffs in ascending order and each once, and the end of the data."""
+    tables = [*among, *events]
+    first = next((j for j, own in enumerate(tables) if len(own.time.matrix)), None)
+    if first is None:
+        raise ValueError("`elements` has no rows, so every label would say that nothing happened.")
+    *times, moments, end = on_one_clock(
+        [
+            *((own.time, own.source.where) for own in tables),
+            (read_moments(cutoffs, "cutoffs", tables[first].time), "the call"),
+            (read_moments([] if until is None else until, "until", tables[first].time), "the call"),
+        ]
+    )
     if not len(moments.matrix):
         raise ValueError("`cutoffs` is empty. Pass at least one moment.")
     moments = moments.holding(np.unique(moments.read()))
     # A cutoff's zone decides what a day is. If it may be only an offset, the table's says more.
-    ours, theirs = (wall_clock(moments.read(), own.zone) for own in (seen_times, moments))
-    moments = moments._replace(zone=seen_times.zone) if (ours == theirs).all() else moments
+    ours, theirs = (wall_clock(moments.read(), own.zone) for own in (times[first], moments))
+    moments = moments._replace(zone=times[first].zone) if (ours == theirs).all() else moments
 
-    check_calendar_codes(seen_times, seen.source.where)
-    end = ends[0] if ends else end_of_data(event_times if len(event_times.matrix) else seen_times)
-    return events._replace(time=event_times), seen._replace(time=seen_times), moments, end
+    check_calendar_codes(times[first], tables[first].source.where)
+    filled = [time for time in times[len(among) :] if len(time.matrix)] or [times[first]]
+    end = max(map(end_of_data, filled), key=lambda own: own.read()[0]) if until is None else end
+    tables = [own._replace(time=time) for own, time in zip(tables, times, strict=True)]
+    return tables[len(among) :], tables[: len(among)], moments, end
 
 
 def _stops(cutoffs: Field, horizon: Any, time: Field, end: Field, may_censor: bool) -> np.ndarray:
@@ -238,79 +262,65 @@ def _floors(
     return floors, last_floors
 
 
+def _timelines(tables: list[Events], ids: pd.Index) -> list[KeyTimes]:
+    """Each table's rows in the order of the `ids`. Only `among` can leave a table unmatched."""
+    found = {own.source.where: own.keys for own in tables}
+    matched = match_tables(found, ids, "`among`", strict=False)
+    return [KeyTimes.build(keys, own.time) for keys, own in zip(matched, tables, strict=True)]
+
+
+def _pairs(
+    events: list[Events],
+    futures: list[KeyTimes],
+    among: list[Events],
+    ids: pd.Index,
+    cutoffs: Field,
+    seen_within: Any,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Key after key, each with the positions of the cutoffs at which it gets a label."""
+    moments, time, since = cutoffs.read(), events[0].source.time, None
+    if among and among[0].source.time is None:
+        if seen_within is not None:
+            raise ValueError(
+                f"`seen_within` needs the time {time!r} in `among`, which has "
+                f"{list(among[0].source.columns)[:20]}. Give it that column, or leave "
+                "`seen_within` out to label each of its keys at every cutoff."
+            )
+        check_undated(among[0], time, cutoffs)
+        return np.divmod(np.arange(len(ids) * len(moments)), len(moments))
+    if seen_within is not None:
+        recently = read_length(seen_within, "seen_within", cutoffs.kind == "datetime")
+        since = moved(moments, recently, cutoffs.zone, back=True)
+    pasts = zip(among or events, _timelines(among, ids) or futures, strict=True)
+    found = (past.seen(moments, step_starts(own.time, cutoffs), since) for own, past in pasts)
+    # Each pair as one number, so that a pair which several tables give counts once.
+    pairs = reduce(np.union1d, (codes * len(moments) + positions for codes, positions in found))
+    return np.divmod(pairs, len(moments))
+
+
 def _check_coverage(
-    covered: tuple[Field, np.ndarray, Field],
-    among: Field | None,
-    values: Field,
+    periods: tuple[Field, np.ndarray],
+    events: list[Events],
+    values: list[Field],
+    among: list[Events],
     agg: str,
     until: Any,
 ) -> None:
-    """`covered` has the cutoffs, the ends of their periods, and the times of the events."""
-    if among is not None:
-        check_first_event(*covered)
-    if until is None and agg != "time_to_event":  # whose last day only moves the censoring by hours
-        check_last_day(*covered)
-    check_holes(*covered, among, vouched=until is not None)
-    # A column that is mostly blank marks rare events, and then a gap says that none happened.
-    if agg not in _OF_ROWS or 2 * values.is_missing().sum() < len(values.matrix):
-        check_blanks(*covered, values)
+    """`periods` has the cutoffs and the ends of their periods.
 
-
-def _timelines(seen: _Rows, events: _Rows) -> tuple[KeyTimes, KeyTimes, np.ndarray]:
-    """Of the table that the keys come from, and of the events. Both have the keys in order.
-
-    Also a row of the first for each key, which has the key in its tidy form if any row does.
+    Each table must cover them by itself: while one feed is down, the labels miss its rows however
+    busy the others are. Only an `among` with a time can show that a pause is real.
     """
-    merged = merge_spellings(seen.keys)
-    ascending = merged.ids.argsort()
-    keys = merged.recoded(merged.ids[ascending], ascending.argsort())
-    past = KeyTimes.build(keys, seen.time)
-    rows = past.order[past.offsets[:-1]]
-    if merged is not seen.keys:
-        tidy = np.flatnonzero(seen.keys.ids.isin(keys.ids)[seen.keys.per_row()])
-        rows[keys.per_row()[tidy]] = tidy
-    if events.source is seen.source:
-        return past, past, rows
-    found = {events.source.where: events.keys}
-    (matched,) = match_tables(found, keys.ids, seen.source.where, strict=False)
-    return past, KeyTimes.build(matched, events.time), rows
-
-
-def _read_values(source: Source, column: Hashable | None, agg: str) -> Field:
-    """A float for each row, which is NaN where the row does not count."""
-    if agg not in _AGGREGATES:
-        raise ValueError(f"`agg` is {agg!r}. Choose one of {list(_AGGREGATES)}.")
-    if column is None:
-        if agg not in _OF_ROWS:
-            raise ValueError(f"agg={agg!r} needs `column`. Name the numbers to aggregate.")
-        return read_column(np.ones(len(source.native)), "")
-    series = to_series(find_column(source, column, "`column`"))
-    series = series.astype(object) if series.dtype == "category" else series
-    field = parse_exactly(read_column(series, str(column)), source.where)
-    if field.kind in ("number", "duration"):
-        unit = DAY if field.kind == "duration" else 1
-        return read_column(field.read().astype(np.float64) / unit, field.name)
-    if agg not in _OF_ROWS:
-        raise ValueError(
-            f"Column {column!r} of {source.where} holds {field.describe()}, but agg={agg!r} needs "
-            "numbers. Convert it, for example with pandas.to_numeric."
-        )
-    is_marked = _marked(field, source.where) if field.kind == "category" else ~field.is_missing()
-    return read_column(np.where(is_marked, 1.0, np.nan), field.name)
-
-
-def _marked(field: Field, where: str) -> np.ndarray:
-    """The rows that have a word. Only one word beside gaps plainly marks the events."""
-    words = Texts.of(field, np.ones(len(field.levels), int))
-    is_marked = np.isin(field.read(), words.codes)
-    if len(set(words.texts)) > 1 or is_marked.all():
-        refuse(
-            "text_events",
-            f"Column {field.name!r} of {where} holds text, such as {words.texts[:3]}, and every "
-            "row that has any would count as an event. Make it a boolean, for example with "
-            f".eq({words.texts[-1]!r}) or .notna().",
-        )
-    return is_marked
+    if among and (times := [own.time for own in events if len(own.time.matrix)]):
+        check_first_event(*periods, min(times, key=lambda time: time.read().min()))
+    witness = next((own.time for own in among if own.source.time is not None), None)
+    for (_, _, time), own in zip(events, values, strict=True):
+        if until is None and agg != "time_to_event":  # whose last day moves the censoring by hours
+            check_last_day(*periods, time)
+        check_holes(*periods, time, witness, vouched=until is not None)
+        # A column that is mostly blank marks rare events, and then a gap says that none happened.
+        if agg not in OF_ROWS or 2 * own.is_missing().sum() < len(own.matrix):
+            check_blanks(*periods, time, own)
 
 
 def _as_table(
@@ -320,9 +330,7 @@ def _as_table(
     if isinstance(source.native, pd.DataFrame):
         columns = {label: column.iloc[rows].array for label, column in source.keys.items()}
         return pd.DataFrame(columns | {"cutoff": as_index(cutoffs)} | found, copy=False)
-    is_arrow = hasattr(source.native, "column_names")  # narwhals takes none of Arrow's batches
-    native = nw.dependencies.get_pyarrow().table(source.native) if is_arrow else source.native
-    table = nw.from_native(native, eager_only=True).select(*map(str, source.keys))[rows]
+    table = nw.from_native(source.native, eager_only=True).select(*map(str, source.keys))[rows]
     moments, *labels = (
         nw.new_series(name, values, backend=table.implementation)
         for name, values in ({"cutoff": cutoffs.read()} | found).items()

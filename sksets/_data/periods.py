@@ -1,6 +1,6 @@
 """Which keys are known at each cutoff, and what their rows in the period after it come to."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -66,41 +66,37 @@ class KeyTimes(NamedTuple):
         return keys[rows[is_recent]], positions[is_recent]
 
 
-def aggregate(values: np.ndarray, starts: np.ndarray, stops: np.ndarray, agg: str) -> np.ndarray:
-    """One target for each run of values, or NaN. It is quick if the runs ascend."""
+# A table's values and times, and the start and the stop of the run of rows that each label covers.
+Runs = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
-    def reduce(function: np.ufunc, values: np.ndarray, if_empty: float) -> np.ndarray:
+
+def aggregate(tables: list[Runs], agg: str) -> np.ndarray:
+    """Each label's target over its runs in all the tables, or NaN. It is quick if runs ascend."""
+    if agg == "mean":
+        with np.errstate(invalid="ignore"):
+            return aggregate(tables, "sum") / aggregate(tables, "count")
+    function, if_empty = (np.fmax, np.nan) if agg == "max" else (np.add, 0)
+    total: Any = if_empty
+    for values, _, starts, stops in tables:
+        counted = {"any": values != 0, "count": 1}.get(agg, values)
+        padded = np.append(np.where(np.isnan(values), if_empty, counted), if_empty)
         # reduceat goes from each edge to the next, so every second result is that of a run.
-        edges = np.column_stack([starts, stops]).ravel()
-        found = function.reduceat(np.append(values, if_empty), edges)[::2]
-        return np.where(stops > starts, found, if_empty)
-
-    is_present = ~np.isnan(values)
-    if agg in ("any", "count"):
-        so_far = offsets_of(is_present & (values != 0) if agg == "any" else is_present)
-        counts = so_far[stops] - so_far[starts]
-        return np.minimum(counts, 1) if agg == "any" else counts
-    if agg == "max":
-        return reduce(np.fmax, values, np.nan)
-    sums = reduce(np.add, np.where(is_present, values, 0), 0)
-    with np.errstate(invalid="ignore"):
-        return sums if agg == "sum" else sums / aggregate(values, starts, stops, "count")
+        found = function.reduceat(padded, np.column_stack([starts, stops]).ravel())[::2]
+        total = function(total, np.where(stops > starts, found, if_empty))
+    return np.minimum(total, 1) if agg == "any" else total
 
 
 def first_events(
-    values: np.ndarray,
-    times: np.ndarray,
-    starts: np.ndarray,
-    stops: np.ndarray,
-    cutoffs: np.ndarray,
-    ends: np.ndarray,
+    tables: list[Runs], cutoffs: np.ndarray, ends: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """For each run of rows: whether any is true, and the time to the first or to its `ends`."""
-    true_rows = np.append(np.flatnonzero(~np.isnan(values) & (values != 0)), len(values))
-    first = true_rows[true_rows.searchsorted(starts)]
-    is_event = first < stops
-    durations = span(cutoffs, ends)
-    # A float32 time at its cutoff may lie just under it.
-    durations[is_event] = span(cutoffs[is_event], times[first[is_event]]).clip(min=0)
-    unit = DAY if cutoffs.dtype.kind == "M" else 1
-    return {"event": is_event, "duration": durations / unit}
+    """For each label: whether any of its rows is true, and the time to the first or to its end."""
+    is_event, durations = np.zeros(len(cutoffs), bool), span(cutoffs, ends)
+    for values, times, starts, stops in tables:
+        true_rows = np.append(np.flatnonzero(~np.isnan(values) & (values != 0)), len(values))
+        first = true_rows[true_rows.searchsorted(starts)]
+        is_found = first < stops
+        # A float32 time at its cutoff may lie just under it.
+        waits = span(cutoffs[is_found], times[first[is_found]]).clip(min=0)
+        durations[is_found] = np.minimum(durations[is_found], waits)
+        is_event |= is_found
+    return {"event": is_event, "duration": durations / (DAY if cutoffs.dtype.kind == "M" else 1)}

@@ -78,7 +78,8 @@ def test_the_data_ends_with_the_day_of_its_last_row():
         ({"cutoffs": pd.to_datetime(["2024"])}, "'opened' of `elements` holds numbers"),
         ({"cutoffs": []}, "empty"),
         ({"time": "topic"}, "must hold timestamps or numbers"),
-        ({"among": pd.DataFrame({"key": [1]})}, "'opened' is not a column of `among`"),
+        ({"among": pd.DataFrame({"key": [1]}), "seen_within": 5}, "time 'opened' in `among`"),
+        ({"among": pd.DataFrame({"key": []})}, "`among` has no rows"),
     ],
 )
 def test_mistakes_are_named(options, message):

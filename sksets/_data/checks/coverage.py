@@ -51,12 +51,13 @@ def check_holes(
 ) -> None:
     """Refuse a stretch with no events, unless `among` goes on and so shows that the feed is whole.
 
-    A label covers from its cutoff to its stop. `vouched` says that the user gave `until`.
+    That excuses only a pause, and not a feed that has yet to begin or that has ended. A label
+    covers from its cutoff to its stop. `vouched` says that the user gave `until`.
     """
-    for first, last, is_hit in _holes_in_periods(cutoffs, stops, time, vouched):
-        if among is None or not _goes_on(among, first, last):
-            problem = f"has few rows or none {_stretch(first, last, time)}"
-            _refuse(time, problem, cutoffs, is_hit)
+    for first, last, stretch, is_hit in _holes_in_periods(cutoffs, stops, time, vouched):
+        earliest, latest = on_one_scale(np.array([time.read().min(), time.read().max()]))
+        if among is None or last <= earliest or first > latest or not _goes_on(among, first, last):
+            _refuse(time, f"has few rows or none {stretch}", cutoffs, is_hit)
 
 
 def check_blanks(cutoffs: Field, stops: np.ndarray, time: Field, values: Field) -> None:
@@ -68,16 +69,13 @@ def check_blanks(cutoffs: Field, stops: np.ndarray, time: Field, values: Field) 
         _refuse(time, f"has no values of {values.name!r}", cutoffs, np.ones(len(stops), bool))
     ends = np.minimum(*as_compared(stops, time.read().max(keepdims=True)))
     present = time.holding(time.read()[is_present])
-    for first, last, is_hit in _holes_in_periods(cutoffs, ends, present, vouched=False):
+    for first, last, stretch, is_hit in _holes_in_periods(cutoffs, ends, present, vouched=False):
         if _goes_on(time, first, last):
-            problem = f"has few values of {values.name!r} or none {_stretch(first, last, time)}"
-            _refuse(time, problem, cutoffs, is_hit)
+            _refuse(time, f"has few values of {values.name!r} or none {stretch}", cutoffs, is_hit)
 
 
 def check_first_event(cutoffs: Field, stops: np.ndarray, time: Field) -> None:
     """Refuse a period that begins well before the events do: they may not have been logged yet."""
-    if not len(time.matrix):
-        return
     times, starts, ends = (on_one_scale(own) for own in (time.read(), cutoffs.read(), stops))
     waits, usual_gap = times.min() - starts, np.ptp(times) / len(times)
     is_hit = waits > np.maximum(_MIN_PART * (ends - starts), _CHANCE_GAPS * usual_gap)
@@ -89,8 +87,8 @@ def check_first_event(cutoffs: Field, stops: np.ndarray, time: Field) -> None:
 
 def _holes_in_periods(
     cutoffs: Field, stops: np.ndarray, time: Field, vouched: bool
-) -> Iterator[tuple[float, float, np.ndarray]]:
-    """The ends of each hole that takes a part of some period, and a mask of those periods."""
+) -> Iterator[tuple[float, float, str, np.ndarray]]:
+    """Each hole that takes a part of some period: its ends, in words too, and a mask of those."""
     if len(time.matrix) < 2 * _MIN_LOST_ROWS or not len(stops):
         return
     starts, stops = on_one_scale(cutoffs.read()), on_one_scale(stops)
@@ -98,7 +96,8 @@ def _holes_in_periods(
         lost = np.minimum(stops, last) - np.maximum(starts, first)
         is_hit = (lost >= _MIN_PART * (stops - starts)) & (lost > 0)
         if is_hit.any():
-            yield max(first, starts[0]), last, is_hit
+            first = max(first, starts[0])
+            yield first, last, f"from {show_time(first, time)} to {show_time(last, time)}", is_hit
 
 
 def _goes_on(time: Field, first: float, last: float) -> bool:
@@ -106,10 +105,6 @@ def _goes_on(time: Field, first: float, last: float) -> bool:
     times = on_one_scale(time.read())
     n_inside = np.count_nonzero((times > first) & (times < last))
     return bool(n_inside * np.ptp(times) > _GOES_ON * len(times) * (last - first))
-
-
-def _stretch(first: float, last: float, time: Field) -> str:
-    return f"from {show_time(first, time)} to {show_time(last, time)}"
 
 
 def warn_of_no_keys(cutoffs: Field, used: np.ndarray, time: Field, where: str) -> None:
