@@ -8,9 +8,10 @@ from typing import Any, overload
 import numpy as np
 import pandas as pd
 
-from sksets._data.checks.candidates import check_candidates
+from sksets._data.checks.candidates import check_candidates, check_dated_sets
 from sksets._data.checks.histories import check_cutoff_in_key, check_late_dates, check_unused_cutoff
-from sksets._data.checks.refusals import Allow, allowing
+from sksets._data.checks.refusals import Allow, allowing, refuse
+from sksets._data.checks.schema import as_category
 from sksets._data.checks.values import check_values
 from sksets._data.readers.durations import as_days, check_event_name_among
 from sksets._data.readers.frames import (
@@ -27,6 +28,7 @@ from sksets._data.readers.sources import (
     Source,
     find_column,
     is_list,
+    keys_by_table,
     listed_labels,
     one_label,
     open_elements,
@@ -37,6 +39,7 @@ from sksets._data.readers.vectors import read_any_column
 from sksets._data.set_array import SetArray, as_set_array
 from sksets._data.store.field import Field, pack
 from sksets._data.store.store import ELEMENTS, FEATURES, Store
+from sksets._data.store.table import bare_name
 
 
 @overload
@@ -86,13 +89,20 @@ def group_sets(
     ----------
     elements : table, or dict of tables
         One row per element, in any order. Within a set, elements keep the table's order, or with
-        `time` ascend in time. In a dict, each table has the key, and its columns are called
+        `time` ascend in time. In a dict, each table has its key, and its columns are called
         ``"table.column"``. A table is from pandas, polars or pyarrow. It may also be a polars
         LazyFrame, a DuckDB relation or a pyarrow dataset, of which only the columns in use are
         read. Empty rows are left out.
-    by : str or list of str
+    by : str, list of str, or dict
         The key columns, which say what set a row belongs to. They are not features. ``7``,
         ``7.0`` and ``"7 "`` are one key.
+
+        A dict gives each named table its own key, which `sets` must have too. The first is the
+        sets' own, and gives their ids and default groups. It may repeat, if the sets differ in
+        another key, the cutoff or a feature. Another key that is missing in `sets`, or that no row
+        has, gives no rows, and rows of keys that no set has are ignored. A key stays a feature of
+        the other tables that have a column of its name, and is matched with it, unless it is in
+        `drop`. To read one table under two keys, pass it twice and rename its key.
     sets : table, default=None
         One row per set, with the same key columns. It fixes the order of the sets and keeps
         those without elements, and its other columns become set-level features. Without it,
@@ -112,11 +122,13 @@ def group_sets(
         cutoff become the sets. Rows of `sets` with one key and cutoff are *candidates*, which share
         their history and must differ in a feature. A category or an integer with the name of one
         in a named table is matched with that table's rows.
-    window : str, timedelta, pandas.DateOffset or number, default=None
-        Keep only the rows at or after cutoff minus window, such as ``"365D"``.
+    window : str, timedelta, pandas.DateOffset, number or dict, default=None
+        Keep only the rows at or after cutoff minus window, such as ``"365D"``. A dict gives it for
+        some tables, and the others keep all their rows.
     groups : str, default=None
         A column that says which sets belong together, and so are never split between training
-        and validation. It is no feature. With `cutoff`, it defaults to the key.
+        and validation. It is no feature. With `cutoff`, or a dict as `by`, it defaults to the
+        sets' key.
     allow : str or list of str, default=()
         The checks whose :class:`DataError` is not raised.
 
@@ -143,19 +155,38 @@ def group_sets(
     >>> X = group_sets({"orders": orders}, by="customer", time="at", cutoff="2024-03-01")
     >>> X.columns, X.sizes.tolist()
     (['orders.amount', 'orders.at'], [1, 1])
+
+    An offer has its customer's orders, the last 30 days of its product's, and a row of a look-up
+    table.
+
+    >>> orders["product"] = ["tea", "jam", "jam"]
+    >>> products = pd.DataFrame({"product": ["tea", "jam"], "price": [2.5, 4.0]})
+    >>> offers = pd.DataFrame({"customer": "bo", "product": ["tea", "jam", "new"]})
+    >>> X = group_sets(
+    ...     {"bought": orders, "sold": orders, "product": products},
+    ...     by={"bought": "customer", "sold": "product", "product": "product"},
+    ...     sets=offers,
+    ...     time={"bought": "at", "sold": "at", "product": None},
+    ...     cutoff="2024-04-01",
+    ...     window={"sold": "30D"},
+    ... )
+    >>> [X.table(name).sizes.tolist() for name in X.tables]
+    [[2, 2, 2], [0, 1, 0], [1, 1, 0]]
     """
-    keys, targets, dropped = listed_labels(by), listed_labels(target), listed_labels(drop)
+    keys, linked = keys_by_table(by, elements, sets)
+    own_key = next(iter(keys.values()), [])
+    all_keys = list(dict.fromkeys(label for key in keys.values() for label in key))
+    targets, dropped = listed_labels(target), listed_labels(drop)
     if target is not None and not targets:
         raise ValueError("`target` is empty. Name at least one column.")
     cutoff, groups = one_label(cutoff, "cutoff"), one_label(groups, "groups")
     # Open the tables, and read of a lazy one only what is used.
-    roles = [*keys, *([] if groups is None else [groups])]
-    unused = set(dropped) - {*roles, *targets, cutoff}
-    sources = open_elements(elements, keys, time, unused)
+    unused = set(dropped) - {*all_keys, *targets, cutoff, groups}
+    sources = open_elements(elements, keys, time, window, unused)
     with allowing(allow):
         set_source, set_keys = None, None
         if sets is not None:
-            set_source = open_source(sets, FEATURES, "`sets`", keys, lambda n: n not in unused)
+            set_source = open_source(sets, FEATURES, "`sets`", own_key, lambda n: n not in unused)
             for label in {cutoff, groups} & set(index_names(set_source.native)):
                 find_column(set_source, label, "The column")  # which makes that level a column
             set_source, set_keys = without_empty_rows(set_source)
@@ -163,28 +194,28 @@ def group_sets(
         _check_known(targets, "target", everything)
         if not any(source.is_bare for source in sources):  # which may have had any column
             _check_known(dropped, "drop", everything)
-        if cutoff is not None or window is not None:
-            _check_cutting(sources, set_source, keys, targets, cutoff)
+        _check_cutting(sources, set_source, own_key, targets, cutoff)
+        _check_targets_are_no_keys(targets, {name: keys[name] for name in linked or ()})
 
         # The keys and times alone decide which rows each set holds. Only then are features read.
-        store, joined = join_tables(sources, set_source, set_keys, cutoff, window)
-        excluded = {*roles, *targets, *dropped, *(f"{s.name}.{r}" for s in sources for r in roles)}
+        store, joined = join_tables(sources, set_source, set_keys, cutoff, linked)
+        # A key is left out only of the table that it keys. Other groups are left out of all.
+        grouping = [] if groups is None or groups in all_keys else [groups]
+        excluded = {*all_keys, *grouping, *targets, *dropped}
+        excluded |= {f"{s.name}.{label}" for s in sources for label in (*s.keys, *grouping)}
         excluded |= _copies_of_targets(targets, sources, cutoff)
         store = check_values(_with_features(store, joined, set_source, excluded, cutoff))
+        store = _with_keys(store, set_source, [k for k in all_keys if k not in targets + dropped])
         if groups is not None:
             values = _per_set(groups, "group", store, joined, set_source)
             store = replace(store, groups=read_groups(values, len(store), groups))
 
         if cutoff is None:
-            check_cutoff_in_key(store)
-        else:
-            check_candidates(store)
-        if set_source is None or cutoff not in set_source.columns:
+            _check_uncut(store, joined, set_source, excluded, {*dropped, *all_keys} - {*own_key})
+        elif set_source is None or cutoff not in set_source.columns:
             check_unused_cutoff(store)
-        if cutoff is None and store.is_history and "cutoff" in dropped:  # dropping it cuts nothing
-            check_unused_cutoff(
-                _with_features(store, joined, set_source, excluded - {"cutoff"}, None)
-            )
+        if store.shares_rows:
+            check_candidates(store, [table.set_codes for table in joined])
         check_late_dates(store, store.names)
         y = [target_values(_per_set(own, "target", store, joined, set_source)) for own in targets]
         check_event_name_among(targets, y)
@@ -214,6 +245,34 @@ def _check_known(labels: list[Hashable], argument: str, sources: list[Source]) -
         )
 
 
+def _check_targets_are_no_keys(targets: list[Hashable], keys: dict[str, list[Hashable]]) -> None:
+    leaks = [(name, label) for name, key in keys.items() for label in key if label in targets]
+    for name, label in leaks:
+        refuse(
+            "target_leak",
+            f"The target {label!r} is the key of the table {name!r}, so a set's rows there would "
+            "give it away. Leave that table out, or give `sets` a row for each candidate, with a "
+            "target that says whether it was the one.",
+        )
+
+
+def _check_uncut(
+    store: Store,
+    joined: list[Joined],
+    sets: Source | None,
+    excluded: set[Hashable],
+    hidden: set[Hashable],
+) -> None:
+    """Look for a cutoff that was not passed. Among the `hidden` columns, it cuts nothing either."""
+    check_cutoff_in_key(store)
+    times = {bare_name(t, t.time) for t in store.tables if t.time and store.shares_rows}
+    if store.is_history and (suspects := hidden & {"cutoff", *times}):
+        store = _with_features(store, joined, sets, excluded - suspects, None)
+    check_unused_cutoff(store)
+    if store.shares_rows:
+        check_dated_sets(store, [table.set_codes for table in joined])
+
+
 def _check_cutting(
     sources: list[Source],
     sets: Source | None,
@@ -221,9 +280,11 @@ def _check_cutting(
     targets: list[Hashable],
     cutoff: Any,
 ) -> None:
-    timed = [source for source in sources if source.time is not None]
     if cutoff is None:
-        raise ValueError("`window` counts back from a cutoff. Pass `time` and `cutoff` too.")
+        if any(source.window is not None for source in sources):
+            raise ValueError("`window` counts back from a cutoff. Pass `time` and `cutoff` too.")
+        return
+    timed = [source for source in sources if source.time is not None]
     if not timed:
         raise ValueError("`cutoff` needs `time`. Name the column that dates each row.")
     if cutoff in keys:
@@ -285,6 +346,14 @@ def _with_features(
     )
 
 
+def _with_keys(store: Store, sets: Source | None, labels: list[Hashable]) -> Store:
+    """Keep the keys that a table has as a feature, as categories, to be matched with it."""
+    matched = [label for label in labels if store.matched_with(str(label))]
+    keys = [read_any_column(sets.columns[label], str(label)) for label in matched] if sets else []
+    naming = (key for key in keys if key.kind in ("category", "number"))
+    return store.with_keys(pack([as_category(store.features, key, {}) for key in naming]))
+
+
 def _per_set(
     label: Hashable, role: str, store: Store, joined: list[Joined], sets: Source | None
 ) -> pd.Series:
@@ -293,9 +362,9 @@ def _per_set(
         return to_series(sets.columns[label])
     if label in joined[0].source.keys:
         return store.ids.get_level_values(list(joined[0].source.keys).index(label)).to_series()
-    for source, *_, by_key, order in joined:
-        own = label if label in source.columns else f"{source.name}.{label}"
-        if own in source.columns:
-            column = to_series(source.columns[own])
-            return value_per_set(column, f"{role} {own!r}", store, by_key, order)
+    for table in joined:
+        own = label if label in table.source.columns else f"{table.source.name}.{label}"
+        if own in table.source.columns:
+            column = to_series(table.source.columns[own])
+            return value_per_set(column, f"{role} {own!r}", store, table.by_key, table.key_order)
     raise ValueError(f"`groups` names {label!r}, which is no table's column. Check the spelling.")
