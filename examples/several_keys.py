@@ -10,7 +10,7 @@ rng = np.random.default_rng(0)
 N_CUSTOMERS, N_PRODUCTS, N_WAREHOUSES, N_WEEKS = 300, 40, 6, 50
 
 
-def random_times(n):
+def random_times(n: int) -> tuple[pd.DatetimeIndex, np.ndarray]:
     """Timestamps, and the week of each."""
     minutes = rng.integers(N_WEEKS * 7 * 24 * 60, size=n)
     return pd.Timestamp("2024-01-01") + pd.to_timedelta(minutes, "min"), minutes // (7 * 24 * 60)
