@@ -76,7 +76,9 @@ def read_for_fit(
     check_padding(store)
     check_totals(store)
 
-    # Numbers that identify things are categories, or are not read.
+    # Numbers that identify things are categories, or are not read. What a key is matched with is
+    # always read, even where it looks like a row number.
+    chosen |= {f.name for key in store.features.keys for _, f in store.matched_with(key.name)}
     keys = table_keys(store)
     naming, unread = find_ids(store, keys[FEATURES], exempt=chosen)
     declared = {f.name: f.kind for _, f in store.columns if f.name in chosen | naming}

@@ -13,7 +13,7 @@ from sksets._encoding.table import TableEncoder, own_columns
 def describe_columns(schema: Schema, encoding: Encoding) -> pd.DataFrame:
     """A column is used if its values can change a prediction, beyond whether it has any."""
     text, unused, matched = list[str](), list[str](), list[str]()
-    features = [column.name for column in schema.columns if column.table == FEATURES]
+    features = [column.name for column in schema.columns if column.table == FEATURES] + schema.keys
     for table, encoder in _encoders(schema, encoding):
         own = own_columns(encoder.kinds)
         varies = np.isfinite(encoder.scaler.scale)

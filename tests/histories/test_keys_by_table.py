@@ -12,6 +12,7 @@ from sklearn.preprocessing import FunctionTransformer, TargetEncoder
 
 from sksets import SetArray, group_sets
 from sksets._data import read_sets
+from sksets._encoding.level_keys import level_keys
 from sksets._estimators.seen_periods import check_periods, note_periods
 from sksets.model_selection import CutoffSplit
 from sksets.preprocessing import ElementWise
@@ -306,6 +307,35 @@ def test_later_sets_need_the_keys_and_windows_of_fit():
         read_for_predict(group_offers(tables, sets, window={"sold": 9}, drop="product"), schema)
     with pytest.raises(ValueError, match=r"window=9.0, but .* window=\{'sold': 9.0\}"):
         read_for_predict(group_offers(tables, sets, window=9), schema)
+
+
+@pytest.mark.parametrize(
+    ("in_rows", "in_sets"),
+    [
+        (int, int),
+        (int, str),
+        (str, float),
+        ("{:04}".format, int),
+        (int, "{:04}".format),
+        ("Item {}".format, "ITEM {} ".format),
+    ],
+)
+def test_a_key_still_equals_its_column_once_that_is_parsed_and_folded(in_rows, in_sets):
+    def offers_of(in_rows, in_sets):
+        # Each row has another product, so the column looks like a row number.
+        rows = pd.DataFrame({"user": np.arange(60) // 2, "item_id": map(in_rows, range(60))})
+        sets = rows.assign(item_id=[*map(in_sets, range(60))])
+        items = sets[["item_id"]].assign(price=np.arange(60) / 7)
+        return group_sets(
+            {"seen": rows, "item": items}, {"seen": "user", "item": "item_id"}, sets=sets
+        )
+
+    fitted, schema = fit(offers_of(in_rows, in_sets))
+    for X in (fitted, read_for_predict(offers_of(in_sets, in_rows), schema)):
+        store = read_sets(X)
+        of_rows = level_keys(store.tables[0].fields[0], slice(None))
+        assert len(set(of_rows)) == 60
+        assert list(level_keys(store.features.keys[0], slice(None))) == list(of_rows)
 
 
 def test_a_request_may_have_a_table_with_no_columns():

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from sksets._data.checks.histories import _STRAY_SHARE, _as_times, _delays
+from sksets._data.checks.histories import STRAY_SHARE, as_times, row_delays
 from sksets._data.checks.refusals import refuse
 from sksets._data.store.store import Store
 from sksets._data.store.table import bare_name
@@ -44,12 +44,12 @@ def check_dated_sets(store: Store, keys: list[np.ndarray]) -> None:
     timed = replace(store, tables=tuple(t for t in store.tables if t.time) or store.tables)
     names = {bare_name(table, field) for table in timed.tables for field in table.columns}
     times = {bare_name(table, table.time) for table in timed.tables if table.time}
-    for field in map(_as_times, store.features.fields):
+    for field in map(as_times, store.features.fields):
         is_free = (pd.Series(field.read()).groupby(own).nunique().max() > 1 for own in keys)
         is_dating = field.kind == "datetime" and (field.name in names or all(is_free))
-        delays = _delays(timed, field) if is_dating or field.name in times else []
-        has_past = all(np.mean(own < 0) > _STRAY_SHARE for own in delays)
-        if has_past and any(np.mean(own >= 0) > _STRAY_SHARE for own in delays):
+        delays = row_delays(timed, field) if is_dating or field.name in times else []
+        has_past = all(np.mean(own < 0) > STRAY_SHARE for own in delays)
+        if has_past and any(np.mean(own >= 0) > STRAY_SHARE for own in delays):
             refuse(
                 "unused_cutoff",
                 f"Column {field.name!r} of `sets` seems to say when each set happened, but the "

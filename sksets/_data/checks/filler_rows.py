@@ -60,7 +60,7 @@ def _are_filler(store: Store, positions: np.ndarray | slice) -> np.ndarray:
 
 def check_totals(store: Store) -> None:
     """A row of totals becomes a set of one row, whose number is the sum of all the others'."""
-    if not store.named or store.cutoffs is not None:
+    if not store.named or store.shares_rows:
         return
     for table in store.all_tables:
         alone = np.flatnonzero(table.sizes == 1)

@@ -32,9 +32,9 @@ def find_ids(
         sample = next(rows.chunks(SAMPLED_ROWS), None)
         if sample is None:
             continue
-        # With cutoffs, a key's own number comes again at each of them.
+        # Where a key has several sets, its own number comes again in each.
         positions = sample.positions
-        if table is store.features and store.cutoffs is not None:
+        if table is store.features and store.shares_rows:
             positions = table.starts[np.unique(groups, return_index=True)[1]]
         for field in rows.fields_of("number"):
             if field.name in exempt:

@@ -24,7 +24,7 @@ _CUTOFF_NAME = re.compile(
 _DATE = re.compile(r"\d[-/. ]\w+[-/., ]+\d|\d{4}")  # text without this is not worth parsing
 # Real tables have strays, such as a user who joined a moment after posting. Fewer sets than this,
 # or a smaller share of them, cannot move a score.
-_MIN_LATE_SETS, _STRAY_SHARE = 5, 0.02
+_MIN_LATE_SETS, STRAY_SHARE = 5, 0.02
 _BEFORE_ALL = np.datetime64("0001-01-01", "us")
 _NEVER = np.datetime64("2200-01-01", "us")  # later dates, such as 9999-12-31, stand for "none"
 _SAMPLED_ROWS = 10_000
@@ -44,7 +44,7 @@ def check_late_dates(store: Store, names: Collection[str]) -> None:
         # Candidates share their id, and so count once.
         if not len(late) or store.ids[late].nunique() < _MIN_LATE_SETS:
             continue
-        if len(late) > _STRAY_SHARE * np.count_nonzero(latest > _BEFORE_ALL):
+        if len(late) > STRAY_SHARE * np.count_nonzero(latest > _BEFORE_ALL):
             refuse(
                 "late_dates",
                 f"Column {field.name!r} of {describe_table(table.name)} holds dates after the "
@@ -83,8 +83,8 @@ def check_cutoff_in_key(store: Store) -> None:
         if not is_named and (len(store) < ENOUGH or not _holds_dates(store.ids.levels[position])):
             continue
         cutoffs = read_column(store.ids.get_level_values(position).to_series(), str(key))
-        margin, before, after = (0, 0, 0) if is_named else (DAY, 1 / 4, _STRAY_SHARE)
-        delays = _delays(store, _as_times(cutoffs))
+        margin, before, after = (0, 0, 0) if is_named else (DAY, 1 / 4, STRAY_SHARE)
+        delays = row_delays(store, as_times(cutoffs))
         if any(np.mean(d < -margin) > before and np.mean(d >= margin) > after for d in delays):
             refuse(
                 "unused_cutoff",
@@ -103,11 +103,11 @@ def check_unused_cutoff(store: Store) -> None:
         is_loose = table is store.features and store.cutoffs is None and _CUTOFF_NAME.search(name)
         if not (is_exact or is_loose) or field is table.time or not table.n_rows:
             continue
-        cutoffs = _as_times(field.holding(field.read(table.starts.clip(max=table.n_rows - 1))))
+        cutoffs = as_times(field.holding(field.read(table.starts.clip(max=table.n_rows - 1))))
         has_dates = cutoffs.kind == "datetime"
         if not (is_exact or has_dates or store.is_history):
             continue
-        delays = _delays(store, cutoffs)
+        delays = row_delays(store, cutoffs)
         # If the rows' time was dropped, nothing shows that they had been cut.
         is_unknown = is_exact and has_dates and not delays and store.sizes.any()
         if is_unknown or any((own < 0).any() and (own >= 0).any() for own in delays):
@@ -119,13 +119,13 @@ def check_unused_cutoff(store: Store) -> None:
             )
 
 
-def _delays(store: Store, cutoffs: Field) -> list[np.ndarray]:
+def row_delays(store: Store, cutoffs: Field) -> list[np.ndarray]:
     """For each column that may date the rows, how long after their set's cutoff some rows lie."""
     delays = []
     for table in store.tables if cutoffs.kind in ("datetime", "number") else ():
         positions, owners = table.spaced(_SAMPLED_ROWS)
         for field in [table.time] if table.time else table.fields_of(*_TIME_KINDS):
-            times = _as_times(field.holding(field.read(positions)))
+            times = as_times(field.holding(field.read(positions)))
             if len(owners) and times.kind == cutoffs.kind and field.name != cutoffs.name:
                 delays.append(on_one_scale(times.read()) - on_one_scale(cutoffs.read(owners)))
     return delays
@@ -135,7 +135,7 @@ def _holds_dates(level: pd.Index) -> bool:
     return level.dtype.kind == "M" or bool(re.match(r"\d{4}-\d\d-\d\d", str(level[0])))
 
 
-def _as_times(field: Field) -> Field:
+def as_times(field: Field) -> Field:
     """As `group_sets` would read it as a time, or else as it is."""
     if any(map(_DATE.search, field.levels[:ENOUGH])):
         with suppress(ValueError):
