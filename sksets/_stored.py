@@ -23,12 +23,7 @@ class Stored:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         types = _field_types(cast(Any, cls))
-        return cls(
-            **{
-                name: _rebuilt(state.get(name) if name == "n_latest" else state[name], types[name])
-                for name in types
-            }
-        )
+        return cls(**{name: _rebuilt(state[name], types[name]) for name in types})
 
 
 class Variant(Stored):

@@ -184,7 +184,7 @@ class Encoding(Stored):
         return [TableRows(table, store, encoder, dtype) for table, encoder in pairs]
 
     def raw_statistics(self, store: Store, all_rows: list[TableRows]) -> list[np.ndarray]:
-        """What each operation gives. They go table by table, so that few totals are held at once."""
+        """What each operation gives. They go table by table, so that few totals are held."""
         parts = {}
         sizes = [*self._apparent_sizes(store), store.features.sizes]
         for table in {own.table for own in self.statistics}:

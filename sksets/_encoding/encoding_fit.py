@@ -61,7 +61,9 @@ def fit_encoding(
     if is_history:
         sample = store.take(slice(_SAMPLED_HISTORIES))
         for position, table in enumerate(sample.tables):
-            decay_ages[position] = planning.choose_decay_ages(_sample_ages(table, sample)[1])
+            _, of_events = _sample_ages(table, sample)
+            of_latest, _ = _sample_ages(latest_rows(table, 1), sample)
+            decay_ages[position] = planning.choose_decay_ages(of_events, of_latest)
             of_read_rows, _ = _sample_ages(latest_rows(table, needs.n_read), sample)
             tables[position].projections = Projection.fit_all(once.tables[position])
             unit = min(decay_ages[position], default=1.0)

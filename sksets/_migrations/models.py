@@ -6,7 +6,7 @@ import numpy as np
 
 from sksets._migrations.encodings import State, encoding_from_1, encoding_from_4, encoding_from_5
 from sksets._migrations.networks import network_from_5, paths_from_5
-from sksets._migrations.predictors import predictors_from_6
+from sksets._migrations.predictors import predictors_from_6, predictors_from_7
 from sksets._migrations.schemas import upgrade_schema
 from sksets._migrations.sets import upgrade_reference, upgrade_set_array
 from sksets._migrations.targets import targets_from_6
@@ -131,7 +131,7 @@ def _from_7(model: State) -> State:
     """Of a model, or of an export's document. All the tables had one key, and one window."""
     if reference := model.get("reference"):
         model = model | {"reference": reference | {"sets": upgrade_set_array(reference["sets"])}}
-    return model | {"schema": upgrade_schema(model["schema"])}
+    return predictors_from_7(model | {"schema": upgrade_schema(model["schema"])})
 
 
 def _with_task(model: State, attributes: State) -> tuple[State, State]:

@@ -1,4 +1,4 @@
-"""The encoding, the paths and the reference sets, from format 6 to 7."""
+"""The encoding and the paths, from format 6 on."""
 
 import numpy as np
 
@@ -17,6 +17,20 @@ def predictors_from_6(model: State) -> State:
         "is_sum": np.zeros((len(old["tables"]), 1), bool) if is_judged else None,
     }
     return model | {"encoding": encoding}
+
+
+def predictors_from_7(model: State) -> State:
+    """Of a model, or of an export's document. Items counted all rows, and kernels had no ramps."""
+    items = [column | {"n_latest": None} for column in model["encoding"]["items"]]
+    paths = {name: _with_no_ramps(path) for name, path in model.get("paths", {}).items()}
+    return model | {"encoding": model["encoding"] | {"items": items}, "paths": paths}
+
+
+def _with_no_ramps(path: State) -> State:
+    if "anchors" not in path:
+        return path
+    ramps = {"ramp_columns": np.zeros(0, np.int64), "ramp_ends": np.zeros((2, 0))}
+    return path | ramps | {"ramp_slopes": path["linear"][:0]}
 
 
 def _with_cut_text(table: State) -> State:

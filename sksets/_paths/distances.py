@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from sksets._encoding import CACHE_CELLS
+from sksets._paths.ramps import Ramps
 
 MANHATTAN, EUCLIDEAN, SQUARED_EUCLIDEAN = range(3)  # as stored models name them
 
@@ -18,6 +19,15 @@ class Kernel(NamedTuple):
     relevance: Tensor  # a weight for each statistic
     width: Tensor
     coefficients: Tensor  # (n_anchors, n_outputs), for as many of the first anchors as it uses
+
+
+class Terms(NamedTuple):
+    """All that the kernel path adds up."""
+
+    offset: Tensor  # (n_outputs,)
+    linear: Tensor  # (n_statistics, n_outputs)
+    kernels: list[Kernel]
+    ramps: list[tuple[Ramps, Tensor]]  # with their (n_ramps, n_outputs) slopes
 
 
 def weighted(statistics: Tensor, relevance: Tensor) -> Tensor:

@@ -12,10 +12,11 @@ from sksets._model import SetBatch
 from sksets._paths import kernel_by_folds, kernel_leaving_one_out, ridge
 from sksets._paths.anchors import choose_anchors
 from sksets._paths.base import Judge, Path, PathData, PathFit, Problem
-from sksets._paths.distances import MANHATTAN, Kernel, distances, plain_distances
+from sksets._paths.distances import MANHATTAN, Terms, distances, plain_distances
+from sksets._paths.ramps import Ramps
 
 # A fit by folds is linear in the sets, so it takes more of them than an exact solution can.
-_MAX_SETS = 30_000
+_MAX_SETS = 2**16
 _MAX_CELLS = 2**25  # of their statistics, which are held at once
 # Where each element has an output, the paths matter only on small data.
 _MAX_ELEMENTS, _MAX_ELEMENT_CELLS = 20_000, 2**24
@@ -27,10 +28,10 @@ _LINEAR_SECONDS_PER_STATISTIC = 4e-7
 
 
 class KernelPath(Path):
-    """offset + S·linear + Σ exp(-d(S·relevance, anchors·relevance) / width)·coefficients
+    """offset + S·linear + ramps(S)·slopes + Σ exp(-d(S·r, anchors·r) / width)·coefficients
 
-    S are a set's statistics, the anchors rough copies of some, and the sum is over kernels.
-    Coefficients can be large and cancel, so all but the anchors is in float64.
+    S are a set's statistics, and the anchors rough copies of some. The sum is over kernels, each
+    with its relevance r. Coefficients can be large and cancel, so they are in float64.
     """
 
     label = "kernel"
@@ -38,6 +39,10 @@ class KernelPath(Path):
     offset: Tensor  # (n_outputs,)
     linear: Tensor  # (n_statistics, n_outputs)
     anchors: Tensor  # (n_anchors, n_statistics)
+    # For each ramp
+    ramp_columns: Tensor
+    ramp_ends: Tensor  # (2, n_ramps)
+    ramp_slopes: Tensor  # (n_ramps, n_outputs)
     # For each kernel
     metrics: Tensor
     relevance: Tensor  # (n_kernels, n_statistics)
@@ -56,8 +61,13 @@ class KernelPath(Path):
             self.layout.append((metric, read, max(1, len(np.trim_zeros(is_used, "b")))))
 
     @classmethod
-    def of(cls, offset: Tensor, linear: Tensor, anchors: Tensor, kernels: list[Kernel]) -> Self:
+    def of(cls, terms: Terms, anchors: Tensor) -> Self:
         """Kernels of no weight are left out, and so are the anchors that none uses."""
+        offset, linear, kernels, ramps = terms
+        none = Ramps(torch.zeros(0, dtype=torch.int64), offset[:0], offset[:0]), linear[:0]
+        columns, lows, highs, slopes = map(
+            torch.cat, zip(*((*own, slopes) for own, slopes in [none, *ramps]), strict=True)
+        )
         kernels = [kernel for kernel in kernels if kernel.coefficients.any()]
         relevance, coefficients = linear.T[:0], linear.new_zeros(0, 0, len(offset))
         if kernels:
@@ -66,6 +76,9 @@ class KernelPath(Path):
         return cls(
             offset=offset,
             linear=linear,
+            ramp_columns=columns,
+            ramp_ends=torch.stack([lows, highs]),
+            ramp_slopes=slopes,
             anchors=anchors[: coefficients.shape[1]].clone(),
             metrics=torch.tensor([kernel.metric for kernel in kernels], dtype=torch.int64),
             relevance=relevance,
@@ -86,12 +99,14 @@ class KernelPath(Path):
         """Leaving one set out wastes no data, but would reward remembering the set's kin."""
         method = kernel_leaving_one_out if data.problem.is_independent else kernel_by_folds
         anchors = choose_anchors(data.statistics, data.keys)
-        offset, linear, kernels, out_of_fold = method.fit_kernels(data, anchors)
-        path = cls.of(offset, linear, anchors, kernels)
-        return PathFit(path, out_of_fold[None], is_calibrated=True)
+        terms, out_of_fold = method.fit_kernels(data, anchors)
+        return PathFit(cls.of(terms, anchors), out_of_fold[None], is_calibrated=True)
 
     def forward(self, batch: SetBatch) -> Tensor:
         outputs = batch.statistics.double() @ self.linear + self.offset
+        if self.ramp_slopes.numel():
+            ramps = Ramps(self.ramp_columns, self.ramp_ends[0], self.ramp_ends[1])
+            outputs = outputs + ramps(batch.statistics).double() @ self.ramp_slopes
         measure = plain_distances if self.is_exported else distances
         for j, (metric, read, n_anchors) in enumerate(self.layout):
             points = [batch.statistics, self.anchors[:n_anchors]]
@@ -106,6 +121,7 @@ class KernelPath(Path):
     def rescale(self, weights: Tensor) -> None:
         self.offset *= weights
         self.linear *= weights
+        self.ramp_slopes *= weights
         self.coefficients *= weights
 
 
@@ -127,7 +143,7 @@ class LinearPath(KernelPath):
     @classmethod
     def fit(cls, data: PathData, helps: Judge) -> PathFit:
         unit = data.statistics.shape[1] ** -0.5
-        features = [unit * data.statistics] * len(data.fold_masks)
-        slopes, offset, out_of_fold = ridge.fit_by_folds(data, features)
-        path = cls.of(offset, unit * slopes.double().mean(0), data.statistics[:0], [])
+        features = [(data.fold_masks, unit * data.statistics)]
+        (slopes,), offset, out_of_fold = ridge.fit_by_folds(data, features)
+        path = cls.of(Terms(offset, unit * slopes.double(), [], []), data.statistics[:0])
         return PathFit(path, out_of_fold[None], is_calibrated=True)

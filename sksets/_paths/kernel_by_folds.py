@@ -1,10 +1,11 @@
 """Kernel regression on sets that come in groups, whose leave-one-out error would deceive.
 
 Each fold of the groups is held out of one regression, and the regressions are averaged. All the
-other sets train it, through their similarities to the anchors.
+other sets train it, through their similarities to the anchors and through a few ramps.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,7 +14,8 @@ from sksets._paths import ridge
 from sksets._paths.anchors import Basis, on_similarities
 from sksets._paths.base import PathData
 from sksets._paths.blending import fit_blend
-from sksets._paths.distances import EUCLIDEAN, Kernel, weighted
+from sksets._paths.distances import EUCLIDEAN, Kernel, Terms, weighted
+from sksets._paths.ramps import Ramps, choose_ramps
 
 _RELATIVE_WIDTH = 2.0  # times the mean distance to the anchors
 # The relevance of the statistics is found by smaller fits, each on the relevance of the last.
@@ -21,64 +23,74 @@ _RELEVANCE_ROUNDS = 2
 _RELEVANCE_SETS = 6000
 _RELEVANCE_ANCHORS = 300  # which no model stores, so they are the first sets as they are
 _RELEVANCE_PENALTY = 3e-4
-# Powers of the relevance, each with a kernel. A low one suits a target that many statistics share,
-# and a high one a target that a few decide.
-_SHARPNESSES = (1.0, 1.8)
-_MIN_RELEVANCE = 0.01  # of the highest. Below it, a statistic hardly moves a distance
-_EVENNESS = 0.02  # the kernels are much alike, so their weights should hardly follow luck
+_SLOPE_SETS = 1500  # at which each of those fits is asked how steep it is
+_MAX_RELEVANT = 400  # statistics. More hardly move a distance, and cost as much as the others
+# A power of the relevance. A lower one suits a target that many statistics share, and a higher one
+# a target that a few decide.
+_SHARPNESS = 1.4
+_RAMP_SCALE = 0.08  # beside the kernel's features. With more, ramps follow the training period
+_MIN_SETS_TO_PAIR = 4000  # with which half of them suffice to choose what a regression reads
 
 
-def fit_kernels(data: PathData, anchors: Tensor) -> tuple[Tensor, Tensor, list[Kernel], Tensor]:
-    """The offset, the linear map, the kernels, and the out-of-fold outputs.
+class _Choice(NamedTuple):
+    """What the regressions of some folds read. It was made without those folds."""
 
-    Each fold finds the relevance of the statistics anew, so that no set is judged by a choice that
-    saw its target. Where there are candidates, the last kernel reads only their statistics.
+    held_out: list[Tensor]
+    relevance: Tensor
+    ramps: Ramps
+
+
+def fit_kernels(data: PathData, anchors: Tensor) -> tuple[Terms, Tensor]:
+    """The path's terms, and the out-of-fold outputs.
+
+    No set is judged by a choice that saw its target. Where there are candidates, a second kernel
+    reads only their statistics.
     """
-    statistics, n_leading = data.statistics, data.n_candidate_statistics
-    target, by_fold = ridge.tamed_target(data.objective, data.y).float(), []
-    for held_out in data.fold_masks:
-        sample = torch.nonzero(~held_out)[:_RELEVANCE_SETS, 0]
-        seen = target[sample], data.recency_weights[sample].float()
-        relevance = _relevance(statistics[sample], *seen)
-        relevances = [relevance**power for power in _SHARPNESSES]
-        if n_leading:
-            relevances[-1] = torch.zeros_like(relevance)
-            relevances[-1][:n_leading] = _relevance(statistics[sample, :n_leading], *seen)
-        by_fold.append([own * (own > _MIN_RELEVANCE) for own in relevances])
+    statistics, masks = data.statistics, data.fold_masks
+    target = ridge.tamed_target(data.objective, data.y).float()
+    is_paired = len(data) >= _MIN_SETS_TO_PAIR and len(masks) > 2
+    of_all, of_candidates = [], []
+    for held_out in [masks[::2], masks[1::2]] if is_paired else [[own] for own in masks]:
+        seen = torch.nonzero(~torch.stack(held_out).any(0))[:, 0]
+        given = statistics[seen], target[seen], data.recency_weights[seen].float()
+        sample, *known = (own[:_RELEVANCE_SETS] for own in given)
+        of_all.append(_Choice(held_out, _relevance(sample, *known), choose_ramps(*given)))
+        if data.n_candidate_statistics:
+            relevance = torch.zeros(statistics.shape[1])
+            leading = slice(data.n_candidate_statistics)
+            relevance[leading] = _relevance(sample[:, leading], *known)
+            of_candidates.append(of_all[-1]._replace(relevance=relevance))
 
-    fits = [_fit_folds(data, anchors, relevances) for relevances in zip(*by_fold, strict=True)]
-    by_part, offsets, outputs = zip(*fits, strict=True)
-    parts, evenness = torch.stack(outputs), 0.0 if n_leading else _EVENNESS
-    blend = fit_blend(data.objective, parts, data.y, data.recency_weights, evenness=evenness)
-    kernels = [
-        kernel._replace(coefficients=kernel.coefficients * weight / len(own))
-        for own, weight in zip(by_part, blend.weights, strict=True)
-        for kernel in own
-    ]
-    linear = parts.new_zeros(statistics.shape[1], parts.shape[2])
-    return blend.apply(torch.stack(offsets)), linear, kernels, blend.apply(parts)
+    fits = [_fit_folds(data, anchors, own) for own in (of_all, of_candidates) if own]
+    parts = torch.stack([outputs for _, outputs in fits])
+    blend = fit_blend(data.objective, parts, data.y, data.recency_weights)
+    offset = blend.apply(torch.stack([own.offset for own, _ in fits]))
+    terms = Terms(offset, parts.new_zeros(statistics.shape[1], parts.shape[2]), [], [])
+    for (own, _), weight in zip(fits, blend.weights, strict=True):
+        terms.kernels.extend(k._replace(coefficients=weight * k.coefficients) for k in own.kernels)
+        terms.ramps.extend((ramps, weight * slopes) for ramps, slopes in own.ramps)
+    return terms, blend.apply(parts)
 
 
-def _fit_folds(
-    data: PathData, anchors: Tensor, relevances: tuple[Tensor, ...]
-) -> tuple[list[Kernel], Tensor, Tensor]:
-    """A kernel for each fold, their mean offset, and the out-of-fold outputs."""
+def _fit_folds(data: PathData, anchors: Tensor, choices: list[_Choice]) -> tuple[Terms, Tensor]:
+    """The mean of the folds' regressions, and the out-of-fold outputs."""
     bases = []
 
-    def features() -> Iterator[Tensor]:  # one fold's at a time, as they are large
-        for relevance in relevances:
+    def features() -> Iterator[tuple[list[Tensor], Tensor]]:  # one at a time, as they are large
+        for held_out, relevance, ramps in choices:
             points, own = weighted(data.statistics, relevance), weighted(anchors, relevance)
             between = torch.cdist(own.double(), own.double())
             basis = Basis(torch.cdist(points, own), between, _RELATIVE_WIDTH)
-            bases.append((relevance, basis.width, basis.root))
-            yield basis.features
+            bases.append((basis.width, basis.root))
+            yield held_out, torch.cat([basis.features, _RAMP_SCALE * ramps(data.statistics)], 1)
 
-    slopes, offset, out_of_fold = ridge.fit_by_folds(data, features())
-    kernels = [
-        Kernel(EUCLIDEAN, relevance, width, on_similarities(root, own).double())
-        for (relevance, width, root), own in zip(bases, slopes, strict=True)
-    ]
-    return kernels, offset, out_of_fold
+    by_choice, offset, out_of_fold = ridge.fit_by_folds(data, features())
+    terms = Terms(offset, offset[:0], [], [])
+    for choice, (width, root), slopes in zip(choices, bases, by_choice, strict=True):
+        coefficients = on_similarities(root, slopes[: len(root)]).double()
+        terms.kernels.append(Kernel(EUCLIDEAN, choice.relevance, width, coefficients))
+        terms.ramps.append((choice.ramps, _RAMP_SCALE * slopes[len(root) :].double()))
+    return terms, out_of_fold
 
 
 def _relevance(statistics: Tensor, target: Tensor, weights: Tensor) -> Tensor:
@@ -93,7 +105,9 @@ def _relevance(statistics: Tensor, target: Tensor, weights: Tensor) -> Tensor:
     spread = (shares @ centred.square()).sqrt().clamp(min=1e-6)
     relevance = _normalised((centred.T @ residuals).norm(dim=1) / spread)
     # A random mixture of the outputs has, on average, the squared slopes of them all.
-    signs = torch.randint(2, target.shape, generator=torch.Generator().manual_seed(0)) * 2 - 1
+    rng = torch.Generator().manual_seed(0)
+    signs = torch.randint(2, target[:_SLOPE_SETS].shape, generator=rng) * 2 - 1
+    columns = torch.arange(statistics.shape[1])
     for _ in range(_RELEVANCE_ROUNDS):
         points = centred * relevance
         anchors = points[:_RELEVANCE_ANCHORS]
@@ -104,9 +118,12 @@ def _relevance(statistics: Tensor, target: Tensor, weights: Tensor) -> Tensor:
         gram = (basis.features.T * shares) @ basis.features
         gram.diagonal().add_(_RELEVANCE_PENALTY)
         dual = on_similarities(basis.root, torch.linalg.solve(gram, basis.features.T @ residuals))
-        slopes = _slopes(points, distances, basis.width, signs.float() @ dual.T) * relevance
+        asked = points[:_SLOPE_SETS], distances[:_SLOPE_SETS]
+        slopes = _slopes(*asked, basis.width, signs.float() @ dual.T) * relevance
         relevance = _normalised(slopes.square().mean(0) ** 0.25)
-    return relevance
+        relevance, kept = relevance.topk(min(_MAX_RELEVANT, len(relevance)))
+        centred, columns = centred[:, kept], columns[kept]
+    return torch.zeros(statistics.shape[1]).index_put((columns,), relevance**_SHARPNESS)
 
 
 def _slopes(points: Tensor, distances: Tensor, width: Tensor, coefficients: Tensor) -> Tensor:

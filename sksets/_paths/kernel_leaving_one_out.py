@@ -12,7 +12,7 @@ from torch import Tensor
 from sksets._paths.anchors import Basis, on_similarities
 from sksets._paths.base import PathData
 from sksets._paths.blending import fit_blend
-from sksets._paths.distances import MANHATTAN, SQUARED_EUCLIDEAN, Kernel, distances, weighted
+from sksets._paths.distances import MANHATTAN, SQUARED_EUCLIDEAN, Kernel, Terms, distances, weighted
 from sksets._paths.ridge import tamed_target
 
 _PENALTIES = [10 ** (step / 2) for step in range(-6, 7)]  # times the features' total variance
@@ -32,8 +32,8 @@ class _Fit(NamedTuple):
     out_of_fold: Tensor
 
 
-def fit_kernels(data: PathData, anchors: Tensor) -> tuple[Tensor, Tensor, list[Kernel], Tensor]:
-    """The offset, the linear map, the kernels, and the out-of-fold outputs."""
+def fit_kernels(data: PathData, anchors: Tensor) -> tuple[Terms, Tensor]:
+    """The path's terms, and the out-of-fold outputs."""
     statistics, weights = data.statistics, data.weights
     target = tamed_target(data.objective, data.y)
     target = target - weights @ target / weights.sum()
@@ -52,7 +52,7 @@ def fit_kernels(data: PathData, anchors: Tensor) -> tuple[Tensor, Tensor, list[K
         for fit, weight in zip(fits, blend.weights[1:], strict=True)
     ]
     offset = blend.apply(torch.stack([intercept, *(fit.intercept for fit in fits)]))
-    return offset, unit * slopes * blend.weights[0], blended, blend.apply(parts)
+    return Terms(offset, unit * slopes * blend.weights[0], blended, []), blend.apply(parts)
 
 
 def _design(features: Tensor, weights: Tensor) -> Tensor:

@@ -21,23 +21,28 @@ def tamed_target(objective: Objective, y: Tensor) -> Tensor:
     return torch.from_numpy(Tails().compress(target))
 
 
-def fit_by_folds(data: PathData, features: Iterable[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
-    """One regression without each fold, on that fold's own (n_sets, n_features) features.
+def fit_by_folds(
+    data: PathData, features: Iterable[tuple[list[Tensor], Tensor]]
+) -> tuple[list[Tensor], Tensor, Tensor]:
+    """One regression without each fold. Each table of features comes with its folds' masks.
 
-    It gives each fold's slopes, their mean intercept, and the out-of-fold outputs, all at the one
-    penalty that suits the folds best.
+    It gives the mean of the regressions, as slopes for each table and an intercept, and the
+    out-of-fold outputs. All are at the one penalty that suits the folds best.
     """
-    y, weights, solutions = data.y, data.recency_weights, []
+    y, weights, totals = data.y, data.recency_weights, []
     outputs = weights.new_zeros(len(PENALTIES), len(data), data.objective.n_outputs)
-    for held_out, own in zip(data.fold_masks, features, strict=True):
-        design, seen = torch.nn.functional.pad(own, (0, 1), value=INTERCEPT), ~held_out
-        solutions.append(
-            solve_at_every_penalty(data.objective, design[seen], y[seen], weights[seen])
-        )
-        outputs[:, held_out] = (design[held_out] @ solutions[-1]).double()
+    for masks, own in features:
+        design, solutions = torch.nn.functional.pad(own, (0, 1), value=INTERCEPT), []
+        for held_out in masks:
+            seen = ~held_out
+            solutions.append(
+                solve_at_every_penalty(data.objective, design[seen], y[seen], weights[seen])
+            )
+            outputs[:, held_out] = (design[held_out] @ solutions[-1]).double()
+        totals.append(torch.stack(solutions).sum(0) / len(data.fold_masks))
     best = int((data.objective.losses(outputs, y) @ weights).argmin())
-    chosen = torch.stack(solutions)[:, best]
-    return chosen[:, :-1], INTERCEPT * chosen[:, -1].double().mean(0), outputs[best]
+    intercept = INTERCEPT * torch.stack([own[best, -1] for own in totals]).double().sum(0)
+    return [own[best, :-1] for own in totals], intercept, outputs[best]
 
 
 def solve_at_every_penalty(

@@ -8,8 +8,8 @@ from sksets._data import read_sets
 from sksets._encoding import Needs, fit_encoding
 from sksets._encoding.kinds.categories import FIRST_LEVEL
 from sksets._encoding.statistics.operations import Aggregate
-from sksets._encoding.statistics.spans import ByLevel
 from sksets._encoding.statistics.scaler import StatisticScaler
+from sksets._encoding.statistics.spans import ByLevel
 from tests.histories.tables import group, shop, visible
 from tests.internals import raw_statistics
 

@@ -23,6 +23,9 @@ from sksets._encoding.table import TableEncoder, own_columns
 # by this factor with each later event. Both scored better than hard windows.
 _AGE_QUANTILES = (0.04, 0.12, 0.4)
 _EVENT_DECAY = 0.7
+# A busy table also changes by the hour. So faster speeds follow, each this many times the last, for
+# as long as this share of the sets has a row so fresh.
+_SPEED_RATIO, _FRESH_QUANTILE, _MAX_FASTER = 5.0, 0.1, 4
 
 _MAX_COUNTED_LEVELS = 2048  # over all the categories of a table
 _COMMONEST_LEVELS = 20  # of each category, where every level would get many statistics
@@ -47,10 +50,15 @@ class Plan(NamedTuple):
     values: list[Statistic]
 
 
-def choose_decay_ages(ages: np.ndarray) -> list[float]:
-    """From a sample of the ages of a table's events."""
-    ages = ages[ages > 0]
-    return np.unique(np.quantile(ages, _AGE_QUANTILES)).tolist() if len(ages) else []
+def choose_decay_ages(ages: np.ndarray, latest: np.ndarray) -> list[float]:
+    """From a sample of the ages of a table's events, and those of each set's latest."""
+    ages, latest = ages[ages > 0], latest[latest > 0]
+    if not len(ages):
+        return []
+    slow = np.quantile(ages, _AGE_QUANTILES)
+    fast = slow[0] / _SPEED_RATIO ** np.arange(1, _MAX_FASTER + 1)
+    is_seen = fast >= (np.quantile(latest, _FRESH_QUANTILE) if len(latest) else 0)
+    return np.unique([*fast[is_seen], *slow]).tolist()
 
 
 def commonest_levels(encoder: TableEncoder) -> list[ByLevel]:
