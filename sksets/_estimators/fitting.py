@@ -218,8 +218,10 @@ class Fitting(FittedState):
         trainer = Trainer(net, job, limit)
         dataset = trainer.split(training, validation)
         stack = trainer.fit_paths(dataset, training)
-        trainer.train(dataset)
-        calibration = trainer.calibrate(stack, dataset)
+        with_networks = trainer.try_networks(dataset, stack)
+        if with_networks:
+            trainer.train(dataset)
+        calibration = trainer.calibrate(stack, dataset, with_networks)
         if calibration.stack is None and trainer.keeps_blend and self._knows_sizes(sets):
             encoding.size_range = self._model.encoding.size_range  # so a sum stays a sum
 

@@ -28,7 +28,7 @@ _MAX_RELEVANT = 400  # statistics. More hardly move a distance, and cost as much
 # A power of the relevance. A lower one suits a target that many statistics share, and a higher one
 # a target that a few decide.
 _SHARPNESS = 1.4
-_RAMP_SCALE = 0.08  # beside the kernel's features. With more, ramps follow the training period
+_RAMP_SCALE = 0.06  # beside the kernel's features. With more, ramps follow the training period
 _MIN_SETS_TO_PAIR = 4000  # with which half of them suffice to choose what a regression reads
 
 

@@ -27,7 +27,7 @@ def fit_by_folds(
     """One regression without each fold. Each table of features comes with its folds' masks.
 
     It gives the mean of the regressions, as slopes for each table and an intercept, and the
-    out-of-fold outputs. All are at the one penalty that suits the folds best.
+    out-of-fold outputs. All are at one penalty, which the folds choose.
     """
     y, weights, totals = data.y, data.recency_weights, []
     outputs = weights.new_zeros(len(PENALTIES), len(data), data.objective.n_outputs)
@@ -40,9 +40,18 @@ def fit_by_folds(
             )
             outputs[:, held_out] = (design[held_out] @ solutions[-1]).double()
         totals.append(torch.stack(solutions).sum(0) / len(data.fold_masks))
-    best = int((data.objective.losses(outputs, y) @ weights).argmin())
-    intercept = INTERCEPT * torch.stack([own[best, -1] for own in totals]).double().sum(0)
-    return [own[best, :-1] for own in totals], intercept, outputs[best]
+    mix = _choose_penalty(data, outputs)
+    totals = [torch.tensordot(mix.float(), own, 1) for own in totals]
+    intercept = INTERCEPT * torch.stack([own[-1] for own in totals]).double().sum(0)
+    return [own[:-1] for own in totals], intercept, torch.tensordot(mix, outputs, 1)
+
+
+def _choose_penalty(data: PathData, outputs: Tensor) -> Tensor:
+    """A weight for each penalty's solution. The mean of two stands for a penalty between theirs."""
+    places = torch.arange(2 * len(PENALTIES) - 1, dtype=torch.float64) / 2
+    mixes = (1 - (places[:, None] - places[::2]).abs()).relu()
+    losses = (data.objective.losses(torch.tensordot(mix, outputs, 1), data.y) for mix in mixes)
+    return mixes[torch.stack([own @ data.recency_weights for own in losses]).argmin()]
 
 
 def solve_at_every_penalty(

@@ -59,7 +59,7 @@ class Budget:
 
     def passes(self, sizes: np.ndarray) -> float:
         """How many times it covers sets of these (n_tables, n_sets) sizes."""
-        return self.elements / float(sizes.sum() + _SET_OVERHEAD * sizes.shape[1])
+        return self.elements / cost_in_elements(sizes, NARROW)
 
     def largest_size(self, sizes: np.ndarray, passes: int, least: int) -> int | None:
         """The largest limit on the rows per table that affords the passes, if one is needed."""
@@ -110,6 +110,11 @@ class TimeLimit:
         end = self.started + self.seconds - _CALIBRATION * self.seconds
         allowed = max(end - now, _LEAST_TRAINING * self.seconds)
         return lambda: (monotonic() - now) / allowed
+
+
+def cost_in_elements(sizes: np.ndarray, width: int) -> float:
+    """Of one pass of one member over sets of these (n_tables, n_sets) sizes."""
+    return float(sizes.sum() + _SET_OVERHEAD * sizes.shape[1]) * _relative_cost(width)
 
 
 def _relative_cost(width: int) -> float:

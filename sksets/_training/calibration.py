@@ -35,13 +35,21 @@ class Calibration(NamedTuple):
 UNCALIBRATED = Calibration(1.0, None, {NETWORKS: 1.0})
 
 
-def calibrate(net: SetNet, objective: Objective, stack: Stack, dataset: SetDataset) -> Calibration:
-    """Weigh the networks and the stack of other paths as the held-out sets choose.
+class HeldOut(NamedTuple):
+    """What each part predicts for some sets that it did not train on."""
 
-    Each predicts those sets without having trained on them. The blend finds a weight for each, and
-    a shift, that give the lowest loss there. Weights under 1 also undo overconfidence.
-    """
-    validation, examples = dataset.validation, dataset.examples
+    sets: SetDataset
+    networks: Tensor
+    by_path: dict[str, Tensor]
+    y: Tensor
+    weights: Tensor
+
+
+def held_out_outputs(
+    net: SetNet, stack: Stack, dataset: SetDataset, with_networks: bool
+) -> HeldOut | None:
+    """None if there are too few. Without the networks, their outputs are zeros."""
+    validation = dataset.validation
     assert validation is not None
     # The paths have out-of-fold outputs for the first training sets. X_val is new to them.
     is_internal = validation.source is dataset.source
@@ -50,23 +58,39 @@ def calibrate(net: SetNet, objective: Objective, stack: Stack, dataset: SetDatas
     is_used = firsts < stack.n_sets if is_internal else is_used
     held_out = validation.subset(is_used)
     if len(held_out.y) < MIN_OUTPUTS_TO_BLEND:
-        return UNCALIBRATED
-    networks = next(net.forward_iter(held_out)).double()
+        return None
+    networks = stack.shift.new_zeros(len(held_out.y), len(stack.shift))
+    if with_networks:
+        networks = next(net.forward_iter(held_out)).double()
     if is_internal:
         rows = expand(firsts[is_used], held_out.counts)
         by_path = {name: outputs[rows] for name, outputs in stack.out_of_fold.items()}
     else:
         batches = held_out.source.read_whole(held_out.pieces)
         by_path = stack.outputs(batches, len(held_out), net.model_.device)
+    weights = torch.tensor(held_out.weights.max(0).repeat(held_out.counts) * held_out.shares)
+    return HeldOut(held_out, networks, by_path, torch.tensor(held_out.targets), weights)
+
+
+def calibrate(
+    net: SetNet, objective: Objective, stack: Stack, dataset: SetDataset, with_networks: bool
+) -> Calibration:
+    """Weigh the networks and the stack of other paths as the held-out sets choose.
+
+    Each predicts those sets without having trained on them. The blend finds a weight for each, and
+    a shift, that give the lowest loss there. Weights under 1 also undo overconfidence.
+    """
+    found, examples = held_out_outputs(net, stack, dataset, with_networks), dataset.examples
+    if found is None:
+        return UNCALIBRATED
+    held_out, networks, by_path, y, weights = found
 
     # The other paths were weighed against each other on all the sets, so here they count as one.
     parts = networks[None]
     if by_path:
         parts = torch.stack([networks, stack.total(by_path, len(networks))])
-    y = torch.tensor(held_out.targets)
-    weights = torch.tensor(held_out.weights.max(0).repeat(held_out.counts) * held_out.shares)
     owners = held_out.source.pieces.sets[held_out.pieces].repeat(held_out.counts)
-    units = independent_units(examples, owners) if is_internal else None
+    units = independent_units(examples, owners) if held_out.source is dataset.source else None
     holds_out_keys = units is not None and examples.sets.cutoffs is not None
     blend = fit_blend(
         objective,
@@ -74,7 +98,7 @@ def calibrate(net: SetNet, objective: Objective, stack: Stack, dataset: SetDatas
         y,
         weights,
         trust_last=True,
-        evenness=_HISTORY_EVENNESS if holds_out_keys else 0.0,
+        evenness=_HISTORY_EVENNESS if holds_out_keys and with_networks else 0.0,
         groups=units,
     )
     if objective.min_gain is not None:
@@ -90,7 +114,7 @@ def calibrate(net: SetNet, objective: Objective, stack: Stack, dataset: SetDatas
     blended = blend.apply(parts)
     has_intervals = isinstance(objective, SquaredError) and not net.module_.spec.per_element
     return Calibration(
-        float(blend.weights[0]),
+        float(blend.weights[0]) * with_networks,
         stack,
         _shares(by_label),
         _fit_noise(objective, blended, dataset, held_out, units) if has_intervals else None,

@@ -9,13 +9,14 @@ from sksets._tasks import ChoiceTarget
 from sksets._training.examples import Examples
 
 _MIN_GROUPS_WITH_CUTOFFS = 8  # with fewer, the latest cutoffs are the better test
+_MANY_CUTOFFS = 100  # with so many, sets are mostly single events, whose labels do not overlap
 _MAX_GROUP_SHARE = 0.9  # beside a larger group, the others are too few to judge by
 
 
 def choose_held_out(examples: Examples, n_members: int, fraction: float, seed: int) -> np.ndarray:
     """An (n_members, n_sets) mask of held-out sets: whole groups, or else the latest, or any."""
     sets = examples.sets
-    groups, periods = usable_groups(sets), time_order(sets)
+    groups, periods = _groups_to_hold_out(sets), time_order(sets)
     if groups is None and periods is not None:
         first = max(np.quantile(periods, 1 - fraction, method="higher"), 1)
         return np.tile(periods >= first, (n_members, 1))
@@ -62,6 +63,21 @@ def usable_groups(sets: Store) -> np.ndarray | None:
     return groups
 
 
+def _groups_to_hold_out(sets: Store) -> np.ndarray | None:
+    """None where periods are the better test.
+
+    Under another key, the sets of one day share rows, whatever their groups. So a held-out group
+    would reward remembering the day. A few cutoffs are no test, as their labels may overlap.
+    """
+    groups = usable_groups(sets)
+    is_shared = any(t.time and t.name in (sets.linked or ()) for t in sets.tables)
+    if groups is None or not is_shared or sets.cutoffs is None:
+        return groups
+    # Groups of the user's own choice are never split.
+    are_keys = groups.max() + 1 == sets.ids.droplevel(-1).nunique()
+    return None if are_keys and sets.cutoffs.nunique() >= _MANY_CUTOFFS else groups
+
+
 def time_order(sets: Store) -> np.ndarray | None:
     """The rank of each set's cutoff among the distinct ones, if there are several."""
     if not sets.spans_periods:
@@ -80,7 +96,7 @@ def recency_weights(examples: Examples) -> np.ndarray:
 
 def assign_folds(sets: Store, n_folds: int) -> np.ndarray:
     """A fold per set: by group, or else by period, or else by place in the canonical order."""
-    groups, periods = usable_groups(sets), time_order(sets)
+    groups, periods = _groups_to_hold_out(sets), time_order(sets)
     if groups is not None:
         return groups % n_folds
     if periods is not None:

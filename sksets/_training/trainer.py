@@ -34,6 +34,7 @@ from sksets._training.path_fit import fit_paths
 from sksets._training.progress import Progress
 from sksets._training.splits import choose_held_out, recency_weights
 from sksets._training.stopping import BestEpoch
+from sksets._training.trial import Trial, networks_help
 
 
 class Trainer:
@@ -123,6 +124,21 @@ class Trainer:
         begin_step("Fitting the other paths")
         return fit_paths(self.net.model_, self.cpu_objective, dataset.source, examples, self.limit)
 
+    def try_networks(self, dataset: SetDataset, stack: Stack | None) -> bool:
+        """Whether they are to be trained. Whoever sets their time, or watches them, wants that."""
+        net, run, params = self.net, self.net.current_run(), self.job.params
+        is_left_to_us = params["max_epochs"] == "auto" and not (params["max_time"] or self.callbacks)
+        may_try = is_left_to_us and self.job.is_first and net.model_.encoding.tables[0].timing
+        trial = Trial.plan(self.recipe, dataset.source.by_table) if may_try else None
+        if trial is None or stack is None:
+            return True
+        begin_step("Trying the networks")
+        sample = dataset.subset(np.arange(min(trial.n_sets, len(dataset))))
+        self._set_rates(len(sample), trial.n_epochs, trial.batch_size)
+        net.partial_fit(sample)
+        run.first_epoch = len(net.history)
+        return run.processes.broadcast(networks_help(net, self.cpu_objective, stack, dataset))
+
     def train(self, dataset: SetDataset) -> None:
         begin_step("Training the networks")
         net, run, params = self.net, self.net.current_run(), self.job.params
@@ -135,7 +151,8 @@ class Trainer:
         progress = Progress()
         saver = None if self.checkpoint is None else Checkpoint(self.checkpoint, best)
 
-        self._set_rates(len(dataset))
+        n_epochs = self.recipe["max_epochs"] - (run.first_epoch if self.job.is_first else 0)
+        self._set_rates(len(dataset), n_epochs, self.recipe["batch_size"])
         own = {"best_epoch": best, "progress": progress if verbose == 1 else None, "resume": saver}
         net.callbacks = [(name, callback) for name, callback in own.items() if callback is not None]
         net.callbacks += [_private_copy(callback) for callback in self.callbacks]
@@ -147,19 +164,21 @@ class Trainer:
         run.clock = self.limit.start_training()
         with closing(progress):
             net.partial_fit(dataset, epochs=net.max_epochs - resumed_epochs)
-        net.optimizer_.zero_grad()
         if not all(parameter.isfinite().all() for parameter in net.module_.parameters()):
             raise ValueError(
                 f"The weights became NaN or infinite: training diverged. Lower lr (now {net.lr:g})."
             )
 
-    def calibrate(self, stack: Stack | None, dataset: SetDataset) -> Calibration:
+    def calibrate(
+        self, stack: Stack | None, dataset: SetDataset, with_networks: bool
+    ) -> Calibration:
         """Blend the networks with the other paths, which ends the net's run."""
         net, model = self.net, self.net.model_
         found = UNCALIBRATED
         if stack is not None:
             begin_step("Blending the paths")
-            found = self.job.processes.broadcast(calibrate(net, self.cpu_objective, stack, dataset))
+            found = calibrate(net, self.cpu_objective, stack, dataset, with_networks)
+            found = self.job.processes.broadcast(found)
         if found.stack is not None:
             model.module.set_blend(found.network_weight, found.stack.paths, found.stack.shift)
         if found.stack is None and self.keeps_blend:
@@ -169,6 +188,7 @@ class Trainer:
         add_to_tally(model, dataset)
         model.noise = found.noise
         model.history = net.history
+        net.optimizer_.zero_grad()
         net.run_ = None
         return found
 
@@ -195,13 +215,13 @@ class Trainer:
         limit = self.recipe["max_set_size"] or sets.sizes.max()
         return Pieces.at_random(sets.sizes, limit, model.seed, is_needed)
 
-    def _set_rates(self, n_sets: int) -> None:
+    def _set_rates(self, n_sets: int, n_epochs: int, batch_size: int) -> None:
         """Give the net and its optimizer the recipe. The callbacks are still those of before."""
         net, recipe = self.net, self.recipe
         net.lr = recipe["lr"]
-        net.batch_size = recipe["batch_size"]
-        net.max_epochs = 1 if self.job.incremental else recipe["max_epochs"]
-        n_steps = recipe["max_epochs"] * math.ceil(n_sets / recipe["batch_size"])
+        net.batch_size = batch_size
+        net.max_epochs = 1 if self.job.incremental else n_epochs
+        n_steps = n_epochs * math.ceil(n_sets / batch_size)
         betas = adam_betas(math.inf if self.job.incremental else n_steps)
         for group in net.optimizer_.param_groups:
             group.update(initial_lr=recipe["lr"], weight_decay=recipe["weight_decay"], betas=betas)
