@@ -12,7 +12,9 @@ from sksets._paths.base import PathData
 
 PENALTIES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5)  # on the mean loss, in units of its curvature
 INTERCEPT = 3.0  # a constant feature this large is hardly penalised
-_ITERATIONS = 6  # of L-BFGS, from the solution of the penalty before
+_ITERATIONS = 6  # of L-BFGS at most, from the solution of the penalty before
+_TOLERANCE = 1e-5  # a step that lowers the loss by less is the last
+_SAMPLED_SETS = 6000  # that show how the features vary together, which only guides the steps
 
 
 def tamed_target(objective: Objective, y: Tensor) -> Tensor:
@@ -32,14 +34,12 @@ def fit_by_folds(
     y, weights, totals = data.y, data.recency_weights, []
     outputs = weights.new_zeros(len(PENALTIES), len(data), data.objective.n_outputs)
     for masks, own in features:
-        design, solutions = torch.nn.functional.pad(own, (0, 1), value=INTERCEPT), []
-        for held_out in masks:
-            seen = ~held_out
-            solutions.append(
-                solve_at_every_penalty(data.objective, design[seen], y[seen], weights[seen])
-            )
-            outputs[:, held_out] = (design[held_out] @ solutions[-1]).double()
-        totals.append(torch.stack(solutions).sum(0) / len(data.fold_masks))
+        design = torch.nn.functional.pad(own, (0, 1), value=INTERCEPT)
+        by_fold = weights * ~torch.stack(masks)
+        solutions, fitted = solve_at_every_penalty(data.objective, design, y, by_fold)
+        for fold, held_out in enumerate(masks):
+            outputs[:, held_out] = fitted[:, fold, held_out].double()
+        totals.append(solutions.sum(1) / len(data.fold_masks))
     mix = _choose_penalty(data, outputs)
     totals = [torch.tensordot(mix.float(), own, 1) for own in totals]
     intercept = INTERCEPT * torch.stack([own[-1] for own in totals]).double().sum(0)
@@ -56,30 +56,44 @@ def _choose_penalty(data: PathData, outputs: Tensor) -> Tensor:
 
 def solve_at_every_penalty(
     objective: Objective, features: Tensor, y: Tensor, weights: Tensor
-) -> Tensor:
-    """(n_penalties, n_features, n_outputs): the weights that minimise the penalised objective."""
-    shares = (weights / weights.sum()).float()
-    by_feature = features.T.contiguous()
-    values, vectors = torch.linalg.eigh((by_feature * shares) @ features)
+) -> tuple[Tensor, Tensor]:
+    """The slopes that minimise the penalised objective, and their outputs for all the sets.
+
+    Each row of the (n_fits, n_sets) weights is a fit. They are solved together, as reading the
+    features takes most of the time. The results start with the axes (n_penalties, n_fits).
+    """
+    shares = (weights / weights.sum(1, keepdim=True)).float()
+    sample, own = features[:_SAMPLED_SETS], shares.mean(0)[:_SAMPLED_SETS]
+    values, vectors = torch.linalg.eigh((sample.T * (own / own.sum())) @ sample)
+
+    def outputs_of(rotated: Tensor) -> Tensor:
+        """From (..., n_outputs, n_features) slopes along the vectors."""
+        return (rotated @ vectors.T @ features.T).mT
 
     def cost(point: Tensor, stretch: Tensor, penalty: float) -> Tensor:
         # By hand, as these thin products are many times as fast in this layout as in autograd's.
         rotated = point.detach() / stretch
-        outputs = ((vectors @ rotated).T @ by_feature).T.requires_grad_()
-        loss = objective.losses(outputs, y) @ shares / objective.curvature()
+        outputs = outputs_of(rotated).requires_grad_()
+        loss = (objective.losses(outputs, y) * shares).sum() / objective.curvature()
         (of_outputs,) = torch.autograd.grad(loss, outputs)
-        of_weights = (of_outputs.T.contiguous() @ features).T
-        point.grad = ((vectors.T @ of_weights + penalty * rotated) / stretch).contiguous()
+        of_slopes = of_outputs.mT.contiguous() @ features
+        point.grad = (of_slopes @ vectors + penalty * rotated) / stretch
         return loss.detach() + penalty / 2 * rotated.square().sum()
 
-    rotated = features.new_zeros(features.shape[1], objective.n_outputs)
+    rotated = features.new_zeros(len(weights), objective.n_outputs, features.shape[1])
     solutions = []
     for penalty in PENALTIES:
         # In these coordinates the problem is nearly round, so a few steps solve it.
-        stretch = (values.clamp(min=0) + penalty).sqrt()[:, None]
+        stretch = (values.clamp(min=0) + penalty).sqrt()
         point = (stretch * rotated).requires_grad_()
-        optimizer = torch.optim.LBFGS([point], max_iter=_ITERATIONS, line_search_fn="strong_wolfe")
+        optimizer = torch.optim.LBFGS(
+            [point],
+            max_iter=_ITERATIONS,
+            tolerance_change=_TOLERANCE,
+            line_search_fn="strong_wolfe",
+        )
         optimizer.step(partial(cost, point, stretch, penalty))
         rotated = point.detach() / stretch
-        solutions.append(vectors @ rotated)
-    return torch.stack(solutions)
+        solutions.append(rotated)
+    stacked = torch.stack(solutions)
+    return (stacked @ vectors.T).mT, outputs_of(stacked)

@@ -90,17 +90,16 @@ def calibrate(
     if by_path:
         parts = torch.stack([networks, stack.total(by_path, len(networks))])
     owners = held_out.source.pieces.sets[held_out.pieces].repeat(held_out.counts)
-    units = independent_units(examples, owners) if held_out.source is dataset.source else None
-    holds_out_keys = units is not None and examples.sets.cutoffs is not None
-    blend = fit_blend(
-        objective,
-        parts,
-        y,
-        weights,
-        trust_last=True,
-        evenness=_HISTORY_EVENNESS if holds_out_keys and with_networks else 0.0,
-        groups=units,
-    )
+    is_internal = held_out.source is dataset.source
+    units = independent_units(examples, owners) if is_internal else None
+    if with_networks or not is_internal:
+        holds_out_keys = units is not None and examples.sets.cutoffs is not None
+        evenness = _HISTORY_EVENNESS if holds_out_keys else 0.0
+        blend = fit_blend(
+            objective, parts, y, weights, trust_last=True, evenness=evenness, groups=units
+        )
+    else:  # the stack was calibrated on all the sets, and a few of those would only add noise
+        blend = Blend(parts.new_tensor([0, 1]), 0 * stack.shift)
     if objective.min_gain is not None:
         # The other paths may have shown their worth already, on more sets than are held out.
         gain = likelihood_gain(objective, 0 * networks, blend.apply(parts), y, weights, units)

@@ -3,6 +3,7 @@
 import copy
 import math
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ from sksets._training.path_fit import fit_paths
 from sksets._training.progress import Progress
 from sksets._training.splits import choose_held_out, recency_weights
 from sksets._training.stopping import BestEpoch
-from sksets._training.trial import Trial, networks_help
+from sksets._training.trial import RATE_FACTOR, Trial, networks_help
 
 
 class Trainer:
@@ -127,16 +128,20 @@ class Trainer:
     def try_networks(self, dataset: SetDataset, stack: Stack | None) -> bool:
         """Whether they are to be trained. Whoever sets their time, or watches them, wants that."""
         net, run, params = self.net, self.net.current_run(), self.job.params
-        is_left_to_us = params["max_epochs"] == "auto" and not (params["max_time"] or self.callbacks)
-        may_try = is_left_to_us and self.job.is_first and net.model_.encoding.tables[0].timing
-        trial = Trial.plan(self.recipe, dataset.source.by_table) if may_try else None
-        if trial is None or stack is None:
+        has_set_time = params["max_epochs"] != "auto" or params["max_time"] or self.callbacks
+        is_history = net.model_.encoding.tables[0].timing is not None
+        if has_set_time or not (self.job.is_first and is_history and stack and stack.paths):
+            return True
+        trial = Trial.plan(self.recipe, dataset.source.by_table)
+        if trial is None:
             return True
         begin_step("Trying the networks")
-        sample = dataset.subset(np.arange(min(trial.n_sets, len(dataset))))
+        sample = dataset.subset(np.arange(trial.n_sets))
         self._set_rates(len(sample), trial.n_epochs, trial.batch_size)
+        net.lr *= RATE_FACTOR
+        net.run_ = replace(run, max_set_size=trial.max_set_size)
         net.partial_fit(sample)
-        run.first_epoch = len(net.history)
+        net.run_ = replace(run, first_epoch=len(net.history))
         return run.processes.broadcast(networks_help(net, self.cpu_objective, stack, dataset))
 
     def train(self, dataset: SetDataset) -> None:
@@ -151,7 +156,9 @@ class Trainer:
         progress = Progress()
         saver = None if self.checkpoint is None else Checkpoint(self.checkpoint, best)
 
-        n_epochs = self.recipe["max_epochs"] - (run.first_epoch if self.job.is_first else 0)
+        n_epochs = self.recipe["max_epochs"]
+        if self.job.is_first and run.first_epoch:  # the trial gave them a head start
+            n_epochs = math.ceil(n_epochs / 2)
         self._set_rates(len(dataset), n_epochs, self.recipe["batch_size"])
         own = {"best_epoch": best, "progress": progress if verbose == 1 else None, "resume": saver}
         net.callbacks = [(name, callback) for name, callback in own.items() if callback is not None]

@@ -5,40 +5,47 @@ briefly, on a schedule of their own, and go on only if the held-out sets gain fr
 them on what the other paths left over showed less of that gain, in the same time.)
 """
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 
 from sksets._model import Objective
-from sksets._paths import MIN_GAIN, Stack, fit_blend, likelihood_gain
+from sksets._paths import Stack, fit_blend, likelihood_gain
 from sksets._training.batches import SetDataset
-from sksets._training.budget import cost_in_elements
+from sksets._training.budget import NARROW, cost_in_elements
 from sksets._training.calibration import held_out_outputs
 from sksets._training.net import SetNet
 from sksets._training.recipe import Recipe
 
-_ELEMENTS = 400_000  # for each member: about three seconds for two, on one core
-_MIN_SETS = 8000  # that it passes, counting repeats, however large they are
-_MAX_BATCH_SIZE = 64  # a short schedule gains more from many steps than from large ones
-_MAX_SHARE = 0.5  # of the planned work. A trial of more would save too little
-_MIN_SHARE_OF_LOSS = 0.006  # that the networks must remove. Less did not show on later periods
+_ELEMENTS = 330_000  # for each member: about three seconds for two, on one core
+_ROWS, _MIN_ROWS = 12, 2  # that it samples of a set: over all the tables, and in each
+_MAX_BATCH_SIZE = 128  # a short schedule gains more from many steps than from large ones
+_MAX_SHARE = 0.5  # of the planned epochs. A trial of more would save too little
+RATE_FACTOR = 1.5  # on the learning rate, as it must get somewhere soon
+# What the networks must gain. Less than either did not show on later periods.
+_MIN_SHARE_OF_LOSS, _MIN_LIKELIHOOD = 0.005, 7.0
 
 
 class Trial(NamedTuple):
     n_sets: int  # the first so many, which it trains on
     n_epochs: int
     batch_size: int
+    max_set_size: int
 
     @classmethod
     def plan(cls, recipe: Recipe, sizes: np.ndarray) -> Self | None:
         """From the (n_tables, n_sets) sizes. None where the whole training is short."""
-        n_sets, read = sizes.shape[1], np.clip(sizes, 1, recipe["max_set_size"])
-        passed = max(_MIN_SETS, _ELEMENTS * n_sets / cost_in_elements(read, recipe["dim_hidden"]))
-        n_epochs = max(1, round(passed / n_sets))
-        if max(n_epochs, passed / n_sets) > _MAX_SHARE * recipe["max_epochs"]:
+        n_tables, n_sets = sizes.shape
+        cap = max(_MIN_ROWS, _ROWS // n_tables)
+        cap = min(cap, recipe["max_set_size"] or cap)
+        passes = _ELEMENTS / cost_in_elements(np.clip(sizes, 1, cap), NARROW)
+        if passes > _MAX_SHARE * recipe["max_epochs"]:
             return None
-        return cls(min(n_sets, int(passed)), n_epochs, min(recipe["batch_size"], _MAX_BATCH_SIZE))
+        n_epochs = math.ceil(passes)
+        batch_size = min(recipe["batch_size"], _MAX_BATCH_SIZE)
+        return cls(int(n_sets * passes / n_epochs), n_epochs, batch_size, cap)
 
 
 def networks_help(net: SetNet, objective: Objective, stack: Stack, dataset: SetDataset) -> bool:
@@ -53,4 +60,4 @@ def networks_help(net: SetNet, objective: Objective, stack: Stack, dataset: SetD
     )
     worse, better = (objective.losses(own, found.y) @ found.weights for own in (before, after))
     gain = likelihood_gain(objective, before, after, found.y, found.weights, None)
-    return gain > MIN_GAIN and bool(better < (1 - _MIN_SHARE_OF_LOSS) * worse)
+    return gain > _MIN_LIKELIHOOD and bool(better < (1 - _MIN_SHARE_OF_LOSS) * worse)
