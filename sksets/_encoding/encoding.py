@@ -112,7 +112,9 @@ class Encoding(Stored):
             return Pieces.tiled(store, self.per_element.geometry, dtype)
         return Pieces.whole(self.output_counts(store))
 
-    def batches(self, store: Store, max_read: int | None = None) -> list[np.ndarray]:
+    def batches(
+        self, store: Store, max_read: int | None = None, with_rows: bool = True
+    ) -> list[np.ndarray]:
         """The positions of the sets, in batches that can each be encoded at once.
 
         Sets that share rows come together, and so share the work. The others go by size, which
@@ -128,6 +130,9 @@ class Encoding(Stored):
         order = np.lexsort([store.sizes, Clock(store).now, *bounds])
         new_rows = self.n_new_rows(store.take(order)).sum(0)
         max_rows, max_sets = self.batch_size, _MAX_SETS
+        if shared and not with_rows:  # then no text is written out
+            width = max(len(table.scaler.center) + len(table.n_levels) for table in self.tables)
+            max_rows = max(1, BATCH_CELLS // (width + _WORKING_COLUMNS))
         if max_read is not None:
             n_read = max(self.sizes(store).sum(), 1)
             max_rows = min(max_rows, 1 + max_read * new_rows.sum() // n_read)
@@ -186,13 +191,15 @@ class Encoding(Stored):
     def raw_statistics(self, store: Store, all_rows: list[TableRows]) -> list[np.ndarray]:
         """What each operation gives. They go table by table, so that few totals are held."""
         parts = {}
+        # Ranks are of single precision in any case, and a busy key's batches are large.
+        dtype = np.float64 if self.scaler.knots is None else np.float32
         sizes = [*self._apparent_sizes(store), store.features.sizes]
         for table in {own.table for own in self.statistics}:
             spans = Spans.of_sets(RowValues(all_rows[table], sizes[table]))
             with np.errstate(all="ignore"):  # a mean of no rows is NaN, which is read as missing
                 for j, own in enumerate(self.statistics):
                     if own.table == table:
-                        parts[j] = own.compute(spans)
+                        parts[j] = own.compute(spans).astype(dtype, copy=False)
         return [parts[j] for j in range(len(parts))]
 
     def places(self, store: Store) -> list[np.ndarray]:

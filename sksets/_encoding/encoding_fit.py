@@ -106,7 +106,7 @@ def _fit_scale(
     n_sets = _SAMPLED_HISTORIES if with_ranks else statistics_sample_size(edges[-1])
     sample = store.take(slice(n_sets))
     raw = np.empty((len(sample), edges[-1]))
-    for positions in encoding.batches(sample):
+    for positions in encoding.batches(sample, with_rows=False):
         batch = sample.take(positions)
         raw[positions] = np.hstack(encoding.raw_statistics(batch, encoding.read(batch, np.float32)))
     if with_ranks:

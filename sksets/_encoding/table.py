@@ -9,7 +9,7 @@ import numpy as np
 
 from sksets._data import Clock, Store, Table
 from sksets._encoding.kinds import KINDS
-from sksets._encoding.kinds.base import ABSENT, KindEncoder, KindInput, Parts
+from sksets._encoding.kinds.base import ABSENT, Coded, KindEncoder, KindInput
 from sksets._encoding.level_scales import LevelScale
 from sksets._encoding.projections import Projection
 from sksets._encoding.scaling import NumberScaler
@@ -22,6 +22,20 @@ class Columns(NamedTuple):
 
     numbers: np.ndarray  # (n_rows, width)
     codes: np.ndarray  # (n_rows, len(n_levels))
+
+
+@dataclass
+class Unscaled:
+    """The `Parts` of all the kinds, side by side."""
+
+    raw: np.ndarray
+    ready_parts: list[np.ndarray | Coded]
+    codes: np.ndarray
+
+    @cached_property
+    def ready(self) -> np.ndarray:
+        parts = (p.distinct[p.codes] if isinstance(p, Coded) else p for p in self.ready_parts)
+        return np.hstack([self.raw[:, :0], *parts])
 
 
 @dataclass
@@ -56,7 +70,7 @@ class TableEncoder(Stored):
     def n_levels(self) -> list[int]:
         return [n for kind in self.kinds.values() for n in kind.width.n_levels]
 
-    def scaled(self, rows: Parts, dtype: Any) -> Columns:
+    def scaled(self, rows: Unscaled, dtype: Any) -> Columns:
         """The columns of these rows, and last the null row, so that attention always has a key."""
         slices = self.slices
         numbers = np.zeros((len(rows.raw) + 1, self.width), dtype)
@@ -74,7 +88,7 @@ class TableEncoder(Stored):
         return super().from_state(state | {"kinds": kinds})
 
 
-def read_unscaled(kinds: dict[str, KindEncoder], table: Table, store: Store) -> Parts:
+def read_unscaled(kinds: dict[str, KindEncoder], table: Table, store: Store) -> Unscaled:
     """All the rows that the sets hold in one of their tables, with the kinds side by side."""
     clock, positions = Clock(store), table.positions()
     cells = table.read(positions)
@@ -90,8 +104,10 @@ def read_unscaled(kinds: dict[str, KindEncoder], table: Table, store: Store) -> 
         return np.hstack([np.empty((len(cells.numbers), 0), dtype), *found])
 
     raw = joined([part.raw for part in parts], np.float32)
-    ready = joined([raw[:, :0], *(part.ready for part in parts)], raw.dtype)
-    return Parts(raw, ready, joined([part.codes for part in parts], np.int32))
+    ready: list[np.ndarray | Coded] = []
+    for own in (part.ready for part in parts if part.ready is not ABSENT):
+        ready += own if isinstance(own, list) else [own]
+    return Unscaled(raw, ready, joined([part.codes for part in parts], np.int32))
 
 
 def with_null_row(values: np.ndarray) -> np.ndarray:

@@ -41,7 +41,8 @@ def fit_table(
     keyed = replace(store, groups=pd.Index(key_numbers(store)))
     for batch in keyed.batches(rows_per_chunk(store.width)):
         rows = batch.all_tables[position]
-        raw, _, codes = read_unscaled(kinds, rows, batch)
+        unscaled = read_unscaled(kinds, rows, batch)
+        raw, codes = unscaled.raw, unscaled.codes
         moments.pool(raw)
         # A model of one set, such as a cloud of points, is that set's own. There each row counts.
         keys = (

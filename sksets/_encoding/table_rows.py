@@ -90,7 +90,8 @@ class TableRows:
         """Some rows and then the null row, where those of each run are sorted by their hashes."""
         if opens[:-1].all():
             return rows
-        raw, ready, codes = (part.take(rows[:-1], axis=0) for part in self.unscaled)
+        parts = self.unscaled.raw, self.unscaled.ready, self.unscaled.codes
+        raw, ready, codes = (part.take(rows[:-1], axis=0) for part in parts)
         # In single precision, a value has one hash whatever type it arrives in.
         with np.errstate(over="ignore"):
             numbers = np.hstack([raw, ready], dtype=np.float32)

@@ -54,9 +54,12 @@ class Basis:
         self.width = relative_width * distances.mean().clamp(min=1e-6)
         gram = (between_anchors / -self.width).exp_()
         gram.diagonal().add_(_JITTER)
-        self.root = torch.linalg.cholesky(gram).to(distances)
+        root = torch.linalg.cholesky(gram)
+        # A product with the inverse is several times as fast as solving for each point.
+        whitening = torch.linalg.solve_triangular(root, torch.eye(len(root)).to(root), upper=False)
+        self.root = root.to(distances)
         similarities = (distances / -self.width).exp_()
-        self.features = torch.linalg.solve_triangular(self.root, similarities.T, upper=False).T
+        self.features = similarities @ whitening.T.to(distances)
 
 
 def on_similarities(root: Tensor, slopes: Tensor) -> Tensor:

@@ -190,7 +190,8 @@ class FittedModel:
 
         # A CPU gets enough batches to share out, whatever the number of threads.
         max_read = max(_MIN_BUCKETS * limits.bucket, encoding.sizes(sets).sum() // MAX_WORKERS)
-        batches = encoding.batches(sets, max_read if with_rows and device.type == "cpu" else None)
+        is_cut = with_rows and device.type == "cpu"
+        batches = encoding.batches(sets, max_read if is_cut else None, with_rows)
         # In a model of elements, an empty set has no output.
         batches = [own[counts[own] > 0] for own in batches if counts[own].any()]
         return chain.from_iterable(counted(share_out(run, batches, device), len(batches)))

@@ -132,7 +132,7 @@ class Trainer:
         is_history = net.model_.encoding.tables[0].timing is not None
         if has_set_time or not (self.job.is_first and is_history and stack and stack.paths):
             return True
-        trial = Trial.plan(self.recipe, dataset.source.by_table)
+        trial = Trial.plan(self.recipe, dataset.source.by_table[:, dataset.pieces])
         if trial is None:
             return True
         begin_step("Trying the networks")

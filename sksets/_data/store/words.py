@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable
-from itertools import chain
+from itertools import chain, repeat
 
 import numpy as np
 from scipy.sparse import csr_matrix
@@ -38,9 +38,14 @@ def split_words(text: str) -> list[str]:
 
 def incidence(lists: Iterable[Iterable[str]], numbers: dict[str, int]) -> csr_matrix:
     """A row per list, with a one for each known item in it."""
-    rows = [sorted({numbers[item] for item in items if item in numbers}) for items in lists]
-    columns, offsets = np.fromiter(chain(*rows), np.int64), np.cumsum([0, *map(len, rows)])
-    return csr_matrix((np.ones(len(columns)), columns, offsets), (len(rows), len(numbers)))
+    # Unknown items go to one more column, which is quicker than a test for each.
+    unknown = repeat(len(numbers))
+    rows = [list(map(numbers.get, items, unknown)) for items in lists]
+    columns = np.fromiter(chain.from_iterable(rows), np.int64)
+    offsets, shape = np.cumsum([0, *map(len, rows)]), (len(rows), len(numbers) + 1)
+    found = csr_matrix((np.ones(len(columns), bool), columns, offsets), shape)[:, :-1]
+    found.sum_duplicates()
+    return found.astype(np.float64)
 
 
 def bags_of(cells: Iterable[Iterable[str]]) -> tuple[list[str], csr_matrix]:

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from sksets._data import DAY, Clock, Store, Table, elapsed
-from sksets._encoding.kinds.base import KindEncoder, KindInput, Parts, Scores, Width
+from sksets._encoding.kinds.base import Coded, KindEncoder, KindInput, Parts, Scores, Width
 from sksets._encoding.kinds.datetimes import phases
 
 # The time of year is left out: over the few years of most data it stands in for the date.
@@ -52,8 +53,11 @@ class AgeEncoder(KindEncoder):
     def transform(self, rows: KindInput) -> Parts:
         assert rows.dates is not None
         distances = elapsed(rows.cells.times, rows.dates.times[:, 0])
-        waves = phases(np.floor(rows.dates.clock), self.periods)
-        return Parts(distances, np.nan_to_num(np.hstack([distances[:, :0], *waves])))
+        if not self.periods:
+            return Parts(distances)
+        codes, moments = pd.factorize(np.floor(rows.dates.clock[:, 0]), use_na_sentinel=False)
+        waves = np.nan_to_num(np.column_stack(phases(moments, self.periods)))
+        return Parts(distances, [Coded(waves, codes)])
 
 
 def _goes_round(moments: np.ndarray, period: float) -> bool:

@@ -24,11 +24,18 @@ class KindInput(NamedTuple):
     dates: Cells | None  # when each row happened, if the sets' times are timestamps
 
 
+class Coded(NamedTuple):
+    """Wide columns whose rows repeat. Statistics add them up without writing them out."""
+
+    distinct: np.ndarray
+    codes: np.ndarray  # for each row, its place among those
+
+
 class Parts(NamedTuple):
     """What some columns become, as 2-D arrays with one row per row read."""
 
     raw: np.ndarray = ABSENT  # any scale, with NaN for missing. The table's scaler reads them
-    ready: np.ndarray = ABSENT  # finite and of about unit scale, so used as they are
+    ready: np.ndarray | list[Coded] = ABSENT  # finite and of about unit scale, so used as they are
     codes: np.ndarray = ABSENT  # int32 rows of an embedding table, one table per column
 
 

@@ -1,15 +1,17 @@
 """Text as topics, which tell similar cells apart, and keywords, which the target picks."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass
+from itertools import chain
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_matrix
 
 from sksets._data import Field, Store, Table, bags_of, cuts_by_size, incidence, split_words
-from sksets._encoding.kinds.base import KindEncoder, KindInput, Parts, Scores, Width
+from sksets._encoding.kinds.base import Coded, KindEncoder, KindInput, Parts, Scores, Width
 from sksets._encoding.kinds.keywords import choose_keywords
 from sksets._encoding.runs import to_tf_idf
 from sksets._encoding.sharing import MIN_KEYS, key_numbers
@@ -52,7 +54,7 @@ class TextEncoder(KindEncoder):
         parts = [
             text.lookup(levels[text.position], codes[:, text.position]) for text in self.columns
         ]
-        return Parts(ready=np.concatenate(parts, axis=1))
+        return Parts(ready=parts)
 
 
 @dataclass
@@ -70,7 +72,11 @@ class _Text(Stored):
 
     def __post_init__(self) -> None:
         self.width = self.topics.shape[1] + len(self.keywords)
-        self.gram_numbers = {gram: number for number, gram in enumerate(self.grams)}
+        # The n-grams of the topics come first, and then any others that the keywords have.
+        of_keywords = [_grams(keyword, self.lengths) for keyword in self.keywords]
+        all_grams = dict.fromkeys(chain(self.grams, *of_keywords))
+        self.gram_numbers = {gram: number for number, gram in enumerate(all_grams)}
+        self.in_keywords = incidence(of_keywords, self.gram_numbers)
         self.last: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
 
     @classmethod
@@ -104,32 +110,36 @@ class _Text(Stored):
             topics, center = (axes / spread).astype(np.float32), scores.mean(0) / spread
         return cls(position, keywords, list(_GRAM_LENGTHS), kept, idf, topics, center)
 
-    def lookup(self, levels: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    def lookup(self, levels: np.ndarray, codes: np.ndarray) -> Coded:
         """Zeros for a missing cell."""
         last = self.last  # all batches of one input share one array of levels
         if last is None or last[0] is not levels:
             is_known = np.arange(len(levels) + 1) == len(levels)
             last = self.last = levels, np.zeros((len(is_known), self.width), np.float32), is_known
         _, values, is_known = last
-        new = np.unique(codes[~is_known[codes]])
+        places, used = pd.factorize(codes)
+        new = used[~is_known[used]]
         cuts = cuts_by_size(_lengths(levels[new]), _BATCH_CHARACTERS, np.zeros_like(new))
         for batch in np.split(new, cuts) if len(new) else ():
             values[batch] = self._encode(levels[batch])
             is_known[batch] = True
-        return values[codes]
+        return Coded(values[used], places)
 
     def _encode(self, texts: np.ndarray) -> np.ndarray:
         vocabulary, bags = bags_of(split_words(text[: self.max_length]) for text in texts)
         grams = [_grams(word, self.lengths) for word in vocabulary]
-        weighted = to_tf_idf(bags @ incidence(grams, self.gram_numbers), self.rarities, damping=0)
+        in_words = incidence(grams, self.gram_numbers)
+        weighted = to_tf_idf(bags @ in_words[:, : len(self.grams)], self.rarities, damping=0)
         topics = weighted @ self.topics - self.center
+
         # A cell holds a keyword as much as its closest word shares the keyword's n-grams.
-        found = np.zeros((bags.shape[0], len(self.keywords)))
-        for column, keyword in enumerate(self.keywords if vocabulary else ()):
-            own = _grams(keyword, self.lengths)
-            likeness = np.array([2 * len(own & other) / (len(own) + len(other)) for other in grams])
-            likeness = np.where(likeness >= self.min_likeness, likeness, 0)
-            found[:, column] = bags.multiply(likeness).max(axis=1).toarray().ravel()
+        n_shared = (in_words @ self.in_keywords.T).toarray()
+        likeness = 2 * n_shared / (_lengths(grams)[:, None] + self.in_keywords.getnnz(axis=1))
+        likeness[likeness < self.min_likeness] = 0
+        alike = np.flatnonzero(likeness.any(1))
+        cells, words = bags[:, alike].nonzero()
+        found = np.zeros((len(texts), len(self.keywords)))
+        np.maximum.at(found, cells, likeness[alike[words]])
         return np.concatenate([topics, self.keyword_gain * found], axis=1)
 
 
@@ -158,7 +168,7 @@ def _fit_column(
     return _Text.fit(position, keywords, texts[sample], by_key[:, sample])
 
 
-def _lengths(texts: np.ndarray) -> np.ndarray:
+def _lengths(texts: Iterable[Sized]) -> np.ndarray:
     return np.fromiter(map(len, texts), np.int64)
 
 

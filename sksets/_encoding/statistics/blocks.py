@@ -8,25 +8,21 @@ Running totals from a key's first row would cost as little. But a window would b
 two, which loses precision over a long history and cannot give an extreme.
 """
 
-from collections.abc import Callable
 from functools import cached_property
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_matrix
+from scipy.sparse import csr_array
 
 from sksets._data import offsets_of
 from sksets._encoding.runs import reduce_runs
 
-# What is left of each of some rows' weight at each of some later rows.
-Fading = Callable[[np.ndarray, np.ndarray], np.ndarray]
-
 
 class Weights(NamedTuple):
-    of_rows: csr_matrix  # in the smallest blocks
+    of_rows: csr_array  # in the smallest blocks
     of_left: list[np.ndarray]  # for each level, of the earlier block in each merge
-    of_parts: csr_matrix  # in the runs
+    of_parts: csr_array  # in the runs
 
 
 class Slots(NamedTuple):
@@ -66,17 +62,33 @@ class Blocks:
         self.n_blocks, self.counts = end, (by_run >= 0).sum(1)
         self.parts = by_run[by_run >= 0]  # the blocks of each run, run after run
 
-    def weights(self, fading: Fading | None) -> Weights:
-        """Each block's total stands as of its own last row, and so does each run's."""
-        fading = fading or (lambda rows, _: np.ones(len(rows)))
-        lasts, rows = self._merged(self.edges[1:] - 1, np.maximum), np.arange(self.edges[-1])
-        of_rows = fading(rows, lasts[self._block_of_rows])
-        of_parts = fading(lasts[self.parts], self.stops.repeat(self.counts) - 1)
+    @cached_property
+    def steps(self) -> tuple[np.ndarray, np.ndarray]:
+        """Some rows, and the later rows to which a total carries them.
+
+        Each block's total stands as of its own last row, and so does each run's.
+        """
+        lasts = self._merged(self.edges[1:] - 1, np.maximum)
+        pairs = [
+            (np.arange(self.edges[-1]), lasts[self._block_of_rows]),
+            (lasts[self.parts], self.stops.repeat(self.counts) - 1),
+            *((lasts[left], lasts[right]) for left, right, _ in self.merges),
+        ]
+        earlier, later = map(np.concatenate, zip(*pairs, strict=True))
+        return earlier, later
+
+    def weights(self, kept: np.ndarray | None) -> Weights:
+        """`kept` is the share of a weight that outlasts each of the `steps`. None keeps it all."""
+        n_rows = self.edges[-1]
+        sizes = [n_rows, len(self.parts), *(own.stop - own.start for *_, own in self.merges)]
+        kept = np.ones(sum(sizes)) if kept is None else kept
+        of_rows, of_parts, *of_left = np.split(kept, np.cumsum(sizes)[:-1])
+        by_block = of_rows, np.arange(n_rows), self.edges
         by_run = of_parts, self.parts, offsets_of(self.counts)
         return Weights(
-            csr_matrix((of_rows, rows, self.edges), (len(self.edges) - 1, len(rows))),
-            [fading(lasts[left], lasts[right])[:, None] for left, right, _ in self.merges],
-            csr_matrix(by_run, (len(self.counts), self.n_blocks)),
+            csr_array(by_block, (len(self.edges) - 1, n_rows)),
+            [own[:, None] for own in of_left],
+            csr_array(by_run, (len(self.counts), self.n_blocks)),
         )
 
     def slots(self, of_rows: np.ndarray, count: int) -> Slots:

@@ -37,11 +37,13 @@ class Aggregate(Statistic):
     column: int | None = None  # the only one of the values to read
 
     def compute(self, spans: Spans) -> np.ndarray:
-        return self._of_spans(spans)[spans.values.span_of_set]
+        return spans.values.by_set(self._of_spans(spans))
 
     def _of_spans(self, spans: Spans) -> np.ndarray:
+        if self == Aggregate(self.table, "ready", "mean"):  # text is wide, so it stays coded
+            totals = map(spans.total_of_ready, spans.values.rows.unscaled.ready_parts)
+            return np.hstack([np.empty((len(spans.sizes), 0)), *totals]) / spans.sizes[:, None]
         numbers, filled, known = spans.values.get(self.values, self.column)
-
         total = partial(spans.total, weighting=self.weighting, by=self.by)
 
         match self.reduction:
@@ -99,7 +101,7 @@ class Rhythm(Statistic):
             youngest / oldest,
             spans.sizes / events,
         ]
-        return np.column_stack(columns)[spans.values.span_of_set]
+        return spans.values.by_set(np.column_stack(columns))
 
 
 @dataclass
@@ -145,7 +147,7 @@ class Followed(Statistic):
         )
         found = spans.holding(row_keys, asked, np.tile(self.keys, n_spans))
         counts = _counts_and_ages(found, row_keys, spans.sizes[asked], self.decay_ages)
-        return counts.reshape(n_spans, -1)[spans.values.span_of_set]
+        return spans.values.by_set(counts.reshape(n_spans, -1))
 
 
 def _counts_and_ages(

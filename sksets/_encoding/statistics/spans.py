@@ -1,15 +1,18 @@
 """Sums and extremes over the rows of each set, from which every statistic is made."""
 
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from sksets._data import span
-from sksets._encoding.statistics.blocks import Blocks, Slots
+from sksets._encoding.kinds.base import Coded
+from sksets._encoding.statistics.blocks import Blocks, Slots, Weights
 from sksets._encoding.statistics.values import RowValues
+from sksets._encoding.table import with_null_row
 
 
 class Weighting(NamedTuple):
@@ -107,6 +110,16 @@ class Spans:
             self._known[key] = self._total(values[self.rows], weighting, by), values
         return self._known[key][0]
 
+    def total_of_ready(self, part: np.ndarray | Coded) -> np.ndarray:
+        """Of one of the table's `ready_parts`, in which the null row is zeros."""
+        if not isinstance(part, Coded):
+            return self.total(with_null_row(part), EVERY_ROW)
+        weights, distinct = self._weights(EVERY_ROW), with_null_row(part.distinct)
+        codes = np.append(part.codes, len(part.distinct))[self.rows]
+        by_block = weights.of_rows.data, codes, self.blocks.edges
+        of_codes = csr_array(by_block, (len(self.blocks.edges) - 1, len(distinct)))
+        return self.blocks.total(distinct, weights._replace(of_rows=of_codes), None)
+
     def extreme(self, function: np.ufunc, values: np.ndarray, by: ByLevel | None) -> np.ndarray:
         found = self.blocks.extreme(function, values[self.rows], self._slots(by))
         return found[:, : by and by.count]
@@ -114,27 +127,41 @@ class Spans:
     def _total(
         self, values: np.ndarray, weighting: Weighting | None, by: ByLevel | None
     ) -> np.ndarray:
-        fading = None
         if weighting is not None and weighting.kind == "tilt":
             tilted = self.values.get("scaled", weighting.column).filled[self.rows]
             values = values * np.exp(weighting.rate * tilted)
-        elif weighting not in (None, EVERY_ROW):
-            fading = partial(self._fading, weighting)
-        if (weighting, "weights") not in self._known:
-            self._known[weighting, "weights"] = self.blocks.weights(fading)
-        weights = self._known[weighting, "weights"]
+        weights = self._weights(weighting if weighting and weighting.kind != "tilt" else EVERY_ROW)
         totals = self.blocks.total(values, weights, self._slots(by))[:, : by and by.count]
         if weighting is None and by is None:
             totals[self.sizes == 0] = np.nan
         elif weighting is not None and weighting.kind == "age":  # on from each span's last row
-            totals *= np.nan_to_num(np.exp(self.ages(self.stops - 1) / -weighting.rate))[:, None]
+            totals *= np.exp(self._youngest / -weighting.rate)
         return totals
 
-    def _fading(self, weighting: Weighting, rows: np.ndarray, later: np.ndarray) -> np.ndarray:
-        if weighting.kind == "age":
-            return np.exp(span(self.times[rows], self.times[later]) / -weighting.rate)
-        distances = self.events[later] - self.events[rows]
-        return (weighting.rate ** np.arange(distances.max(initial=0) + 1))[distances]
+    def _weights(self, weighting: Weighting) -> Weights:
+        if weighting not in self._known:
+            kept = None
+            if weighting.kind == "age":
+                kept = np.exp(self._steps_in_time / -weighting.rate)
+            elif weighting != EVERY_ROW:
+                powers = weighting.rate ** np.arange(self._steps_in_events.max(initial=0) + 1)
+                kept = powers[self._steps_in_events]
+            self._known[weighting] = self.blocks.weights(kept)
+        return self._known[weighting]
+
+    @cached_property
+    def _steps_in_time(self) -> np.ndarray:
+        earlier, later = self.blocks.steps
+        return span(self.times[earlier], self.times[later])
+
+    @cached_property
+    def _steps_in_events(self) -> np.ndarray:
+        earlier, later = self.blocks.steps
+        return self.events[later] - self.events[earlier]
+
+    @cached_property
+    def _youngest(self) -> np.ndarray:
+        return np.nan_to_num(self.ages(self.stops - 1))[:, None]  # an empty span's total is zero
 
     def _slots(self, by: ByLevel | None) -> Slots | None:
         """A slot for each level, and a last one for the levels that are left out."""

@@ -27,9 +27,14 @@ class RowValues:
         sizes = rows.table.sizes
         is_distinct = opens_run(rows.starts, sizes, rows.now)
         self.distinct_sets, self.span_of_set = np.flatnonzero(is_distinct), is_distinct.cumsum() - 1
+        self._all_differ = is_distinct.all()
         # Sums are those that the sets would have at their apparent sizes.
         self.stretch = (np.maximum(apparent_sizes, 1) / np.maximum(sizes, 1))[is_distinct, None]
         self._known: dict[tuple[str, int | None], Values] = {}
+
+    def by_set(self, by_span: np.ndarray) -> np.ndarray:
+        """From a row for each distinct set to one for each set."""
+        return by_span if self._all_differ else by_span.take(self.span_of_set, axis=0)
 
     def get(self, name: str, column: int | None = None) -> Values:
         """All the columns of some values, or just one."""
