@@ -45,23 +45,23 @@ def choose_anchors(statistics: Tensor, keys: np.ndarray) -> Tensor:
 
 
 class Basis:
-    """Features of some points, whose inner products approximate a kernel.
+    """Features whose inner products approximate a kernel.
 
-    It takes their (n_points, n_anchors) distances, and those between the anchors in float64.
+    It takes the (n_points, n_anchors) distances of some points, which set the kernel's width, and
+    those between the anchors in float64.
     """
 
     def __init__(self, distances: Tensor, between_anchors: Tensor, relative_width: float):
         self.width = relative_width * distances.mean().clamp(min=1e-6)
         gram = (between_anchors / -self.width).exp_()
         gram.diagonal().add_(_JITTER)
-        root = torch.linalg.cholesky(gram)
-        # A product with the inverse is several times as fast as solving for each point.
-        whitening = torch.linalg.solve_triangular(root, torch.eye(len(root)).to(root), upper=False)
-        self.root = root.to(distances)
-        similarities = (distances / -self.width).exp_()
-        self.features = similarities @ whitening.T.to(distances)
+        identity = torch.eye(len(gram), dtype=gram.dtype)
+        inverse = torch.linalg.solve_triangular(torch.linalg.cholesky(gram), identity, upper=False)
+        self.whitening = inverse.T.to(distances)
 
+    def features(self, distances: Tensor) -> Tensor:
+        return (distances / -self.width).exp_() @ self.whitening
 
-def on_similarities(root: Tensor, slopes: Tensor) -> Tensor:
-    """From slopes on a basis's features to coefficients of its similarities, given its root."""
-    return torch.linalg.solve_triangular(root.T, slopes, upper=True)
+    def on_similarities(self, slopes: Tensor) -> Tensor:
+        """From slopes on the features to coefficients of the similarities to the anchors."""
+        return self.whitening @ slopes

@@ -143,7 +143,7 @@ class LinearPath(KernelPath):
     @classmethod
     def fit(cls, data: PathData, helps: Judge) -> PathFit:
         unit = data.statistics.shape[1] ** -0.5
-        features = [(data.fold_masks, unit * data.statistics)]
-        (slopes,), offset, out_of_fold = ridge.fit_by_folds(data, features)
+        design = ridge.design_of(lambda own: unit * own, data.statistics)
+        (slopes,), offset, out_of_fold = ridge.fit_by_folds(data, [(data.fold_masks, design)])
         path = cls.of(Terms(offset, unit * slopes.double(), [], []), data.statistics[:0])
         return PathFit(path, out_of_fold[None], is_calibrated=True)

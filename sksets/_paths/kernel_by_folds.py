@@ -4,14 +4,14 @@ Each fold of the groups is held out of one regression, and the regressions are a
 other sets train it, through their similarities to the anchors and through a few ramps.
 """
 
-from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from sksets._paths import ridge
-from sksets._paths.anchors import Basis, on_similarities
+from sksets._paths.anchors import Basis
 from sksets._paths.base import PathData
 from sksets._paths.blending import fit_blend
 from sksets._paths.distances import EUCLIDEAN, Kernel, Terms, weighted
@@ -74,23 +74,29 @@ def fit_kernels(data: PathData, anchors: Tensor) -> tuple[Terms, Tensor]:
 
 def _fit_folds(data: PathData, anchors: Tensor, choices: list[_Choice]) -> tuple[Terms, Tensor]:
     """The mean of the folds' regressions, and the out-of-fold outputs."""
-    bases = []
+    bases = [_basis(data.statistics, anchors, choice.relevance) for choice in choices]
 
-    def features() -> Iterator[tuple[list[Tensor], Tensor]]:  # one at a time, as they are large
-        for held_out, relevance, ramps in choices:
-            points, own = weighted(data.statistics, relevance), weighted(anchors, relevance)
-            between = torch.cdist(own.double(), own.double())
-            basis = Basis(torch.cdist(points, own), between, _RELATIVE_WIDTH)
-            bases.append((basis.width, basis.root))
-            yield held_out, torch.cat([basis.features, _RAMP_SCALE * ramps(data.statistics)], 1)
+    def features(choice: _Choice, basis: Basis, statistics: Tensor) -> Tensor:
+        points = (weighted(own, choice.relevance) for own in (statistics, anchors))
+        ramps = _RAMP_SCALE * choice.ramps(statistics)
+        return torch.cat([basis.features(torch.cdist(*points)), ramps], 1)
 
-    by_choice, offset, out_of_fold = ridge.fit_by_folds(data, features())
+    designs = (  # one at a time, as they are large
+        (choice.held_out, ridge.design_of(partial(features, choice, basis), data.statistics))
+        for choice, basis in zip(choices, bases, strict=True)
+    )
+    by_choice, offset, out_of_fold = ridge.fit_by_folds(data, designs)
     terms = Terms(offset, offset[:0], [], [])
-    for choice, (width, root), slopes in zip(choices, bases, by_choice, strict=True):
-        coefficients = on_similarities(root, slopes[: len(root)]).double()
-        terms.kernels.append(Kernel(EUCLIDEAN, choice.relevance, width, coefficients))
-        terms.ramps.append((choice.ramps, _RAMP_SCALE * slopes[len(root) :].double()))
+    for choice, basis, slopes in zip(choices, bases, by_choice, strict=True):
+        coefficients = basis.on_similarities(slopes[: len(anchors)]).double()
+        terms.kernels.append(Kernel(EUCLIDEAN, choice.relevance, basis.width, coefficients))
+        terms.ramps.append((choice.ramps, _RAMP_SCALE * slopes[len(anchors) :].double()))
     return terms, out_of_fold
+
+
+def _basis(statistics: Tensor, anchors: Tensor, relevance: Tensor) -> Basis:
+    sample, own = weighted(statistics[:_SLOPE_SETS], relevance), weighted(anchors, relevance)
+    return Basis(torch.cdist(sample, own), torch.cdist(own.double(), own.double()), _RELATIVE_WIDTH)
 
 
 def _relevance(statistics: Tensor, target: Tensor, weights: Tensor) -> Tensor:
@@ -115,9 +121,10 @@ def _relevance(statistics: Tensor, target: Tensor, weights: Tensor) -> Tensor:
         between = torch.cdist(anchors.double(), anchors.double())
         distances[: len(anchors)] = between  # zeros must be exact
         basis = Basis(distances, between, _RELATIVE_WIDTH)
-        gram = (basis.features.T * shares) @ basis.features
+        features = basis.features(distances)
+        gram = (features.T * shares) @ features
         gram.diagonal().add_(_RELEVANCE_PENALTY)
-        dual = on_similarities(basis.root, torch.linalg.solve(gram, basis.features.T @ residuals))
+        dual = basis.on_similarities(torch.linalg.solve(gram, features.T @ residuals))
         asked = points[:_SLOPE_SETS], distances[:_SLOPE_SETS]
         slopes = _slopes(*asked, basis.width, signs.float() @ dual.T) * relevance
         relevance = _normalised(slopes.square().mean(0) ** 0.25)

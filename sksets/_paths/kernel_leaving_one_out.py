@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from sksets._paths.anchors import Basis, on_similarities
+from sksets._paths.anchors import Basis
 from sksets._paths.base import PathData
 from sksets._paths.blending import fit_blend
 from sksets._paths.distances import MANHATTAN, SQUARED_EUCLIDEAN, Kernel, Terms, distances, weighted
@@ -90,18 +90,21 @@ def _fit_ridge(features: Tensor, target: Tensor, weights: Tensor) -> tuple[Tenso
     return coefficients[:-1], coefficients[-1], target - errors / roots
 
 
-def _basis(metric: int, points: Tensor, anchors: Tensor) -> Basis:
+def _basis(metric: int, points: Tensor, anchors: Tensor) -> tuple[Basis, Tensor]:
+    """With the features of the points."""
     # Rounding errors in the anchors' own distances could leave their Gram matrix with no root.
     between = distances(metric, anchors.double(), anchors.double())
-    return Basis(distances(metric, points, anchors), between, _RELATIVE_WIDTHS[metric])
+    of_points = distances(metric, points, anchors)
+    basis = Basis(of_points, between, _RELATIVE_WIDTHS[metric])
+    return basis, basis.features(of_points)
 
 
 def _fit_kernel(
     metric: int, statistics: Tensor, anchors: Tensor, target: Tensor, weights: Tensor
 ) -> _Fit:
-    basis = _basis(metric, statistics, anchors)
-    slopes, intercept, out_of_fold = _fit_ridge(basis.features, target, weights)
-    coefficients = on_similarities(basis.root, slopes)
+    basis, features = _basis(metric, statistics, anchors)
+    slopes, intercept, out_of_fold = _fit_ridge(features, target, weights)
+    coefficients = basis.on_similarities(slopes)
     kernel = Kernel(metric, torch.ones_like(statistics[0]), basis.width, coefficients)
     return _Fit(kernel, intercept, out_of_fold)
 
@@ -127,15 +130,15 @@ def _fit_focused_kernel(
         focus = _choose_focus(statistics[seen], target[seen], weights[seen])
         seen = seen[:_FOCUS_SETS]
         points = weighted(statistics[torch.cat([seen, held_out])], focus)
-        basis = _basis(MANHATTAN, points, weighted(anchors, focus))
-        of_seen, of_held_out = basis.features.split([len(seen), len(held_out)])
+        basis, features = _basis(MANHATTAN, points, weighted(anchors, focus))
+        of_seen, of_held_out = features.split([len(seen), len(held_out)])
         design = _design(of_seen, weights[seen])
         gram, fits = design.T @ design, []
         products = design.T @ (target[seen] * weights[seen, None].sqrt())
         for penalty in _FOCUS_PENALTIES:
             root = torch.linalg.cholesky(gram + penalty * torch.eye(len(gram), dtype=gram.dtype))
             slopes, intercept = torch.cholesky_solve(products, root).split([len(gram) - 1, 1])
-            kernel = Kernel(MANHATTAN, focus, basis.width, on_similarities(basis.root, slopes))
+            kernel = Kernel(MANHATTAN, focus, basis.width, basis.on_similarities(slopes))
             fits.append(_Fit(kernel, intercept[0], of_held_out @ slopes + intercept))
         return fits
 

@@ -1,6 +1,7 @@
 """Linear models under any objective, with a ridge penalty that held-out folds choose."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import torch
@@ -13,6 +14,7 @@ from sksets._paths.base import PathData
 PENALTIES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5)  # on the mean loss, in units of its curvature
 INTERCEPT = 3.0  # a constant feature this large is hardly penalised
 _ITERATIONS = 6  # of L-BFGS at most, from the solution of the penalty before
+_CHUNK = 2048  # sets, whose features stay in the cache
 _TOLERANCE = 1e-5  # a step that lowers the loss by less is the last
 _SAMPLED_SETS = 6000  # that show how the features vary together, which only guides the steps
 
@@ -23,23 +25,32 @@ def tamed_target(objective: Objective, y: Tensor) -> Tensor:
     return torch.from_numpy(Tails().compress(target))
 
 
-def fit_by_folds(
-    data: PathData, features: Iterable[tuple[list[Tensor], Tensor]]
-) -> tuple[list[Tensor], Tensor, Tensor]:
-    """One regression without each fold. Each table of features comes with its folds' masks.
+def design_of(features: Callable[[Tensor], Tensor], statistics: Tensor) -> Tensor:
+    """The features of the sets and then the intercept's, made a few sets at a time."""
+    design = statistics.new_empty(len(statistics), features(statistics[:1]).shape[1] + 1)
+    design[:, -1] = INTERCEPT
+    for rows, own in zip(design.split(_CHUNK), statistics.split(_CHUNK), strict=True):
+        rows[:, :-1] = features(own)
+    return design
 
-    It gives the mean of the regressions, as slopes for each table and an intercept, and the
+
+def fit_by_folds(
+    data: PathData, designs: Iterable[tuple[list[Tensor], Tensor]]
+) -> tuple[list[Tensor], Tensor, Tensor]:
+    """One regression without each fold. Each design comes with its folds' masks.
+
+    It gives the mean of the regressions, as slopes for each design and an intercept, and the
     out-of-fold outputs. All are at one penalty, which the folds choose.
     """
     y, weights, totals = data.y, data.recency_weights, []
     outputs = weights.new_zeros(len(PENALTIES), len(data), data.objective.n_outputs)
-    for masks, own in features:
-        design = torch.nn.functional.pad(own, (0, 1), value=INTERCEPT)
+    for masks, design in designs:
         by_fold = weights * ~torch.stack(masks)
         solutions, fitted = solve_at_every_penalty(data.objective, design, y, by_fold)
         for fold, held_out in enumerate(masks):
             outputs[:, held_out] = fitted[:, fold, held_out].double()
         totals.append(solutions.sum(1) / len(data.fold_masks))
+        del design  # before the next is made
     mix = _choose_penalty(data, outputs)
     totals = [torch.tensordot(mix.float(), own, 1) for own in totals]
     intercept = INTERCEPT * torch.stack([own[-1] for own in totals]).double().sum(0)
@@ -63,8 +74,8 @@ def solve_at_every_penalty(
     features takes most of the time. The results start with the axes (n_penalties, n_fits).
     """
     shares = (weights / weights.sum(1, keepdim=True)).float()
-    sample, own = features[:_SAMPLED_SETS], shares.mean(0)[:_SAMPLED_SETS]
-    values, vectors = torch.linalg.eigh((sample.T * (own / own.sum())) @ sample)
+    sample = features[:: math.ceil(len(features) / _SAMPLED_SETS)]
+    values, vectors = torch.linalg.eigh(sample.T @ sample / len(sample))
 
     def outputs_of(rotated: Tensor) -> Tensor:
         """From (..., n_outputs, n_features) slopes along the vectors."""
