@@ -45,6 +45,7 @@ def _networks_alone(request, monkeypatch):
     if request.node.get_closest_marker("networks_learn"):
         only_paths(monkeypatch)
         if request.config.getoption("untrained"):
+            monkeypatch.setattr(Trainer, "try_networks", lambda *_: True)  # which would train them
             monkeypatch.setattr(Trainer, "train", lambda self, dataset: None)
 
 

@@ -3,7 +3,7 @@
 import copy
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
@@ -12,7 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from sksets._attention import onnx_translations
-from sksets._model import Inputs, PaddedChunk, SetBatch
+from sksets._encoding import TableShape
+from sksets._model import Inputs, NetworkSpec, PaddedChunk, SetBatch
 from sksets._predicting import input_names, turn_off_telemetry
 from sksets._runtime.fitted import FittedModel
 from sksets._runtime.hardware import ordinary_torch
@@ -50,8 +51,10 @@ def _as_batch(inputs: list[Tensor]) -> SetBatch:
     *per_table, set_numbers, set_codes, statistics, sizes, item_columns, item_values = inputs
     numbers, codes, masks = per_table[::3], per_table[1::3], per_table[2::3]
     tables = [Inputs(*columns) for columns in zip(numbers, codes, strict=True)]
-    chunk = PaddedChunk(tables, torch.cat(masks, 1), Inputs(set_numbers, set_codes))
-    return SetBatch([[chunk]], sizes, statistics, lambda: (item_columns, item_values, None))
+    buckets = []
+    if tables:
+        buckets.append([PaddedChunk(tables, torch.cat(masks, 1), Inputs(set_numbers, set_codes))])
+    return SetBatch(buckets, sizes, statistics, lambda: (item_columns, item_values, None))
 
 
 def to_onnx(model: FittedModel) -> Any:
@@ -63,13 +66,15 @@ def to_onnx(model: FittedModel) -> Any:
         )
     turn_off_telemetry()  # the exporter may import onnxruntime
     with ordinary_torch(), torch.no_grad(), _quiet():
-        inputs, axes = _example(model)
+        # A graph that has no use for the rows does not ask for them, so a server encodes none.
+        tables = model.module.spec.tables if model.module.reads_rows else []
+        inputs, axes = _example(model.module.spec, tables)
         program = torch.onnx.export(
             _Graph(model).eval(),
             (inputs,),
             dynamo=True,
             dynamic_shapes=(axes,),
-            input_names=input_names(len(model.module.spec.tables)),
+            input_names=input_names(len(tables)),
             output_names=["outputs", "results"],
             opset_version=_OPSET,
             custom_translation_table=onnx_translations(),
@@ -83,21 +88,23 @@ def to_onnx(model: FittedModel) -> Any:
     return program.model_proto
 
 
-def _example(model: FittedModel) -> tuple[list[Tensor], list[dict[int, Any]]]:
+def _example(
+    spec: NetworkSpec, tables: Sequence[TableShape]
+) -> tuple[list[Tensor], list[dict[int, Any]]]:
     """Inputs, and their free axes. The sizes differ, or the exporter would take them for equal."""
-    spec, n_sets, sets = model.module.spec, 3, torch.export.Dim("sets", **_TRACED_LENGTHS)
+    n_sets, sets = 3, torch.export.Dim("sets", **_TRACED_LENGTHS)
     inputs, axes = [], []
 
-    def columns(shape: Any, *leading: int) -> list[Tensor]:
+    def columns(shape: TableShape, *leading: int) -> list[Tensor]:
         numbers = torch.zeros(*leading, shape.n_numbers, dtype=torch.float64)
         return [numbers, torch.zeros(*leading, len(shape.n_levels), dtype=torch.int32)]
 
-    for j, shape in enumerate(spec.tables):
+    for j, shape in enumerate(tables):
         inputs += [*columns(shape, n_sets, 5 + j), torch.ones(n_sets, 5 + j, dtype=torch.float64)]
         axes += [{0: sets, 1: torch.export.Dim(f"rows{j}", **_TRACED_LENGTHS)}] * 3
     inputs += columns(spec.features, n_sets)
     inputs += [torch.ones(n_sets, *own, dtype=torch.float64) for own in ([spec.n_statistics], [])]
-    n_items = 5 + len(spec.tables)
+    n_items = 5 + len(tables)
     inputs += [torch.zeros(n_sets, n_items, dtype=dtype) for dtype in (torch.int64, torch.float64)]
     of_items = {0: sets, 1: torch.export.Dim("items", **_TRACED_LENGTHS)}
     return inputs, axes + [{0: sets}] * 4 + [of_items] * 2

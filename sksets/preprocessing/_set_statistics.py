@@ -15,6 +15,7 @@ from sksets._data import (
     Allow,
     Clock,
     Field,
+    Positions,
     Table,
     check_long_table,
     check_target_alignment,
@@ -24,13 +25,16 @@ from sksets._data import (
     read_for_fit,
     read_per_set,
     rows_per_chunk,
+    span,
     with_allow,
     with_ids,
 )
 from sksets._encoding import Moments
+from sksets._encoding.statistics.blocks import Blocks
 from sksets.preprocessing._base import SetsTransformerBase
 
 _STATISTICS = ("mean", "min", "max", "std", "sum")
+_MAX_READINGS = 32  # of a row, on average. Beyond that, time matters more than memory
 
 
 class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.preprocessing"):
@@ -42,8 +46,7 @@ class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.prepro
     are one-hot encoded.
 
     Each table is summarised on its own. In sets that have times, these and the other dates count as
-    ages: seconds, or the unit of the numbers, before the cutoff or the set's latest row. Each set's
-    rows are read for it alone, so for a key that very many sets share, set a ``window``.
+    ages: seconds, or the unit of the numbers, before the cutoff or the set's latest row.
 
     Parameters
     ----------
@@ -116,7 +119,7 @@ class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.prepro
         for table in sets.all_tables:
             for field in table.fields_of("category"):
                 is_shared = sets.each_row_once(table).shared_levels(field, groups)
-                commonest = commonest_first(field.levels, table.level_counts(field) * is_shared)
+                commonest = commonest_first(field.levels, _level_counts(table, field) * is_shared)
                 self.categories_[field.name] = np.sort(commonest[: self.max_categories])
         return self
 
@@ -188,30 +191,95 @@ class SetStatistics(TransformerMixin, SetsTransformerBase, module="sksets.prepro
         return tags
 
     def _summarise(self, table: Table, clock: Clock) -> list[np.ndarray]:
-        """The statistics of the numbers, a chunk of rows at a time, and then the counts."""
-        n_sets, categories = len(table.sizes), table.fields_of("category")
-        width = sum(field.width for field in table.columns)
-        moments = Moments(width - len(categories), n_sets)
-        for chunk in table.chunks(rows_per_chunk(width)):
-            (positions, first, sizes), owners = chunk, chunk.owners
-            cells, filled = clock.look_back(table.read(positions), owners), np.flatnonzero(sizes)
-            ages = [clock.ages(table, positions, owners)[:, None]] if table.time else []
-            values = np.concatenate([cells.numbers, cells.times, *ages], axis=1, dtype=np.float64)
-            moments.add(values, first + filled, sizes[filled])
-        counts = [_count(table, field, self.categories_[field.name]) for field in categories]
-        mean, spread = np.where(moments.count > 0, [moments.mean, moments.spread], np.nan)
+        """The statistics of the numbers, and then the counts."""
+        n_readings = table.sizes.sum() / max(table.union().rows.sizes.sum(), 1)
+        reader = _SharedRows(table) if n_readings > _MAX_READINGS else _OwnRows(table)
+        statistics = reader.statistics(clock)
+        counts = []
+        for field in table.fields_of("category"):
+            chosen = self.categories_[field.name]
+            # A last slot collects the levels that are missing or not chosen, whose place is -1.
+            slots = np.append(level_places(field.levels, chosen), -1) % (len(chosen) + 1)
+            counts.append(reader.count(field, slots, len(chosen) + 1)[:, :-1])
         if table.name == FEATURES:
-            return [mean, *counts]  # of one row, so the value itself
-        statistics = np.stack([mean, moments.low, moments.high, spread, moments.total], axis=2)
-        return [table.sizes, statistics.reshape(n_sets, -1), *counts]
+            return [statistics[:, :, 0], *counts]  # the mean of one row is the value itself
+        return [table.sizes, statistics.reshape(len(statistics), -1), *counts]
 
 
-def _count(table: Table, field: Field, chosen: np.ndarray) -> np.ndarray:
-    """(n_sets, len(chosen)): how often each set has each of the chosen levels."""
-    # A last column collects the levels that are missing or not chosen, whose place is -1.
-    places = np.append(level_places(field.levels, chosen), -1) % (len(chosen) + 1)
-    counts = np.zeros((len(table.sizes), len(chosen) + 1))
-    for chunk in table.chunks(rows_per_chunk(1)):
-        cells = chunk.owners * counts.shape[1] + places[field.read(chunk.positions)]
-        np.add.at(counts.reshape(-1), cells, 1.0)  # which is fast only in one dimension
-    return counts[:, :-1]
+class _OwnRows:
+    """Reads each set's rows for it alone, a chunk at a time."""
+
+    def __init__(self, table: Table):
+        self.table = table
+
+    def statistics(self, clock: Clock) -> np.ndarray:
+        """(n_sets, n_numbers, n_statistics)"""
+        table = self.table
+        width = sum(field.width for field in table.columns)
+        moments = Moments(width - len(table.fields_of("category")), len(table.sizes))
+        for chunk in table.chunks(rows_per_chunk(width)):
+            values = _numbers(table, clock, chunk.positions, chunk.owners)
+            filled = np.flatnonzero(chunk.counts)
+            moments.add(values, chunk.first_set + filled, chunk.counts[filled])
+        mean, spread = np.where(moments.count > 0, [moments.mean, moments.spread], np.nan)
+        return np.stack([mean, moments.low, moments.high, spread, moments.total], axis=2)
+
+    def count(self, field: Field, slots: np.ndarray, n_slots: int) -> np.ndarray:
+        """(n_sets, n_slots), given the slot of each level."""
+        counts = np.zeros((len(self.table.sizes), n_slots))
+        for chunk in self.table.chunks(rows_per_chunk(1)):
+            cells = chunk.owners * n_slots + slots[field.read(chunk.positions)]
+            np.add.at(counts.reshape(-1), cells, 1.0)  # which is fast only in one dimension
+        return counts
+
+
+class _SharedRows:
+    """Gives the same from one reading of each row, but holds all the rows at once."""
+
+    def __init__(self, table: Table):
+        rows, _, starts = table.union()
+        self.table, self.positions, self.n_rows = table, rows.positions(), rows.sizes.sum()
+        self.blocks = Blocks(starts, starts + table.sizes, self.n_rows)
+        self.weights = self.blocks.weights(None)
+
+    def statistics(self, clock: Clock) -> np.ndarray:
+        # All ages are taken from one set's moment, and then moved to each set's own.
+        table, blocks, origin = self.table, self.blocks, clock.is_known.argmax()
+        values = _numbers(table, clock, self.positions, np.full(self.n_rows, origin))
+        n_ages = len(table.fields_of("datetime")) * clock.has_dates + bool(table.time)
+        delays = np.where(clock.is_known, span(clock.now[[origin]], clock.now), np.nan)
+
+        found = np.empty((len(table.sizes), values.shape[1], len(_STATISTICS)))
+        for j, column in enumerate(values.T):
+            shift = delays if j >= values.shape[1] - n_ages else 0
+            is_known = ~np.isnan(column)
+            terms = np.column_stack([is_known, np.where(is_known, column, 0)])
+            count, total = blocks.total(terms, self.weights, None).T
+            low, high = (blocks.extreme(own, column, None) + shift for own in (np.fmin, np.fmax))
+            with np.errstate(invalid="ignore"):  # a mean of no values is NaN
+                mean, spread = blocks.mean_and_spread(column)
+            found[:, j] = np.transpose([mean + shift, low, high, spread, total + count * shift])
+            found[np.isnan(low), j] = [np.nan, np.nan, np.nan, np.nan, 0]
+        return found
+
+    def count(self, field: Field, slots: np.ndarray, n_slots: int) -> np.ndarray:
+        of_rows = self.blocks.slots(slots[field.read(self.positions)], n_slots)
+        return self.blocks.total(np.ones((self.n_rows, 1)), self.weights, of_rows)
+
+
+def _level_counts(table: Table, field: Field) -> np.ndarray:
+    """Like `Table.level_counts`, but a row is read once, and counts for each set that holds it."""
+    counts = np.zeros(len(field.levels) + 1, np.int64)  # the last is for missing, code -1
+    starts, stops = np.sort(table.starts), np.sort(table.stops)
+    for positions in table.union().rows.scan():
+        rows = np.r_[positions]
+        n_holders = starts.searchsorted(rows, "right") - stops.searchsorted(rows, "right")
+        np.add.at(counts, field.read(positions), n_holders)
+    return counts[:-1]
+
+
+def _numbers(table: Table, clock: Clock, positions: Positions, owners: np.ndarray) -> np.ndarray:
+    """Some rows' numbers, dates and time, each row as the set in `owners` sees it."""
+    cells = clock.look_back(table.read(positions), owners)
+    ages = [clock.ages(table, positions, owners)[:, None]] if table.time else []
+    return np.concatenate([cells.numbers, cells.times, *ages], axis=1, dtype=np.float64)

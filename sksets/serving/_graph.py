@@ -10,6 +10,7 @@ from sksets._encoding import Encoded, Encoding, add_up, count_items
 from sksets._predicting import Noise, input_names, read_document, read_verified, turn_off_telemetry
 
 _BUCKET_ELEMENTS = 512  # padded, so that the graph's tensors stay in cache
+_ITEMS_PER_ELEMENT = 32  # which take about as much room, and are padded too
 _BUCKET_CELLS = 2**20  # a path may compare each set with all of its anchors' cells
 # Older versions of onnxruntime apply these to float64 too, and then find no kernel for the result.
 _FLOAT32_FUSIONS = ["MatmulTransposeFusion", "MatMulScaleFusion"]
@@ -36,6 +37,7 @@ class Graph:
         self.document = read_document(path, self.session.get_modelmeta().custom_metadata_map)
         self.encoding = Encoding.from_state(self.document["encoding"])
         self.inputs = [given.name for given in self.session.get_inputs()]
+        self.reads_rows = "mask0" in self.inputs
 
     def run(self, sets: Store, noise: Noise | None = None) -> np.ndarray:
         """Each set's results: logits, values in the target's units, risks or an embedding.
@@ -45,15 +47,16 @@ class Graph:
         return add_up(lambda own: self._run(own, noise), sets, self.encoding)
 
     def _run(self, sets: Store, noise: Noise | None) -> np.ndarray:
-        order, parts = [], []
+        order, parts, dtype = [], [], sets.dtype_at(self.document["precision"])
         for positions in self.encoding.batches(sets):
             batch = sets.take(positions) if len(sets) > 1 else sets
-            encoded = self.encoding.encode(batch, sets.dtype_at(self.document["precision"]))
-            counts = np.maximum(self.encoding.sizes(batch), 1)
-            items = (
-                count_items(self.encoding.items, batch) if "item_columns" in self.inputs else None
-            )
-            for rows in self._buckets(counts.sum(0)):
+            encoded = self.encoding.encode(batch, dtype, self.reads_rows)
+            counts = np.maximum(self.encoding.sizes(batch), 1)[: len(encoded.tables)]
+            sizes, items = np.maximum(counts.sum(0), 1), None
+            if "item_columns" in self.inputs:
+                items = count_items(self.encoding.items, batch)
+                sizes = np.maximum(sizes, np.diff(items.indptr) // _ITEMS_PER_ELEMENT)
+            for rows in self._buckets(sizes):
                 outputs, results = self._run_bucket(encoded, items, counts[:, rows].max(1), rows)
                 if noise is not None:
                     spreads = noise.spreads(encoded.statistics[rows], outputs)

@@ -9,10 +9,12 @@ from sksets._paths.distances import (
     MANHATTAN,
     SQUARED_EUCLIDEAN,
     Kernel,
+    Terms,
     distances,
     plain_distances,
 )
 from sksets._paths.kernel import KernelPath
+from sksets._paths.ramps import Ramps
 
 METRICS = {"manhattan": MANHATTAN, "euclidean": EUCLIDEAN, "squared": SQUARED_EUCLIDEAN}
 
@@ -43,6 +45,12 @@ def test_skipping_unread_statistics_and_anchors_changes_no_prediction(is_exporte
         lengths = gaps.norm(p=1 if metric == MANHATTAN else 2, dim=2)
         lengths = lengths.square() if metric == SQUARED_EUCLIDEAN else lengths
         expected += (-lengths / width).exp() @ coefficients
-    path = KernelPath.of(offset, linear, anchors, kernels)
+    ramps = []
+    for column, low, high in [(3, -0.5, 0.0), (0, 0.25, 0.75)]:
+        slopes = torch.randn(1, 2).double()
+        ends = torch.tensor([[low], [high]]).double()
+        ramps.append((Ramps(torch.tensor([column]), *ends), slopes))
+        expected += (statistics[:, [column]].clamp(low, high) - low) @ slopes
+    path = KernelPath.of(Terms(offset, linear, kernels, ramps), anchors)
     path.is_exported = is_exported
     torch.testing.assert_close(path(SetBatch([], torch.ones(9), statistics, None)), expected)

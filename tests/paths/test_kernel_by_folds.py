@@ -46,8 +46,8 @@ def fit_on_folds(statistics, y, folds):
 
 def test_a_fold_is_predicted_without_its_targets_and_the_path_averages_the_folds(monkeypatch):
     monkeypatch.setattr(ridge, "PENALTIES", [1e-3])
-    even = Blend(torch.full((2,), 0.5).double(), torch.zeros(1).double())
-    monkeypatch.setattr(kernel_by_folds, "fit_blend", lambda *_, **__: even)
+    whole = Blend(torch.ones(1).double(), torch.zeros(1).double())
+    monkeypatch.setattr(kernel_by_folds, "fit_blend", lambda *_, **__: whole)
     torch.manual_seed(0)
     X, folds = torch.randn(200, 6), np.arange(200) % 4
     X[100:] = X[:100].roll(1, 0)  # each set has a twin, in another fold

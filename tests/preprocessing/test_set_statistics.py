@@ -9,6 +9,7 @@ from sklearn.utils import estimator_checks
 from sksets import group_sets
 from sksets.datasets import make_orders
 from sksets.preprocessing import SetStatistics
+from tests.histories.tables import CLOCKS, group, length, shop
 from tests.strategies import seeded, tables
 
 OUTPUT_CHECKS = [
@@ -53,6 +54,37 @@ def test_matches_pandas_groupby(monkeypatch, chunk):
     np.testing.assert_array_equal(found["size"], counts.sum(axis=1))
     np.testing.assert_array_equal(found["age"], customers["age"][::-1])
     np.testing.assert_array_equal(found["plan_plus"], customers["plan"][::-1] == "plus")
+
+
+@pytest.mark.parametrize("clock", CLOCKS)
+@pytest.mark.parametrize("view", ["cutoffs", "window", "no cutoff"])
+def test_reading_shared_rows_once_gives_what_reading_each_set_does(clock, view, monkeypatch):
+    events, sets = shop(clock=clock, cutoffs=[0, 10, 25, 40])
+    events["cards"]["issued"] = CLOCKS["naive" if clock == "naive" else "zoned"](-np.arange(12))
+    options = {"window": length(12, clock)} if view == "window" else {}
+    if view == "no cutoff":  # where a key with only a card has no moment to look back from
+        sets, options = sets.drop_duplicates("key").drop(columns="cutoff"), {"cutoff": None}
+        lone = events["cards"]["key"].min()
+        events |= {name: events[name].query(f"key != {lone}") for name in ("orders", "tickets")}
+    X = group(events, sets, **options)[0]
+    step = SetStatistics(max_categories=2).fit(X)
+    expected = step.transform(X)
+    monkeypatch.setattr("sksets.preprocessing._set_statistics._MAX_READINGS", 0)
+    np.testing.assert_allclose(step.transform(X), expected, rtol=1e-12, atol=1e-12)
+
+
+def test_a_busy_key_is_not_read_for_each_set():
+    n = 50_000  # so that the sets' sizes add up to over a billion
+    rows = pd.DataFrame({"card": range(n), "shop": 0, "at": range(n), "x": 2.0})
+    # More rows are late, but more sets hold the early ones.
+    rows["kind"] = np.where(rows["at"] < 0.4 * n, "early", "late")
+    sets = rows[["card", "shop"]].assign(now=rows["at"] + 1)
+    events = {"cards": rows[["card", "at"]], "shops": rows.drop(columns="card")}
+    X = group_sets(events, {"cards": "card", "shops": "shop"}, sets=sets, time="at", cutoff="now")
+    found = SetStatistics(max_categories=1).set_output(transform="pandas").fit_transform(X)
+    np.testing.assert_array_equal(found["shops.x_sum"], 2 * sets["now"])
+    np.testing.assert_array_equal(found["shops.at_age_max"], sets["now"])
+    np.testing.assert_array_equal(found["shops.kind_count_early"], sets["now"].clip(upper=0.4 * n))
 
 
 def test_only_frequent_training_categories_are_counted():
