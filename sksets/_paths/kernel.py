@@ -16,8 +16,8 @@ from sksets._paths.distances import MANHATTAN, Terms, distances, plain_distances
 from sksets._paths.ramps import Ramps
 
 # A fit by folds is linear in the sets, so it takes more of them than an exact solution can.
-_MAX_SETS = 2**16
-_MAX_CELLS = 2**25  # of their statistics, which are held at once
+_MAX_SETS = 2**18
+_MAX_CELLS = 2**26  # of their statistics, which are held at once
 # Where each element has an output, the paths matter only on small data.
 _MAX_ELEMENTS, _MAX_ELEMENT_CELLS = 20_000, 2**24
 

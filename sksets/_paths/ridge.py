@@ -11,7 +11,7 @@ from sksets._encoding import Tails
 from sksets._model import Objective
 from sksets._paths.base import PathData
 
-PENALTIES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5)  # on the mean loss, in units of its curvature
+PENALTIES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)  # on the mean loss, in units of its curvature
 INTERCEPT = 3.0  # a constant feature this large is hardly penalised
 _ITERATIONS = 6  # of L-BFGS at most, from the solution of the penalty before
 _CHUNK = 2048  # sets, whose features stay in the cache
