@@ -185,11 +185,11 @@ def test_a_model_of_one_group_keeps_the_levels_that_its_sets_share():
     assert known_levels(model.schema, model.encoding)["x0"] == ["a", "b"]
 
 
-def test_no_matched_key_is_stored_nor_another_keys_rows_as_reference_or_summary():
+def test_no_matched_key_is_stored_nor_a_value_of_another_keys_rows():
     """Each payer sees the rows of three payees, so several groups see each payee's own values."""
     rows, _, level = planted()
     names = pd.Series(OWN_LETTERS) * 5
-    received = rows[["t", "amount"]].assign(payee=names[rows["key"]].to_numpy())
+    received = rows[["t", "amount", "only_one_has", "kind"]].assign(payee=names[rows["key"]].to_numpy())
     # A payer's own history names its first payee, as does no other payer's.
     paid = received.assign(payer=rows["key"], amount=1.0)
     payer, payee = np.arange(3 * N_KEYS) // 3, (np.arange(N_KEYS)[:, None] + [0, 1, 2]) % N_KEYS
@@ -199,7 +199,6 @@ def test_no_matched_key_is_stored_nor_another_keys_rows_as_reference_or_summary(
     model = regressor(max_epochs=0).fit(X, level[payee.ravel()] + (sets.index % 3 == 0))._model
     assert model.encoding.tables[0].matches and model.reference.sets.tables[1].sizes.any()
     state = model_state(model)
-    assert not set(found_in(state)) & set(OWN_LETTERS)
-    assert found_in([state["reference"], state["schema"]]) == []
+    assert found_in(state) == []
     hashes = [leaf for leaf in leaves(state) if leaf.dtype == np.int64]
     assert not np.isin(keys_of(names), np.concatenate(hashes)).any()

@@ -20,7 +20,7 @@ from sksets._data.checks.targets import (
 )
 from sksets._data.checks.warning import DataWarning, warn_of_data
 from sksets._data.checks.wild_values import check_wild_targets, check_wild_weights
-from sksets._data.drift.samples import group_numbers, value_fields
+from sksets._data.drift.samples import group_numbers, keys_in, value_fields
 from sksets._data.drift.summary import summarise_predictions
 from sksets._data.figures import (
     figures_of,
@@ -147,6 +147,7 @@ __all__ = [
     "is_allowed",
     "is_read_as_age",
     "is_share",
+    "keys_in",
     "level_places",
     "level_shares",
     "mean_vectors",

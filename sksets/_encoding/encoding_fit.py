@@ -12,7 +12,7 @@ from sksets._encoding.items import fit_items
 from sksets._encoding.kinds.base import Scores
 from sksets._encoding.projections import Projection
 from sksets._encoding.runs import latest_rows
-from sksets._encoding.sharing import key_numbers
+from sksets._encoding.sharing import key_numbers, keyed_for
 from sksets._encoding.statistics import plan as planning
 from sksets._encoding.statistics.plan import Plan
 from sksets._encoding.statistics.scaler import StatisticScaler
@@ -45,7 +45,7 @@ def fit_encoding(
     """
     once = store.with_tables([*map(store.each_row_once, store.tables), store.features])
     *tables, features = (
-        fit_table(position, once, given or store, scores, needs.keep_constant)
+        fit_table(position, store, given or store, scores, needs.keep_constant)
         for position in range(len(store.all_tables))
     )
     encoding = Encoding(tables, features, [], [], StatisticScaler.fit(np.empty((1, 0))))
@@ -110,9 +110,10 @@ def _fit_scale(
         batch = sample.take(positions)
         raw[positions] = np.hstack(encoding.raw_statistics(batch, encoding.read(batch, np.float32)))
     if with_ranks:
-        encoding.scaler = StatisticScaler.fit_with_ranks(
-            raw, key_numbers(sample), needs.keep_constant
-        )
+        by_table = [key_numbers(keyed_for(j, sample)) for j in range(len(store.all_tables))]
+        tables = np.repeat([own.table for own in encoding.statistics], np.diff(edges))
+        keys = [by_table[table] for table in tables]
+        encoding.scaler = StatisticScaler.fit_with_ranks(raw, keys, needs.keep_constant)
     else:
         encoding.scaler = StatisticScaler.fit(raw)
 

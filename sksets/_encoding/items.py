@@ -13,7 +13,7 @@ from scipy.sparse import csr_matrix, hstack, vstack
 from sksets._data import Clock, Store, Table, cuts_by_size, expand, offsets_of
 from sksets._encoding.level_keys import keys_of, level_keys
 from sksets._encoding.runs import latest_rows, opens_run, to_tf_idf
-from sksets._encoding.sharing import MIN_KEYS, keys_holding
+from sksets._encoding.sharing import MIN_KEYS, keyed_for, keys_holding
 from sksets._stored import Stored
 
 _BATCH_ROWS = 2**21  # counted at a time
@@ -42,7 +42,7 @@ class ItemColumn(Stored):
         # Without a time, no rows are the latest.
         if len(field.levels) <= n_counted or (table.time is None and n_latest is not None):
             return None
-        n_holding, n_keys = keys_holding(table, field, store)
+        n_holding, n_keys = keys_holding(table, field, keyed_for(position, store))
         kept = np.flatnonzero(n_holding >= MIN_KEYS)
         if len(kept) <= n_counted:
             return None

@@ -3,10 +3,13 @@
 A *key* stands for one person or thing: it is a group where there are groups, and else a set.
 """
 
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_matrix
 
-from sksets._data import Field, Store, Table, group_numbers
+from sksets._data import Field, Store, Table, group_numbers, keys_in
 
 MIN_KEYS = 2  # what a single key has could only identify it
 _BATCH_ROWS = 2**20  # whose levels are counted at a time
@@ -17,6 +20,12 @@ def key_numbers(store: Store) -> np.ndarray:
     """A number for each set. A model of one group is that group's own, so there each set counts."""
     groups = group_numbers(store)
     return groups if groups.any() else np.arange(len(store))
+
+
+def keyed_for(position: int, store: Store) -> Store:
+    """The same sets, grouped by whose rows they hold in one table, which may have its own key."""
+    keys = keys_in(store.all_tables[position], store, key_numbers(store))
+    return replace(store, groups=pd.Index(keys))
 
 
 def count_keys(holds: csr_matrix, keys: np.ndarray) -> np.ndarray:

@@ -1,10 +1,8 @@
 """Learning a table's encoder from the training sets, in bounded memory."""
 
-from dataclasses import replace
 from typing import cast
 
 import numpy as np
-import pandas as pd
 
 from sksets._data import SAMPLED_CELLS, Field, Store, Table, bare_name, rows_per_chunk
 from sksets._encoding.kinds import KINDS
@@ -13,7 +11,7 @@ from sksets._encoding.kinds.categories import CategoryEncoder
 from sksets._encoding.level_scales import fit_level_scales
 from sksets._encoding.moments import Moments
 from sksets._encoding.scaling import NumberScaler
-from sksets._encoding.sharing import key_numbers
+from sksets._encoding.sharing import keyed_for
 from sksets._encoding.table import TableEncoder, own_columns, read_unscaled
 
 # Ranks, and which columns are missing together, are learned from a sample of the rows.
@@ -27,6 +25,8 @@ def fit_table(
 
     `given` has them before equal ones were merged, and so shows how many keys hold each level.
     """
+    store, given = keyed_for(position, store), keyed_for(position, given)
+    store = store.with_tables([*map(store.each_row_once, store.tables), store.features])
     table = store.all_tables[position]
     fitted = {name: kind.fit(table, store, scores) for name, kind in KINDS.items()}
     categories = cast(CategoryEncoder, fitted["category"])
@@ -38,8 +38,7 @@ def fit_table(
     least_key, greatest_key = np.full((2, moments.count.shape[1]), np.nan, np.float32)
     rng, samples = np.random.default_rng(0), []
     share = max(_MIN_SAMPLE_ROWS, SAMPLED_CELLS // store.width) / max(table.sizes.sum(), 1)
-    keyed = replace(store, groups=pd.Index(key_numbers(store)))
-    for batch in keyed.batches(rows_per_chunk(store.width)):
+    for batch in store.batches(rows_per_chunk(store.width)):
         rows = batch.all_tables[position]
         unscaled = read_unscaled(kinds, rows, batch)
         raw, codes = unscaled.raw, unscaled.codes

@@ -76,7 +76,8 @@ def test_ranks_equal_interpolation_and_useless_statistics_are_dropped():
     raw = np.column_stack([skewed, 2 * skewed, np.ones(300), np.full(300, np.nan), tied])
     raw = raw.astype(np.float32).astype(float)
     raw[:30, :2] = np.nan
-    scaler = StatisticScaler.fit_with_ranks(raw[:200], np.arange(200), keep_constant=False)
+    keys = [np.arange(200)] * raw.shape[1]
+    scaler = StatisticScaler.fit_with_ranks(raw[:200], keys, keep_constant=False)
     assert scaler.kept.tolist() == [0, 4]
     for j, ranks in enumerate(scaler.transform(raw)[1].T):
         expected = np.interp(raw[:, scaler.kept[j]], scaler.knots[j], scaler.ranks[j])

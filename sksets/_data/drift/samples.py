@@ -91,21 +91,24 @@ def group_numbers(store: Store) -> np.ndarray:
 
 
 def table_keys(store: Store) -> dict[str, np.ndarray]:
-    """By table, a number for each set that says whose rows it holds there.
+    """By table, what `keys_in` gives."""
+    groups = group_numbers(store)
+    return {table.name: keys_in(table, store, groups) for table in store.all_tables}
+
+
+def keys_in(table: Table, store: Store, groups: np.ndarray) -> np.ndarray:
+    """A number for each set that says whose rows it holds in this table.
 
     That is its group. But in a table with a key of its own, a merchant's rows are one merchant's,
     however many customers see them. So there all the sets of a key take the group of one of them,
     and two numbers stand for two keys and for two groups. A table of one key is everybody's.
     """
-    groups = group_numbers(store)
-    keys = {table.name: groups for table in store.all_tables}
-    for table in (table for table in store.tables if is_linked(table, store)):
-        own = linked_keys(table, store)
-        holders = np.zeros(own.max() + 1, int)
-        holders[own] = groups
-        if len(pd.unique(holders[1:])) > 1:
-            keys[table.name] = np.where(own > 0, holders[own], groups)
-    return keys
+    if not is_linked(table, store):
+        return groups
+    own = linked_keys(table, store)
+    holders = np.zeros(own.max() + 1, int)
+    holders[own] = groups
+    return np.where(own > 0, holders[own], groups) if len(pd.unique(holders[1:])) > 1 else groups
 
 
 def is_linked(table: Table, store: Store) -> bool:

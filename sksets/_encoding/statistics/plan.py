@@ -14,7 +14,7 @@ from sksets._encoding.items import ItemColumn
 from sksets._encoding.kinds.base import Scores
 from sksets._encoding.kinds.categories import FIRST_LEVEL
 from sksets._encoding.kinds.keywords import choose_keywords
-from sksets._encoding.sharing import key_numbers
+from sksets._encoding.sharing import key_numbers, keyed_for
 from sksets._encoding.statistics.operations import Aggregate, Followed, Matched, Rhythm, Statistic
 from sksets._encoding.statistics.spans import EVERY_ROW, LAST_EVENT, ByLevel, Weighting
 from sksets._encoding.table import TableEncoder, own_columns
@@ -111,7 +111,8 @@ def follow(
     """For the items whose presence in a set goes with the target, beyond chance."""
     sample = column.sample(store)
     counts, _ = column.count(sample)
-    chosen = choose_keywords(counts, scores(len(sample)), key_numbers(sample))[:_MAX_FOLLOWED]
+    keys = key_numbers(keyed_for(column.table, sample))
+    chosen = choose_keywords(counts, scores(len(sample)), keys)[:_MAX_FOLLOWED]
     if not len(chosen):
         return []
     return [Followed(column.table, column.category, column.keys[chosen], decay_ages)]

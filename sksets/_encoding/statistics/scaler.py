@@ -40,13 +40,16 @@ class StatisticScaler(Stored):
         return cls(kept, sample.mean(0)[kept], spread[kept], np.ones(len(kept)), Tails())
 
     @classmethod
-    def fit_with_ranks(cls, sample: np.ndarray, keys: np.ndarray, keep_constant: bool) -> Self:
-        """`keys` has each set's. A statistic that only one key has counts as having no values.
+    def fit_with_ranks(
+        cls, sample: np.ndarray, all_keys: list[np.ndarray], keep_constant: bool
+    ) -> Self:
+        """`all_keys` has, for each statistic, the key of each set.
 
-        A statistic that ranks the sets as an earlier one does is dropped too.
+        A statistic that only one key has counts as having no values. One that ranks the sets as an
+        earlier one does is dropped too.
         """
         found, seen = [], set()
-        for position, values in enumerate(_rounded(sample).T):
+        for position, (values, keys) in enumerate(zip(_rounded(sample).T, all_keys, strict=True)):
             holders = keys[~np.isnan(values)]
             is_shared = (holders != holders[:1]).any()
             ordered = np.sort(values[~np.isnan(values)]) if is_shared else np.zeros(1)
