@@ -183,9 +183,10 @@ _ATTRIBUTES = """net_ : skorch.NeuralNet
         The trained net. Its ``module_`` is the whole model. Its ``predict`` takes what the
         estimator takes, and gives class indices or a column per output, as skorch does.
     history_ : skorch.history.History
-        One record per epoch, with "train_loss" and, if sets were held out, "valid_loss".
+        One record per epoch, with "train_loss" and, if sets were held out, "valid_loss". On
+        histories, the first epochs may be a short trial of the networks, with no "valid_loss".
     n_iter_ : int
-        Number of epochs run.
+        Number of epochs run, those of a trial included.
     path_weights_ : dict
         The share of "networks", "kernel", "rare elements" and "items" in how predictions vary
         between the held-out sets. They sum to 1, or are all 0 for a constant model.

@@ -42,7 +42,7 @@ def test_totals_equal_a_loop_with_and_without_slots(runs, fades):
     def loop(values):
         return [fading(rows, rows[-1:]) @ values[rows] for rows in each(runs)]
 
-    weights = blocks.weights(fading if fades else None)
+    weights = blocks.weights(fading(*blocks.steps) if fades else None)
     np.testing.assert_allclose(blocks.total(values, weights, None), loop(values))
     by_level = blocks.total(values[:, :1], weights, blocks.slots(levels, 3))
     np.testing.assert_allclose(by_level, loop(values[:, :1] * np.eye(3)[levels]))

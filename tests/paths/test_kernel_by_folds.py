@@ -15,17 +15,20 @@ from sksets._paths.kernel import KernelPath
 @pytest.mark.parametrize("is_binary", [False, True])
 def test_the_kernel_regression_is_ridge_or_logistic(is_binary):
     torch.manual_seed(0)
-    X, weights = torch.randn(200, 5), 0.5 + torch.rand(200).double()
+    X, by_fit = torch.randn(200, 5), 0.5 + torch.rand(2, 200).double()
+    by_fit[1, :80] = 0  # as for a fold that is held out
     y = (X[:, :1] + torch.randn(200, 1)).double()
     if is_binary:
         objective, y = LabelLogLoss(np.zeros(1), label_weights=np.ones((2, 1))), (y > 0).long()
-        twin = LogisticRegression(C=1 / (0.2 * 0.01 * float(weights.sum())), fit_intercept=False)
+        twin = LogisticRegression(C=1 / (0.2 * 0.01), fit_intercept=False)
     else:
         objective = SquaredError(np.zeros(1), scale=np.ones(1))
-        twin = Ridge(0.01 * float(weights.sum()), fit_intercept=False)
-    found = ridge.solve_at_every_penalty(objective, X, y, weights)[ridge.PENALTIES.index(0.01)]
-    twin.fit(X.numpy(), y[:, 0].numpy(), weights.numpy())
-    np.testing.assert_allclose(found[:, 0], twin.coef_.ravel(), atol=2e-3)
+        twin = Ridge(0.01, fit_intercept=False)
+    slopes, outputs = ridge.solve_at_every_penalty(objective, X, y, by_fit)
+    np.testing.assert_allclose(outputs, X @ slopes, atol=1e-5)
+    for found, weights in zip(slopes[ridge.PENALTIES.index(0.01)], by_fit, strict=True):
+        twin.fit(X.numpy(), y[:, 0].numpy(), (weights / weights.sum()).numpy())
+        np.testing.assert_allclose(found[:, 0], twin.coef_.ravel(), atol=2e-3)
 
 
 def fit_on_folds(statistics, y, folds):
