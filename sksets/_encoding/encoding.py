@@ -140,7 +140,9 @@ class Encoding(Stored):
         while True:
             cuts = cuts_by_size(new_rows, max_rows, np.arange(len(store)) // max_sets)
             batches = np.split(order, cuts)
-            if not shared or sum(self.n_new_rows(store.take(b)).sum() for b in batches) <= allowed:
+            if not shared or len(batches) == 1:
+                return batches
+            if sum(self.n_new_rows(store.take(own)).sum() for own in batches) <= allowed:
                 return batches
             max_rows, max_sets = 2 * max_rows, 2 * max_sets
 

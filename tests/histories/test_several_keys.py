@@ -13,6 +13,7 @@ from sksets import group_sets
 from sksets._encoding.table_rows import TableRows
 from sksets._training import Trainer
 from sksets.model_selection import CutoffSplit
+from tests.alone import only_paths
 from tests.histories.payments import BY, N_DAYS, events, is_seen, linked, payments
 from tests.serving.test_serving import check_export
 from tests.small import needs_exporter, regressor, survival
@@ -33,7 +34,11 @@ def paths_only():
 
 @pytest.fixture(scope="module")
 def networks_only():
-    return regressor(early_stopping=False).fit(X[EARLY], RISK[EARLY])
+    with pytest.MonkeyPatch.context() as patch:
+        only_paths(patch)
+        model = regressor().fit(X[EARLY], RISK[EARLY])
+    assert model.path_weights_["networks"] == 1
+    return model
 
 
 @pytest.fixture(params=["paths_only", "networks_only"])
