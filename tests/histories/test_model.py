@@ -189,7 +189,7 @@ def test_the_age_of_the_latest_row_and_the_hour_of_the_cutoff_are_read():
     rows = pd.DataFrame({"key": range(600), "at": cutoffs - pd.to_timedelta(days, unit="D")})
     X = group_sets(rows, "key", sets=rows[["key"]].assign(now=cutoffs), time="at", cutoff="now")
     y = 2 * (days > 30) + (cutoffs.hour < 8)
-    assert classifier(max_epochs=15).fit(X[:450], y[:450]).score(X[450:], y[450:]) > 0.9
+    assert classifier(max_epochs=25).fit(X[:450], y[:450]).score(X[450:], y[450:]) > 0.9
 
 
 def similar_sets(seed, n_groups):

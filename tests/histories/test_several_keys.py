@@ -34,11 +34,7 @@ def paths_only():
 
 @pytest.fixture(scope="module")
 def networks_only():
-    with pytest.MonkeyPatch.context() as patch:
-        only_paths(patch)
-        model = regressor().fit(X[EARLY], RISK[EARLY])
-    assert model.path_weights_["networks"] == 1
-    return model
+    return regressor(early_stopping=False).fit(X[EARLY], RISK[EARLY])
 
 
 @pytest.fixture(params=["paths_only", "networks_only"])
@@ -115,8 +111,11 @@ def test_ramps_are_served_and_no_row_is_encoded(paths_only, tmp_path, monkeypatc
 
 @needs_exporter
 @pytest.mark.slow
-def test_the_networks_are_served(networks_only, tmp_path):
-    check_export(networks_only, X[LATE], tmp_path / "model.onnx")
+def test_the_networks_are_served(tmp_path, monkeypatch):
+    only_paths(monkeypatch)
+    model = regressor().fit(X[EARLY], RISK[EARLY])  # with sets held out, for the intervals
+    assert model.path_weights_["networks"] == 1
+    check_export(model, X[LATE], tmp_path / "model.onnx")
 
 
 @pytest.mark.slow
