@@ -64,6 +64,7 @@ def test_reading_shared_rows_once_gives_what_reading_each_set_does(clock, view, 
     options = {"window": length(12, clock)} if view == "window" else {}
     if view == "no cutoff":  # where a key with only a card has no moment to look back from
         sets, options = sets.drop_duplicates("key").drop(columns="cutoff"), {"cutoff": None}
+        events = {name: rows[rows["key"].isin(sets["key"])] for name, rows in events.items()}
         lone = events["cards"]["key"].min()
         events |= {name: events[name].query(f"key != {lone}") for name in ("orders", "tickets")}
     X = group(events, sets, **options)[0]
