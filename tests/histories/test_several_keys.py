@@ -13,6 +13,7 @@ from sksets import group_sets
 from sksets._encoding.table_rows import TableRows
 from sksets._training import Trainer
 from sksets.model_selection import CutoffSplit
+from tests.alone import only_paths
 from tests.histories.payments import BY, N_DAYS, events, is_seen, linked, payments
 from tests.serving.test_serving import check_export
 from tests.small import needs_exporter, regressor, survival
@@ -110,8 +111,11 @@ def test_ramps_are_served_and_no_row_is_encoded(paths_only, tmp_path, monkeypatc
 
 @needs_exporter
 @pytest.mark.slow
-def test_the_networks_are_served(networks_only, tmp_path):
-    check_export(networks_only, X[LATE], tmp_path / "model.onnx")
+def test_the_networks_are_served(tmp_path, monkeypatch):
+    only_paths(monkeypatch)
+    model = regressor().fit(X[EARLY], RISK[EARLY])  # with sets held out, for the intervals
+    assert model.path_weights_["networks"] == 1
+    check_export(model, X[LATE], tmp_path / "model.onnx")
 
 
 @pytest.mark.slow
