@@ -17,10 +17,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.stats import gmean
 
 ROOT = Path(__file__).resolve().parents[1]
 SUITES = ("data", "histories", "items", "survival", "elements")
-Results = Iterator[tuple[float, float]]  # for each fold, a score that is better if higher; seconds
+# For each fold: a score that is better if higher, and the seconds to fit and, if known, to predict.
+Results = Iterator[tuple[float, float, float]]
 
 
 def one_table(path: Path, seed: int) -> Results:
@@ -31,7 +33,8 @@ def one_table(path: Path, seed: int) -> Results:
     task = Task.read(path)
     for split in task.splits():
         predict, seconds = timed(fit_sksets, task, split, seed)
-        yield task.score(split.test, predict()), seconds
+        predicted, predicting = timed(predict)
+        yield task.score(split.test, predicted), seconds, predicting
 
 
 def histories(path: Path, seed: int) -> Results:
@@ -41,7 +44,8 @@ def histories(path: Path, seed: int) -> Results:
     lenders = None if (path / "tables").exists() else path.parents[1] / "histories"
     task = HistoryTask.read(path, lenders)
     predict, seconds = timed(fit_sksets, task, seed)
-    yield task.score(predict()), seconds
+    predicted, predicting = timed(predict)
+    yield task.score(predicted), seconds, predicting
 
 
 def survival(path: Path, seed: int) -> Results:
@@ -49,7 +53,7 @@ def survival(path: Path, seed: int) -> Results:
 
     for fold in folds_of(path):
         (record,) = measure(path, path.parents[1] / "histories", fold, ["sksets"], seed)
-        yield record["concordance"], record["seconds"]
+        yield record["concordance"], record["seconds"], np.nan
 
 
 def elements(path: Path, seed: int) -> Results:
@@ -58,7 +62,7 @@ def elements(path: Path, seed: int) -> Results:
     sign = -1 if Task.read(path).kind == "choice" else 1  # a choice is scored by its loss
     for model in ("sksets", "with coordinates"):
         if record := measure(path, model, seed):
-            yield sign * record["score"], record["seconds"]
+            yield sign * record["score"], record["seconds"], np.nan
 
 
 def measure(path: Path, seed: int) -> dict[str, float]:
@@ -69,8 +73,8 @@ def measure(path: Path, seed: int) -> dict[str, float]:
         "survival": survival,
         "elements": elements,
     }
-    score, seconds = np.mean(list(suites[path.parent.name](path, seed)), axis=0)
-    return {"score": score, "seconds": seconds}
+    means = np.mean(list(suites[path.parent.name](path, seed)), axis=0)
+    return dict(zip(("score", "seconds", "predicting"), means, strict=True))
 
 
 def run(results: Path, job: tuple[Path, int, Path]) -> None:
@@ -96,9 +100,11 @@ def report(results: pd.DataFrame, first: str) -> None:
         table = paired.groupby(keys[:2]).mean(numeric_only=True).drop(columns="seed")
         table["change"] = table["score"] - table["score before"]
         table["time ratio"] = table["seconds"] / table["seconds before"]
-        summary = table.groupby("suite").agg({"change": "mean", "time ratio": "max"})
+        table["predict ratio"] = table["predicting"] / table["predicting before"]
+        ratios = {"time ratio": ["max", gmean], "predict ratio": ["max", gmean]}
+        summary = table.groupby("suite").agg({"change": "mean", **ratios})
         print(f"\n{name} against {first}", table.round(4).to_string(), sep="\n")
-        print("\nThe mean change, and the highest ratio", summary.round(4).to_string(), sep="\n")
+        print("\nBy suite", summary.round(4).to_string(), sep="\n")
 
 
 def main() -> None:

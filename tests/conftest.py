@@ -6,7 +6,7 @@ import sys
 import pytest
 import torch
 
-from sksets._training import Trainer
+from sksets._training import Trainer, Verdict
 from tests.alone import only_paths
 
 os.environ["MPLBACKEND"] = "agg"
@@ -45,7 +45,7 @@ def _networks_alone(request, monkeypatch):
     if request.node.get_closest_marker("networks_learn"):
         only_paths(monkeypatch)
         if request.config.getoption("untrained"):
-            monkeypatch.setattr(Trainer, "try_networks", lambda *_: True)  # which would train them
+            monkeypatch.setattr(Trainer, "try_networks", lambda *_: Verdict.TRAIN)  # with no trial
             monkeypatch.setattr(Trainer, "train", lambda self, dataset: None)
 
 

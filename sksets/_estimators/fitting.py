@@ -52,6 +52,7 @@ from sksets._training import (
     SetNet,
     TimeLimit,
     Trainer,
+    Verdict,
     build_net,
     canonical_order,
     check_target_scale,
@@ -218,10 +219,10 @@ class Fitting(FittedState):
         trainer = Trainer(net, job, limit)
         dataset = trainer.split(training, validation)
         stack = trainer.fit_paths(dataset, training)
-        with_networks = trainer.try_networks(dataset, stack)
-        if with_networks:
+        verdict = trainer.try_networks(dataset, stack)
+        if verdict is Verdict.TRAIN:
             trainer.train(dataset)
-        calibration = trainer.calibrate(stack, dataset, with_networks)
+        calibration = trainer.calibrate(stack, dataset, verdict is not Verdict.DROP)
         if calibration.stack is None and trainer.keeps_blend and self._knows_sizes(sets):
             encoding.size_range = self._model.encoding.size_range  # so a sum stays a sum
 

@@ -11,6 +11,7 @@ from sksets._training.network_spec import plan_networks
 from sksets._training.recipe import Facts, Recipe, resolve_recipe, rows_read
 from sksets._training.reference import note_training_sets
 from sksets._training.trainer import Trainer
+from sksets._training.trial import Verdict
 
 __all__ = [
     "Examples",
@@ -21,6 +22,7 @@ __all__ = [
     "SetNet",
     "TimeLimit",
     "Trainer",
+    "Verdict",
     "build_net",
     "canonical_order",
     "check_target_scale",

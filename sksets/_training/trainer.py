@@ -35,7 +35,7 @@ from sksets._training.path_fit import fit_paths
 from sksets._training.progress import Progress
 from sksets._training.splits import choose_held_out, recency_weights
 from sksets._training.stopping import BestEpoch
-from sksets._training.trial import RATE_FACTOR, Trial, networks_help
+from sksets._training.trial import RATE_FACTOR, Trial, Verdict, judge
 
 
 class Trainer:
@@ -125,16 +125,16 @@ class Trainer:
         begin_step("Fitting the other paths")
         return fit_paths(self.net.model_, self.cpu_objective, dataset.source, examples, self.limit)
 
-    def try_networks(self, dataset: SetDataset, stack: Stack | None) -> bool:
-        """Whether they are to be trained. Whoever sets their time, or watches them, wants that."""
+    def try_networks(self, dataset: SetDataset, stack: Stack | None) -> Verdict:
+        """Whoever sets their time, or watches them, wants them trained in any case."""
         net, run, params = self.net, self.net.current_run(), self.job.params
         has_set_time = params["max_epochs"] != "auto" or params["max_time"] or self.callbacks
         is_history = net.model_.encoding.tables[0].timing is not None
         if has_set_time or not (self.job.is_first and is_history and stack and stack.paths):
-            return True
+            return Verdict.TRAIN
         trial = Trial.plan(self.recipe, dataset.source.by_table[:, dataset.pieces])
         if trial is None:
-            return True
+            return Verdict.TRAIN
         begin_step("Trying the networks")
         sample = dataset.subset(np.arange(trial.n_sets))
         self._set_rates(len(sample), trial.n_epochs, trial.batch_size)
@@ -142,7 +142,7 @@ class Trainer:
         net.run_ = replace(run, max_set_size=trial.max_set_size)
         net.partial_fit(sample)
         net.run_ = replace(run, first_epoch=len(net.history))
-        return run.processes.broadcast(networks_help(net, self.cpu_objective, stack, dataset))
+        return run.processes.broadcast(judge(net, self.cpu_objective, stack, dataset))
 
     def train(self, dataset: SetDataset) -> None:
         begin_step("Training the networks")

@@ -1,11 +1,12 @@
 """A short trial of the networks, which decides whether they get the rest of their time.
 
 On histories, the networks take most of a fit and seldom add to the other paths. So they first train
-briefly, on a schedule of their own, and go on only if the held-out sets gain from them. (Training
-them on what the other paths left over showed less of that gain, in the same time.)
+briefly, on a schedule of their own, and go on only if the held-out sets gain much from them.
+(Training them on what the other paths left over showed less of that gain, in the same time.)
 """
 
 import math
+from enum import Enum, auto
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -26,6 +27,15 @@ _MAX_SHARE = 0.5  # of the planned epochs. A trial of more would save too little
 RATE_FACTOR = 1.5  # on the learning rate, as it must get somewhere soon
 # What the networks must gain. Less than either did not show on later periods.
 _MIN_SHARE_OF_LOSS, _MIN_LIKELIHOOD = 0.005, 7.0
+_LIKELIHOOD_TO_TRAIN = 14.0  # under this, more training added nothing to what the trial had found
+
+
+class Verdict(Enum):
+    """What becomes of the networks."""
+
+    DROP = auto()
+    KEEP = auto()  # as the trial left them
+    TRAIN = auto()
 
 
 class Trial(NamedTuple):
@@ -48,11 +58,11 @@ class Trial(NamedTuple):
         return cls(int(n_sets * passes / n_epochs), n_epochs, batch_size, cap)
 
 
-def networks_help(net: SetNet, objective: Objective, stack: Stack, dataset: SetDataset) -> bool:
-    """Whether they lower the held-out loss of the other paths, enough and beyond chance."""
+def judge(net: SetNet, objective: Objective, stack: Stack, dataset: SetDataset) -> Verdict:
+    """By how far the networks lower the held-out loss of the other paths."""
     found = held_out_outputs(net, stack, dataset, with_networks=True)
     if found is None:
-        return True
+        return Verdict.TRAIN
     parts = torch.stack([found.networks, stack.total(found.by_path, len(found.y))])
     before, after = (
         fit_blend(objective, own, found.y, found.weights, trust_last=True).apply(own)
@@ -60,4 +70,6 @@ def networks_help(net: SetNet, objective: Objective, stack: Stack, dataset: SetD
     )
     worse, better = (objective.losses(own, found.y) @ found.weights for own in (before, after))
     gain = likelihood_gain(objective, before, after, found.y, found.weights, None)
-    return gain > _MIN_LIKELIHOOD and bool(better < (1 - _MIN_SHARE_OF_LOSS) * worse)
+    if not (gain > _MIN_LIKELIHOOD and better < (1 - _MIN_SHARE_OF_LOSS) * worse):
+        return Verdict.DROP
+    return Verdict.TRAIN if gain > _LIKELIHOOD_TO_TRAIN else Verdict.KEEP

@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV
 import sksets
 from sksets import group_sets
 from sksets._encoding.table_rows import TableRows
-from sksets._training import Trainer
+from sksets._training import Trainer, Verdict
 from sksets.model_selection import CutoffSplit
 from tests.alone import only_paths
 from tests.histories.payments import BY, N_DAYS, events, is_seen, linked, payments
@@ -26,7 +26,7 @@ X, EARLY, LATE = linked(TABLES, SETS), slice(300), slice(300, None)
 def paths_only():
     """As after a trial that the networks failed."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Trainer, "try_networks", lambda *_: False)
+        patch.setattr(Trainer, "try_networks", lambda *_: Verdict.DROP)
         model = regressor().fit(X[EARLY], RISK[EARLY])
     assert not model.path_weights_.get("networks")
     return model

@@ -5,11 +5,15 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from skorch.callbacks import Callback
 
 from sksets import group_sets, plot
+from sksets._model import SquaredError
+from sksets._paths import Stack
 from sksets._training import recipe, trial
 from sksets._training.budget import NARROW, cost_in_elements
+from sksets._training.calibration import HeldOut
 from sksets._training.checkpoints import Checkpoint
 from tests.small import regressor
 
@@ -47,18 +51,30 @@ def test_networks_that_add_nothing_stop_after_the_trial_and_get_no_share(capsys)
     assert "Trying the networks" in steps and "Training the networks" not in steps and not epochs
 
 
-@pytest.mark.networks_learn
-def test_networks_that_help_train_on_within_the_planned_epochs():
-    X, y = histories()
-    model = fit(X, y)
-    assert N_TRIAL_EPOCHS < len(model.history_) <= model.resolved_params_["max_epochs"]
-    assert model.score(X, y) > 0.8
+@pytest.mark.parametrize(
+    ("unexplained", "verdict"), [(0, "DROP"), (0.05, "KEEP"), (0.2, "TRAIN")], ids=str
+)
+def test_the_verdict_follows_what_the_networks_add_to_the_other_paths(
+    unexplained, verdict, monkeypatch
+):
+    of_paths, of_networks, noise = torch.tensor(np.random.default_rng(0).normal(size=(3, 400, 1)))
+    y = of_paths + unexplained**0.5 * of_networks + noise
+    found = HeldOut(None, of_networks, {"kernel": of_paths}, y, torch.ones(400).double())
+    monkeypatch.setattr(trial, "held_out_outputs", lambda *_, **__: found)
+    objective = SquaredError.fit(y.numpy(), np.ones(400))
+    assert trial.judge(None, objective, Stack(400, 1), None) is trial.Verdict[verdict]
+
+
+def test_networks_that_help_a_little_stay_as_the_trial_left_them(monkeypatch):
+    monkeypatch.setattr("sksets._training.trainer.judge", lambda *_: trial.Verdict.KEEP)
+    model = fit(*histories())
+    assert model.n_iter_ == N_TRIAL_EPOCHS and model.path_weights_["networks"] > 0
 
 
 @pytest.fixture
 def _passed_trial(monkeypatch):
     """Twice the trial's epochs are planned, the least for which there is one."""
-    monkeypatch.setattr("sksets._training.trainer.networks_help", lambda *_: True)
+    monkeypatch.setattr("sksets._training.trainer.judge", lambda *_: trial.Verdict.TRAIN)
     resolve = recipe._resolve_work
 
     def few_epochs(found, *rest):
