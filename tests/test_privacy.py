@@ -189,7 +189,9 @@ def test_no_matched_key_is_stored_nor_a_value_of_another_keys_rows():
     """Each payer sees the rows of three payees, so several groups see each payee's own values."""
     rows, _, level = planted()
     names = pd.Series(OWN_LETTERS) * 5
-    received = rows[["t", "amount", "only_one_has", "kind"]].assign(payee=names[rows["key"]].to_numpy())
+    received = rows[["t", "amount", "only_one_has", "kind"]].assign(
+        payee=names[rows["key"]].to_numpy()
+    )
     # A payer's own history names its first payee, as does no other payer's.
     paid = received.assign(payer=rows["key"], amount=1.0)
     payer, payee = np.arange(3 * N_KEYS) // 3, (np.arange(N_KEYS)[:, None] + [0, 1, 2]) % N_KEYS

@@ -122,6 +122,26 @@ def baskets(n_keys: int, seed: int) -> Sample:
     return Sample(X, was_bought + 1.5 * is_fan[sets["key"]] + 1.5 * is_cheap - 2.2)
 
 
+def parcels(n_sets: int, seed: int) -> Sample:
+    """Three keys, one of them busy and with a window, and one matched with a column."""
+    rng = np.random.default_rng(seed)
+    n_keys = {"key": n_sets // 2, "depot": 3, "product": 8}
+
+    def draw(count: int) -> pd.DataFrame:
+        keys = {name: rng.integers(n, size=count) for name, n in n_keys.items()}
+        return pd.DataFrame(keys | {"at": _dates(rng, count)})
+
+    rows, sets = draw(8 * n_sets), draw(n_sets).rename(columns={"at": "cutoff"})
+    rows["days"] = (rows["depot"] + rows["key"] % 2 + rng.normal(size=len(rows))).round(2)
+    rows["van"] = _levels(rng, "v", 3, len(rows))
+    by = {"sent": "key", "handled": "depot", "sold": "product"}
+    tables = {name: rows[[key, "at", "days", "van"]] for name, key in by.items()}
+    tables["sent"] = rows.drop(columns="depot")
+    window = {"handled": "60D"}
+    X = sksets.group_sets(tables, by, sets=sets, time="at", cutoff="cutoff", window=window)
+    return Sample(X, (sets["depot"] + sets["key"] % 2 - 1.5).to_numpy())
+
+
 def streams(n_keys: int, seed: int) -> Sample:
     """Long histories with numbers for times and no cutoffs, beside a table of wide vectors."""
     rng = np.random.default_rng(seed)

@@ -100,6 +100,11 @@ def baskets() -> Problem:
     return data.baskets(13, 1).X, {"classes": classifier({}, X, score > 0, paths)}
 
 
+def parcels() -> Problem:
+    X, score = data.parcels(160, 0)
+    return data.parcels(160, 1).X[:_N_STORED], {"days": regressor({}, X, score)}
+
+
 def streams() -> Problem:
     X, score = data.streams(48, 0)
     paths = ("networks", "kernel", "rare elements")
@@ -135,8 +140,8 @@ def trips() -> Problem:
 
 
 PROBLEMS: dict[str, Callable[[], Problem]] = {
-    problem.__name__: problem
-    for problem in (visits, clinics, slides, ledgers, baskets, streams, sheets, points, trips)
+    own.__name__: own
+    for own in (visits, clinics, slides, ledgers, baskets, parcels, streams, sheets, points, trips)
 }
 
 

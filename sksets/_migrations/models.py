@@ -131,6 +131,8 @@ def _from_7(model: State) -> State:
     """Of a model, or of an export's document. All the tables had one key, and one window."""
     if reference := model.get("reference"):
         model = model | {"reference": reference | {"sets": upgrade_set_array(reference["sets"])}}
+    if "tally" in model and any(table["timing"] for table in model["encoding"]["tables"]):
+        model = model | {"tally": None}  # histories had other hashes, so it would match no set
     return predictors_from_7(model | {"schema": upgrade_schema(model["schema"])})
 
 

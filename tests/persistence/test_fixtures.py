@@ -15,6 +15,7 @@ import sksets
 from sksets import serving
 from sksets._model import DefaultNetwork, ElementNetwork, PaperEnsemble
 from sksets._paths import PATHS, distances, kernel
+from sksets._paths.ramps import Ramps
 from sksets.inspection import element_importance, explain
 from tests.small import joined_output, output
 
@@ -131,6 +132,7 @@ PARTS = {name: a_path(name) for name in PATHS} | {
     "manhattan": a_metric(distances.MANHATTAN),
     "euclidean": a_metric(distances.EUCLIDEAN),
     "squared euclidean": a_metric(distances.SQUARED_EUCLIDEAN),
+    "ramps": (Ramps, "__call__", lambda ramps: True),
     "default network": a_network(DefaultNetwork, lambda spec: not has_times(spec)),
     "with times": a_network(DefaultNetwork, lambda s: has_times(s) and not s.head_features),
     "with head features": a_network(DefaultNetwork, lambda spec: spec.head_features),
@@ -172,7 +174,7 @@ def test_with_any_one_part_broken_some_fixture_fails(part, fault, failure, monke
 
     monkeypatch.setattr(owner, name, broken)
     # The order only saves time: these few have most of the parts between them.
-    first = ("slides_v5", "points_v5", "ledgers_v4", "ledgers_v5")
+    first = ("parcels_v8", "slides_v5", "points_v5", "ledgers_v4", "ledgers_v5")
     paths = files("*/*.sksets", "*/*.model")
     with pytest.raises(failure):
         for path in sorted(paths, key=lambda path: path.parent.name not in first):
@@ -250,6 +252,11 @@ def test_stored_models_of_elements_go_on_learning(path):
     # The networks alone, since in the blend that a warm start keeps they may have no share.
     is_kept = not model.path_weights_["networks"]
     check_warm_start(model.set_params(early_stopping=False) if is_kept else model, X, y)
+
+
+def test_a_tally_of_older_hashes_is_not_trusted():
+    assert sksets.load(FIXTURES / "baskets_v7" / "classes.sksets")._model.tally is None
+    assert sksets.load(FIXTURES / "clinics_v7" / "rates.sksets")._model.tally.any()
 
 
 def halve_constants(monkeypatch):
