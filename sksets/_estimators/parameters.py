@@ -128,7 +128,8 @@ _PARAMETERS = """architecture : {"auto", "paper"}, default="auto"
     lr : float or "auto", default="auto"
         Peak learning rate.
     max_epochs : int or "auto", default="auto"
-        Number of passes over the training sets, which the learning rate's schedule spans.
+        Number of passes over the training sets, which the learning rate's schedule spans. On
+        histories, "auto" ends after a short trial unless the networks add much to the other paths.
     max_time : float, default=None
         Seconds for the whole of `fit`. The learning rate's schedule then follows the clock, and
         "auto" settings grow or shrink to fill the time. The result depends on the machine's speed.
@@ -165,7 +166,8 @@ _PARAMETERS = """architecture : {"auto", "paper"}, default="auto"
         In training, a larger table of a set is sampled down to this size anew in each epoch.
         Prediction sees every element. "auto" samples only if an epoch would be long, and never
         below 64. In a history, half of the sample is its latest rows, or all with "paper"; sets
-        that share rows get a smaller one; and with "sab" or "paper", prediction reads a fixed one.
+        that share rows get a smaller one; and there, or with "sab" or "paper", prediction reads a
+        fixed one.
     device : str or torch.device, default="auto"
         "cpu", "cuda" or "cuda:N". "auto" takes CUDA when present.
     precision : {"auto", "float32", "bfloat16"}, default="auto"
