@@ -23,7 +23,7 @@ def events(rng, key, n):
 
 
 def payments(n_sets=400, seed=0):
-    """The tables, and the sets. Their `risk` adds up the mean amount that they see in each table."""
+    """The tables, and the sets. Their `risk` adds up the mean amounts that they see."""
     rng = np.random.default_rng(seed)
     tables = {name: events(rng, key, 600) for name, key in BY.items()}
     sets = pd.DataFrame({key: rng.integers(n, size=n_sets) for key, n in N_KEYS.items()})
