@@ -103,8 +103,10 @@ class Numbers(Stored):
 
     def _counts(self, values: np.ndarray, n_present: np.ndarray) -> np.ndarray:
         by_measure = np.ascontiguousarray(values.T, np.float64)  # which is the faster to count
+        # A few edges at a time, as the flags for them all would outweigh the values.
+        stretches = np.array_split(self.edges[..., None], 4)
         counts = [
-            (by_measure < self.edges[..., None]).sum(2, dtype=np.int32),
+            *((by_measure < edges).sum(2, dtype=np.int32) for edges in stretches),
             outside(by_measure, self.ranges[..., None]).sum(1),
             (np.abs(by_measure) < self.small[:, None]).sum(1),
             len(values) - n_present,
