@@ -11,12 +11,14 @@ from sksets._encoding.row_index import RowIndex
 from sksets._encoding.scaling import CACHE_CELLS, Tails
 from sksets._encoding.sharing import count_keys, key_numbers
 from sksets._encoding.signature import Signature
+from sksets._encoding.statistics.blocks import Blocks
 from sksets._encoding.sums import add_up
 from sksets._encoding.table import Columns
 
 __all__ = [
     "CACHE_CELLS",
     "N_VIEWS",
+    "Blocks",
     "Columns",
     "Encoded",
     "Encoding",

@@ -29,8 +29,7 @@ from sksets._data import (
     with_allow,
     with_ids,
 )
-from sksets._encoding import Moments
-from sksets._encoding.statistics.blocks import Blocks
+from sksets._encoding import Blocks, Moments
 from sksets.preprocessing._base import SetsTransformerBase
 
 _STATISTICS = ("mean", "min", "max", "std", "sum")

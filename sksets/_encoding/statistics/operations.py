@@ -124,6 +124,7 @@ class Matched(Statistic):
         parts = [_counts_and_ages(found, row_keys, spans.sizes[of_sets], self.decay_ages)]
         parts += [sums, means]
         if rows.encoder.timing:  # without which no row is the latest
+            assert isinstance(found.rows, np.ndarray)
             ordered = rows.by_content(found.rows, opens_run(row_keys[found.rows], found.events))
             parts.append(found.at(numbers[:, : self.n_numbers], ordered[found.stops - 1]))
         return np.hstack(parts)
