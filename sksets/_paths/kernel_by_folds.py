@@ -77,9 +77,9 @@ def _fit_folds(data: PathData, anchors: Tensor, choices: list[_Choice]) -> tuple
     bases = [_basis(data.statistics, anchors, choice.relevance) for choice in choices]
 
     def features(choice: _Choice, basis: Basis, statistics: Tensor) -> Tensor:
-        points = (weighted(own, choice.relevance) for own in (statistics, anchors))
+        points, own = weighted(statistics, choice.relevance), weighted(anchors, choice.relevance)
         ramps = _RAMP_SCALE * choice.ramps(statistics)
-        return torch.cat([basis.features(torch.cdist(*points)), ramps], 1)
+        return torch.cat([basis.features(torch.cdist(points, own)), ramps], 1)
 
     designs = (  # one at a time, as they are large
         (choice.held_out, ridge.design_of(partial(features, choice, basis), data.statistics))

@@ -158,7 +158,7 @@ class Trainer:
 
         n_epochs = self.recipe["max_epochs"]
         if self.job.is_first and run.first_epoch:  # the trial gave them a head start
-            n_epochs = math.ceil(n_epochs / 2)
+            n_epochs = n_epochs // 2
         self._set_rates(len(dataset), n_epochs, self.recipe["batch_size"])
         own = {"best_epoch": best, "progress": progress if verbose == 1 else None, "resume": saver}
         net.callbacks = [(name, callback) for name, callback in own.items() if callback is not None]
