@@ -10,8 +10,10 @@ from torch import Tensor
 from sksets._encoding import Tails
 from sksets._model import Objective
 from sksets._paths.base import PathData
+from sksets._paths.blending import likelihood_gain
 
 PENALTIES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)  # on the mean loss, in units of its curvature
+_PRICE = 1.0  # in log-likelihood, of each step down those. A few groups gain that much by luck
 INTERCEPT = 3.0  # a constant feature this large is hardly penalised
 _ITERATIONS = 6  # of L-BFGS at most, from the solution of the penalty before
 _CHUNK = 2048  # sets, whose features stay in the cache
@@ -61,8 +63,12 @@ def _choose_penalty(data: PathData, outputs: Tensor) -> Tensor:
     """A weight for each penalty's solution. The mean of two stands for a penalty between theirs."""
     places = torch.arange(2 * len(PENALTIES) - 1, dtype=torch.float64) / 2
     mixes = (1 - (places[:, None] - places[::2]).abs()).relu()
-    losses = (data.objective.losses(torch.tensordot(mix, outputs, 1), data.y) for mix in mixes)
-    return mixes[torch.stack([own @ data.recency_weights for own in losses]).argmin()]
+    known = data.y, data.recency_weights, data.groups
+    gains = [
+        likelihood_gain(data.objective, outputs[0], torch.tensordot(mix, outputs, 1), *known)
+        for mix in mixes
+    ]
+    return mixes[(torch.tensor(gains) - _PRICE * places).argmax()]
 
 
 def solve_at_every_penalty(

@@ -45,7 +45,7 @@ def choose_held_out(examples: Examples, n_members: int, fraction: float, seed: i
 
 def independent_units(examples: Examples, owners: np.ndarray) -> np.ndarray | None:
     """For some outputs, given their sets: which count as one example. None if each is its own."""
-    groups = usable_groups(examples.sets)
+    groups = _groups_to_hold_out(examples.sets)
     if groups is not None:
         return groups[owners]
     return owners if isinstance(examples.target, ChoiceTarget) else None
