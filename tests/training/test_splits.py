@@ -5,6 +5,8 @@ import pytest
 from skorch.callbacks import Callback
 
 from sksets import group_sets
+from sksets._paths import blending
+from sksets._training import calibration
 from tests.alone import only_paths
 from tests.histories.payments import linked, payments
 from tests.small import regressor
@@ -34,6 +36,10 @@ def test_sets_that_share_rows_across_keys_are_held_out_by_time():
     assert SETS["cutoff"][is_held].min() > SETS["cutoff"][~is_held].max()
 
 
+def by_time():
+    return linked(TABLES, SETS)
+
+
 def few_cutoffs():
     sets = SETS.assign(cutoff=SETS["cutoff"] // 20 * 20).drop_duplicates()
     return linked(TABLES, sets)
@@ -53,3 +59,16 @@ def test_otherwise_whole_groups_are_held_out(make):
     X = make()
     is_held = held_out(X)
     assert is_held.any() and not set(X.groups[is_held]) & set(X.groups[~is_held])
+
+
+@pytest.mark.parametrize(("make", "is_grouped"), [(one_key, True), (by_time, False)])
+def test_evidence_is_counted_in_the_units_that_are_held_out(make, is_grouped, monkeypatch):
+    counted = []
+
+    def fit_blend(*given, groups=None, **options):
+        counted.append(groups)
+        return blending.fit_blend(*given, groups=groups, **options)
+
+    monkeypatch.setattr(calibration, "fit_blend", fit_blend)
+    held_out(make())
+    assert [groups is not None for groups in counted] == [is_grouped]
