@@ -3,6 +3,7 @@
 from sksets._model.batch import Inputs, Items, PaddedChunk, SetBatch, send
 from sksets._model.choices import ChoiceLoss
 from sksets._model.default_network import DefaultNetwork
+from sksets._model.eager import LBFGS, AdamW, EagerOptimizer
 from sksets._model.element_network import ElementNetwork
 from sksets._model.embeddings import sum_of_rows
 from sksets._model.hazards import HazardLoss
@@ -35,9 +36,12 @@ OBJECTIVES: dict[str, type[Objective]] = {
 }
 
 __all__ = [
+    "LBFGS",
     "OBJECTIVES",
+    "AdamW",
     "ChoiceLoss",
     "DefaultNetwork",
+    "EagerOptimizer",
     "ElementNetwork",
     "HazardLoss",
     "HiddenLinear",

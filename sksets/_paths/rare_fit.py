@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sksets._model import NetworkSpec, Objective, schedule, send
+from sksets._model import AdamW, NetworkSpec, Objective, schedule, send
 from sksets._paths.base import N_FOLDS, Judge, PathData
 from sksets._paths.rare_detectors import Detectors
 
@@ -106,7 +106,7 @@ def _optimizer(detectors: Detectors) -> torch.optim.Optimizer:
     for tensor in decayed + others:
         tensor.requires_grad_()
     groups: list[dict[str, Any]] = [{"params": decayed}, {"params": others, "weight_decay": 0.0}]
-    return torch.optim.AdamW(groups, _LR, (0.9, 0.95), weight_decay=_WEIGHT_DECAY, fused=True)
+    return AdamW(groups, _LR, (0.9, 0.95), weight_decay=_WEIGHT_DECAY, fused=True)
 
 
 def _directions(objective: Objective) -> Tensor:

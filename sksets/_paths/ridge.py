@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from sksets._encoding import Tails
-from sksets._model import Objective
+from sksets._model import LBFGS, Objective
 from sksets._paths.base import PathData
 from sksets._paths.blending import likelihood_gain
 
@@ -103,7 +103,7 @@ def solve_at_every_penalty(
         # In these coordinates the problem is nearly round, so a few steps solve it.
         stretch = (values.clamp(min=0) + penalty).sqrt()
         point = (stretch * rotated).requires_grad_()
-        optimizer = torch.optim.LBFGS(
+        optimizer = LBFGS(
             [point],
             max_iter=_ITERATIONS,
             tolerance_change=_TOLERANCE,

@@ -10,7 +10,7 @@ from torch.nn import functional
 from torch.optim.adamw import adamw
 
 from sksets._attention import joined
-from sksets._model import HiddenLinear
+from sksets._model import EagerOptimizer, HiddenLinear
 
 # Coefficients of Muon's quintic iteration, which drives every singular value towards 1.
 _QUINTIC = (3.4445, -4.7750, 2.0315)
@@ -33,7 +33,7 @@ def parameter_groups(module: nn.Module) -> list[dict[str, Any]]:
     return [{"params": others}, {"params": hidden, "orthogonal": True}]
 
 
-class MuonAdamW(torch.optim.Optimizer):
+class MuonAdamW(EagerOptimizer):
     """torch's own Muon takes only 2-D weights, and ours have an axis of members.
 
     Muon moves a matrix along its momentum, with all singular values made about equal. So weak

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 import torch
 
@@ -87,3 +90,13 @@ def test_the_average_stands_in_between_epochs_and_training_goes_on_from_the_weig
         average.end_epoch()
         lag = 20 * (epoch + 1) - weight.item()
         assert 3 < lag < 10 if epoch < 4 else lag == 0
+
+
+def test_a_fit_does_not_import_the_compiler():
+    code = (
+        "import sys, numpy as np, sksets\n"
+        "X = sksets.SetArray(np.arange(80.0).reshape(40, 2, 1), groups=np.arange(40) // 2)\n"
+        "sksets.SetTransformerRegressor(max_epochs=1).fit(X, np.arange(40))\n"
+        "assert 'torch._dynamo' not in sys.modules"
+    )
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
