@@ -9,7 +9,7 @@ import torch
 
 import sksets
 from sksets import ElementClassifier, ElementRegressor, SetArray, group_sets
-from sksets._data import read_sets
+from sksets._data import read_for_predict, read_sets
 from sksets._encoding import keys_of, known_levels
 from sksets._encoding.sharing import between_keys
 from sksets._paths.anchors import choose_anchors
@@ -204,3 +204,25 @@ def test_no_matched_key_is_stored_nor_a_value_of_another_keys_rows():
     assert found_in(state) == []
     hashes = [leaf for leaf in leaves(state) if leaf.dtype == np.int64]
     assert not np.isin(keys_of(names), np.concatenate(hashes)).any()
+
+
+@pytest.mark.parametrize("layout", ["twice", "twice without the key", "under the shop alone"])
+def test_nobody_is_named_who_went_to_two_shops(layout):
+    rows, _, level = planted()
+    names = pd.Series(OWN_LETTERS[rows["key"]])
+    visits = rows[["t", "amount"]].assign(who=names * 5, mail=names + "@example.org")
+    visits = visits.assign(shop=rows["t"] % 3, amount=rows["t"] % 2, paid=["cash", "card"] * 144)
+    sets = visits[["who", "shop"]].drop_duplicates().assign(cutoff=6)
+    own = visits[["who", "t"]] if layout == "under the shop alone" else visits
+    drop = "sold.who" if layout == "twice without the key" else None
+    by = {"bought": "who", "sold": "shop"}
+    tables = {"bought": own, "sold": visits}
+    X = group_sets(tables, by, sets=sets, time="t", cutoff="cutoff", drop=drop)
+    model = regressor(max_epochs=0).fit(X, level.repeat(3))._model
+    assert not set(found_in(model_state(model))) & set(OWN_LETTERS)
+    assert known_levels(model.schema, model.encoding)["sold.paid"] == ["card", "cash"]
+    if drop is None:  # and the key still meets its own rows
+        sets = read_for_predict(X, model.schema, owner="")
+        (key,) = (key for key in sets.features.keys if key.name == "who")
+        ((_, column),) = sets.matched_with("who")
+        assert set(key.levels) == set(column.levels)

@@ -101,8 +101,9 @@ def group_sets(
         sets' own, and gives their ids and default groups. It may repeat, if the sets differ in
         another key, the cutoff or a feature. Another key that is missing in `sets`, or that no row
         has, gives no rows, and rows of keys that no set has are ignored. A key stays a feature of
-        the other tables that have a column of its name, and is matched with it, unless it is in
-        `drop`. To read one table under two keys, pass it twice and rename its key.
+        the other tables that have a column of its name, and is matched with it. In `drop`, its
+        bare name ends the matching, and ``"table.column"`` drops that column. To read one table
+        under two keys, pass it twice and rename its key.
     sets : table, default=None
         One row per set, with the same key columns. It fixes the order of the sets and keeps
         those without elements, and its other columns become set-level features. Without it,

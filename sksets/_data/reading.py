@@ -18,7 +18,7 @@ from sksets._data.drift.report import TRANSFORM_INPUT, check_drift, check_sizes,
 from sksets._data.drift.samples import table_keys
 from sksets._data.drift.summary import summarise
 from sksets._data.parsing.features import parse_for_fit
-from sksets._data.parsing.formats import UNREAD
+from sksets._data.parsing.formats import PERSONAL, UNREAD
 from sksets._data.parsing.levels import fold_for_fit
 from sksets._data.readers.inputs import Reading
 from sksets._data.set_array import column_positions, read_sets
@@ -89,7 +89,8 @@ def read_for_fit(
         columns.append((table, as_category(table, field, {}) if field.name in declared else field))
 
     store, of_categories, shown = fold_for_fit(store.with_columns(columns), keys)
-    warn_of_unique_levels(store, keys[FEATURES], exempt=declared)
+    hashed = {name for name, own in of_categories.items() if own.kind == PERSONAL}
+    warn_of_unique_levels(store, keys[FEATURES], exempt={*declared, *hashed})
     schema = replace(describe(store, declared), formats=formats | of_categories, shown=shown)
     return align_keys(store, schema, owner), replace(schema, summaries=summarise(store, keys))
 

@@ -39,16 +39,22 @@ def check_periods(trained: tuple[Trained, ...], sets: Store, name: str, *, is_te
         is_trained = given["place"].isin(pd.concat(related)["place"])
     else:
         is_trained = given["id"].isin(seen["id"])
-    latest = given["key"].map(seen.groupby("key")["cutoff"].max())
+    cutoffs = seen.groupby("key")["cutoff"]
+    latest = given["key"].map(cutoffs.max())
+    # Where each key is one event, such as an order, the later sets that know it have other keys.
+    is_grouped = sets.groups is not None and sets.groups.nunique() < given["key"].nunique()
+    if sets.shares_histories and not is_grouped and cutoffs.nunique().max() == 1:
+        latest = seen["cutoff"].max()
     is_leaked = ~is_trained & (latest > given["cutoff"])
     if is_leaked.mean() > _STRAYS:
+        by_keys = ", or on other keys, as with GroupKFold and groups=X.groups"
         refuse(
             "seen_periods",
             f"{is_leaked.mean():.0%} of the sets in {name}, such as "
             f"{sets.name_set(is_leaked.argmax())}, have a key that fit saw at a later cutoff. The "
             "model has seen what came next for them, so a score would flatter it. Test on later "
-            "cutoffs, as with cv=sksets.model_selection.CutoffSplit(gap=...), or on other keys, as "
-            "with GroupKFold and groups=X.groups.",
+            "cutoffs, as with cv=sksets.model_selection.CutoffSplit(gap=...)"
+            f"{by_keys * (not sets.shares_histories)}.",
         )
 
 

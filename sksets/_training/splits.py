@@ -70,8 +70,7 @@ def _groups_to_hold_out(sets: Store) -> np.ndarray | None:
     would reward remembering the day. A few cutoffs are no test, as their labels may overlap.
     """
     groups = usable_groups(sets)
-    is_shared = any(t.time and t.name in (sets.linked or ()) for t in sets.tables)
-    if groups is None or not is_shared or sets.cutoffs is None:
+    if groups is None or not sets.shares_histories or sets.cutoffs is None:
         return groups
     # Groups of the user's own choice are never split.
     are_keys = groups.max() + 1 == sets.ids.droplevel(-1).nunique()

@@ -8,12 +8,13 @@ from sksets._data.store.field import Field
 
 
 class Format(NamedTuple):
-    kind: str  # a column's kind, or "boolean"
+    kind: str  # a column's kind, "boolean" or PERSONAL
     style: str = ""  # the decimal mark, or the order of day and month. Empty if no value told it
     unit: str = ""
 
 
 UNREAD = Format("unread")  # of a row number
+PERSONAL = "personal"  # the kind of a category whose levels are read as hashes
 
 
 class Parsed(NamedTuple):

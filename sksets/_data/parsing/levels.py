@@ -8,7 +8,8 @@ from itertools import chain, filterfalse
 import numpy as np
 import pandas as pd
 
-from sksets._data.parsing.formats import Format
+from sksets._data.parsing.formats import PERSONAL, Format
+from sksets._data.parsing.personal import personal_names
 from sksets._data.store.categories import recode, tidy_ids
 from sksets._data.store.field import Field, object_array
 from sksets._data.store.store import Store
@@ -20,6 +21,7 @@ _LONGEST = 200  # characters of a level that is folded. A longer one is a text, 
 _WORD = re.compile(r"(?<![^\W_])(?!(?:(.)\1)+(?![^\W_]))[^\W\d_]{3,}(?![^\W_])", re.I)
 _LETTER = re.compile("[a-zA-Z]")
 _PADDED = "padded"  # the style of ids whose leading zeros mean nothing
+_HASH = re.compile("#[0-9a-f]{16}")
 
 
 def fold_for_fit(
@@ -37,13 +39,14 @@ def fold_for_fit(
     for rows, field in categories:
         namesakes[bare_name(rows, field)].append(field.levels[counts[field.name] > 0].tolist())
     styles = {name: _style(list(chain(*levels))) for name, levels in namesakes.items()}
+    personal = personal_names(store, keys)
 
     formats, folded, spellings = {}, {}, list[tuple[int, str, str, str]]()
     for rows, field in categories:
         name = bare_name(rows, field)
-        formats[field.name] = Format("category", styles[name])
+        formats[field.name] = Format(PERSONAL if name in personal else "category", styles[name])
         folded[field.name] = fold(field, rows, formats[field.name])
-        if folded[field.name] is not field:
+        if folded[field.name] is not field and name not in personal:
             shared = np.flatnonzero(rows.shared_levels(field, keys[rows.name]))
             given = field.levels[shared].tolist()
             own = zip(counts[field.name][shared], given, _folded(given, styles[name]), strict=True)
@@ -63,6 +66,8 @@ def fold(field: Field, rows: Table, fitted: Format) -> Field:
     used = np.flatnonzero(rows.level_counts(field)) if is_short_view else slice(None)
     given = field.levels[used].tolist()
     folded = _folded(given, fitted.style)
+    if fitted.kind == PERSONAL:
+        folded = _hashed(folded)
     if folded == given and "" not in given:
         return field
     mapping = np.full(len(field.levels), -1)
@@ -87,6 +92,15 @@ def _folded(levels: list[str], style: str) -> list[str]:
             level = lower
         folded[j] = level
     return folded
+
+
+def _hashed(levels: list[str]) -> list[str]:
+    """A blank stays, and so does a hash, since sets may be read twice."""
+    hashes = pd.util.hash_array(object_array(levels), categorize=False)
+    return [
+        f"#{own:016x}" if level and not _HASH.fullmatch(level) else level
+        for level, own in zip(levels, hashes.tolist(), strict=True)
+    ]
 
 
 def _style(levels: list[str]) -> str:

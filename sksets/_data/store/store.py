@@ -153,6 +153,11 @@ class Store:
         return self.cutoffs is not None or self.linked is not None
 
     @property
+    def shares_histories(self) -> bool:
+        """Whether sets of different keys hold the same dated rows, under another key."""
+        return any(table.time and table.name in (self.linked or ()) for table in self.tables)
+
+    @property
     def spans_periods(self) -> bool:
         """Whether the sets have several cutoffs, between which the data may drift."""
         return self.cutoffs is not None and self.cutoffs.nunique() > 1
