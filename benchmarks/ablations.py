@@ -88,11 +88,11 @@ BESIDE_THE_NETWORKS = {"", "linear map", "rare-element path"} | {
 def training_once(path: Path) -> Any:
     train = trainer.Trainer.train
 
-    def remembered(self: Any, dataset: Any) -> None:
+    def remembered(self: Any, *given: Any) -> None:
         if path.exists():
             self.net.module_.load_state_dict(torch.load(path))
             return
-        train(self, dataset)
+        train(self, *given)
         with replacing(path) as file:
             torch.save(self.net.module_.state_dict(), file)
 

@@ -17,7 +17,7 @@ def path_alone(monkeypatch, name):
     """Fits try only this path, and their networks give zero."""
 
     @torch.no_grad()
-    def silence(trainer, dataset):
+    def silence(trainer, *_):
         for weight in trainer.net.module_.network.output.parameters():
             weight.zero_()
 

@@ -46,7 +46,7 @@ def _networks_alone(request, monkeypatch):
         only_paths(monkeypatch)
         if request.config.getoption("untrained"):
             monkeypatch.setattr(Trainer, "try_networks", lambda *_: Verdict.TRAIN)  # with no trial
-            monkeypatch.setattr(Trainer, "train", lambda self, dataset: None)
+            monkeypatch.setattr(Trainer, "train", lambda *_: None)
 
 
 @pytest.fixture(autouse=True)

@@ -26,6 +26,7 @@ _MAX_SETS = 4096  # however small they are, as each has its statistics
 _MAX_ELEMENTS = 2**13  # where each has statistics of its own
 # Batches may read the rows this often in all, and this many more for each set.
 _MAX_READINGS, _ROWS_PER_SET = 1.5, 4
+_MAX_STATISTICS = 2**27  # of a batch that has grown to keep to that
 
 
 class Encoded(NamedTuple):
@@ -140,7 +141,8 @@ class Encoding(Stored):
         while True:
             cuts = cuts_by_size(new_rows, max_rows, np.arange(len(store)) // max_sets)
             batches = np.split(order, cuts)
-            if not shared or len(batches) == 1:
+            is_full = 2 * max(map(len, batches)) * self.n_statistics > _MAX_STATISTICS
+            if not shared or len(batches) == 1 or is_full:
                 return batches
             if sum(self.n_new_rows(store.take(own)).sum() for own in batches) <= allowed:
                 return batches

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_matrix, hstack, vstack
 
-from sksets._data import Clock, Store, Table, cuts_by_size, expand, offsets_of
+from sksets._data import Clock, Store, Table, cuts_by_size, expand, offsets_of, warn_of_data
 from sksets._encoding.level_keys import keys_of, level_keys
 from sksets._encoding.runs import latest_rows, opens_run, to_tf_idf
 from sksets._encoding.sharing import MIN_KEYS, keyed_for, keys_holding
@@ -18,7 +18,8 @@ from sksets._stored import Stored
 
 _BATCH_ROWS = 2**21  # counted at a time
 # Each set's counts are a row of their own, so under a busy key only the latest rows are counted.
-_READINGS, _ROWS_PER_SET = 16, 32  # the budget: so often each row, and so many more for each set
+_READINGS, _ROWS_PER_SET = 16, 128  # the budget: so often each row, and so many more for each set
+_MIN_BUDGET = 2**23  # which takes about a second
 _FADING_QUANTILE = 0.25  # of the rows' ages: at that age, a faded count has fallen to 1/e
 N_VIEWS = 3  # of each level: its count, the TF-IDF of that, and the TF-IDF of a faded count
 
@@ -38,9 +39,15 @@ class ItemColumn(Stored):
         """None if the statistics, which count `n_counted` levels, miss none worth having."""
         table = store.all_tables[position]
         field = table.fields_of("category")[category]
+        if len(field.levels) <= n_counted:
+            return None
         n_latest = _affordable_rows(table)
-        # Without a time, no rows are the latest.
-        if len(field.levels) <= n_counted or (table.time is None and n_latest is not None):
+        if table.time is None and n_latest is not None:  # then no rows are the latest
+            warn_of_data(
+                f"So many sets share so many rows of the table {table.name!r} that only the "
+                f"{n_counted} commonest levels of {field.name!r} are counted. If the others "
+                "matter, keep fewer rows for each key, or give the table a time."
+            )
             return None
         n_holding, n_keys = keys_holding(table, field, keyed_for(position, store))
         kept = np.flatnonzero(n_holding >= MIN_KEYS)
@@ -137,6 +144,7 @@ def count_items(columns: list[ItemColumn], store: Store) -> csr_matrix:
 def _affordable_rows(table: Table) -> int | None:
     """The limit on a set's rows that keeps the counting within its budget, if one is needed."""
     budget = _READINGS * table.union().rows.sizes.sum() + _ROWS_PER_SET * len(table.sizes)
+    budget = max(budget, _MIN_BUDGET)
     if table.sizes.sum() <= budget:
         return None
     limits = range(table.sizes.max())

@@ -220,8 +220,7 @@ class Fitting(FittedState):
         dataset = trainer.split(training, validation)
         stack = trainer.fit_paths(dataset, training)
         verdict = trainer.try_networks(dataset, stack)
-        if verdict is Verdict.TRAIN:
-            trainer.train(dataset)
+        trainer.train(dataset, verdict)
         calibration = trainer.calibrate(stack, dataset, verdict is not Verdict.DROP)
         if calibration.stack is None and trainer.keeps_blend and self._knows_sizes(sets):
             encoding.size_range = self._model.encoding.size_range  # so a sum stays a sum

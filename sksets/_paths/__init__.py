@@ -3,10 +3,9 @@
 from sksets._paths.base import N_FOLDS, Path, PathData, PathFit, Problem
 from sksets._paths.blending import Blend, fit_blend, likelihood_gain
 from sksets._paths.registry import NETWORKS, PATHS, path_weights, paths_for
-from sksets._paths.stack import MIN_GAIN, Stack
+from sksets._paths.stack import Stack
 
 __all__ = [
-    "MIN_GAIN",
     "NETWORKS",
     "N_FOLDS",
     "PATHS",

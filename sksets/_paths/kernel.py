@@ -18,6 +18,7 @@ from sksets._paths.ramps import Ramps
 # A fit by folds is linear in the sets, so it takes more of them than an exact solution can.
 _MAX_SETS = 2**18
 _MAX_CELLS = 2**26  # of their statistics, which are held at once
+_MAX_OUTPUTS = 2**21  # over all the sets. They are held for each penalty and fold
 # Where each element has an output, the paths matter only on small data.
 _MAX_ELEMENTS, _MAX_ELEMENT_CELLS = 20_000, 2**24
 
@@ -91,7 +92,8 @@ class KernelPath(Path):
         n_statistics = problem.spec.n_statistics
         limit = statistics_sample_size(n_statistics)
         if not problem.is_independent:
-            limit = max(limit, min(_MAX_SETS, _MAX_CELLS // n_statistics))
+            held = _MAX_CELLS // n_statistics, _MAX_OUTPUTS // problem.spec.n_outputs
+            limit = max(limit, min(_MAX_SETS, *held))
         return np.full(limit, _SECONDS_PER_SET + _SECONDS_PER_STATISTIC * n_statistics)
 
     @classmethod

@@ -23,7 +23,7 @@ _RELEVANCE_ROUNDS = 2
 _RELEVANCE_SETS = 6000
 _RELEVANCE_ANCHORS = 300  # which no model stores, so they are the first sets as they are
 _RELEVANCE_PENALTY = 3e-4
-_SLOPE_SETS = 1500  # at which each of those fits is asked how steep it is
+_SLOPE_SETS = 1500  # at which each of those fits is asked how steep it is. They set widths too
 _MAX_RELEVANT = 400  # statistics. More hardly move a distance, and cost as much as the others
 # A power of the relevance. A lower one suits a target that many statistics share, and a higher one
 # a target that a few decide.

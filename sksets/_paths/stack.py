@@ -13,7 +13,7 @@ from sksets._paths.base import Path, PathData, PathFit
 from sksets._paths.blending import Blend, fit_blend, likelihood_gain
 from sksets._progress import begin_step
 
-MIN_GAIN = 3.0  # the log-likelihood that a part must add, which chance seldom does
+_MIN_GAIN = 3.0  # the log-likelihood that a part must add, which chance seldom does
 
 
 class Stack:
@@ -90,7 +90,7 @@ class Stack:
         verdicts = []
         for part in parts:
             blend, gain = self._blend(data, part[None], rows)
-            verdicts.append(bool(blend.weights[0] > 0) and gain > MIN_GAIN)
+            verdicts.append(bool(blend.weights[0] > 0) and gain > _MIN_GAIN)
         return torch.tensor(verdicts)
 
     def _blend(self, data: PathData, parts: Tensor, rows: np.ndarray) -> tuple[Blend, float]:

@@ -142,9 +142,12 @@ class Trainer:
         net.run_ = replace(run, max_set_size=trial.max_set_size)
         net.partial_fit(sample)
         net.run_ = replace(run, first_epoch=len(net.history))
+        self._set_rates(len(dataset), self.recipe["max_epochs"], self.recipe["batch_size"])
         return run.processes.broadcast(judge(net, self.cpu_objective, stack, dataset))
 
-    def train(self, dataset: SetDataset) -> None:
+    def train(self, dataset: SetDataset, verdict: Verdict) -> None:
+        if verdict in (Verdict.DROP, Verdict.KEEP):
+            return
         begin_step("Training the networks")
         net, run, params = self.net, self.net.current_run(), self.job.params
         best = None
@@ -157,8 +160,8 @@ class Trainer:
         saver = None if self.checkpoint is None else Checkpoint(self.checkpoint, best)
 
         n_epochs = self.recipe["max_epochs"]
-        if self.job.is_first and run.first_epoch:  # the trial gave them a head start
-            n_epochs = n_epochs // 2
+        if verdict is Verdict.TRAIN_BRIEFLY:
+            n_epochs //= 2
         self._set_rates(len(dataset), n_epochs, self.recipe["batch_size"])
         own = {"best_epoch": best, "progress": progress if verbose == 1 else None, "resume": saver}
         net.callbacks = [(name, callback) for name, callback in own.items() if callback is not None]

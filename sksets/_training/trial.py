@@ -1,4 +1,4 @@
-"""A short trial of the networks, which decides whether they get the rest of their time.
+"""A short trial of the networks, which decides how much more time they get.
 
 On histories, the networks take most of a fit and seldom add to the other paths. So they first train
 briefly, on a schedule of their own, and go on only if the held-out sets gain much from them.
@@ -28,6 +28,7 @@ RATE_FACTOR = 1.5  # on the learning rate, as it must get somewhere soon
 # What the networks must gain. Less than either did not show on later periods.
 _MIN_SHARE_OF_LOSS, _MIN_LIKELIHOOD = 0.005, 7.0
 _LIKELIHOOD_TO_TRAIN = 14.0  # under this, more training added nothing to what the trial had found
+_SHARE_TO_TRAIN_IN_FULL = 0.05  # of the loss
 
 
 class Verdict(Enum):
@@ -35,6 +36,7 @@ class Verdict(Enum):
 
     DROP = auto()
     KEEP = auto()  # as the trial left them
+    TRAIN_BRIEFLY = auto()  # for half of the planned epochs
     TRAIN = auto()
 
 
@@ -72,4 +74,7 @@ def judge(net: SetNet, objective: Objective, stack: Stack, dataset: SetDataset) 
     gain = likelihood_gain(objective, before, after, found.y, found.weights, None)
     if not (gain > _MIN_LIKELIHOOD and better < (1 - _MIN_SHARE_OF_LOSS) * worse):
         return Verdict.DROP
-    return Verdict.TRAIN if gain > _LIKELIHOOD_TO_TRAIN else Verdict.KEEP
+    if gain <= _LIKELIHOOD_TO_TRAIN:
+        return Verdict.KEEP
+    is_decisive = better < (1 - _SHARE_TO_TRAIN_IN_FULL) * worse
+    return Verdict.TRAIN if is_decisive else Verdict.TRAIN_BRIEFLY

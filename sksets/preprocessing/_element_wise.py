@@ -27,6 +27,7 @@ from sksets._data import (
     read_per_set,
     refuse,
     rows_to_transform,
+    warn_of_data,
     with_allow,
     with_elements,
 )
@@ -300,7 +301,15 @@ class ElementWise(
             is_pandas = hasattr(output, "iloc") and hasattr(X, "iloc")
             return output.set_axis(X.index) if is_pandas else output
         names = self._prefixed(self._output_names(output)) if self._schema.named else None
-        return as_set_array(with_elements(sets, self._position, output, names))
+        rebuilt = with_elements(sets, self._position, output, names)
+        for key in sets.features.keys:
+            is_renamed = any(name.endswith(f".{key.name}") for name in names or ())
+            if is_renamed and not rebuilt.matched_with(key.name):
+                warn_of_data(
+                    f"The transformer renamed the column {key.name!r}, so it is no longer matched "
+                    "with that key. Give a ColumnTransformer verbose_feature_names_out=False."
+                )
+        return as_set_array(rebuilt)
 
     def _output_names(self, output: Any) -> list[str]:
         if hasattr(output, "columns") and all(isinstance(name, str) for name in output.columns):

@@ -48,7 +48,7 @@ class Graph:
 
     def _run(self, sets: Store, noise: Noise | None) -> np.ndarray:
         order, parts, dtype = [], [], sets.dtype_at(self.document["precision"])
-        for positions in self.encoding.batches(sets):
+        for positions in self.encoding.batches(sets, with_rows=self.reads_rows):
             batch = sets.take(positions) if len(sets) > 1 else sets
             encoded = self.encoding.encode(batch, dtype, self.reads_rows)
             counts = np.maximum(self.encoding.sizes(batch), 1)[: len(encoded.tables)]

@@ -1,6 +1,7 @@
 """The kernel's fit on groups, against plain twins."""
 
 from dataclasses import fields
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -47,7 +48,12 @@ def fit_on_folds(statistics, y, folds):
     return fit.path, fit.out_of_fold[0]
 
 
-def test_a_fold_is_predicted_without_its_targets_and_the_path_averages_the_folds(monkeypatch):
+# Paired folds share the solver's step lengths, and so the little that it leaves unsolved.
+@pytest.mark.parametrize(("least_to_pair", "slack"), [(200, 0.02), (201, 0)])
+def test_a_fold_is_predicted_without_its_targets_and_the_path_averages_the_folds(
+    least_to_pair, slack, monkeypatch
+):
+    monkeypatch.setattr(kernel_by_folds, "_MIN_SETS_TO_PAIR", least_to_pair)
     monkeypatch.setattr(ridge, "PENALTIES", [1e-3])
     whole = Blend(torch.ones(1).double(), torch.zeros(1).double())
     monkeypatch.setattr(kernel_by_folds, "fit_blend", lambda *_, **__: whole)
@@ -58,7 +64,16 @@ def test_a_fold_is_predicted_without_its_targets_and_the_path_averages_the_folds
     path, out_of_fold = fit_on_folds(X, y, folds)
     changed = y.where(torch.tensor(folds != 0)[:, None], -y)
     _, other = fit_on_folds(X, changed, folds)
-    assert out_of_fold[::4].equal(other[::4]) and not out_of_fold[1::4].equal(other[1::4])
+    moved = (out_of_fold - other).abs()
+    assert moved[::4].max() <= slack and moved[1::4].max() > 0.2
     assert (path.relevance.argmax(1) == 0).all()
     predicted = path(SetBatch([], torch.ones(200), X, None))
     assert max((found - y).square().mean() for found in (out_of_fold, predicted)) < 0.05 * y.var()
+
+
+def test_with_many_outputs_the_kernel_takes_fewer_sets():
+    def n_sets(n_outputs):
+        spec = SimpleNamespace(n_statistics=20, n_outputs=n_outputs)
+        return len(KernelPath.seconds(Problem(spec, None, False, True)))
+
+    assert n_sets(100) < n_sets(1) / 10

@@ -47,22 +47,25 @@ def test_networks_that_add_nothing_stop_after_the_trial_and_get_no_share(capsys)
     model = fit(X, y, verbose=1)
     assert model.path_weights_["networks"] == 0 and model.score(X, y) > 0.8
     assert model.n_iter_ == N_TRIAL_EPOCHS and plotted_epochs(model) == {"Training": [1, 2, 3]}
+    assert model.net_.lr == model.resolved_params_["lr"]
     epochs, steps = capsys.readouterr()
     assert "Trying the networks" in steps and "Training the networks" not in steps and not epochs
 
 
 @pytest.mark.parametrize(
-    ("unexplained", "verdict"), [(0, "DROP"), (0.05, "KEEP"), (0.2, "TRAIN")], ids=str
+    ("unexplained", "verdict"),
+    [(0, "DROP"), (0.005, "KEEP"), (0.03, "TRAIN_BRIEFLY"), (0.2, "TRAIN")],
+    ids=str,
 )
 def test_the_verdict_follows_what_the_networks_add_to_the_other_paths(
     unexplained, verdict, monkeypatch
 ):
-    of_paths, of_networks, noise = torch.tensor(np.random.default_rng(0).normal(size=(3, 400, 1)))
+    of_paths, of_networks, noise = torch.tensor(np.random.default_rng(0).normal(size=(3, 4000, 1)))
     y = of_paths + unexplained**0.5 * of_networks + noise
-    found = HeldOut(None, of_networks, {"kernel": of_paths}, y, torch.ones(400).double())
+    found = HeldOut(None, of_networks, {"kernel": of_paths}, y, torch.ones(4000).double())
     monkeypatch.setattr(trial, "held_out_outputs", lambda *_, **__: found)
-    objective = SquaredError.fit(y.numpy(), np.ones(400))
-    assert trial.judge(None, objective, Stack(400, 1), None) is trial.Verdict[verdict]
+    objective = SquaredError.fit(y.numpy(), np.ones(4000))
+    assert trial.judge(None, objective, Stack(4000, 1), None) is trial.Verdict[verdict]
 
 
 def test_networks_that_help_a_little_stay_as_the_trial_left_them(monkeypatch):
@@ -74,7 +77,7 @@ def test_networks_that_help_a_little_stay_as_the_trial_left_them(monkeypatch):
 @pytest.fixture
 def _passed_trial(monkeypatch):
     """Twice the trial's epochs are planned, the least for which there is one."""
-    monkeypatch.setattr("sksets._training.trainer.judge", lambda *_: trial.Verdict.TRAIN)
+    monkeypatch.setattr("sksets._training.trainer.judge", lambda *_: trial.Verdict.TRAIN_BRIEFLY)
     resolve = recipe._resolve_work
 
     def few_epochs(found, *rest):
@@ -128,8 +131,8 @@ def test_there_is_no_trial_if_the_user_plans_or_watches_the_training(time, param
     class TrainingBegan(Exception):
         pass
 
-    def stop(trainer, dataset):
-        assert not trainer.net.history
+    def stop(trainer, dataset, verdict):
+        assert verdict is trial.Verdict.TRAIN and not trainer.net.history
         raise TrainingBegan
 
     monkeypatch.setattr("sksets._training.Trainer.train", stop)
