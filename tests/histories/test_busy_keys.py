@@ -84,7 +84,7 @@ def test_so_is_a_table_with_no_rows(read):
 
 
 @pytest.mark.parametrize("window", [None, "2h"])
-def test_the_keys_of_a_table_are_told_from_its_rows(window):
+def test_the_keys_of_a_table_are_numbered_where_they_have_rows(window):
     store = read_sets(cut(FLIGHTS, window=window))
     keys, is_filled = linked_keys(store.tables[1], store), store.tables[1].sizes > 0
     assert (keys > 0).tolist() == is_filled.tolist()

@@ -12,13 +12,17 @@ from sklearn.preprocessing import FunctionTransformer, TargetEncoder
 
 from sksets import SetArray, group_sets
 from sksets._data import read_sets
+from sksets._data.drift.samples import table_keys
 from sksets._encoding.level_keys import level_keys
 from sksets._estimators.seen_periods import check_periods, note_periods
+from sksets._persistence import model_state
 from sksets.model_selection import CutoffSplit
 from sksets.preprocessing import ElementWise
 from tests.data.contents import contents, fit, read_for_predict
+from tests.histories.payments import linked, payments
 from tests.histories.tables import LIBRARIES, OFFER_KEYS, OFFER_TIMES, group_offers, offers
 from tests.refusals import refused_unless_allowed
+from tests.small import regressor
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 UNCUT = {"cutoff": None, "drop": "day"}
@@ -38,7 +42,8 @@ def keys_of(X):
 
 def described(X):
     store = read_sets(X)
-    return contents(X), keys_of(X), list(X.ids), list(X.groups), store.window, store.linked
+    linked = store.linked and {name: keys.tolist() for name, keys in store.linked.items()}
+    return contents(X), keys_of(X), list(X.ids), list(X.groups), store.window, linked
 
 
 def stored_rows(X):
@@ -253,6 +258,49 @@ def test_sets_come_back_whole_and_still_share_their_rows(options, tmp_path):
     assert described(pickle.loads(pickle.dumps(pieces[3:, 1:]))) == described(X[3:, 1:])
     with pytest.raises(ValueError, match="already has 6 of the appended keys"):
         X[1:7].save(tmp_path / "pieces", append=True)
+
+
+def test_a_key_stays_one_key_over_the_pieces_of_a_folder(tmp_path):
+    tables, sets, _ = payments()
+    linked(tables, sets[:200]).save(tmp_path)
+    linked(tables, sets[200:].astype({"shop": float, "town": str})).save(tmp_path, append=True)
+    whole, pieces = linked(tables, sets), SetArray.load(tmp_path)
+    np.testing.assert_equal(table_keys(read_sets(pieces)), table_keys(read_sets(whole)))
+    assert fit(pieces)[1].summaries["shops"].n_groups == sets["shop"].nunique()
+
+
+def test_a_piece_that_overlaps_the_folder_is_refused_but_not_another_candidate(tmp_path):
+    tables, sets = offers()
+    sets = sets[:1].merge(pd.Series([None, "new", "newer", "tea"], name="offer"), how="cross")
+    sets = sets.drop(columns="product").rename(columns={"offer": "product"})
+    for piece in (sets[:2], sets[2:3]):  # none has rows, so only their keys tell them apart
+        group_offers(tables, piece, drop="product").save(tmp_path, append=True)
+    with pytest.raises(ValueError, match="already has 1 of the appended keys"):
+        group_offers(tables, sets[2:], drop="product").save(tmp_path, append=True)
+
+
+def test_the_hash_of_a_key_depends_only_on_its_value():
+    def hashes(key=("m", "n"), **columns):
+        sets = pd.DataFrame({"m": [7, 8, 7], "n": [8, 7, 7]} | columns).assign(k=range(3))
+        X = group_sets({"a": sets, "b": sets}, {"a": "k", "b": list(key)}, sets=sets)
+        return read_sets(X).linked["b"].tolist()
+
+    first, *others = hashes()
+    assert len({first, *others, 0}) == 4
+    assert hashes(("n", "m")) == hashes(m=["7 ", "8.0", "7"]) == [first, *others]
+    assert hashes(m=[np.nan, 8.0, 7.0]) == [0, *others]
+    days = pd.date_range("2024", periods=3, tz="UTC")
+    assert hashes(m=days) == hashes(m=days.tz_convert("Asia/Tokyo").as_unit("s"))
+
+
+def test_a_model_keeps_no_hash_of_a_key():
+    tables, sets, risk = payments(100)
+    X = linked(tables, sets)
+    model = regressor(max_epochs=0).fit(X, risk)._model
+    assert model.reference.sets.tables[1].sizes.any()
+    stored, given = pickle.dumps(model_state(model)), pickle.dumps(X)
+    for key in np.unique(list(read_sets(X).linked.values())):
+        assert key.tobytes() in given and key.tobytes() not in stored
 
 
 def test_a_piece_must_have_the_folders_windows_and_its_keys_whole(tmp_path):

@@ -66,6 +66,12 @@ def spellings_among(ours: pd.Index, table: str, theirs: pd.Index, other: str) ->
     return {key: by_form[form] for key, form in forms.items() if form in by_form}
 
 
+def tidy_forms(level: pd.Index) -> list[str]:
+    """One text for all the spellings of a key, and for a moment in any time zone."""
+    is_zoned = isinstance(level, pd.DatetimeIndex) and level.tz is not None
+    return tidy_ids(_texts(pd.DatetimeIndex(level).tz_convert("UTC") if is_zoned else level))
+
+
 def look_unlike(ours: pd.Index, theirs: pd.Index) -> bool:
     """Whether each of ours is made of other kinds of character than theirs, like "P-7" and 7."""
     first, second = (

@@ -117,20 +117,10 @@ def is_linked(table: Table, store: Store) -> bool:
 
 
 def linked_keys(table: Table, store: Store) -> np.ndarray:
-    """Number the keys of a table from 1, and give each set its own, or 0 if it has no rows there.
-
-    A store keeps no keys of rows. But a key's rows lie together, so in stored order a new one
-    begins with each set that shares no row with those before. A window also leaves such gaps
-    within a key, and there the time must start again too.
-    """
-    filled = np.flatnonzero(table.sizes)
-    rows, order, _ = table.take(filled).union()
-    starts = table.starts[filled[order]]
-    is_new = rows.starts == starts
-    if table.time is not None and store.window_of(table):
-        is_new[1:] &= table.time.read(starts[1:]) <= table.time.read(starts[1:] - 1)
-    keys = np.zeros(len(table.sizes), int)
-    keys[filled[order]] = is_new.cumsum()
+    """Number a linked table's keys from 1, and give each set its own, or 0 if it has no rows."""
+    assert store.linked is not None
+    keys, is_filled = np.zeros(len(store), int), table.sizes > 0
+    keys[is_filled] = 1 + pd.factorize(store.linked[table.name][is_filled])[0]
     return keys
 
 

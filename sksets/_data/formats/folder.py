@@ -20,7 +20,7 @@ from sksets._data.store.field import Field
 from sksets._data.store.store import MappedFolder, Store, feature_table
 from sksets._data.store.table import Table
 
-INT64, _BYTE = np.dtype("<i8"), np.dtype("u1")
+INT64, UINT64, _BYTE = np.dtype("<i8"), np.dtype("<u8"), np.dtype("u1")
 
 Verify = bool | Literal["auto"]
 
@@ -83,7 +83,7 @@ def _map(path: Path, manifest: Manifest) -> Store:
         store.with_stored_columns(columns, manifest["times"], manifest["n_shown"]),
         cutoffs=_joined(pieces, "cutoffs"),
         window=manifest["window"],
-        linked=None if manifest["linked"] is None else tuple(manifest["linked"]),
+        linked=None if manifest["linked"] is None else _read_keys(path, manifest),
         groups=_joined(pieces, "groups"),
     )
 
@@ -103,6 +103,16 @@ def _map_table(path: Path, manifest: Manifest, number: int) -> Table:
         return Table.from_sizes(entry["name"], (), per_set("sizes"), labels)
     starts = per_set("starts")
     return Table(entry["name"], (), entry["n_rows"], starts, starts + per_set("sizes"), labels)
+
+
+def _read_keys(path: Path, manifest: Manifest) -> dict[str, np.ndarray]:
+    """`Store.linked`, from a file with a row for each set and a column for each linked table."""
+    names = manifest["linked"]
+    if not names:
+        return {}
+    file, (_, checksum) = data_file(path, manifest, "keys"), manifest["checksums"]["keys"]
+    hashes = _read_verified(file, UINT64, manifest["n_sets"] * len(names), checksum)
+    return {name: hashes[j :: len(names)].copy() for j, name in enumerate(names)}
 
 
 def _joined(pieces: list[dict], key: str) -> pd.Index | None:

@@ -20,7 +20,7 @@ import pandas as pd
 
 from sksets._data.checks.refusals import is_allowed, refuse
 from sksets._data.formats.atomic import remove_partials
-from sksets._data.formats.folder import INT64, MAPPED, load_folder
+from sksets._data.formats.folder import INT64, MAPPED, UINT64, load_folder
 from sksets._data.formats.labels import decode_index, index_to_json
 from sksets._data.formats.manifest import (
     MANIFEST,
@@ -40,7 +40,7 @@ from sksets._data.store.field import (
     take_rows,
     unify,
 )
-from sksets._data.store.hashing import fingerprints
+from sksets._data.store.hashing import fingerprints, hash_values
 from sksets._data.store.store import Store, describe_table
 from sksets._data.store.table import Table
 
@@ -131,7 +131,7 @@ def _empty_manifest(store: Store) -> Manifest:
         "n_shown": len(store.names),
         "times": {table.name: table.time.name for table in store.tables if table.time},
         "shares_rows": store.shares_rows,
-        "linked": store.linked,
+        "linked": None if store.linked is None else list(store.linked),
         "window": store.window,
         "checksums": {},
         "labels_bytes": 0,
@@ -177,7 +177,7 @@ def _settings(store: Store) -> dict[str, set[Any]]:
         "tables and times": {(t.name, t.time and t.time.name) for t in store.tables},
         "cutoffs": {cutoffs is not None and str(getattr(cutoffs, "tz", True))},
         "window": set((store.window or {}).items()),
-        "tables under other keys": {store.linked and tuple(sorted(store.linked))},
+        "tables under other keys": {None if store.linked is None else tuple(sorted(store.linked))},
         "groups": {0 if groups is None else groups.nlevels},
     }
 
@@ -222,8 +222,7 @@ def _check_whole_sets(piece: Store, earlier: Store) -> None:
     """`earlier` are the folder's sets with an id that the piece has too.
 
     Only candidates share an id. They have the same rows under that key, and differ in a set-level
-    feature or in another key. Other keys are not stored, and two of them may have rows that look
-    alike, so where there are any, only a whole piece counts as a repeat.
+    feature or in another key.
     """
     if not len(earlier):
         return
@@ -231,7 +230,7 @@ def _check_whole_sets(piece: Store, earlier: Store) -> None:
     sizes = {key: size for key, size, _ in seen}
     is_split = np.array([sizes.get(key, size) != size for key, size, _ in new])
     is_repeat = np.array([own in seen if piece.shares_rows else own[0] in sizes for own in new])
-    clashes = is_split | (is_repeat.all() if piece.linked else is_repeat)
+    clashes = is_split | is_repeat
     if clashes.any():
         refuse(
             "repeated_keys",
@@ -244,14 +243,13 @@ def _check_whole_sets(piece: Store, earlier: Store) -> None:
 def _traits(sets: Store) -> list[tuple[Any, int, int]]:
     """Each set's id, its number of rows under that key, and a hash of what tells candidates apart.
 
-    That is the set-level features, and the last row under each other key.
+    That is the set-level features and the other keys.
     """
-    linked = [
-        table for name in sorted(sets.linked or ()) for table in sets.tables if table.name == name
-    ]
-    sizes = sets.sizes - sum(table.sizes for table in linked)
-    last_rows = tuple(replace(t, starts=np.maximum(t.starts, t.stops - 1)) for t in linked)
-    return list(zip(sets.ids, sizes, fingerprints(replace(sets, tables=last_rows)), strict=True))
+    linked = sets.linked or {}
+    sizes = sets.sizes - sum(table.sizes for table in sets.tables if table.name in linked)
+    features = fingerprints(replace(sets, tables=()))
+    hashes = hash_values(features, *(linked[name] for name in sorted(linked)))
+    return list(zip(sets.ids, sizes, hashes, strict=True))
 
 
 def _layout(columns: Columns) -> Manifest:
@@ -288,6 +286,10 @@ def _append(path: Path, manifest: Manifest, piece: Store, columns: Columns, know
         _append_blocks(path, manifest, rows, entry["n_rows"], columns)
         entry["n_rows"] += int(rows.sizes.sum())
     _append_blocks(path, manifest, piece.features, manifest["n_sets"], columns)
+    if piece.linked:
+        hashes = np.column_stack([piece.linked[name] for name in manifest["linked"]]).astype(UINT64)
+        length = 8 * len(piece.linked) * manifest["n_sets"]
+        _extend_mapped(data_file(path, manifest, "keys"), manifest, length, [hashes.tobytes()])
 
     n_known = {field.name: len(field.levels) for _, field in known}
     levels = {f.name: f.levels[n_known.get(f.name, 0) :].tolist() for _, f in columns}

@@ -11,7 +11,7 @@ from sksets._migrations import upgrade_manifest
 
 FORMAT_VERSION = 4
 MANIFEST = "sksets.json"
-_DATA_FILE = re.compile(r"[0-9a-f]{16}\.(labels|unfinished|(block|sizes|starts|origin)\d*)")
+_DATA_FILE = re.compile(r"[0-9a-f]{16}\.(labels|keys|unfinished|(block|sizes|starts|origin)\d*)")
 
 Manifest = dict[str, Any]
 

@@ -17,6 +17,7 @@ from sksets._data.readers.keys import (
     Keys,
     arrange,
     check_same_types,
+    key_hashes,
     key_names,
     match_linked,
     match_tables,
@@ -97,7 +98,8 @@ def join_tables(
             for own in joined
         ]
         lengths = {name: nominal(window) for name, window in windows.items()}
-        store = replace(_sets_in_groups(ids, keys, cutoffs), window=lengths or None, linked=linked)
+        hashes = None if linked is None else {name: key_hashes(other_keys[name]) for name in linked}
+        store = replace(_sets_in_groups(ids, keys, cutoffs), window=lengths or None, linked=hashes)
     else:
         store = Store((), feature_table((), len(ids), ids), ())
     tables = (replace(j.table, time=j.time and pack([j.time], j.order)[0]) for j in joined)

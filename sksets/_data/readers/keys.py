@@ -15,11 +15,13 @@ from sksets._data.checks.spellings import (
     look_unlike,
     merged_spellings,
     spellings_among,
+    tidy_forms,
 )
 from sksets._data.readers.frames import open_frame, row_labels, take_values, to_series
 from sksets._data.readers.lists import read_named
-from sksets._data.store.field import pack
-from sksets._data.store.store import Store
+from sksets._data.store.field import object_array, pack
+from sksets._data.store.hashing import hash_values
+from sksets._data.store.store import NO_KEY, Store
 from sksets._data.store.table import expand
 
 _FEW_KEYS = 10  # may well have no rows in a table, as those of a request often do
@@ -102,6 +104,21 @@ def merge_spellings(keys: Keys) -> Keys:
         return keys
     places, ids = _respelled(keys.ids, changes).factorize(use_na_sentinel=False)
     return keys.recoded(ids.set_names(keys.ids.names), places)
+
+
+def key_hashes(keys: Keys) -> np.ndarray:
+    """A uint64 for each row's key, or `NO_KEY`.
+
+    Folders store these and compare them between pieces. So they depend only on the key's tidy form,
+    and not on its type, on the other keys or on the order of its columns.
+    """
+    codes = keys.ids.codes if isinstance(keys.ids, pd.MultiIndex) else [slice(None)]
+    columns = sorted(zip(levels_of(keys.ids), codes, strict=True), key=lambda own: str(own[0].name))
+    hashes = (
+        pd.util.hash_array(object_array(tidy_forms(level)), categorize=False)[own]
+        for level, own in columns
+    )
+    return np.append(hash_values(*hashes), NO_KEY)[keys.per_row()]
 
 
 def match_keys(keys: Keys, table: str, ids: pd.Index, other: str, *, strict: bool) -> Keys:

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from sksets._data.drift.samples import linked_keys
 from sksets._data.store.ages import Clock
 from sksets._data.store.store import Store
 from sksets._data.store.table import Table
@@ -44,12 +43,13 @@ def _permute_ages(store: Store, table: Table, rng: np.random.Generator) -> Store
 def _permute_within_keys(store: Store, table: Table, rng: np.random.Generator) -> Store:
     """Where the sets of a busy key cannot each have a copy, that key's rows swap their times.
 
-    A set then has as many rows as before, and at the same pace, but any may be its latest.
+    A set then has as many rows as before, and at the same pace, but any may be its latest. Sets
+    that overlap have one key, so rows swap only within a run of such sets.
     """
     rows, order, starts = table.union()
-    keys = linked_keys(table, store)[order].repeat(rows.sizes)
+    runs = (rows.starts == table.starts[order]).cumsum().repeat(rows.sizes)
     positions = np.arange(table.n_rows)[rows.positions()]
-    own = table.gather(positions[np.lexsort((rng.random(len(keys)), keys))], [len(keys)])
+    own = table.gather(positions[np.lexsort((rng.random(len(runs)), runs))], [len(runs)])
     time = table.columns[-1].holding(table.columns[-1].read(positions))
     return _with_table(store, replace(own, starts=starts, stops=starts + table.sizes, time=time))
 

@@ -13,6 +13,7 @@ from sksets._data.store.table import Table, bare_name
 
 ELEMENTS = "elements"  # the name of the table of elements, where there is only one
 FEATURES = ""  # the name of the table with a row per set, which no user's table can have
+NO_KEY = np.uint64(0)  # in `Store.linked`, for a set whose key is missing
 
 # Enough for nested splits and shuffles. The first two are always kept: see `Store.lineage`.
 _MAX_LINEAGE = 8
@@ -61,8 +62,9 @@ class Store:
     # By table, a sample of the times of all the rows that the user gave, whatever their key. They
     # tell a feed that stopped from keys that lapsed, and are never stored.
     given_times: dict[str, Field] | None = None
-    # If each table was given its own key, those whose key is not the one in the sets' ids.
-    linked: tuple[str, ...] | None = None
+    # If each table was given its own key, those whose key is not the one in the sets' ids. Each
+    # has a hash of every set's key there, which `key_hashes` gives.
+    linked: dict[str, np.ndarray] | None = None
 
     def __post_init__(self) -> None:
         """Sets that were not taken from others are their own origin."""
@@ -200,6 +202,7 @@ class Store:
             lineage=lineage,
             cutoffs=None if self.cutoffs is None else self.cutoffs[sets],
             groups=None if self.groups is None else self.groups[sets],
+            linked=self.linked and {name: keys[sets] for name, keys in self.linked.items()},
             origin=self.origin and self.origin._replace(places=self.origin.places[sets]),
         )
 
