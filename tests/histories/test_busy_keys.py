@@ -1,5 +1,6 @@
 """Checks and reference sets where a few airports are each seen by the flights of many planes."""
 
+import pickle
 import warnings
 
 import numpy as np
@@ -49,9 +50,11 @@ def at(moment, airports=(0, 1, 2)):
 def read(request):
     _, schema = read_for_fit(cut(FLIGHTS[~IS_LATER], window=request.param), owner="Model")
 
-    def read(flights, weather=WEATHER):
+    def read(flights, weather=WEATHER, pickled=False):
+        X = cut(flights, weather, request.param)
+        X = pickle.loads(pickle.dumps(X)) if pickled else X
         with warnings.catch_warnings(action="ignore", category=DataWarning):
-            return read_for_predict(cut(flights, weather, request.param), schema, owner="Model")
+            return read_for_predict(X, schema, owner="Model")
 
     return read
 
@@ -76,6 +79,15 @@ def test_another_unit_and_a_feed_that_stopped_are_refused(read, flights):
         read(flights, WEATHER.assign(wind=WEATHER["wind"] * 100))
     with pytest.raises(DataError, match=r"'weather\.at' of X has no row for.*stale_table"):
         read(flights, WEATHER[WEATHER["at"] < flights["cutoff"].min() - 7 * DAY])
+
+
+@pytest.mark.parametrize("read", [None], indirect=True)
+def test_a_pickle_tells_of_a_feed_that_stopped_only_if_it_spans_many_keys(read):
+    is_early = WEATHER["at"] < NOON - 70 * DAY
+    one_closed = WEATHER[is_early | (WEATHER["airport"] != 1)]
+    assert len(read(at(NOON, [1]), one_closed, pickled=True)) == 90
+    with pytest.raises(DataError, match="stale_table"):
+        read(at(NOON), WEATHER[is_early], pickled=True)
 
 
 def test_so_is_a_table_with_no_rows(read):

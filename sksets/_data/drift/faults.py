@@ -139,6 +139,7 @@ def is_cut_short(now: ExtentComparison, share: float, expected: float) -> bool:
     median, longest = np.nanquantile(now.values[:, SPAN], [0.5, 1 - _RAREST])
     is_cut = median >= _ALIKE * longest and now.summary.time_passed(now.store) >= 0
     if now.is_linked:  # whose sets may all have one new key, such as a shop that has just opened
+        is_cut = is_cut and shows_whole_table(now)
         is_cut = is_cut and longest >= _ALIKE * _ages_of_any_key(now).max()
     is_rescaled = _shrinkage(now, [LATEST, SPAN]) >= _least_factor(now, *_OF_UNITS)
     return is_rescaled or (is_cut and exceeds_segment(now, share, expected))
@@ -152,6 +153,14 @@ def may_be_one_key(now: ExtentComparison) -> bool:
     is_spread = now.keys.held >= ENOUGH and not now.store.window_of(now.table)
     has_rows = now.table.time is None or len(_ages_of_any_key(now)) > 0
     return now.is_linked and has_rows and not is_spread
+
+
+def shows_whole_table(now: ExtentComparison) -> bool:
+    """Whether the times at hand are the feed's, and not just those of a few busy keys.
+
+    A pickle or a folder has only the rows that its sets hold.
+    """
+    return not now.is_linked or now.store.given_times is not None or _are_many(now, now.keys.held)
 
 
 def has_stopped(now: ExtentComparison) -> bool:
@@ -199,6 +208,11 @@ def silence(now: ExtentComparison) -> tuple[float, float]:
     pause = np.diff(ages[: int(_ALIKE * len(ages))]).max()  # the table's start may be thin
     pause = max(pause, usual) if window else pause
     return ages[0], (ages[0] - np.median(before_latest)) / (pause or np.inf)
+
+
+def _are_many(now: ExtentComparison, n_keys: int) -> bool:
+    """Whether so many keys of a linked table can hardly all be new or quiet by chance."""
+    return n_keys >= min(ENOUGH, _ALIKE * now.summary.n_groups)
 
 
 def _end_of_feed(now: ExtentComparison) -> float:

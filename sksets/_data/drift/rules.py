@@ -226,7 +226,7 @@ def silent_table(now: ExtentComparison) -> Problems:
         time = now.table.columns[-1]
         problem = f"has no row for the {_show_age(time)(age)} before the latest cutoff, far longer"
         problem += f" than it ever paused. {_CHECK_THE_FEED}"
-        yield _about(time, problem, multiple > _STOPPED)
+        yield _about(time, problem, multiple > _STOPPED and faults.shows_whole_table(now))
 
 
 def stale_table(now: ExtentComparison) -> Problems:
@@ -237,7 +237,7 @@ def stale_table(now: ExtentComparison) -> Problems:
     min_fall = np.where(edges >= 0.03 * medians[SPAN], 0.04, _VANISHED)
     min_fall[edges > now.summary.recent_age] = _NEVER
     for change in _changes(now, np.s_[:OUTSIDE, LATEST], _SHIFTED, min_fall):
-        is_fault = change.is_fall and faults.has_stopped(now)
+        is_fault = change.is_fall and faults.shows_whole_table(now) and faults.has_stopped(now)
         yield _about_age(now, change, "latest", _CHECK_THE_FEED, is_fault)
 
 
