@@ -95,6 +95,17 @@ def test_so_is_a_table_with_no_rows(read):
         read(FLIGHTS[IS_LATER], WEATHER[:0])
 
 
+@pytest.mark.parametrize("read", [None], indirect=True)
+@pytest.mark.parametrize("airports", [range(3, 40), [np.nan]], ids=["many", "missing"])
+def test_even_if_the_keys_are_unknown(read, airports):
+    with pytest.raises(DataError, match="'weather' of X has no rows"):
+        read(at(NOON, airports), WEATHER[:0])
+
+
+def test_but_not_one_that_was_fetched_for_just_a_new_key(read):
+    assert len(read(at(NOON, [3]), WEATHER[WEATHER["airport"] == 3])) == 90
+
+
 @pytest.mark.parametrize("window", [None, "2h"])
 def test_the_keys_of_a_table_are_numbered_where_they_have_rows(window):
     store = read_sets(cut(FLIGHTS, window=window))

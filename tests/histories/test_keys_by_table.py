@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from sklearn.preprocessing import FunctionTransformer, TargetEncoder
 
-from sksets import SetArray, group_sets
+from sksets import DataWarning, SetArray, group_sets
 from sksets._data import read_sets
 from sksets._data.drift.samples import table_keys
 from sksets._encoding.level_keys import level_keys
@@ -187,9 +187,12 @@ def look_up(products, allow=(), key="product"):
 def test_keys_that_meet_no_row_are_refused_only_if_they_cannot_be_new(key):
     for new in ([f"p{j}" for j in range(100, 130)], ["P-1", "P-2"], [None]):
         assert not look_up(new, key=key).table("b").sizes.any()
-    for wrong in ([f"P-{j}" for j in range(30)], [f"p{j}" for j in range(100, 200)]):
-        message = "No key in 'product' of the table 'b'"
-        refused_unless_allowed("unmatched_keys", message, partial(look_up, wrong, key=key))
+    wrong, many = [f"P-{j}" for j in range(30)], [f"p{j}" for j in range(100, 200)]
+    message = "No key in 'product' of the table 'b'"
+    refused_unless_allowed("unmatched_keys", message, partial(look_up, wrong, key=key))
+    with pytest.warns(DataWarning, match=f"{message}.*all new"):
+        assert not look_up(many, key=key).table("b").sizes.any()
+    look_up(many, "unmatched_keys", key)
 
 
 def test_pairs_may_all_be_new():

@@ -29,6 +29,7 @@ from sksets._data.drift.measures import (
 from sksets._data.drift.samples import LATEST, REPEATS, SIZE, SPAN, THOROUGH
 from sksets._data.store.ages import Clock
 from sksets._data.store.field import Field
+from sksets._data.store.store import NO_KEY
 from sksets._data.store.table import spaced
 from sksets._data.store.times import on_one_scale, span
 
@@ -145,14 +146,20 @@ def is_cut_short(now: ExtentComparison, share: float, expected: float) -> bool:
     return is_rescaled or (is_cut and exceeds_segment(now, share, expected))
 
 
-def may_be_one_key(now: ExtentComparison) -> bool:
-    """Whether the empty sets may share a key that is new, or that had no row for a window's length.
+def may_be_new_keys(now: ExtentComparison) -> bool:
+    """Whether the empty sets may have keys that are new, or that had no row for a window's length.
 
-    They do not if the table has no rows at all, or the batch is spread over many of its keys.
+    A few keys always may, even where the table has no rows, as it was fetched for just those. Many
+    may only if it has rows, and the other sets are not spread over many of its keys.
     """
+    if not now.store.linked or not now.is_linked:
+        return False
+    keys = now.store.linked[now.table.name][now.table.sizes == 0]
+    # A join that failed leaves keys missing, and each of those may have been another.
+    n_keys = len(np.unique(keys[keys != NO_KEY])) + int(np.count_nonzero(keys == NO_KEY))
     is_spread = now.keys.held >= ENOUGH and not now.store.window_of(now.table)
     has_rows = now.table.time is None or len(_ages_of_any_key(now)) > 0
-    return now.is_linked and has_rows and not is_spread
+    return not _are_many(now, n_keys) or (has_rows and not is_spread)
 
 
 def shows_whole_table(now: ExtentComparison) -> bool:

@@ -189,7 +189,7 @@ def empty_sets(now: ExtentComparison) -> Problems:
     """Keys that no longer match leave sets with no rows."""
     for *_, share, expected in _changes(now, (MISSING, SIZE), _least_loss(now, (MISSING, SIZE))):
         problem = f"has no rows for {share:.0%} of the sets, against {expected:.0%} in fit."
-        is_fault = _is_gone(now, share, expected) and not faults.may_be_one_key(now)
+        is_fault = _is_gone(now, share, expected) and not faults.may_be_new_keys(now)
         yield _about_table(now, problem, is_fault)
 
 

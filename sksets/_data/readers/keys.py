@@ -1,14 +1,14 @@
 """Finding which rows of a long table belong to which set, with no loop over the sets."""
 
 import re
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from sksets._data.checks.refusals import refuse
+from sksets._data.checks.refusals import is_allowed, refuse
 from sksets._data.checks.spellings import (
     check_rounded_keys,
     levels_of,
@@ -17,6 +17,7 @@ from sksets._data.checks.spellings import (
     spellings_among,
     tidy_forms,
 )
+from sksets._data.checks.warning import warn_of_data
 from sksets._data.readers.frames import open_frame, row_labels, take_values, to_series
 from sksets._data.readers.lists import read_named
 from sksets._data.store.field import object_array, pack
@@ -25,7 +26,8 @@ from sksets._data.store.store import NO_KEY, Store
 from sksets._data.store.table import expand
 
 _FEW_KEYS = 10  # may well have no rows in a table, as those of a request often do
-_MAX_NEW_SHARE = 0.5  # of a table's number of keys. More that all lack rows are no new arrivals
+_MAX_NEW_SHARE = 0.5  # of a table's number of keys. More that all lack rows are hardly all new
+_SPELL_ALIKE = " Spell the keys alike in both."
 # What polars leaves as text, and pandas reads as missing. Among names, "NA" may be Namibia.
 _GAPS, _DIGIT = {"NA", "N/A", "n/a", "#N/A", "NULL", "null", "nan", "NaN"}, re.compile(r"\d")
 _NUMERAL = re.compile(r"\s*-?\d")
@@ -158,10 +160,7 @@ def match_tables(found: dict[str, Keys], ids: pd.Index, other: str, *, strict: b
         share = len(keys.ids) / n_keys if any(meets) else min(len(keys.ids), 1)
         if not does_meet and share * len(ids) > _FEW_KEYS:
             refuse(
-                "unmatched_keys",
-                f"No key in {key_names(ids)} of {table} is in {other}, so none of its rows would "
-                f"count: it has {show_keys(keys.ids)}, and {other} has {show_keys(ids)}. Spell the "
-                "keys alike in both.",
+                "unmatched_keys", _describe_unmatched(keys.ids, table, ids, other) + _SPELL_ALIKE
             )
     return matched
 
@@ -170,17 +169,36 @@ def match_linked(keys: Keys, table: str, ids: pd.Index) -> Keys:
     """`match_keys` for a table under another key than the sets' own, whose `ids` may all be new.
 
     A batch of new products meets no row, and nor need any pair of a customer and a product. So a
-    table is refused only if one column of its key has no value in common with `sets`, and the
-    values there cannot well be new: they are written in another way, or are too many.
+    table is refused only if one column of its key has no value in common with `sets`, and is
+    written in another way. Values that look alike get a warning if they are very many.
     """
     matched = match_keys(keys, table, ids, "`sets`", strict=False)
-    if matched.codes.max(initial=-1) >= 0:
+    if matched.codes.max(initial=-1) >= 0 or is_allowed("unmatched_keys"):
         return matched
-    for ours, theirs in zip(levels_of(keys.ids), levels_of(ids), strict=True):
-        are_too_many = _FEW_KEYS < len(ours) <= len(theirs) / _MAX_NEW_SHARE
-        if are_too_many or look_unlike(ours, theirs):
-            match_tables({table: Keys(ours, np.arange(len(ours)))}, theirs, "`sets`", strict=False)
+    for ours, theirs in _unmatched_columns(keys.ids, table, ids, "`sets`"):
+        problem = _describe_unmatched(ours, table, theirs, "`sets`")
+        if len(theirs) > _FEW_KEYS and look_unlike(ours, theirs):
+            refuse("unmatched_keys", problem + _SPELL_ALIKE)
+        elif len(theirs) > _FEW_KEYS and _FEW_KEYS < len(ours) <= len(theirs) / _MAX_NEW_SHARE:
+            warn_of_data(f"{problem} If those keys are all new, pass allow='unmatched_keys'.")
     return matched
+
+
+def _unmatched_columns(
+    keys: pd.Index, table: str, ids: pd.Index, other: str
+) -> Iterator[tuple[pd.Index, pd.Index]]:
+    """The values on both sides, for each column of the key in which they have none in common."""
+    for ours, theirs in zip(levels_of(keys), levels_of(ids), strict=True):
+        found = match_keys(Keys(ours, np.arange(len(ours))), table, theirs, other, strict=False)
+        if len(ours) and found.codes.max() < 0:
+            yield ours, theirs
+
+
+def _describe_unmatched(keys: pd.Index, table: str, ids: pd.Index, other: str) -> str:
+    return (
+        f"No key in {key_names(ids)} of {table} is in {other}, so none of its rows would count: it "
+        f"has {show_keys(keys)}, and {other} has {show_keys(ids)}."
+    )
 
 
 def _places(keys: pd.Index, ids: pd.Index) -> np.ndarray:

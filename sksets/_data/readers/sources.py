@@ -152,7 +152,7 @@ def _why_absent(label: str, names: list[str]) -> str:
 def keys_by_table(
     by: Any, elements: Any, sets: Any
 ) -> tuple[dict[str, list[Hashable]], tuple[str, ...] | None]:
-    """The columns of each table's key, of which the first is the sets' own, and the linked tables."""
+    """The columns of each table's key, the sets' own first, and the names of the linked tables."""
     tables = list(elements) if isinstance(elements, Mapping) else [ELEMENTS]
     if not isinstance(by, Mapping):
         return dict.fromkeys(tables, listed_labels(by)), None
