@@ -143,7 +143,8 @@ def future_targets(
         stops = _stops(moments, horizon, events[0].time, end, may_censor=is_survival)
 
         # There is a label for each pair of a key's code and a cutoff's position.
-        futures = _timelines(events, ids)
+        is_shortlist = any(own.source.time is None for own in among)
+        futures = _timelines(events, ids, is_shortlist)
         codes, positions = _pairs(events, futures, among, ids, moments, seen_within)
         used = np.flatnonzero(np.bincount(positions))
         warn_of_no_keys(moments, used, (among or events)[0].time, key_source.where)
@@ -262,10 +263,10 @@ def _floors(
     return floors, last_floors
 
 
-def _timelines(tables: list[Events], ids: pd.Index) -> list[KeyTimes]:
+def _timelines(tables: list[Events], ids: pd.Index, is_shortlist: bool = False) -> list[KeyTimes]:
     """Each table's rows in the order of the `ids`. Only `among` can leave a table unmatched."""
     found = {own.source.where: own.keys for own in tables}
-    matched = match_tables(found, ids, "`among`", strict=False)
+    matched = match_tables(found, ids, "`among`", strict=False, by_column=is_shortlist)
     return [KeyTimes.build(keys, own.time) for keys, own in zip(matched, tables, strict=True)]
 
 

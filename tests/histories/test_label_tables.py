@@ -1,5 +1,7 @@
 """Labels from several tables, and labels for given keys."""
 
+from functools import partial
+
 import narwhals as nw
 import pandas as pd
 import polars as pl
@@ -151,6 +153,19 @@ def test_a_time_under_another_name_does_not_leave_among_undated(among):
         "`among` has no column 'at'.*rename it to 'at'",
         lambda allow: labels(WEB, among=among, allow=allow),
     )
+
+
+def test_given_pairs_may_all_be_new_but_not_a_column_that_is_written_in_another_way():
+    rows = pd.DataFrame({"key": range(30), "item": [f"a{j}" for j in range(30)], "day": range(30)})
+    pairs = rows[["key"]].assign(item=rows["item"].to_numpy()[::-1])
+
+    def label(pairs, allow=()):
+        options = {"time": "day", "cutoffs": 10, "horizon": 10, "allow": allow}
+        return future_targets(rows, ["key", "item"], among=pairs, **options)["target"].tolist()
+
+    assert label(pairs) == label(pairs.assign(item="a99")) == [0] * 30
+    for wrong in (pairs.assign(item="A-1"), pairs.assign(key=pairs["key"] + 100)):
+        refused_unless_allowed("unmatched_keys", "No key in", partial(label, wrong))
 
 
 def test_given_keys_may_have_features_and_earlier_dates():

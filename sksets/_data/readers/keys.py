@@ -147,18 +147,26 @@ def match_keys(keys: Keys, table: str, ids: pd.Index, other: str, *, strict: boo
     return keys.recoded(ids, places)
 
 
-def match_tables(found: dict[str, Keys], ids: pd.Index, other: str, *, strict: bool) -> list[Keys]:
+def match_tables(
+    found: dict[str, Keys], ids: pd.Index, other: str, *, strict: bool, by_column: bool = False
+) -> list[Keys]:
     """`match_keys` for each table. One in which no key matches is refused, unless by chance.
 
     The table with the most keys stands for all the keys that there are. That tells how many of the
-    `ids` each other table should have.
+    `ids` each other table should have. Where the `ids` are candidates, all their pairs may be new,
+    so `by_column` refuses only for a column whose own values are unknown, and many or unlike.
     """
     matched = [match_keys(keys, table, ids, other, strict=strict) for table, keys in found.items()]
     meets = [keys.codes.max(initial=-1) >= 0 for keys in matched]
     n_keys = max(1, len(ids), *(len(keys.ids) for keys in found.values()))
     for (table, keys), does_meet in zip(found.items(), meets, strict=True):
         share = len(keys.ids) / n_keys if any(meets) else min(len(keys.ids), 1)
-        if not does_meet and share * len(ids) > _FEW_KEYS:
+        if does_meet or share * len(ids) <= _FEW_KEYS:
+            continue
+        columns = _unmatched_columns(keys.ids, table, ids, other)
+        if not by_column or any(
+            len(theirs) > _FEW_KEYS or look_unlike(ours, theirs) for ours, theirs in columns
+        ):
             refuse(
                 "unmatched_keys", _describe_unmatched(keys.ids, table, ids, other) + _SPELL_ALIKE
             )
