@@ -68,6 +68,8 @@ def spellings_among(ours: pd.Index, table: str, theirs: pd.Index, other: str) ->
 
 def tidy_forms(level: pd.Index) -> list[str]:
     """One text for all the spellings of a key, and for a moment in any time zone."""
+    if level.dtype.kind in "iu":  # the usual keys, which have only one spelling
+        return list(map(str, level.tolist()))
     is_zoned = isinstance(level, pd.DatetimeIndex) and level.tz is not None
     return tidy_ids(_texts(pd.DatetimeIndex(level).tz_convert("UTC") if is_zoned else level))
 
