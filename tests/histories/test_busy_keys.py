@@ -1,5 +1,6 @@
 """Checks and reference sets where a few airports are each seen by the flights of many planes."""
 
+import pickle
 import warnings
 
 import numpy as np
@@ -49,9 +50,11 @@ def at(moment, airports=(0, 1, 2)):
 def read(request):
     _, schema = read_for_fit(cut(FLIGHTS[~IS_LATER], window=request.param), owner="Model")
 
-    def read(flights, weather=WEATHER):
+    def read(flights, weather=WEATHER, pickled=False):
+        X = cut(flights, weather, request.param)
+        X = pickle.loads(pickle.dumps(X)) if pickled else X
         with warnings.catch_warnings(action="ignore", category=DataWarning):
-            return read_for_predict(cut(flights, weather, request.param), schema, owner="Model")
+            return read_for_predict(X, schema, owner="Model")
 
     return read
 
@@ -78,13 +81,33 @@ def test_another_unit_and_a_feed_that_stopped_are_refused(read, flights):
         read(flights, WEATHER[WEATHER["at"] < flights["cutoff"].min() - 7 * DAY])
 
 
+@pytest.mark.parametrize("read", [None], indirect=True)
+def test_a_pickle_tells_of_a_feed_that_stopped_only_if_it_spans_many_keys(read):
+    is_early = WEATHER["at"] < NOON - 70 * DAY
+    one_closed = WEATHER[is_early | (WEATHER["airport"] != 1)]
+    assert len(read(at(NOON, [1]), one_closed, pickled=True)) == 90
+    with pytest.raises(DataError, match="stale_table"):
+        read(at(NOON), WEATHER[is_early], pickled=True)
+
+
 def test_so_is_a_table_with_no_rows(read):
     with pytest.raises(DataError, match="'weather' of X has no rows"):
         read(FLIGHTS[IS_LATER], WEATHER[:0])
 
 
+@pytest.mark.parametrize("read", [None], indirect=True)
+@pytest.mark.parametrize("airports", [range(3, 40), [np.nan]], ids=["many", "missing"])
+def test_even_if_the_keys_are_unknown(read, airports):
+    with pytest.raises(DataError, match="'weather' of X has no rows"):
+        read(at(NOON, airports), WEATHER[:0])
+
+
+def test_but_not_one_that_was_fetched_for_just_a_new_key(read):
+    assert len(read(at(NOON, [3]), WEATHER[WEATHER["airport"] == 3])) == 90
+
+
 @pytest.mark.parametrize("window", [None, "2h"])
-def test_the_keys_of_a_table_are_told_from_its_rows(window):
+def test_the_keys_of_a_table_are_numbered_where_they_have_rows(window):
     store = read_sets(cut(FLIGHTS, window=window))
     keys, is_filled = linked_keys(store.tables[1], store), store.tables[1].sizes > 0
     assert (keys > 0).tolist() == is_filled.tolist()

@@ -189,7 +189,7 @@ def empty_sets(now: ExtentComparison) -> Problems:
     """Keys that no longer match leave sets with no rows."""
     for *_, share, expected in _changes(now, (MISSING, SIZE), _least_loss(now, (MISSING, SIZE))):
         problem = f"has no rows for {share:.0%} of the sets, against {expected:.0%} in fit."
-        is_fault = _is_gone(now, share, expected) and not faults.may_be_one_key(now)
+        is_fault = _is_gone(now, share, expected) and not faults.may_be_new_keys(now)
         yield _about_table(now, problem, is_fault)
 
 
@@ -226,7 +226,7 @@ def silent_table(now: ExtentComparison) -> Problems:
         time = now.table.columns[-1]
         problem = f"has no row for the {_show_age(time)(age)} before the latest cutoff, far longer"
         problem += f" than it ever paused. {_CHECK_THE_FEED}"
-        yield _about(time, problem, multiple > _STOPPED)
+        yield _about(time, problem, multiple > _STOPPED and faults.shows_whole_table(now))
 
 
 def stale_table(now: ExtentComparison) -> Problems:
@@ -237,7 +237,7 @@ def stale_table(now: ExtentComparison) -> Problems:
     min_fall = np.where(edges >= 0.03 * medians[SPAN], 0.04, _VANISHED)
     min_fall[edges > now.summary.recent_age] = _NEVER
     for change in _changes(now, np.s_[:OUTSIDE, LATEST], _SHIFTED, min_fall):
-        is_fault = change.is_fall and faults.has_stopped(now)
+        is_fault = change.is_fall and faults.shows_whole_table(now) and faults.has_stopped(now)
         yield _about_age(now, change, "latest", _CHECK_THE_FEED, is_fault)
 
 

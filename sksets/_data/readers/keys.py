@@ -1,29 +1,33 @@
 """Finding which rows of a long table belong to which set, with no loop over the sets."""
 
 import re
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from sksets._data.checks.refusals import refuse
+from sksets._data.checks.refusals import is_allowed, refuse
 from sksets._data.checks.spellings import (
     check_rounded_keys,
     levels_of,
     look_unlike,
     merged_spellings,
     spellings_among,
+    tidy_forms,
 )
+from sksets._data.checks.warning import warn_of_data
 from sksets._data.readers.frames import open_frame, row_labels, take_values, to_series
 from sksets._data.readers.lists import read_named
-from sksets._data.store.field import pack
-from sksets._data.store.store import Store
+from sksets._data.store.field import object_array, pack
+from sksets._data.store.hashing import hash_values
+from sksets._data.store.store import NO_KEY, Store
 from sksets._data.store.table import expand
 
 _FEW_KEYS = 10  # may well have no rows in a table, as those of a request often do
-_MAX_NEW_SHARE = 0.5  # of a table's number of keys. More that all lack rows are no new arrivals
+_MAX_NEW_SHARE = 0.5  # of a table's number of keys. More that all lack rows are hardly all new
+_SPELL_ALIKE = " Spell the keys alike in both."
 # What polars leaves as text, and pandas reads as missing. Among names, "NA" may be Namibia.
 _GAPS, _DIGIT = {"NA", "N/A", "n/a", "#N/A", "NULL", "null", "nan", "NaN"}, re.compile(r"\d")
 _NUMERAL = re.compile(r"\s*-?\d")
@@ -104,6 +108,21 @@ def merge_spellings(keys: Keys) -> Keys:
     return keys.recoded(ids.set_names(keys.ids.names), places)
 
 
+def key_hashes(keys: Keys) -> np.ndarray:
+    """A uint64 for each row's key, or `NO_KEY`.
+
+    Folders store these and compare them between pieces. So they depend only on the key's tidy form,
+    and not on its type, on the other keys or on the order of its columns.
+    """
+    codes = keys.ids.codes if isinstance(keys.ids, pd.MultiIndex) else [slice(None)]
+    columns = sorted(zip(levels_of(keys.ids), codes, strict=True), key=lambda own: str(own[0].name))
+    hashes = (
+        pd.util.hash_array(object_array(tidy_forms(level)), categorize=False)[own]
+        for level, own in columns
+    )
+    return np.append(hash_values(*hashes), NO_KEY)[keys.per_row()]
+
+
 def match_keys(keys: Keys, table: str, ids: pd.Index, other: str, *, strict: bool) -> Keys:
     """Recode a table's keys as positions in `ids`. Others are refused if `strict`, and else -1.
 
@@ -128,23 +147,28 @@ def match_keys(keys: Keys, table: str, ids: pd.Index, other: str, *, strict: boo
     return keys.recoded(ids, places)
 
 
-def match_tables(found: dict[str, Keys], ids: pd.Index, other: str, *, strict: bool) -> list[Keys]:
+def match_tables(
+    found: dict[str, Keys], ids: pd.Index, other: str, *, strict: bool, by_column: bool = False
+) -> list[Keys]:
     """`match_keys` for each table. One in which no key matches is refused, unless by chance.
 
     The table with the most keys stands for all the keys that there are. That tells how many of the
-    `ids` each other table should have.
+    `ids` each other table should have. Where the `ids` are candidates, all their pairs may be new,
+    so `by_column` refuses only for a column whose own values are unknown, and many or unlike.
     """
     matched = [match_keys(keys, table, ids, other, strict=strict) for table, keys in found.items()]
     meets = [keys.codes.max(initial=-1) >= 0 for keys in matched]
     n_keys = max(1, len(ids), *(len(keys.ids) for keys in found.values()))
     for (table, keys), does_meet in zip(found.items(), meets, strict=True):
         share = len(keys.ids) / n_keys if any(meets) else min(len(keys.ids), 1)
-        if not does_meet and share * len(ids) > _FEW_KEYS:
+        if does_meet or share * len(ids) <= _FEW_KEYS:
+            continue
+        columns = _unmatched_columns(keys.ids, table, ids, other)
+        if not by_column or any(
+            len(theirs) > _FEW_KEYS or look_unlike(ours, theirs) for ours, theirs in columns
+        ):
             refuse(
-                "unmatched_keys",
-                f"No key in {key_names(ids)} of {table} is in {other}, so none of its rows would "
-                f"count: it has {show_keys(keys.ids)}, and {other} has {show_keys(ids)}. Spell the "
-                "keys alike in both.",
+                "unmatched_keys", _describe_unmatched(keys.ids, table, ids, other) + _SPELL_ALIKE
             )
     return matched
 
@@ -153,17 +177,36 @@ def match_linked(keys: Keys, table: str, ids: pd.Index) -> Keys:
     """`match_keys` for a table under another key than the sets' own, whose `ids` may all be new.
 
     A batch of new products meets no row, and nor need any pair of a customer and a product. So a
-    table is refused only if one column of its key has no value in common with `sets`, and the
-    values there cannot well be new: they are written in another way, or are too many.
+    table is refused only if one column of its key has no value in common with `sets`, and is
+    written in another way. Values that look alike get a warning if they are very many.
     """
     matched = match_keys(keys, table, ids, "`sets`", strict=False)
-    if matched.codes.max(initial=-1) >= 0:
+    if matched.codes.max(initial=-1) >= 0 or is_allowed("unmatched_keys"):
         return matched
-    for ours, theirs in zip(levels_of(keys.ids), levels_of(ids), strict=True):
-        are_too_many = _FEW_KEYS < len(ours) <= len(theirs) / _MAX_NEW_SHARE
-        if are_too_many or look_unlike(ours, theirs):
-            match_tables({table: Keys(ours, np.arange(len(ours)))}, theirs, "`sets`", strict=False)
+    for ours, theirs in _unmatched_columns(keys.ids, table, ids, "`sets`"):
+        problem = _describe_unmatched(ours, table, theirs, "`sets`")
+        if len(theirs) > _FEW_KEYS and look_unlike(ours, theirs):
+            refuse("unmatched_keys", problem + _SPELL_ALIKE)
+        elif len(theirs) > _FEW_KEYS and _FEW_KEYS < len(ours) <= len(theirs) / _MAX_NEW_SHARE:
+            warn_of_data(f"{problem} If those keys are all new, pass allow='unmatched_keys'.")
     return matched
+
+
+def _unmatched_columns(
+    keys: pd.Index, table: str, ids: pd.Index, other: str
+) -> Iterator[tuple[pd.Index, pd.Index]]:
+    """The values on both sides, for each column of the key in which they have none in common."""
+    for ours, theirs in zip(levels_of(keys), levels_of(ids), strict=True):
+        found = match_keys(Keys(ours, np.arange(len(ours))), table, theirs, other, strict=False)
+        if len(ours) and found.codes.max() < 0:
+            yield ours, theirs
+
+
+def _describe_unmatched(keys: pd.Index, table: str, ids: pd.Index, other: str) -> str:
+    return (
+        f"No key in {key_names(ids)} of {table} is in {other}, so none of its rows would count: it "
+        f"has {show_keys(keys)}, and {other} has {show_keys(ids)}."
+    )
 
 
 def _places(keys: pd.Index, ids: pd.Index) -> np.ndarray:
