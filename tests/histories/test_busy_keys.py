@@ -86,6 +86,7 @@ def test_a_pickle_tells_of_a_feed_that_stopped_only_if_it_spans_many_keys(read):
     is_early = WEATHER["at"] < NOON - 70 * DAY
     one_closed = WEATHER[is_early | (WEATHER["airport"] != 1)]
     assert len(read(at(NOON, [1]), one_closed, pickled=True)) == 90
+    assert len(read(at(NOON, [1]), one_closed[one_closed["airport"] == 1])) == 90  # fetched for it
     with pytest.raises(DataError, match="stale_table"):
         read(at(NOON), WEATHER[is_early], pickled=True)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
 from sklearn.preprocessing import FunctionTransformer, TargetEncoder
 
 from sksets import DataWarning, SetArray, group_sets
@@ -333,6 +334,16 @@ def test_no_step_copies_a_busy_key_for_each_set(cutoff, tmp_path):
     for copy in (pickle.loads(pickle.dumps(X[::-1])), SetArray.load(tmp_path), step.transform(X)):
         assert copy.sizes.sum() == n * (n + 1) and max(stored_rows(copy)) <= 2 * n
     assert "50,000 sets of 50,001 elements" in repr(X)
+
+
+def test_a_transformer_that_renames_a_matched_column_is_told_of():
+    X = group_offers(*offers())
+    columns = make_column_transformer(("passthrough", ["bought.product"]))
+    columns.set_output(transform="pandas")
+    with pytest.warns(DataWarning, match="renamed the column 'product'"):
+        ElementWise(columns, table="bought").fit_transform(X)
+    columns.set_params(verbose_feature_names_out=False)
+    assert "product" in keys_of(read_sets(ElementWise(columns, table="bought").fit_transform(X)))
 
 
 def test_the_target_cannot_encode_rows_that_several_keys_share():

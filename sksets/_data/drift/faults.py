@@ -165,9 +165,10 @@ def may_be_new_keys(now: ExtentComparison) -> bool:
 def shows_whole_table(now: ExtentComparison) -> bool:
     """Whether the times at hand are the feed's, and not just those of a few busy keys.
 
-    A pickle or a folder has only the rows that its sets hold.
+    A pickle, a folder or a table that was fetched for some keys has only the rows of those.
     """
-    return not now.is_linked or now.store.given_times is not None or _are_many(now, now.keys.held)
+    is_given = now.table.name in (now.store.given_times or {})
+    return not now.is_linked or is_given or _are_many(now, now.keys.held)
 
 
 def has_stopped(now: ExtentComparison) -> bool:

@@ -107,7 +107,9 @@ def keys_in(table: Table, store: Store, groups: np.ndarray) -> np.ndarray:
         return groups
     own = linked_keys(table, store)
     holders = np.zeros(own.max() + 1, int)
-    holders[own] = groups
+    # At random, or the last customer would stand for all the products that were offered to all.
+    order = np.random.default_rng(0).permutation(len(own))
+    holders[own[order]] = groups[order]
     return np.where(own > 0, holders[own], groups) if len(pd.unique(holders[1:])) > 1 else groups
 
 
