@@ -123,7 +123,7 @@ def baskets(n_keys: int, seed: int) -> Sample:
 
 
 def parcels(n_sets: int, seed: int) -> Sample:
-    """Three keys, one of them busy and with a window, and one matched with a column."""
+    """Three keys, one of them busy and with a window, and two matched with a column."""
     rng = np.random.default_rng(seed)
     n_keys = {"key": n_sets // 2, "depot": 3, "product": 8}
 
@@ -136,7 +136,7 @@ def parcels(n_sets: int, seed: int) -> Sample:
     rows["van"] = _levels(rng, "v", 3, len(rows))
     by = {"sent": "key", "handled": "depot", "sold": "product"}
     tables = {name: rows[[key, "at", "days", "van"]] for name, key in by.items()}
-    tables["sent"] = rows.drop(columns="depot")
+    tables["sent"] = tables["sold"] = rows.drop(columns="depot")
     window = {"handled": "60D"}
     X = sksets.group_sets(tables, by, sets=sets, time="at", cutoff="cutoff", window=window)
     return Sample(X, (sets["depot"] + sets["key"] % 2 - 1.5).to_numpy())

@@ -343,7 +343,7 @@ def test_a_transformer_that_renames_a_matched_column_is_told_of():
     with pytest.warns(DataWarning, match="renamed the column 'product'"):
         ElementWise(columns, table="bought").fit_transform(X)
     columns.set_params(verbose_feature_names_out=False)
-    assert "product" in keys_of(read_sets(ElementWise(columns, table="bought").fit_transform(X)))
+    assert "product" in keys_of(ElementWise(columns, table="bought").fit_transform(X))
 
 
 def test_the_target_cannot_encode_rows_that_several_keys_share():

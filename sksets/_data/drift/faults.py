@@ -167,8 +167,10 @@ def shows_whole_table(now: ExtentComparison) -> bool:
 
     A pickle, a folder or a table that was fetched for some keys has only the rows of those.
     """
-    is_given = now.table.name in (now.store.given_times or {})
-    return not now.is_linked or is_given or _are_many(now, now.keys.held)
+    keys = (now.store.linked or {}).get(now.table.name)
+    if keys is None or now.table.name in now.store.given_wider:
+        return True
+    return _are_many(now, len(np.unique(keys[keys != NO_KEY])))
 
 
 def has_stopped(now: ExtentComparison) -> bool:

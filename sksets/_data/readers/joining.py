@@ -82,8 +82,7 @@ def join_tables(
     times, cutoffs = _read_times(sources, found, sets, cutoff)
     if cutoffs and sets is None:
         set_keys, found = _seen_before(cutoffs, found, times)
-    # A linked table that has only the sets' keys may have been fetched for just those.
-    fetched = [s.name for s, own in zip(sources, found, strict=True) if (own.codes >= 0).all()]
+    wider = tuple(s.name for s, own in zip(sources, found, strict=True) if (own.codes < 0).any())
     joined = [_arranged(source, found.pop(0), t) for source, t in zip(sources, times, strict=True)]
 
     ids, keys = set_keys.ids, set_keys.per_row()
@@ -107,8 +106,7 @@ def join_tables(
     tables = (replace(j.table, time=j.time and pack([j.time], j.order)[0]) for j in joined)
     given = {s.name: sample_times(time) for s, time in zip(sources, times, strict=True) if time}
     check_clocks(given, cutoffs)
-    of_feeds = {name: given[name] for name in given if not (name in other_keys and name in fetched)}
-    return replace(store, tables=tuple(tables), given_times=of_feeds), joined
+    return replace(store, tables=tuple(tables), given_times=given, given_wider=wider), joined
 
 
 def _all_keys(sources: list[Source], found: list[Keys], cutoff: Any) -> Keys:
