@@ -140,6 +140,7 @@ def test_foreign_and_newer_files_are_refused(content, message, tmp_path):
 def test_loading_and_predicting_build_no_optimizer(saved, monkeypatch):
     path, X, expected = saved
     monkeypatch.delattr(torch.optim.Optimizer, "add_param_group")
+    monkeypatch.delattr("sksets._model.EagerOptimizer.add_param_group")
     model = pickle.loads(pickle.dumps(sksets.load(path, "cpu")))
     np.testing.assert_array_equal(model.predict_proba(X), expected)
     assert model.history_[-1, "epoch"] == 3
