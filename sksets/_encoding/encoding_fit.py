@@ -16,6 +16,7 @@ from sksets._encoding.sharing import key_numbers, keyed_for
 from sksets._encoding.statistics import plan as planning
 from sksets._encoding.statistics.plan import Plan
 from sksets._encoding.statistics.scaler import StatisticScaler
+from sksets._encoding.table import TableEncoder
 from sksets._encoding.table_fit import fit_table
 from sksets._encoding.timing import Timing
 
@@ -44,10 +45,13 @@ def fit_encoding(
     If equal sets have been merged, `given` has them as they were.
     """
     once = store.with_tables([*map(store.each_row_once, store.tables), store.features])
-    *tables, features = (
-        fit_table(position, store, given or store, scores, needs.keep_constant)
-        for position in range(len(store.all_tables))
-    )
+
+    def encoder_of(position: int) -> TableEncoder:
+        keyed = keyed_for(position, store).with_tables(once.all_tables)
+        as_given = keyed_for(position, given or store)
+        return fit_table(position, keyed, as_given, scores, needs.keep_constant)
+
+    *tables, features = map(encoder_of, range(len(store.all_tables)))
     encoding = Encoding(tables, features, [], [], StatisticScaler.fit(np.empty((1, 0))))
     if needs.coordinates is not None:
         tables[0].matches = []  # an element's statistics hold its set's features already

@@ -11,7 +11,6 @@ from sksets._encoding.kinds.categories import CategoryEncoder
 from sksets._encoding.level_scales import fit_level_scales
 from sksets._encoding.moments import Moments
 from sksets._encoding.scaling import NumberScaler
-from sksets._encoding.sharing import keyed_for
 from sksets._encoding.table import TableEncoder, own_columns, read_unscaled
 
 # Ranks, and which columns are missing together, are learned from a sample of the rows.
@@ -24,9 +23,8 @@ def fit_table(
     """All but what a history adds. The sets should be in an order unrelated to their content.
 
     `given` has them before equal ones were merged, and so shows how many keys hold each level.
+    Both are `keyed_for` this table.
     """
-    store, given = keyed_for(position, store), keyed_for(position, given)
-    store = store.with_tables([*map(store.each_row_once, store.tables), store.features])
     table = store.all_tables[position]
     fitted = {name: kind.fit(table, store, scores) for name, kind in KINDS.items()}
     categories = cast(CategoryEncoder, fitted["category"])

@@ -42,9 +42,9 @@ def check_periods(trained: tuple[Trained, ...], sets: Store, name: str, *, is_te
     cutoffs = seen.groupby("key")["cutoff"]
     latest = given["key"].map(cutoffs.max())
     # Where each key is one event, such as an order, the later sets that know it have other keys.
-    is_grouped = sets.groups is not None and sets.groups.nunique() < given["key"].nunique()
-    if sets.shares_histories and not is_grouped and cutoffs.nunique().max() == 1:
-        latest = seen["cutoff"].max()
+    if sets.shares_histories and cutoffs.nunique().max() == 1:
+        is_grouped = sets.groups is not None and sets.groups.nunique() < given["key"].nunique()
+        latest = latest if is_grouped else seen["cutoff"].max()
     is_leaked = ~is_trained & (latest > given["cutoff"])
     if is_leaked.mean() > _STRAYS:
         by_keys = ", or on other keys, as with GroupKFold and groups=X.groups"

@@ -7,6 +7,7 @@ share the address of anybody who went to both. So such a column is read through 
 import numpy as np
 import pandas as pd
 
+from sksets._data.drift.samples import is_linked
 from sksets._data.store.field import Field
 from sksets._data.store.store import Store
 from sksets._data.store.table import Table, bare_name
@@ -22,17 +23,17 @@ def personal_names(store: Store, keys: dict[str, np.ndarray]) -> set[str]:
     `keys` are the `table_keys`. Whose a row is shows in the table itself if it has the sets' key,
     and otherwise perhaps in a namesake under that key.
     """
-    linked = [table for table in store.tables if table.name in (store.linked or ())]
+    linked = [table for table in store.tables if is_linked(table, store)]
     names = {bare_name(table, field) for table in linked for field in table.fields_of("category")}
     found = names & set(store.ids.names)
     for table in store.tables if names else ():
         rows = store.each_row_once(table)
         fields = {bare_name(table, field): field for field in table.fields_of("category")}
-        if table in linked:
+        if is_linked(table, store):
             people = [_codes(rows, fields[name]) for name in store.ids.names if name in fields]
         else:
             people = [keys[table.name].repeat(rows.sizes)]
-        for name in names & set(fields):
+        for name in (names & set(fields)) - found:
             if any(_is_alias(_codes(rows, fields[name]), own) for own in people):
                 found.add(name)
     return found

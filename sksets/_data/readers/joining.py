@@ -82,7 +82,11 @@ def join_tables(
     times, cutoffs = _read_times(sources, found, sets, cutoff)
     if cutoffs and sets is None:
         set_keys, found = _seen_before(cutoffs, found, times)
-    wider = tuple(s.name for s, own in zip(sources, found, strict=True) if (own.codes < 0).any())
+    wider = tuple(
+        source.name
+        for source, own in zip(sources, found, strict=True)
+        if source.name in other_keys and (own.codes < 0).any()
+    )
     joined = [_arranged(source, found.pop(0), t) for source, t in zip(sources, times, strict=True)]
 
     ids, keys = set_keys.ids, set_keys.per_row()

@@ -62,7 +62,7 @@ class Store:
     # By table, a sample of the times of all the rows that the user gave, whatever their key. They
     # tell a feed that stopped from keys that lapsed, and are never stored.
     given_times: dict[str, Field] | None = None
-    given_wider: tuple[str, ...] = ()  # the tables in which some of those rows had no set's key
+    given_wider: tuple[str, ...] = ()  # the linked tables that had rows of no set's key
     # If each table was given its own key, those whose key is not the one in the sets' ids. Each
     # has a hash of every set's key there, which `key_hashes` gives.
     linked: dict[str, np.ndarray] | None = None
