@@ -51,7 +51,7 @@ from sksets._data.rows import (
     with_likely_groups,
     without_key,
 )
-from sksets._data.set_array import SetArray, as_set_array, read_sets
+from sksets._data.set_array import SetArray, as_set_array, column_positions, read_sets
 from sksets._data.shared_values import typical_value
 from sksets._data.store.ages import Clock, elapsed
 from sksets._data.store.categories import commonest_first, spell
@@ -71,6 +71,7 @@ from sksets._data.store.table import (
     expand,
     offsets_of,
     rows_per_chunk,
+    spaced,
     starts_of,
 )
 from sksets._data.store.times import DAY, as_moments, span
@@ -123,6 +124,7 @@ __all__ = [
     "check_validation_target",
     "check_wild_targets",
     "check_wild_weights",
+    "column_positions",
     "column_shares",
     "column_table",
     "commonest_first",
@@ -174,6 +176,7 @@ __all__ = [
     "show_seconds",
     "show_value",
     "span",
+    "spaced",
     "spell",
     "split_words",
     "starts_of",

@@ -14,7 +14,7 @@ from sksets._data.checks.histories import check_late_dates
 from sksets._data.checks.refusals import CHECKS, allowing
 from sksets._data.checks.schema import Schema, as_category, describe
 from sksets._data.checks.values import check_values
-from sksets._data.drift.report import TRANSFORM_INPUT, check_drift, check_sizes, drift_frame
+from sksets._data.drift.report import TRANSFORM_INPUT, Coordinates, check_drift, check_sizes, drift_frame
 from sksets._data.drift.samples import table_keys
 from sksets._data.drift.summary import summarise
 from sksets._data.parsing.features import parse_for_fit
@@ -32,6 +32,7 @@ def read_for_fit(
     *,
     categorical_features: Any = None,
     text_features: Any = None,
+    coordinates: Any = None,
     owner: str,
     guard: bool = True,
 ) -> tuple[Store, Schema]:
@@ -79,8 +80,8 @@ def read_for_fit(
     # Numbers that identify things are categories, or are not read. What a key is matched with is
     # always read, even where it looks like a row number.
     chosen |= {f.name for key in store.features.keys for _, f in store.matched_with(key.name)}
-    keys = table_keys(store)
-    naming, unread = find_ids(store, keys[FEATURES], exempt=chosen)
+    keys, points = table_keys(store), _chosen_names(coordinates, "coordinates", store)
+    naming, unread = find_ids(store, keys[FEATURES], exempt=chosen | points)
     declared = {f.name: f.kind for _, f in store.columns if f.name in chosen | naming}
     columns = []
     for table, field in store.columns:
@@ -103,11 +104,13 @@ def read_for_predict(
     name: str | None = "X",
     sizes: list[int] | None = None,
     leans_on_size: bool = False,
+    frame: Coordinates | None = None,
 ) -> Store:
     """Convert input to the columns that fit saw, in their order, or refuse it.
 
     Values unlike those that fit saw are told of as `name`, unless that is None. So are
-    sets far outside the `sizes`, which are the least and the most of fit.
+    sets far outside the `sizes`, which are the least and the most of fit. A model with
+    coordinates passes their `frame`.
     """
     store = _read(X, "flat" if schema.flat else "sets", owner)
     try:
@@ -120,7 +123,7 @@ def read_for_predict(
         if sizes != [store.sizes[0]] * 2:  # else training may have been padded alike
             check_padding(store)
         check_text_length(store, schema.texts)
-        check_drift(store, schema, name)
+        check_drift(store, schema, name, frame)
     if sizes is not None:
         check_sizes(store, sizes, leans_on_size)
     return store
@@ -128,7 +131,11 @@ def read_for_predict(
 
 @allowing(CHECKS)
 def drift_table(
-    X: Any, schema: Schema, owner: str, predict: Callable[[Store], np.ndarray]
+    X: Any,
+    schema: Schema,
+    owner: str,
+    predict: Callable[[Store], np.ndarray],
+    frame: Coordinates | None = None,
 ) -> pd.DataFrame:
     """The drift report. `predict` gives what `summarise_predictions` took."""
     if not any(len(seen.extents.edges) for seen in schema.summaries.values()):
@@ -136,7 +143,7 @@ def drift_table(
             "An older sksets fitted this model, so it holds no record of its training sets to "
             "compare with. Fit it again, and export it again if it is served."
         )
-    return drift_frame(read_for_predict(X, schema, owner=owner, name=None), schema, predict)
+    return drift_frame(read_for_predict(X, schema, owner=owner, name=None), schema, predict, frame)
 
 
 def _read(X: Any, reading: Reading, owner: str) -> Store:

@@ -8,6 +8,8 @@ import numpy as np
 from sksets._data import BATCH_CELLS, Clock, Store, cuts_by_size
 from sksets._encoding.elements.context import ElementContext
 from sksets._encoding.elements.pieces import Pieces
+from sksets._encoding.geometry.frame import Frame
+from sksets._encoding.geometry.geometry import Geometry, is_located, vectors_of, without_vectors
 from sksets._encoding.items import ItemColumn
 from sksets._encoding.row_index import RowIndex
 from sksets._encoding.scaling import CACHE_CELLS
@@ -15,7 +17,7 @@ from sksets._encoding.statistics.operations import Statistic
 from sksets._encoding.statistics.scaler import StatisticScaler
 from sksets._encoding.statistics.spans import Spans
 from sksets._encoding.statistics.values import RowValues
-from sksets._encoding.table import Columns, TableEncoder
+from sksets._encoding.table import Columns, TableEncoder, with_null_row
 from sksets._encoding.table_rows import TableRows, own_copies
 from sksets._encoding.timing import TIMELESS
 from sksets._stored import Stored
@@ -67,11 +69,13 @@ class Encoding(Stored):
     # beyond that range. None unless the fit could tell how every output follows the sizes.
     is_sum: np.ndarray | None = None
     per_element: ElementContext | None = None  # in a model with an output for each element
+    geometry: Geometry | None = None  # in one with coordinates, which has one table and no times
 
     @property
     def shapes(self) -> list[TableShape]:
         """For each table, and then the features."""
         added = self.per_element.width if self.per_element else 0
+        added += self.geometry.width if self.geometry else 0
         n_time_columns = len(TIMELESS) if self.tables[0].timing else 0  # all have one, or none
         shapes = []
         for table in self.tables:
@@ -79,6 +83,10 @@ class Encoding(Stored):
             shapes.append(TableShape(width, table.n_levels, n_time_columns))
         width = self.features.width if self.n_context is None else self.n_context
         return [*shapes, TableShape(width, self.features.n_levels, 0)]
+
+    @property
+    def frame(self) -> Frame | None:
+        return self.geometry.frame if self.geometry else None
 
     @property
     def n_read(self) -> int | None:
@@ -96,6 +104,7 @@ class Encoding(Stored):
     def batch_size(self) -> int:
         """How many rows to encode at a time."""
         width = max(table.width + len(table.n_levels) for table in self.tables)
+        width += self.geometry.width if self.geometry else 0
         size = max(1, BATCH_CELLS // (width + _WORKING_COLUMNS))
         return min(size, _MAX_ELEMENTS) if self.per_element else size
 
@@ -107,10 +116,16 @@ class Encoding(Stored):
         """How many rows of outputs each set has."""
         return store.sizes if self.per_element else np.ones(len(store), np.int64)
 
+    def locate(self, store: Store, dtype: Any) -> Store:
+        """In a model with coordinates, give each element what the shape of its set says of it."""
+        if self.geometry is None or is_located(store):
+            return store
+        return self.geometry.locate(store, self.tables[0], dtype)
+
     def pieces(self, store: Store, dtype: Any) -> Pieces:
-        """What a prediction reads at once."""
-        if self.per_element and self.per_element.geometry:
-            return Pieces.tiled(store, self.per_element.geometry, dtype)
+        """What a prediction reads at once of some located sets."""
+        if self.geometry and self.geometry.tile_size:
+            return Pieces.tiled(store, self.geometry, dtype)
         return Pieces.whole(self.output_counts(store))
 
     def batches(
@@ -159,7 +174,7 @@ class Encoding(Stored):
         return found
 
     def encode(self, store: Store, dtype: Any, with_rows: bool = True) -> Encoded:
-        """One batch. Without its rows, it serves only the paths that read statistics and items."""
+        """One located batch. Without its rows, it serves only the paths on statistics and items."""
         # An element's context comes from double precision, where fewer values tie.
         *rows, features = all_rows = self.read(store, np.float64 if self.per_element else dtype)
         parts = self.raw_statistics(store, all_rows)
@@ -176,7 +191,11 @@ class Encoding(Stored):
         tables = [own.columns for own in rows]
         of_sets = Columns(*(part[:-1] for part in features.columns))  # without the null row
         if self.per_element:
-            tables[0], statistics = self.per_element.extend(store, tables[0], of_sets, dtype)
+            shape = self._vectors(store)[:, : self.geometry and self.geometry.width]
+            tables[0], statistics = self.per_element.extend(store, tables[0], of_sets, shape, dtype)
+        if self.geometry and tables:
+            added = with_null_row(self._vectors(store))
+            tables[0] = Columns(np.hstack([tables[0].numbers, added], dtype=dtype), tables[0].codes)
         return Encoded(
             tables,
             [own.index for own in rows],
@@ -189,6 +208,7 @@ class Encoding(Stored):
 
     def read(self, store: Store, dtype: Any) -> list[TableRows]:
         """For each table, and then the features."""
+        store = without_vectors(store) if self.geometry and is_located(store) else store
         pairs = zip(store.all_tables, (*self.tables, self.features), strict=True)
         return [TableRows(table, store, encoder, dtype) for table, encoder in pairs]
 
@@ -217,12 +237,19 @@ class Encoding(Stored):
 
     def all_rows(self, store: Store) -> list[Columns]:
         """For each table, every row of one set in its stored order, with no null row."""
-        return [
+        store = self.locate(store.compact(), np.float32) if self.geometry else store
+        found = [
             rows.index.gather(
                 rows.columns, rows.order[:-1].argsort(), np.zeros_like(rows.order[1:])
             )
             for rows in self.read(store, np.float32)[:-1]
         ]
+        if self.geometry:
+            found[0] = Columns(np.hstack([found[0].numbers, vectors_of(store)]), found[0].codes)
+        return found
+
+    def _vectors(self, store: Store) -> np.ndarray:
+        return vectors_of(store) if self.geometry else np.empty((store.sizes.sum(), 0))
 
     def _apparent_sizes(self, store: Store) -> np.ndarray:
         sizes = store.sizes_by_table

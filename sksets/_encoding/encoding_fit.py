@@ -8,6 +8,7 @@ import numpy as np
 from sksets._data import Clock, Store, Table
 from sksets._encoding.elements.context import ElementContext
 from sksets._encoding.encoding import Encoding
+from sksets._encoding.geometry.geometry import Geometry, GeometryNeeds, with_positions
 from sksets._encoding.items import fit_items
 from sksets._encoding.kinds.base import Scores
 from sksets._encoding.projections import Projection
@@ -34,7 +35,8 @@ class Needs(NamedTuple):
     keep_constant: bool = False  # columns, which may vary in a later call of partial_fit
     n_read: int | None = None  # the most rows of a table with times that a prediction may read
     networks_alone: bool = False  # whether no other path will read the statistics
-    coordinates: list[str] | None = None  # a list, even an empty one, for an output per element
+    per_element: bool = False  # whether each element has an output
+    geometry: GeometryNeeds | None = None
 
 
 def fit_encoding(
@@ -44,6 +46,8 @@ def fit_encoding(
 
     If equal sets have been merged, `given` has them as they were.
     """
+    as_read = store
+    store = with_positions(store, needs.geometry.frame) if needs.geometry else store
     once = store.with_tables([*map(store.each_row_once, store.tables), store.features])
 
     def encoder_of(position: int) -> TableEncoder:
@@ -53,9 +57,12 @@ def fit_encoding(
 
     *tables, features = map(encoder_of, range(len(store.all_tables)))
     encoding = Encoding(tables, features, [], [], StatisticScaler.fit(np.empty((1, 0))))
-    if needs.coordinates is not None:
+    if needs.geometry:
+        encoding.geometry = Geometry.fit(as_read, tables[0], needs.geometry)
+    if needs.per_element:
         tables[0].matches = []  # an element's statistics hold its set's features already
-        encoding.per_element = ElementContext.fit(store, tables[0], features, needs.coordinates)
+        n_shape_columns = encoding.geometry.width if encoding.geometry else 0
+        encoding.per_element = ElementContext.fit(store, tables[0], features, n_shape_columns)
         encoding.n_statistics = encoding.per_element.n_statistics
         return encoding
 

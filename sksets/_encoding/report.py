@@ -30,7 +30,9 @@ def describe_columns(schema: Schema, encoding: Encoding) -> pd.DataFrame:
         names = schema.names_of(table, *{column.kind for column in schema.columns})
         matched += [name for own, its in encoder.matches for name in (names[own], features[its])]
     unused += [name for name, own in known_levels(schema, encoding).items() if len(own) < 2]
-    return column_table(schema, text, set(unused) - {*text, *matched})
+    fields = [column.name for column in schema.columns if column.table != FEATURES]
+    coordinates = [fields[j] for j in encoding.frame.columns] if encoding.frame else []
+    return column_table(schema, text, set(unused) - {*text, *matched, *coordinates})
 
 
 def known_levels(schema: Schema, encoding: Encoding) -> dict[str, list[str]]:

@@ -65,6 +65,7 @@ class ElementClassifier(ClassifierMixin, BaseElementEstimator, module="sksets"):
         *,
         one_per_set: bool = False,
         coordinates: Any = None,
+        rotation_invariant: bool = False,
         class_weight: Any = None,
         block: str = "auto",
         dim_hidden: int | Auto = "auto",
@@ -117,6 +118,8 @@ class ElementClassifier(ClassifierMixin, BaseElementEstimator, module="sksets"):
             verbose=verbose,
             categorical_features=categorical_features,
             text_features=text_features,
+            coordinates=coordinates,
+            rotation_invariant=rotation_invariant,
             max_set_size=max_set_size,
             device=device,
             precision=precision,
@@ -125,7 +128,6 @@ class ElementClassifier(ClassifierMixin, BaseElementEstimator, module="sksets"):
         )
         self.by = by
         self.one_per_set = one_per_set
-        self.coordinates = coordinates
         self.class_weight = class_weight
 
     def predict_proba(self, X: Any) -> Any:

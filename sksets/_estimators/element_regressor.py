@@ -51,6 +51,7 @@ class ElementRegressor(LearnsValues, BaseElementEstimator, module="sksets"):
         by: Any = None,
         *,
         coordinates: Any = None,
+        rotation_invariant: bool = False,
         loss: str = "squared_error",
         quantile: float = 0.5,
         block: str = "auto",
@@ -104,6 +105,8 @@ class ElementRegressor(LearnsValues, BaseElementEstimator, module="sksets"):
             verbose=verbose,
             categorical_features=categorical_features,
             text_features=text_features,
+            coordinates=coordinates,
+            rotation_invariant=rotation_invariant,
             max_set_size=max_set_size,
             device=device,
             precision=precision,
@@ -111,7 +114,6 @@ class ElementRegressor(LearnsValues, BaseElementEstimator, module="sksets"):
             allow=allow,
         )
         self.by = by
-        self.coordinates = coordinates
         self.loss = loss
         self.quantile = quantile
 

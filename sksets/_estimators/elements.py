@@ -20,6 +20,7 @@ from sksets._data import (
     without_key,
 )
 from sksets._encoding import keys_of
+from sksets._estimators.coordinates import listed
 from sksets._estimators.fitting import Fitting
 from sksets._estimators.parameters import CONSTRAINTS
 from sksets._runtime import FittedModel
@@ -34,11 +35,11 @@ _CUT_SHARE = 0.7  # of its size in fit, under which a set with a known key looks
 
 ELEMENT_CONSTRAINTS = {name: own for name, own in CONSTRAINTS.items() if name not in _FIXED} | {
     "by": "no_validation",
-    "coordinates": ["array-like", str, None],
 }
 
 
 class BaseElementEstimator(Fitting):
+    _per_element = True
     # The hashes of some training keys, and their sets' sizes. They are not stored.
     _key_sizes = np.empty((2, 0), np.int64)
 
@@ -74,6 +75,13 @@ class BaseElementEstimator(Fitting):
         params = super()._parameters() | _FIXED
         for name in ("categorical_features", "text_features"):
             params[name] = without_key(params[name], self._input_labels, self.by)
+        given = listed(params["coordinates"])
+        params["coordinates"] = without_key(given, self._input_labels, self.by)
+        if len(params["coordinates"]) < len(given):
+            raise ValueError(
+                f"coordinates={given} has the position of the key {self.by!r}. A number is a "
+                "position among all the columns of X, the key included."
+            )
         return params
 
     def _read_examples(
@@ -99,26 +107,6 @@ class BaseElementEstimator(Fitting):
         """Its rows are in the order of the sets' elements."""
         return target
 
-    def _coordinates(self, sets: Store) -> list[str]:
-        given = [self.coordinates] if isinstance(self.coordinates, str) else self.coordinates
-        table = sets.tables[0]
-        fields, names = {field.name: field for field in table.fields}, []
-        for label in [] if given is None else given:
-            name = next((n for n in (str(label), f"x{label}") if n in fields), None)
-            if name is None or fields[name].kind != "number":
-                raise ValueError(
-                    f"coordinates names {label!r}, which is no column of numbers. Choose among "
-                    f"{[field.name for field in table.fields_of('number')][:20]}."
-                )
-            names.append(name)
-        if names and self.block == "isab":
-            raise ValueError(
-                "Distances need attention between pairs, so `coordinates` does not go with "
-                "block='isab'. Leave block at 'auto': large sets are read in tiles."
-            )
-        _refuse_missing_points(sets, names)
-        return names
-
     def _reading(self) -> Any:
         return "flat" if self._model.schema.flat else "sets"
 
@@ -128,11 +116,9 @@ class BaseElementEstimator(Fitting):
         rows = group_rows(X, self.by, self._reading())
         if problem := self._cut_apart(rows):  # the predictions are right for the rows as they are
             warn_of_data(problem)
-        sets, context = self._read(as_set_array(rows.sets)), self._model.encoding.per_element
-        if context is None or context.geometry is None:
+        sets, geometry = self._read(as_set_array(rows.sets)), self._model.encoding.geometry
+        if not (geometry and geometry.tile_size):
             return rows, self._infer(FittedModel.results, sets)
-        fields = sets.tables[0].fields
-        _refuse_missing_points(sets, [fields[j].name for j in context.geometry.columns])
         # Places break the ties between equally near neighbours. So order the rows by the columns
         # as fit had them, and give identical rows their mean.
         ordered, order, copies = in_content_order(sets)
@@ -179,15 +165,3 @@ def _key_sizes(sets: Store) -> np.ndarray:
     keys = keys_of(map(str, sets.ids.tolist()))
     order = keys.argsort()[:_REMEMBERED_KEYS]
     return np.stack([keys[order], sets.sizes[order]])
-
-
-def _refuse_missing_points(sets: Store, names: list[str]) -> None:
-    table = sets.tables[0]
-    for field in (field for field in table.fields if field.name in names):
-        is_missing = field.is_missing(table.positions())
-        if is_missing.any():
-            owner = table.sizes.cumsum().searchsorted(is_missing.argmax(), "right")
-            raise ValueError(
-                f"The coordinate {field.name!r} is missing in set {sets.name_set(owner)}, so that "
-                "row has no distances. Fill it in, or drop the row."
-            )

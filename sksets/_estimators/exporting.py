@@ -20,7 +20,7 @@ def export_onnx(estimator: BaseSetTransformer, path: str | os.PathLike[str]) -> 
     Parameters
     ----------
     estimator : estimator
-        A fitted sksets estimator of whole sets.
+        A fitted sksets estimator of whole sets, without `coordinates`.
     path : str or path
         The file to write.
 
@@ -46,6 +46,11 @@ def export_onnx(estimator: BaseSetTransformer, path: str | os.PathLike[str]) -> 
             "the sksets step, and run the others in your server."
         )
     model = estimator._model
+    if model.encoding.geometry:
+        raise TypeError(
+            "A model with `coordinates` cannot be exported. Store it with sksets.save, and predict "
+            "where torch is installed."
+        )
     document = {
         "estimator": estimator._public_class().__name__,
         "sksets": __version__,

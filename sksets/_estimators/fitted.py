@@ -133,6 +133,7 @@ class FittedState(PickledByPublicName, BaseEstimator):
                 owner=type(self).__name__,
                 sizes=self._model.size_range,
                 leans_on_size=self._model.encoding.leans_on_size,
+                frame=self._model.encoding.frame,
             )
 
     def _infer(self, method: Callable[..., Any], sets: Store, precision: str | None = None) -> Any:

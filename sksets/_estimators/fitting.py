@@ -22,7 +22,8 @@ from sksets._data import (
     read_for_fit,
     read_for_predict,
 )
-from sksets._encoding import Encoding, Needs, fit_encoding
+from sksets._encoding import Encoding, Frame, Needs, fit_encoding
+from sksets._estimators.coordinates import fit_frame, listed
 from sksets._estimators.fitted import FittedState
 from sksets._estimators.parameters import (
     CONSTRAINTS,
@@ -56,6 +57,7 @@ from sksets._training import (
     build_net,
     canonical_order,
     check_target_scale,
+    geometry_needs,
     note_training_sets,
     plan_networks,
     resolve_recipe,
@@ -68,6 +70,7 @@ class Fitting(FittedState):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = CONSTRAINTS
     _task_type: ClassVar[type[Task]]
+    _per_element: ClassVar[bool] = False  # whether each element has an output
 
     def __init__(
         self,
@@ -94,6 +97,8 @@ class Fitting(FittedState):
         verbose: int,
         categorical_features: Any,
         text_features: Any,
+        coordinates: Any,
+        rotation_invariant: bool,
         max_set_size: int | Auto | None,
         device: str | torch.device,
         precision: str,
@@ -122,6 +127,8 @@ class Fitting(FittedState):
         self.verbose = verbose
         self.categorical_features = categorical_features
         self.text_features = text_features
+        self.coordinates = coordinates
+        self.rotation_invariant = rotation_invariant
         self.max_set_size = max_set_size
         self.device = device
         self.precision = precision
@@ -182,9 +189,16 @@ class Fitting(FittedState):
         trained = () if first else self._trained
         if given.target.values.size:  # with no target, there is nothing to leak
             trained += note_periods(given.sets.take(np.flatnonzero(given.weights)))
-        validation = self._read_validation(task, schema, X_val, y_val, given)
         training, digest = canonical_order(given, rescale=not incremental)
-        training = limit.to_encode(training)
+        training = limit.to_encode(training, bool(listed(params["coordinates"])))
+
+        # Later sets are compared with these, in so far as their coordinates count.
+        frame = fit_frame(training, params, self._per_element) if first else self._model.encoding.frame
+        if frame and first:
+            schema = schema.summarising(frame.placed(sets))
+        elif not first:
+            schema = schema.having_seen(frame.placed(sets) if frame else sets)
+        validation = self._read_validation(task, schema, frame, X_val, y_val, given)
         if validation is not None:
             check_periods(trained, validation.sets, "X_val", is_test=True)
             digest += canonical_order(validation, rescale=True)[1]
@@ -192,19 +206,18 @@ class Fitting(FittedState):
         job = Job(type(self).__name__, params, digest, device, incremental, seed)
 
         # Resolve each "auto".
-        coordinates = self._coordinates(sets)
-        facts = Facts.of(training, validation is not None, coordinates)
+        facts = Facts.of(training, validation is not None, self._per_element, frame)
         recipe = self._recipe(job, facts, may_grow=incremental and not sets.flat)
         _refuse_huge_sets(recipe, facts, given, validation)
 
         # Fit the encoding. Later training keeps it, but sees the true sizes.
         if first:
             begin_step("Fitting the encoding")
-            encoding = _fit_encoding(training, given, job, recipe, facts, coordinates)
+            encoding = _fit_encoding(training, given, job, recipe, facts, frame)
         else:
             encoding = replace(self._model.encoding, size_range=None)
-        training = _with_target(training, task, encoding, job.seed)
-        validation = validation and _with_target(validation, task, encoding, job.seed)
+        training = _encodable(training, task, encoding, job.seed)
+        validation = validation and _encodable(validation, task, encoding, job.seed)
 
         # Draw the first weights, or go on from a copy of the model.
         if first:
@@ -243,17 +256,13 @@ class Fitting(FittedState):
         """As the fit takes them."""
         return self._given_parameters()
 
-    def _coordinates(self, sets: Store) -> list[str] | None:
-        """The columns between which distances matter, in a model with an output per element."""
-        return None
-
     def _read_sets(self, X: Any, params: dict[str, Any], first: bool) -> tuple[Store, Schema]:
         owner = type(self).__name__
         if first:
             kinds = {name: params[name] for name in ("categorical_features", "text_features")}
-            return read_for_fit(X, **kinds, owner=owner)
-        sets = read_for_predict(X, self._model.schema, owner=owner)
-        return sets, self._model.schema.having_seen(sets)
+            return read_for_fit(X, **kinds, coordinates=listed(params["coordinates"]), owner=owner)
+        schema = self._model.schema
+        return read_for_predict(X, schema, owner=owner, frame=self._model.encoding.frame), schema
 
     def _read_examples(
         self, task: Task, sets: Store, y: Any, weights: Any, name: str, first: bool
@@ -277,13 +286,13 @@ class Fitting(FittedState):
         check_target_scale(self._model, target.values)
 
     def _read_validation(
-        self, task: Task, schema: Schema, X_val: Any, y_val: Any, training: Examples
+        self, task: Task, schema: Schema, frame: Frame | None, X_val: Any, y_val: Any, training: Examples
     ) -> Examples | None:
         if X_val is None:
             if y_val is not None:
                 raise ValueError("y_val was passed without X_val. Pass both, or neither.")
             return None
-        sets = read_for_predict(X_val, schema, owner=type(self).__name__, name="X_val")
+        sets = read_for_predict(X_val, schema, owner=type(self).__name__, name="X_val", frame=frame)
         validation = self._read_examples(task, sets, y_val, None, "y_val", False)
         if is_regressor(self):
             check_validation_target(training.target.values, validation.target.values)
@@ -320,7 +329,7 @@ def _fit_encoding(
     job: Job,
     recipe: Recipe,
     facts: Facts,
-    coordinates: list[str] | None,
+    frame: Frame | None,
 ) -> Encoding:
     needs = Needs(
         statistics=recipe["architecture"] == "auto",
@@ -329,7 +338,8 @@ def _fit_encoding(
         networks_alone=job.incremental
         or not recipe["early_stopping"]
         or "n_components" in job.params,
-        coordinates=coordinates,
+        per_element=facts.per_element,
+        geometry=geometry_needs(recipe, facts, frame) if frame else None,
     )
     scores = training.scores if training.target.values.size else None
     unmerged = given.sets.take(np.flatnonzero(given.weights > 0))
@@ -350,8 +360,9 @@ def _new_model(
     return FittedModel(schema, task, encoding, module, objective, recipe, job.seed, [])
 
 
-def _with_target(examples: Examples, task: Task, encoding: Encoding, seed: int) -> Examples:
-    """An encoder that was given no target learns each set's signature."""
+def _encodable(examples: Examples, task: Task, encoding: Encoding, seed: int) -> Examples:
+    """With located sets. An encoder that was given no target learns each set's signature."""
+    examples = examples._replace(sets=encoding.locate(examples.sets, np.float32))
     if not isinstance(task, EmbeddingTask) or task.trained_on is not None:
         return examples
     return examples._replace(target=Target(task.signature.compute(examples.sets, encoding, seed)))

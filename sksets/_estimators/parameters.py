@@ -18,6 +18,7 @@ from sksets._constraints import (
     RATE,
     one_of,
 )
+from sksets._estimators.coordinates import listed
 from sksets._runtime import FittedModel
 
 Auto = Literal["auto"]
@@ -50,6 +51,8 @@ CONSTRAINTS: dict[str, Any] = {
     "verbose": ["verbose"],
     "categorical_features": ["array-like", None],
     "text_features": ["array-like", _AUTO, None],
+    "coordinates": ["array-like", str, None],
+    "rotation_invariant": ["boolean"],
     "max_set_size": [POSITIVE, _AUTO, None],
     "device": [str, torch.device],
     "precision": [one_of("auto", "float32", "bfloat16")],
@@ -106,7 +109,8 @@ _PARAMETERS = """architecture : {"auto", "paper"}, default="auto"
         is exactly the published blocks.
     block : {"auto", "isab", "sab"}, default="auto"
         Attention through inducing points, at a cost linear in a set's size, or between all pairs
-        of elements. "auto" takes "sab" if no training set has more than 48 elements.
+        of elements. "auto" takes "sab" if no training set has more than 48 elements, and there are
+        no `coordinates`.
     dim_hidden : int or "auto", default="auto"
         Width of the network. "auto" is 32, but 64 for the "paper" architecture, for many sets or
         outputs, and with time to spare. The encoder's default is 64.
@@ -162,6 +166,12 @@ _PARAMETERS = """architecture : {"auto", "paper"}, default="auto"
     text_features : "auto", None, or list of str, int or bool, default="auto"
         String columns to read as words: names, positions or a mask. "auto" takes those with 50 or
         more distinct values, most of them of several words, unless they are `categorical_features`.
+    coordinates : list of str or int, default=None
+        Columns between which distances matter, all in one unit: names, or positions in `X`. Each
+        element then sees its near neighbours. Directions count, and so does where a set lies, if
+        that helps in training.
+    rotation_invariant : bool, default=False
+        If True, no turn, mirroring or shift of a set changes a prediction. It needs `coordinates`.
     max_set_size : int, "auto" or None, default="auto"
         In training, a larger table of a set is sampled down to this size anew in each epoch.
         Prediction sees every element. "auto" samples only if an epoch would be long, and never
@@ -191,7 +201,8 @@ _ATTRIBUTES = """net_ : skorch.NeuralNet
         Number of epochs run, those of a trial included.
     path_weights_ : dict
         The share of "networks", "kernel", "rare elements" and "items" in how predictions vary
-        between the held-out sets. They sum to 1, or are all 0 for a constant model.
+        between the held-out sets. With `coordinates`, there is also "shape". They sum to 1, or are
+        all 0 for a constant model.
     resolved_params_ : dict
         The model's and the training's parameters, with each "auto" replaced by its value.
     n_features_in_ : int
@@ -201,12 +212,11 @@ _ATTRIBUTES = """net_ : skorch.NeuralNet
 
 _OF_ELEMENTS = """by : str or list of str, default=None
         The key columns of a long table, which say what set a row belongs to. They are no features.
-    coordinates : list of str or int, default=None
-        Columns between which distances matter, all in one unit. They remain features, and direction
-        may matter too. In a set of over 128 elements, attention keeps to near neighbours.
     block : {"auto", "isab", "sab"}, default="auto"
-        Attention through inducing points, or between all pairs of elements. "auto" takes "sab" with
-        `coordinates`, or if no training set has more than 64 elements.
+        Attention through inducing points, or between all pairs of elements. "auto" takes "sab" if no
+        training set has more than 64 elements. With `coordinates` it takes "sab", which then reads
+        their distances, and keeps to near neighbours in a set of over 128. With
+        `rotation_invariant` too, it takes "isab".
     num_blocks : int or "auto", default="auto"
         Number of attention blocks. "auto" is 2, or none if every set has one element.
     dim_hidden : int or "auto", default="auto"
@@ -223,8 +233,8 @@ _OF_ELEMENTS = """by : str or list of str, default=None
     validation_fraction : float, default=0.125
         Share of the sets that each network holds out.
     max_set_size : int, "auto" or None, default="auto"
-        In training, a larger set with no `coordinates` is cut into pieces of this size, and a
-        larger choice is sampled. "auto" is 256. Prediction sees every element.
+        In training, a larger set is cut into pieces of this size, unless attention reads distances,
+        and a larger choice is sampled. "auto" is 256. Prediction sees every element.
     net_ : skorch.NeuralNet
         The trained net. Its ``module_`` is the whole model.
     path_weights_ : dict
@@ -244,6 +254,16 @@ def check_combinations(params: dict[str, Any]) -> None:
         )
     if params["architecture"] == "paper" and params["num_blocks"] == 0:
         raise ValueError("architecture='paper' needs num_blocks of at least 1.")
+    if params["architecture"] == "paper" and listed(params["coordinates"]):
+        raise ValueError(
+            "architecture='paper' is the published model, which reads no distances. Leave out "
+            "`coordinates`, so that they are plain columns, or take architecture='auto'."
+        )
+    if params["rotation_invariant"] and not listed(params["coordinates"]):
+        raise ValueError(
+            "rotation_invariant=True needs `coordinates`, to know which columns a turn changes. "
+            "Pass them, such as coordinates=['x', 'y', 'z']."
+        )
 
 
 def fixed_params(params: dict[str, Any], model: FittedModel) -> dict[str, str]:

@@ -37,6 +37,7 @@ class Probe:
             self.schema,
             type(self.estimator).__name__,
             lambda sets: self.task.watched(self._infer(FittedModel.results, sets)),
+            self.encoding.frame,
         )
 
     def pooling_weights(self, sets: Store) -> list[np.ndarray]:

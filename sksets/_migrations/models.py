@@ -5,14 +5,15 @@ from collections.abc import Callable
 import numpy as np
 
 from sksets._migrations.encodings import State, encoding_from_1, encoding_from_4, encoding_from_5
+from sksets._migrations.geometry import geometry_from_8
 from sksets._migrations.networks import network_from_5, paths_from_5
 from sksets._migrations.predictors import predictors_from_6, predictors_from_7
 from sksets._migrations.schemas import upgrade_schema
 from sksets._migrations.sets import upgrade_reference, upgrade_set_array
 from sksets._migrations.targets import targets_from_6
 
-MODEL_VERSION = 8
-EXPORT_VERSION = 5
+MODEL_VERSION = 9
+EXPORT_VERSION = 6
 
 
 def check_model_version(version: int) -> None:
@@ -35,6 +36,8 @@ def upgrade_estimator(state: State) -> State:
         model = _from_6(model)
     if model is not None and state["format"] < 8:
         model = _from_7(model)
+    if model is not None and state["format"] < 9:
+        model = geometry_from_8(model)
     return {"format": MODEL_VERSION, "attributes": attributes, "model": model}
 
 
@@ -47,7 +50,9 @@ def upgrade_export(document: State, version: int) -> State:
         document = _with_task(document, document["attributes"])[0]
     if version < 4:
         document = _from_6(document)
-    return _from_7(document) if version < 5 else document
+    if version < 5:
+        document = _from_7(document)
+    return geometry_from_8(document) if version < 6 else document
 
 
 def _from_1(model: State) -> State:

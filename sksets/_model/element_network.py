@@ -35,18 +35,21 @@ class ElementNetwork(DefaultEncoder):
         if not self.spec.n_coordinates:
             return self.encode(chunk)
         numbers, codes = chunk.tables[0]
-        numbers, points = numbers.tensor_split([-self.spec.n_coordinates], -1)
+        n_axes = self.spec.n_coordinates
+        numbers, points, remainders = numbers.tensor_split([-2 * n_axes, -n_axes], -1)
         h = self.embed(chunk._replace(tables=[Inputs(numbers, codes)]))
-        pairs = self._pairs(points)
+        pairs = self._pairs(points, remainders)
         for block in self.blocks:
             h = block(h, chunk.mask, pairs)
         return h
 
-    def _pairs(self, points: Tensor) -> Tensor:
+    def _pairs(self, points: Tensor, remainders: Tensor) -> Tensor:
         """(B, N, N, k): how far each distance is between each two knots, and its direction."""
         knots = self.get_buffer("knots")
         with full_precision(points.device):
+            # Far from the set's mean, single precision has lost the near distances to rounding.
             offsets = points[:, None] - points[:, :, None]
+            offsets += remainders[:, None] - remainders[:, :, None]
             distances = offsets.norm(dim=-1, keepdim=True)
             ramps = ((distances - knots[:-1]) / knots.diff()).clamp_(0, 1)
             return torch.cat([ramps, offsets / distances.clamp(min=1e-3)], -1)

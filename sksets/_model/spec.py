@@ -46,7 +46,9 @@ class NetworkSpec(Stored):
     n_items: int
     n_outputs: int
     per_element: bool  # whether the outputs are the elements'
-    n_coordinates: int  # they follow the elements' numbers
+    n_shape_columns: int  # the last of the elements' own numbers, which `coordinates` give
+    n_surroundings: int  # the last of those, which have scales of their own
+    n_coordinates: int  # if attention reads pairs. The point follows the numbers, in two parts
     distance_knots: list[float]
     # What the fit chose
     category_width: int  # of a level's vector

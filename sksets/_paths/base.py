@@ -70,7 +70,7 @@ class Path(nn.Module, ABC):
     """One way from a set to the outputs, beside the networks. Its buffers are all its state."""
 
     label: ClassVar[str]  # its key in `path_weights_`
-    serves: ClassVar[tuple[str, ...]] = ("sets",)  # or "elements", as the model's outputs go
+    reads_rows: ClassVar[bool] = False  # and not only a set's statistics and items
     # Whether it has a method `element_effects(chunks)`, for each element's share of the outputs.
     has_element_effects: ClassVar[bool] = False
     exported_cells = 0  # numbers that its export holds for each set, which limits a served batch
@@ -80,6 +80,11 @@ class Path(nn.Module, ABC):
         super().__init__()
         for name, tensor in buffers.items():
             self.register_buffer(name, tensor)
+
+    @classmethod
+    def applies(cls, spec: NetworkSpec) -> bool:
+        """Whether a model of this kind may have it."""
+        return not spec.per_element
 
     @classmethod
     @abstractmethod

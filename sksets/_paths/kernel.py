@@ -1,6 +1,6 @@
 """The kernel path: from a set's statistics straight to the outputs."""
 
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from sksets._encoding import statistics_sample_size
-from sksets._model import SetBatch
+from sksets._model import NetworkSpec, SetBatch
 from sksets._paths import kernel_by_folds, kernel_leaving_one_out, ridge
 from sksets._paths.anchors import choose_anchors
 from sksets._paths.base import Judge, Path, PathData, PathFit, Problem
@@ -36,7 +36,6 @@ class KernelPath(Path):
     """
 
     label = "kernel"
-    serves: ClassVar[tuple[str, ...]] = ("sets", "elements")
     offset: Tensor  # (n_outputs,)
     linear: Tensor  # (n_statistics, n_outputs)
     anchors: Tensor  # (n_anchors, n_statistics)
@@ -88,8 +87,14 @@ class KernelPath(Path):
         )
 
     @classmethod
+    def applies(cls, spec: NetworkSpec) -> bool:
+        return True
+
+    @classmethod
     def seconds(cls, problem: Problem) -> np.ndarray | None:
         n_statistics = problem.spec.n_statistics
+        if not n_statistics:
+            return None
         limit = statistics_sample_size(n_statistics)
         if not problem.is_independent:
             held = _MAX_CELLS // n_statistics, _MAX_OUTPUTS // problem.spec.n_outputs
@@ -134,7 +139,10 @@ class LinearPath(KernelPath):
     """
 
     label = "linear"
-    serves = ("elements",)
+
+    @classmethod
+    def applies(cls, spec: NetworkSpec) -> bool:
+        return spec.per_element
 
     @classmethod
     def seconds(cls, problem: Problem) -> np.ndarray:

@@ -13,6 +13,7 @@ from sksets._paths.anchors import Basis
 from sksets._paths.base import PathData
 from sksets._paths.blending import fit_blend
 from sksets._paths.distances import MANHATTAN, SQUARED_EUCLIDEAN, Kernel, Terms, distances, weighted
+from sksets._paths.least_squares import Solution, solve_leaving_one_out, weighted_design
 from sksets._paths.ridge import tamed_target
 
 _PENALTIES = [10 ** (step / 2) for step in range(-6, 7)]  # times the features' total variance
@@ -55,39 +56,10 @@ def fit_kernels(data: PathData, anchors: Tensor) -> tuple[Terms, Tensor]:
     return Terms(offset, unit * slopes * blend.weights[0], blended, []), blend.apply(parts)
 
 
-def _design(features: Tensor, weights: Tensor) -> Tensor:
-    """With a last column for the intercept, and each row scaled by the root of its weight."""
-    return torch.nn.functional.pad(features, (0, 1), value=1.0) * weights.sqrt()[:, None]
-
-
-def _fit_ridge(features: Tensor, target: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Ridge regression's slopes, its intercept, and its leave-one-out predictions.
-
-    One eigendecomposition gives the leave-one-out errors at every penalty, and the least wins.
-    """
-    design, roots = _design(features, weights), weights.sqrt()[:, None]
-    if len(design) <= design.shape[1]:
-        values, vectors = torch.linalg.eigh(design @ design.T)
-    else:  # the smaller product has the same eigenvalues
-        values, right = torch.linalg.eigh(design.T @ design)
-        kept = values > 1e-12 * values[-1]
-        values = values[kept]
-        vectors = design @ (right[:, kept] / values.sqrt())
-    values, scaled = values.clamp(min=0), target * roots
-    projected, squares = vectors.T @ scaled, vectors.square()
-
-    def solve(penalty: float) -> tuple[Tensor, Tensor]:
-        """The dual coefficients and the leave-one-out errors."""
-        kept = values / (values + penalty)
-        residuals = scaled - vectors @ (kept[:, None] * projected)
-        leverage = squares @ kept
-        return residuals / penalty, residuals / (1 - leverage).clamp(min=1e-12)[:, None]
-
-    variance = max(float(features.var(0, correction=0).sum()), 1e-6)
-    solutions = (solve(penalty * variance) for penalty in _PENALTIES)
-    dual, errors = min(solutions, key=lambda solution: float(solution[1].square().sum()))
-    coefficients = design.T @ dual
-    return coefficients[:-1], coefficients[-1], target - errors / roots
+def _fit_ridge(features: Tensor, target: Tensor, weights: Tensor) -> Solution:
+    """At the penalty with the least leave-one-out error."""
+    solutions = solve_leaving_one_out(features, target, weights, _PENALTIES)
+    return min(solutions, key=lambda own: float(weights @ (own.out_of_fold - target).square().sum(1)))
 
 
 def _basis(metric: int, points: Tensor, anchors: Tensor) -> tuple[Basis, Tensor]:
@@ -132,7 +104,7 @@ def _fit_focused_kernel(
         points = weighted(statistics[torch.cat([seen, held_out])], focus)
         basis, features = _basis(MANHATTAN, points, weighted(anchors, focus))
         of_seen, of_held_out = features.split([len(seen), len(held_out)])
-        design = _design(of_seen, weights[seen])
+        design = weighted_design(of_seen, weights[seen])
         gram, fits = design.T @ design, []
         products = design.T @ (target[seen] * weights[seen, None].sqrt())
         for penalty in _FOCUS_PENALTIES:

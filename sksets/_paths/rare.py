@@ -18,6 +18,7 @@ class RarePath(Detectors):
     """Detectors score each element alone, and a set counts by its highest scores."""
 
     label = "rare elements"
+    reads_rows = True
     has_element_effects = True
 
     @classmethod

@@ -7,6 +7,7 @@ from sksets._paths.base import Path
 from sksets._paths.items import ItemPath
 from sksets._paths.kernel import KernelPath, LinearPath
 from sksets._paths.rare import RarePath
+from sksets._paths.shape import ShapePath
 
 NETWORKS = "networks"  # their label in `path_weights_`
 
@@ -15,14 +16,14 @@ NETWORKS = "networks"  # their label in `path_weights_`
 PATHS: dict[str, type[Path]] = {
     "linear": LinearPath,
     "kernel": KernelPath,
+    "shape": ShapePath,
     "rare": RarePath,
     "item_counts": ItemPath,
 }
 
 
 def paths_for(spec: NetworkSpec) -> dict[str, type[Path]]:
-    outputs = "elements" if spec.per_element else "sets"
-    return {name: path for name, path in PATHS.items() if outputs in path.serves}
+    return {name: path for name, path in PATHS.items() if path.applies(spec)}
 
 
 def path_weights(shares: Mapping[str, float], spec: NetworkSpec) -> dict[str, float]:

@@ -49,7 +49,7 @@ class SetModel(nn.Module):
     @property
     def reads_rows(self) -> bool:
         """Whether a prediction needs more of a set than its statistics and items."""
-        has_readers = any(path.has_element_effects for path in self.paths.values())
+        has_readers = any(path.reads_rows for path in self.paths.values())
         return bool(self.network_weight) or has_readers or self.spec.per_element
 
     def forward(self, batch: SetBatch) -> Tensor:

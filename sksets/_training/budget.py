@@ -23,6 +23,7 @@ _SET_OVERHEAD = 8  # what a set costs the networks beyond its elements, in eleme
 _COLUMNS_PER_NETWORK = 500  # reading this many columns costs as much as the rest of the network
 _ENCODING_PER_CELL = 1.5e-7  # seconds
 _WORKING_COLUMNS = 2  # what encoding costs per element beyond its columns, in columns
+_SHAPE_COLUMNS = 200  # and what finding its surroundings costs
 _CUDA_PACE = 20  # in cores. An estimate from counting operations, not yet from hardware
 
 # The default budget grows with the root of the sets, so small data gets many passes and large data
@@ -84,9 +85,10 @@ class TimeLimit:
         count = seconds_per_set.cumsum().searchsorted(share * self.seconds, "right")
         return min(len(seconds_per_set), max(_MIN_SETS, int(count)))
 
-    def to_encode(self, examples: Examples) -> Examples:
+    def to_encode(self, examples: Examples, has_coordinates: bool) -> Examples:
         """The first sets, if there is no time to encode them all."""
-        cells = np.maximum(examples.sets.sizes, 1) * (examples.sets.width + _WORKING_COLUMNS)
+        width = examples.sets.width + _WORKING_COLUMNS + has_coordinates * _SHAPE_COLUMNS
+        cells = np.maximum(examples.sets.sizes, 1) * width
         count = self.affordable(_ENCODING_PER_CELL * cells, _ENCODING)
         if count == len(cells):
             return examples

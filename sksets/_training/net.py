@@ -251,8 +251,9 @@ class SetNet(skorch.NeuralNet):
     def forward_iter(self, X: Any, training: bool = False, device: Any = "cpu") -> Iterator[Any]:
         """Outputs for what the estimator takes, or for the dataset that a callback passes."""
         if not isinstance(X, SetDataset):
+            schema, frame = self.model_.schema, self.model_.encoding.frame
             with allowing(self.allow):
-                sets = read_for_predict(X, self.model_.schema, owner="the estimator")
+                sets = read_for_predict(X, schema, owner="the estimator", frame=frame)
             # A model keeps a converted copy of its weights, which training would leave behind.
             model = self.model_ if self.run_ is None else replace(self.model_)
             yield model.outputs(sets, model.device, "auto").to(device)

@@ -32,7 +32,7 @@ def plan_networks(
         )
         for shape in encoding.shapes
     )
-    geometry = encoding.per_element and encoding.per_element.geometry
+    geometry = encoding.geometry
     # One huge set should not decide what is typical.
     typical = np.minimum(sets.sizes, 4 * np.quantile(sets.sizes, 0.9)).astype(float)
     n_read = max(encoding.n_network_statistics, _UNSCALED_STATISTICS)
@@ -46,7 +46,9 @@ def plan_networks(
         n_items=sum(len(column.keys) for column in encoding.items),
         n_outputs=n_outputs,
         per_element=encoding.per_element is not None,
-        n_coordinates=len(geometry.columns) if geometry else 0,
+        n_shape_columns=geometry.width if geometry else 0,
+        n_surroundings=geometry.width - len(geometry.scaler.kept) if geometry else 0,
+        n_coordinates=geometry.n_pair_axes if geometry else 0,
         distance_knots=geometry.knots if geometry else [],
         category_width=category_width,
         head_width=recipe["dim_hidden"],

@@ -23,7 +23,7 @@ def fit_paths(
     """
     spec, sets, pieces = model.module.spec, examples.sets, source.pieces
     n_rows = int(pieces.n_own.sum())
-    if spec.n_statistics == 0:  # as in the published architecture, which has no other path
+    if not (spec.n_statistics or spec.n_shape_columns):  # as in the published architecture
         return Stack(n_rows, spec.n_outputs)
 
     # One key's histories are kin even where no groups say so, and so are one set's elements.

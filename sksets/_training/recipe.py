@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import torch
 
+from sksets._encoding import Frame, GeometryNeeds
 from sksets._runtime import has_fast_bfloat16
 from sksets._training.budget import NARROW, Budget, timed_work
 from sksets._training.examples import Examples
@@ -77,6 +78,11 @@ _ELEMENT_MEMBERS = (2, 6)  # the least and the most
 _ELEMENT_EPOCHS = (4, 40)  # likewise. Work beyond those goes to another member
 _MIN_ELEMENT_SETS_TO_HOLD_OUT = 8
 
+# Of an element's surroundings. Only the shape path of whole sets repays the more.
+_COMPONENTS, _FEW_COMPONENTS = 128, 32
+_MANY_POINTS = 2**19  # in training, with which the more would take much memory
+_TILE_SIZES = (64, 128)  # the least and the most elements that attend to each other in a large set
+
 
 class _Pace(NamedTuple):
     epochs_per_member: int  # beyond this many, another member helps more than more epochs
@@ -101,9 +107,10 @@ class Facts(NamedTuple):
     sets_per_row: float = 1.0  # on average. Cutoffs of one key, and candidates, share rows
     per_element: bool = False
     has_coordinates: bool = False
+    is_invariant: bool = False
 
     @classmethod
-    def of(cls, examples: Examples, validated: bool, coordinates: list[str] | None) -> Self:
+    def of(cls, examples: Examples, validated: bool, per_element: bool, frame: Frame | None) -> Self:
         sets = examples.sets
         n_rows = sum(sets.each_row_once(table).sizes.sum() for table in sets.tables)
         sets_per_row = float(sets.sizes.sum() / max(n_rows, 1))
@@ -114,8 +121,9 @@ class Facts(NamedTuple):
             has_validation=validated,
             n_outputs=max(examples.target.n_outputs, 1),
             sets_per_row=sets_per_row,
-            per_element=coordinates is not None,
-            has_coordinates=bool(coordinates),
+            per_element=per_element,
+            has_coordinates=frame is not None,
+            is_invariant=frame is not None and frame.is_invariant,
         )
 
 
@@ -126,6 +134,10 @@ def resolve_recipe(
     given = {name: np.asarray(params[name]).item() for name in _IN_A_RECIPE}  # as Python's types
     recipe = {name: value for name, value in given.items() if value != "auto"}
     timed = timed_work(recipe["max_time"], device, n_threads)
+    if facts.has_coordinates:
+        # Either block then takes a set of any size. Tiles follow the axes, so a turn changes them.
+        in_tiles = facts.per_element and not facts.is_invariant
+        recipe.setdefault("block", "sab" if in_tiles else "isab")
     if facts.per_element:
         _resolve_for_elements(recipe, facts, timed)
 
@@ -171,8 +183,7 @@ def _resolve_for_elements(recipe: Recipe, facts: Facts, timed: float | None) -> 
     (sizes,) = facts.sizes
     n_elements, largest = int(sizes.sum()), int(sizes.max())
     size = min(sizes.mean(), recipe.setdefault("max_set_size", _MAX_PIECE) or largest)
-    is_full = facts.has_coordinates or largest <= _LARGEST_PIECE_FOR_SAB
-    recipe.setdefault("block", "sab" if is_full else "isab")
+    recipe.setdefault("block", "sab" if largest <= _LARGEST_PIECE_FOR_SAB else "isab")
     recipe.setdefault("num_blocks", 2 * (largest > 1))
     has_enough = len(sizes) >= _MIN_ELEMENT_SETS_TO_HOLD_OUT and n_elements >= _MIN_SETS_TO_HOLD_OUT
     recipe.setdefault("early_stopping", has_enough)
@@ -240,6 +251,13 @@ def rows_read(recipe: Recipe, facts: Facts) -> int | None:
     # A history has no end. Full attention costs the square of its rows, and where sets share rows,
     # any attention costs the sum of their sizes.
     return recipe["max_set_size"] or max(int(facts.sizes.max()), _READ_WITH_FULL_ATTENTION)
+
+
+def geometry_needs(recipe: Recipe, facts: Facts, frame: Frame) -> GeometryNeeds:
+    is_narrow = facts.per_element or facts.sizes.sum() > _MANY_POINTS
+    in_tiles = facts.per_element and recipe["block"] == "sab" and not frame.is_invariant
+    tile_size = _clip(int(facts.sizes.max()), *_TILE_SIZES) if in_tiles else None
+    return GeometryNeeds(frame, _FEW_COMPONENTS if is_narrow else _COMPONENTS, tile_size)
 
 
 def _clip(value: int, least: int, most: int) -> int:

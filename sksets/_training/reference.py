@@ -77,7 +77,7 @@ def _make_up_reference(model: FittedModel, examples: Examples, job: Job) -> Refe
 
     kinds = describe_columns(model.schema, model.encoding)["read_as"]  # a later fit marks no text
     sets = examples.sets.with_columns(
-        [(t, f._replace(is_text=kinds[f.name] == "text")) for t, f in examples.sets.columns]
+        [(t, f._replace(is_text=kinds.get(f.name) == "text")) for t, f in examples.sets.columns]
     )
     if sizes[rows].sum() > 2 * n_elements:
         return Reference.make_up(sets, weights, rows, shares, y[rows], None)

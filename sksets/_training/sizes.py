@@ -42,7 +42,8 @@ def size_limits(model: FittedModel, sets: Store) -> tuple[np.ndarray | None, np.
     if len(rows) < _MIN_SAMPLED_SETS:
         return None, None
     seen = np.stack([sizes.min(1), sizes.max(1)]).clip(min=1)
-    may_add_up = isinstance(model.objective, SquaredError)  # which logits and risks do not
+    # Logits and risks do not add up. A shape is lost in parts, and its path sums for itself.
+    may_add_up = isinstance(model.objective, SquaredError)
     if (seen[0] == seen[1]).all():  # at one size, a sum cannot be told from a mean
         return seen, None if may_add_up else np.zeros((len(sizes), 1), bool)
 
@@ -59,7 +60,7 @@ def size_limits(model: FittedModel, sets: Store) -> tuple[np.ndarray | None, np.
 
     # Those that do may be sums.
     is_sum = np.zeros((len(sizes), len(excess)), bool)
-    if may_add_up and (excess > 0).any():
+    if may_add_up and not encoding.geometry and (excess > 0).any():
         is_sum = np.array([_adds_up(model, sample, seen, j) for j in range(len(sizes))])
         reach = np.ceil(sizes.mean(1) + _MAX_SUM_SIZE * sizes.std(1))
         seen[1] = np.where(is_sum.any(1), np.clip(reach, *seen), seen[1])

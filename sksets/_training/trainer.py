@@ -219,7 +219,7 @@ class Trainer:
         model, sets = self.net.model_, examples.sets
         is_choice = isinstance(examples.target, ChoiceTarget)
         if not model.module.spec.per_element or (model.module.spec.n_coordinates and not is_choice):
-            return model.encoding.pieces(sets, np.float32)
+            return model.encoding.pieces(sets, np.float64)
         # A choice needs its chosen element, and the one that opens its set.
         is_needed = np.asarray(examples.target.values.any(1)) if is_choice else None
         limit = self.recipe["max_set_size"] or sets.sizes.max()

@@ -53,6 +53,7 @@ def column_report(estimator: Any, X: Any = None) -> pd.DataFrame:
     if X is None:
         return report
     sets = read_for_predict(X, model.schema, owner=type(model.estimator).__name__, name=None)
+    sets = model.encoding.frame.placed(sets) if model.encoding.frame else sets
     levels = known_levels(model.schema, model.encoding)
     report = report.join(column_shares(sets, model.schema, levels))
     report.loc[report["read_as"] == "time", "missing"] = 0.0

@@ -33,6 +33,8 @@ def check_padding(store: Store) -> None:
     lengths = is_filler.sum(1)
     if np.count_nonzero(lengths) < max(_MIN_PADDED_SETS, _MIN_PADDED_SHARE * len(sets)):
         return
+    if (lengths == 1).all():  # padding makes up for unequal sizes, and these are equal without it
+        return
     # Filler that never gives way to a real row, or never follows one, is at one end of its set.
     changes = np.diff(is_filler.astype(np.int8))
     is_at_one_end = not (changes < 0).any() or not (changes > 0).any()

@@ -10,7 +10,7 @@ import pandas as pd
 from sksets._data.checks.limits import check_category_count
 from sksets._data.drift.measures import Numbers
 from sksets._data.drift.samples import table_keys
-from sksets._data.drift.summary import Summary
+from sksets._data.drift.summary import Summary, summarise
 from sksets._data.parsing.formats import Format
 from sksets._data.store.categories import as_numbers, spell, spell_levels
 from sksets._data.store.field import Field, Kind, object_array, to_pandas
@@ -58,6 +58,9 @@ class Schema:
     def has_dates(self) -> bool:
         """Whether the times are timestamps. The other dates are then read as ages too."""
         return any(kind == "datetime" for _, kind in self.times.values())
+
+    def summarising(self, store: Store) -> "Schema":
+        return replace(self, summaries=summarise(store, table_keys(store)))
 
     def having_seen(self, store: Store) -> "Schema":
         """After training has continued on these sets. The known levels stay, as a model's do."""

@@ -1,6 +1,7 @@
 """Comparing sets with what fit saw. `predict` judges the measures, and a report shows them."""
 
 from collections.abc import Callable, Iterator
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ from sksets._data.drift.rules import BATCH, RULES, Problem
 from sksets._data.drift.samples import QUICK, THOROUGH, Effort, Sample, group_numbers, is_linked
 from sksets._data.drift.summary import MIN_FITTED_GROUPS
 from sksets._data.store.store import Store
-from sksets._data.store.table import spaced
+from sksets._data.store.table import Table, spaced
 
 _PREDICTED_SETS = 4096  # whose shares have a standard error under 0.01
 _FAR_SIZE = 4  # times the largest size seen, or under that share of the smallest
@@ -34,6 +35,14 @@ TRANSFORM_INPUT = (
     "A Pipeline does not transform X_val unless it is told to: enable metadata routing, and pass "
     'transform_input=["X_val"] to the Pipeline.'
 )
+
+
+class Coordinates(Protocol):
+    """A model's schema summarises its coordinates as the model reads them."""
+
+    def names(self, table: Table) -> list[str]: ...
+    def placed(self, store: Store) -> Store: ...
+    def check_repeats(self, store: Store, argument: str) -> None: ...
 
 
 def _problems(store: Store, schema: Schema) -> Iterator[tuple[str | None, Problem]]:
@@ -68,12 +77,14 @@ def _comparisons(store: Store, schema: Schema, effort: Effort) -> Iterator[Compa
                 )
 
 
-def check_drift(store: Store, schema: Schema, argument: str) -> None:
+def check_drift(store: Store, schema: Schema, argument: str, frame: Coordinates | None) -> None:
     """Refuse all the faults of one check at once, or else warn once of all the gross changes.
 
     `argument` is what the user passed the sets as.
     """
-    found = list(_problems(store, schema))
+    if frame:
+        frame.check_repeats(store, argument)
+    found = list(_problems(frame.placed(store) if frame else store, schema))
     if not found:
         return
     refusing = next((check for check, _ in found if check), None)
@@ -85,6 +96,8 @@ def check_drift(store: Store, schema: Schema, argument: str) -> None:
     shown = changes[:_SHOWN_CHANGES]
     if len(changes) > len(shown):
         shown.append(f"{len(changes) - len(shown):,} more columns differ too.")
+    if frame and first.keys() & frame.names(store.tables[0]):
+        shown.append("(A coordinate counts from its set's centre, unless position helped in fit.)")
     fix = "Prepare the columns as for fit, or fit again on sets like these."
     message = " ".join([*shown, fix, *([TRANSFORM_INPUT] if argument == "X_val" else [])])
     if refusing:
@@ -118,10 +131,11 @@ def check_sizes(sets: Store, seen: list[int], leans_on_size: bool) -> None:
 
 
 def drift_frame(
-    store: Store, schema: Schema, predict: Callable[[Store], np.ndarray]
+    store: Store, schema: Schema, predict: Callable[[Store], np.ndarray], frame: Coordinates | None
 ) -> pd.DataFrame:
     """A row for each column and size, and for the prediction. The largest distance comes first."""
-    rows = [row for now in _comparisons(store, schema, THOROUGH) for row in now.rows()]
+    compared = frame.placed(store) if frame else store
+    rows = [row for now in _comparisons(compared, schema, THOROUGH) for row in now.rows()]
     names = [*store.names, *map(size_name, store.tables)]
     if seen := schema.predictions:  # an encoder has none
         sets = spaced(len(store), _PREDICTED_SETS)

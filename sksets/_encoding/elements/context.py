@@ -6,9 +6,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from sksets._data import Store, starts_of, value_fields
-from sksets._encoding.elements.geometry import Geometry
-from sksets._encoding.kinds.categories import FIRST_LEVEL
+from sksets._data import Store, starts_of
+from sksets._encoding.kinds.categories import level_flags
 from sksets._encoding.runs import of_own_run
 from sksets._encoding.statistics.plan import commonest_levels
 from sksets._encoding.statistics.scaler import StatisticScaler
@@ -25,7 +24,6 @@ _MAX_CROSSED_ELEMENTS = 2**18  # in training. More would fill the memory, and ne
 class ElementContext(Stored):
     """It adds columns to each element, and gives it statistics: all that is known of it alone."""
 
-    geometry: Geometry | None
     compared: list[int]  # the encoded numbers that have a context
     counted_levels: list[list[int]]  # of the elements' categories, and of the sets'
     scaler: StatisticScaler
@@ -33,25 +31,24 @@ class ElementContext(Stored):
     n_crossed: int = 0  # how many of the other statistics are also given for each of those kinds
     n_statistics: int = 0
     max_ranked: int = 24  # columns. Wider elements get only their gaps to the mean
-    n_traits: int = 12  # numbers, and as many levels, that are summed over the neighbours
 
     @classmethod
     def fit(
-        cls, store: Store, encoder: TableEncoder, features: TableEncoder, coordinates: list[str]
+        cls, store: Store, encoder: TableEncoder, features: TableEncoder, n_shape_columns: int
     ) -> Self:
         """No set may be empty."""
         sample, own = next(store.batches(_SAMPLED_ELEMENTS)), own_columns(encoder.kinds)
         counted = [[by.count for by in commonest_levels(e)] for e in (encoder, features)]
         context = cls(
-            geometry=Geometry.fit(sample, coordinates, store.sizes.max()) if coordinates else None,
             compared=[j for kind in ("number", "datetime") for j in own.get(kind, ())],
             counted_levels=counted,
             scaler=StatisticScaler.fit(np.empty((1, 0))),
             kinds=[],
         )
         numbers, codes = TableRows(sample.tables[0], sample, encoder, np.float64).columns
-        context.scaler = StatisticScaler.fit(context._raw(sample, numbers[:-1], codes[:-1])[0])
-        n_plain = encoder.width + features.width + context.width + sum(map(sum, counted))
+        context.scaler = StatisticScaler.fit(context._raw(numbers[:-1], sample.sizes))
+        n_plain = encoder.width + features.width + sum(map(sum, counted))
+        n_plain += context.width + n_shape_columns
         if store.sizes.sum() <= _MAX_CROSSED_ELEMENTS:
             context.kinds = _choose_kinds(codes[:-1], sample.sizes, counted[0])
             context.n_crossed = min(n_plain, _MAX_CROSSED // max(len(context.kinds), 1))
@@ -60,43 +57,26 @@ class ElementContext(Stored):
 
     @property
     def width(self) -> int:
-        """Of the added columns. The coordinates, scaled alike, follow them."""
+        """Of the added columns."""
         return len(self.scaler.kept)
 
     def extend(
-        self, store: Store, rows: Columns, features: Columns, dtype: Any
+        self, store: Store, rows: Columns, features: Columns, shape: np.ndarray, dtype: Any
     ) -> tuple[Columns, np.ndarray]:
-        """The rows with their added columns, and their statistics."""
+        """The rows with their added columns, and their statistics, which include the `shape`."""
         numbers, codes = (part[:-1] for part in rows)  # no set is empty, so none reads the null row
-        raw, points = self._raw(store, numbers, codes)
-        context, _ = self.scaler.transform(raw)
-        extended = with_null_row(np.hstack([numbers, context, points], dtype=dtype))
+        context, _ = self.scaler.transform(self._raw(numbers, store.sizes))
+        extended = with_null_row(np.hstack([numbers, context], dtype=dtype))
 
-        of_the_set = np.hstack([features.numbers, _flags(features.codes, self.counted_levels[1])])
-        flags = _flags(codes, self.counted_levels[0])
-        parts = [numbers, flags, of_the_set.repeat(store.sizes, axis=0), context]
+        of_the_set = np.hstack([features.numbers, level_flags(features.codes, self.counted_levels[1])])
+        flags = level_flags(codes, self.counted_levels[0])
+        parts = [numbers, flags, of_the_set.repeat(store.sizes, axis=0), context, shape]
         plain = np.hstack(parts, dtype=dtype)
         crossed = (flags[:, [kind]] * plain[:, : self.n_crossed] for kind in self.kinds)
         return Columns(extended, rows.codes), np.hstack([plain, *crossed])
 
-    def _raw(
-        self, store: Store, numbers: np.ndarray, codes: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The unscaled context. Also the points, which have no columns without coordinates."""
-        values = numbers[:, self.compared]
-        context = _in_the_set(values, store.sizes, len(self.compared) <= self.max_ranked)
-        if self.geometry is None:
-            return context, context[:, :0]
-
-        # The numbers come first among the compared columns, in the order of their fields.
-        table = store.tables[0]
-        names = [field.name for field in value_fields(table) if field.kind != "datetime"]
-        coordinates = {table.fields[j].name for j in self.geometry.columns}
-        others = [j for j, name in enumerate(names) if name not in coordinates]
-        flags = _flags(codes, self.counted_levels[0])
-        traits = np.hstack([values[:, others[: self.n_traits]], flags[:, : self.n_traits]])
-        points = self.geometry.points(store)
-        return np.hstack([context, self.geometry.context(points, store.sizes, traits)]), points
+    def _raw(self, numbers: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        return _in_the_set(numbers[:, self.compared], sizes, len(self.compared) <= self.max_ranked)
 
 
 def _in_the_set(values: np.ndarray, sizes: np.ndarray, with_ranks: bool) -> np.ndarray:
@@ -116,12 +96,6 @@ def _in_the_set(values: np.ndarray, sizes: np.ndarray, with_ranks: bool) -> np.n
         parts.append((ranks - 0.5) / size)
         parts += [values - of_own_run(own, values, sizes) for own in (np.minimum, np.maximum)]
     return np.hstack(parts)
-
-
-def _flags(codes: np.ndarray, n_levels: list[int]) -> np.ndarray:
-    """A column for each of the commonest levels of each category."""
-    flags = [codes[:, [j]] == FIRST_LEVEL + np.arange(n) for j, n in enumerate(n_levels)]
-    return np.concatenate([np.empty((len(codes), 0), bool), *flags], axis=1)
 
 
 def _choose_kinds(codes: np.ndarray, sizes: np.ndarray, n_levels: list[int]) -> list[int]:

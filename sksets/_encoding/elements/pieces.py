@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from sksets._data import Store, expand, starts_of
-from sksets._encoding.elements.geometry import Geometry, tiles
+from sksets._encoding.geometry.geometry import Geometry
+from sksets._encoding.geometry.tiles import tiles
 
 
 class Pieces(NamedTuple):
@@ -43,10 +44,11 @@ class Pieces(NamedTuple):
 
     @classmethod
     def tiled(cls, store: Store, geometry: Geometry, dtype: Any) -> Self:
-        """Where distances matter, a large set is read in tiles of near elements."""
+        """A large located set is read in tiles of near elements."""
+        assert geometry.tile_size
         parts = {}
         for j in np.flatnonzero(store.sizes > geometry.tile_size).tolist():
-            points = geometry.points(store.take(slice(j, j + 1))).astype(dtype)
+            points = geometry.points_of(store.take(slice(j, j + 1))).astype(dtype)
             parts[j] = tiles(points, geometry.tile_size, geometry.n_neighbours)
         return cls.from_parts(store.sizes, parts)
 

@@ -20,6 +20,12 @@ _MIN_HISTORY_KEYS = 8  # that hold a level. Rarer ones are still counted as item
 _ALWAYS_EMBEDDED = 64  # the commonest levels, if any two keys hold them
 
 
+def level_flags(codes: np.ndarray, n_levels: list[int]) -> np.ndarray:
+    """A column for each of the commonest levels of each category."""
+    flags = [codes[:, [j]] == FIRST_LEVEL + np.arange(n) for j, n in enumerate(n_levels)]
+    return np.concatenate([np.empty((len(codes), 0), bool), *flags], axis=1)
+
+
 @dataclass
 class CategoryEncoder(KindEncoder):
     levels: list[list[str]]  # of each column, the commonest first
