@@ -20,7 +20,7 @@ from sksets._data.checks.targets import (
 )
 from sksets._data.checks.warning import DataWarning, warn_of_data
 from sksets._data.checks.wild_values import check_wild_targets, check_wild_weights
-from sksets._data.drift.samples import group_numbers, keys_in, value_fields
+from sksets._data.drift.samples import group_numbers, keys_in
 from sksets._data.drift.summary import summarise_predictions
 from sksets._data.figures import (
     figures_of,
@@ -175,8 +175,8 @@ __all__ = [
     "rows_to_transform",
     "show_seconds",
     "show_value",
-    "span",
     "spaced",
+    "span",
     "spell",
     "split_words",
     "starts_of",
@@ -186,7 +186,6 @@ __all__ = [
     "typical_figures",
     "typical_value",
     "unpack",
-    "value_fields",
     "warn_of_data",
     "with_allow",
     "with_elements",

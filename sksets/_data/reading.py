@@ -14,7 +14,13 @@ from sksets._data.checks.histories import check_late_dates
 from sksets._data.checks.refusals import CHECKS, allowing
 from sksets._data.checks.schema import Schema, as_category, describe
 from sksets._data.checks.values import check_values
-from sksets._data.drift.report import TRANSFORM_INPUT, Coordinates, check_drift, check_sizes, drift_frame
+from sksets._data.drift.report import (
+    TRANSFORM_INPUT,
+    Coordinates,
+    check_drift,
+    check_sizes,
+    drift_frame,
+)
 from sksets._data.drift.samples import table_keys
 from sksets._data.drift.summary import summarise
 from sksets._data.parsing.features import parse_for_fit

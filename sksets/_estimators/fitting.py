@@ -193,7 +193,9 @@ class Fitting(FittedState):
         training = limit.to_encode(training, bool(listed(params["coordinates"])))
 
         # Later sets are compared with these, in so far as their coordinates count.
-        frame = fit_frame(training, params, self._per_element) if first else self._model.encoding.frame
+        frame = (
+            fit_frame(training, params, self._per_element) if first else self._model.encoding.frame
+        )
         if frame and first:
             schema = schema.summarising(frame.placed(sets))
         elif not first:
@@ -286,7 +288,13 @@ class Fitting(FittedState):
         check_target_scale(self._model, target.values)
 
     def _read_validation(
-        self, task: Task, schema: Schema, frame: Frame | None, X_val: Any, y_val: Any, training: Examples
+        self,
+        task: Task,
+        schema: Schema,
+        frame: Frame | None,
+        X_val: Any,
+        y_val: Any,
+        training: Examples,
     ) -> Examples | None:
         if X_val is None:
             if y_val is not None:

@@ -44,7 +44,9 @@ def _geometry(context: State, schema: State) -> State:
         if column["kind"] in ("number", "duration", "vector")
         for _ in range(schema["widths"].get(column["name"], 1))
     ]
-    others = [own for own, skips in zip(context["compared"], is_coordinate, strict=False) if not skips]
+    others = [
+        own for own, skips in zip(context["compared"], is_coordinate, strict=False) if not skips
+    ]
     n_flags = np.cumsum([0, *context["counted_levels"][0]]).clip(max=n_traits)
     frame = {
         "columns": old["columns"],

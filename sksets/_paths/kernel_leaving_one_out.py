@@ -59,7 +59,9 @@ def fit_kernels(data: PathData, anchors: Tensor) -> tuple[Terms, Tensor]:
 def _fit_ridge(features: Tensor, target: Tensor, weights: Tensor) -> Solution:
     """At the penalty with the least leave-one-out error."""
     solutions = solve_leaving_one_out(features, target, weights, _PENALTIES)
-    return min(solutions, key=lambda own: float(weights @ (own.out_of_fold - target).square().sum(1)))
+    return min(
+        solutions, key=lambda own: float(weights @ (own.out_of_fold - target).square().sum(1))
+    )
 
 
 def _basis(metric: int, points: Tensor, anchors: Tensor) -> tuple[Basis, Tensor]:

@@ -5,6 +5,7 @@ than a short training gives the networks. This path is solved exactly instead.
 """
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from sksets._model import NetworkSpec, SetBatch
@@ -14,7 +15,11 @@ from sksets._paths.shape_waves import Waves
 
 
 class ShapePath(Path):
-    """Ridge regression on `Waves`. Its coefficients can be large and cancel, so are in float64."""
+    """Ridge regression on `Waves`.
+
+    Its coefficients are large and cancel. A fit bears the rounding of single precision as a little
+    noise, but a prediction is in float64, or a turn of its set would show.
+    """
 
     label = "shape"
     reads_rows = True
@@ -30,17 +35,14 @@ class ShapePath(Path):
         return least_seconds(problem.sizes[:MAX_SETS])
 
     @classmethod
-    def fit(cls, data: PathData, helps: Judge) -> PathFit | None:
-        found = fit_shape(data, helps)
-        if found is None:
-            return None
-        waves, (coefficients, offset, out_of_fold) = found
+    def fit(cls, data: PathData, helps: Judge) -> PathFit:
+        waves, (coefficients, offset, out_of_fold) = fit_shape(data)
         path = cls(**waves._asdict(), coefficients=coefficients, offset=offset)
         return PathFit(path, out_of_fold[None])
 
     def forward(self, batch: SetBatch) -> Tensor:
         waves = Waves(*map(self.get_buffer, Waves._fields))
-        return waves.features(batch) @ self.coefficients + self.offset
+        return waves.features(batch, torch.float64) @ self.coefficients + self.offset
 
     def rescale(self, weights: Tensor) -> None:
         self.coefficients *= weights

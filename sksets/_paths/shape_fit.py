@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from sksets._model import NetworkSpec, SetBatch
-from sksets._paths.base import Judge, PathData
+from sksets._paths.base import PathData
 from sksets._paths.least_squares import Solution, solve_by_folds, solve_leaving_one_out
 from sksets._paths.ridge import tamed_target
 from sksets._paths.shape_waves import Waves
@@ -50,8 +50,7 @@ def least_seconds(sizes: np.ndarray) -> np.ndarray:
     return 2 * _WAVES[0] * (_SECONDS_PER_WAVE * sizes + 4 * _WAVES[0] * _SECONDS_PER_PRODUCT)
 
 
-def fit_shape(data: PathData, helps: Judge) -> tuple[Waves, Solution] | None:
-    """None if even the best small fit adds nothing to the other paths."""
+def fit_shape(data: PathData) -> tuple[Waves, Solution]:
     trials = _Trials(data)
     choice = trials.best_choice()
     waves = trials.waves(choice, _affordable_waves(data))
@@ -123,8 +122,6 @@ class _Trials:
     def _error(self, choice: Choice) -> float:
         waves = self.waves(choice, _TRIAL_WAVES)
         error, _ = _solve(self.data, waves, self.batches, self.rows, self.step)
-        import os
-        if os.environ.get("DBG"): print(choice, error)
         return error * (1 + _MIN_GAIN_OF_SUM * choice.is_sum)
 
 
@@ -140,7 +137,12 @@ def _groups(spec: NetworkSpec) -> list[slice]:
     """Of the numbers: the surroundings, the shells, the element's own, and its set's."""
     stop = spec.tables[0].n_numbers
     shells, surroundings = stop - spec.n_shape_columns, stop - spec.n_surroundings
-    return [slice(surroundings, stop), slice(shells, surroundings), slice(shells), slice(stop, None)]
+    return [
+        slice(surroundings, stop),
+        slice(shells, surroundings),
+        slice(shells),
+        slice(stop, None),
+    ]
 
 
 def _spreads(batches: list[SetBatch]) -> Tensor:
@@ -148,7 +150,9 @@ def _spreads(batches: list[SetBatch]) -> Tensor:
     chunks = [chunk for batch in batches for chunks in batch.buckets for chunk in chunks]
     of_elements = torch.cat([chunk.tables[0].numbers[:, :256].flatten(0, 1) for chunk in chunks])
     of_sets = torch.cat([chunk.features.numbers for chunk in chunks])
-    found = torch.cat([(own - own.mean(0)).square().mean(0).sqrt() for own in (of_elements, of_sets)])
+    found = torch.cat(
+        [(own - own.mean(0)).square().mean(0).sqrt() for own in (of_elements, of_sets)]
+    )
     return found.where(found > 1e-5, 0).cpu()
 
 
@@ -176,13 +180,17 @@ def _affordable_waves(data: PathData) -> int:
 
 
 def _solve(
-    data: PathData, waves: Waves, batches: Iterable[tuple[np.ndarray, SetBatch]], rows: np.ndarray, step: int = 1
+    data: PathData,
+    waves: Waves,
+    batches: Iterable[tuple[np.ndarray, SetBatch]],
+    rows: np.ndarray,
+    step: int = 1,
 ) -> tuple[float, Solution]:
     """The best solution for these first sets, and its out-of-fold error."""
     waves = Waves(*(own.to(data.device) for own in waves))
     features = torch.empty(len(rows), len(waves.gains), dtype=torch.float64)
     for positions, batch in batches:
-        features[positions] = waves.features(batch, step).cpu()
+        features[positions] = waves.features(batch, torch.float32, step).cpu()
     # Taming would bend a law that holds far out, such as a sum over many elements.
     is_tamed = data.objective.kind != "values"
     y, weights = data.y[rows], data.weights[rows]

@@ -23,14 +23,14 @@ class Waves(NamedTuple):
     summed_size: Tensor  # zero for none
     gains: Tensor  # of each feature
 
-    def features(self, batch: SetBatch, step: int = 1) -> Tensor:
+    def features(self, batch: SetBatch, dtype: torch.dtype, step: int = 1) -> Tensor:
         """(B, n_features) in float64. With a `step`, they are estimated from fewer elements.
 
         They are the pooled cosines, sines and flags of levels, and then the set's own columns.
         """
         found = []
         for chunks in batch.buckets:
-            sums = torch.stack([self._sums(chunk, step) for chunk in chunks]).sum(0)
+            sums = torch.stack([self._sums(chunk, dtype, step) for chunk in chunks]).sum(0)
             means = sums[:, :-1] / sums[:, -1:]
             sizes = torch.cat([_weights(chunk) for chunk in chunks], 1).sum(1, keepdim=True)
             pooled = torch.where(self.summed_size > 0, means * sizes / self.summed_size, means)
@@ -38,10 +38,10 @@ class Waves(NamedTuple):
             found.append(torch.cat([pooled, numbers.double(), self._flags(codes).double()], 1))
         return torch.cat(found) * self.gains
 
-    def _sums(self, chunk: PaddedChunk, step: int) -> Tensor:
+    def _sums(self, chunk: PaddedChunk, dtype: torch.dtype, step: int) -> Tensor:
         """Over each set's elements, with their count in a last column."""
         rows = Inputs(*(own[:, ::step] for own in chunk.tables[0]))
-        weights, columns = _weights(chunk)[:, None, ::step], self._columns(rows)
+        weights, columns = _weights(chunk)[:, None, ::step].to(dtype), self._columns(rows).to(dtype)
         of_sets = self._columns(chunk.features)[:, None].expand(-1, columns.shape[1], -1)
         columns = torch.cat([columns, of_sets.to(columns)], 2)
         cells = _CUDA_CELLS if columns.is_cuda else _CELLS

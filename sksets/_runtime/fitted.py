@@ -176,8 +176,8 @@ class FittedModel:
 
         def run(positions: np.ndarray) -> list[tuple[np.ndarray, Any]]:
             batch = sets.take(positions) if len(sets) > 1 else sets
-            if encoding.geometry:
-                batch = encoding.locate(batch.compact(), dtype)
+            if encoding.geometry:  # in double precision, so that a turn changes nothing
+                batch = encoding.locate(batch.compact(), np.float64)
             pieces, encoded = (
                 encoding.pieces(batch, dtype),
                 encoding.encode(batch, dtype, with_rows),

@@ -20,6 +20,7 @@ _MIN_UNITS = 20  # sets or groups. Fewer cannot tell
 _SAMPLED_OUTPUTS, _SAMPLED_ELEMENTS = 2**13, 2**17
 _MAX_COLUMNS = 16  # of each kind, that the forest reads beside the coordinates
 _NEAREST = 4  # neighbours, whose distances it reads
+_POOLINGS = (np.add, np.minimum, np.maximum)  # over a set's elements
 _FOLDS = 3
 _FOREST = {"n_estimators": 24, "min_samples_leaf": 3, "max_features": 0.5, "random_state": 0}
 _MIN_GAIN = 2.5  # standard errors
@@ -53,9 +54,6 @@ def axes_that_help(frame: Frame, examples: Examples, per_element: bool) -> list[
     return [bool(overall and (helps or not any(by_axis))) for helps in by_axis]
 
 
-_POOLINGS = (np.add, np.minimum, np.maximum)
-
-
 def _first(examples: Examples) -> Examples:
     is_affordable = examples.sets.sizes.cumsum() <= _SAMPLED_ELEMENTS
     is_affordable &= examples.counts.cumsum() <= _SAMPLED_OUTPUTS
@@ -66,7 +64,9 @@ def _first(examples: Examples) -> Examples:
 def _columns(frame: Frame, sets: Store) -> list[np.ndarray]:
     """For each element: what no shift changes, its offset from the centre, and its position."""
     table, offsets = sets.tables[0], frame.offsets(sets)
-    others = replace(table, fields=tuple(f for f in table.fields if f.name not in frame.names(table)))
+    others = replace(
+        table, fields=tuple(f for f in table.fields if f.name not in frame.names(table))
+    )
     cells, of_sets = others.read(), sets.features.read()
     plain = [own[:, :_MAX_COLUMNS] for own in (cells.values, cells.codes)]
     plain += [own[table.owners(), :_MAX_COLUMNS] for own in (of_sets.values, of_sets.codes)]

@@ -110,7 +110,9 @@ class Facts(NamedTuple):
     is_invariant: bool = False
 
     @classmethod
-    def of(cls, examples: Examples, validated: bool, per_element: bool, frame: Frame | None) -> Self:
+    def of(
+        cls, examples: Examples, validated: bool, per_element: bool, frame: Frame | None
+    ) -> Self:
         sets = examples.sets
         n_rows = sum(sets.each_row_once(table).sizes.sum() for table in sets.tables)
         sets_per_row = float(sets.sizes.sum() / max(n_rows, 1))

@@ -42,8 +42,7 @@ def size_limits(model: FittedModel, sets: Store) -> tuple[np.ndarray | None, np.
     if len(rows) < _MIN_SAMPLED_SETS:
         return None, None
     seen = np.stack([sizes.min(1), sizes.max(1)]).clip(min=1)
-    # Logits and risks do not add up. A shape is lost in parts, and its path sums for itself.
-    may_add_up = isinstance(model.objective, SquaredError)
+    may_add_up = isinstance(model.objective, SquaredError)  # which logits and risks do not
     if (seen[0] == seen[1]).all():  # at one size, a sum cannot be told from a mean
         return seen, None if may_add_up else np.zeros((len(sizes), 1), bool)
 
@@ -58,7 +57,7 @@ def size_limits(model: FittedModel, sets: Store) -> tuple[np.ndarray | None, np.
     allowed = min(_MAX_CHANGE, _MAX_SHARE_OF_A_SUM * float(of_a_sum))
     excess = ((as_they_are - levelled).square().mean(0) - allowed * as_they_are.var(0)).numpy()
 
-    # Those that do may be sums.
+    # Those that do may be sums. A shape is lost in parts, so its path sums for itself.
     is_sum = np.zeros((len(sizes), len(excess)), bool)
     if may_add_up and not encoding.geometry and (excess > 0).any():
         is_sum = np.array([_adds_up(model, sample, seen, j) for j in range(len(sizes))])

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sksets._data import Allow, Reference, Store, Table
-from sksets._encoding import describe_columns
+from sksets._encoding import SHAPE, describe_columns
 from sksets._estimators import Probe
 from sksets._tasks import EmbeddingTask, SurvivalTask
 from sksets.inspection._by_column import column_effects
@@ -80,7 +80,8 @@ def explain(
     The effects are estimates of Shapley values. They compare a set with 16 typical ones, which the
     model made up from its training sets. An effect is that of having this element, or these values
     in a column, instead of typical ones. Having more or fewer elements than usual has an effect of
-    its own. The result repeats.
+    its own. The result repeats. With `coordinates`, an element's effect includes that of its
+    surroundings, and by column the coordinates share the effect of the shape.
 
     Parameters
     ----------
@@ -122,6 +123,9 @@ def explain(
         raise TypeError("An encoder has no prediction to explain. Use element_importance.")
     predictions = model.respond(sets)
     names, positions = _outputs(model, predictions, output)
+    # Each element keeps its surroundings, as points of different sets would make no shape together.
+    unlocated, frame = sets, model.encoding.frame
+    sets = model.encoding.locate(sets.compact(), np.float32) if frame else sets
     reference = read_reference(model.reference or _own_reference(sets, predictions), model)
     # Single precision is twice as fast, and rounds far less than the estimates err.
     respond = partial(model.respond, precision="float32")
@@ -139,9 +143,13 @@ def explain(
         )
         if by == "column":
             contributions = _by_column(column_effects(read_rows(one, model), gap), columns, row)
+            contributions["value_name"] = [described.value_name for described in columns]
+            if frame:
+                contributions = _with_shape_shared(contributions, frame.names(one.tables[0]))
+            value_names = contributions.pop("value_name").tolist()
         else:
-            contributions = _by_element(model, one, given.take(slice(row, row + 1)), gap)
-        value_names = [described.value_name for described in columns] or None
+            shown = (own.take(slice(row, row + 1)) for own in (unlocated, given))
+            contributions, value_names = _by_element(model, one, *shown, gap), None
         explanations.append(
             Explanation(
                 gap.base, prediction, contributions, names[position], is_probability, value_names
@@ -214,7 +222,17 @@ def _by_column(effects: np.ndarray, columns: list[Described], row: int) -> pd.Da
     return frame.astype({"label": str, "value": float, "typical": float, "effect": float})
 
 
-def _by_element(model: Probe, one: Store, given: Store, gap: Gap) -> pd.DataFrame:
+def _with_shape_shared(contributions: pd.DataFrame, coordinates: list[str]) -> pd.DataFrame:
+    """The coordinates act only together, so they share their effects and the surroundings'."""
+    is_added, is_axis = contributions["column"] == SHAPE, contributions["column"].isin(coordinates)
+    effect = contributions["effect"][is_added | is_axis].sum() / len(coordinates)
+    names = "the shape, by " + contributions["column"][is_axis].astype(str)
+    contributions.loc[is_axis, ["value", "typical", "effect"]] = [np.nan, np.nan, effect]
+    contributions.loc[is_axis, "label"] = contributions.loc[is_axis, "value_name"] = names
+    return contributions[~is_added].reset_index(drop=True)
+
+
+def _by_element(model: Probe, one: Store, unlocated: Store, given: Store, gap: Gap) -> pd.DataFrame:
     sample, speakers = thin(one, model)
     walks = ElementWalks(one, sample, gap)
     effects, entries = walks.take(model.encoding)
@@ -223,7 +241,7 @@ def _by_element(model: Probe, one: Store, given: Store, gap: Gap) -> pd.DataFram
     for table in given.tables:
         j = one.table_names.index(table.name)
         weights = cell_weights(walks, j, effects, entries)[speakers[j]]
-        labels = element_labels(one.tables[j], weights, one, given)
+        labels = element_labels(unlocated.tables[j], weights, one, given)
         shares = _spread(effects[walks.elements[j]], walks.hashes[j], speakers[j])
         elements = zip(labels, _source_rows(table, given), shares, strict=True)
         rows += [(label, table.name, row, None, effect) for label, row, effect in elements]

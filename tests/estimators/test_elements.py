@@ -13,6 +13,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from skorch.callbacks import EpochScoring
+from sksets._encoding.elements.geometry import Geometry, tiles
 
 import sksets
 from sksets import (
@@ -23,7 +24,6 @@ from sksets import (
     group_sets,
     inspection,
 )
-from sksets._encoding.elements.geometry import Geometry, tiles
 from sksets._model.element_network import ElementNetwork
 from sksets._training import trainer
 from tests.alone import only_paths

@@ -68,7 +68,9 @@ class ElementContext(Stored):
         context, _ = self.scaler.transform(self._raw(numbers, store.sizes))
         extended = with_null_row(np.hstack([numbers, context], dtype=dtype))
 
-        of_the_set = np.hstack([features.numbers, level_flags(features.codes, self.counted_levels[1])])
+        of_the_set = np.hstack(
+            [features.numbers, level_flags(features.codes, self.counted_levels[1])]
+        )
         flags = level_flags(codes, self.counted_levels[0])
         parts = [numbers, flags, of_the_set.repeat(store.sizes, axis=0), context, shape]
         plain = np.hstack(parts, dtype=dtype)

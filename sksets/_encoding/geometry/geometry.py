@@ -117,7 +117,9 @@ class Geometry(Stored):
         neighbours = Neighbours.find(points, store.sizes, self.n_neighbours + 1)
         parts = [self.scaler.transform(self._shells(store, points, neighbours, traits))[0]]
         if self.surroundings:
-            parts.append(self.surroundings.describe(points, neighbours, self._weighted(traits), dtype))
+            parts.append(
+                self.surroundings.describe(points, neighbours, self._weighted(traits), dtype)
+            )
         if self.tile_size:
             points = np.nan_to_num(points, nan=self.frame.far)
             rounded = points.astype(np.float32)
