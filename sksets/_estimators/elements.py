@@ -76,8 +76,8 @@ class BaseElementEstimator(Fitting):
         for name in ("categorical_features", "text_features"):
             params[name] = without_key(params[name], self._input_labels, self.by)
         given = listed(params["coordinates"])
-        params["coordinates"] = without_key(given, self._input_labels, self.by)
-        if len(params["coordinates"]) < len(given):
+        kept = params["coordinates"] = listed(without_key(given, self._input_labels, self.by))
+        if len(kept) < len(given):
             raise ValueError(
                 f"coordinates={given} has the position of the key {self.by!r}. A number is a "
                 "position among all the columns of X, the key included."

@@ -213,9 +213,9 @@ _ATTRIBUTES = """net_ : skorch.NeuralNet
 _OF_ELEMENTS = """by : str or list of str, default=None
         The key columns of a long table, which say what set a row belongs to. They are no features.
     block : {"auto", "isab", "sab"}, default="auto"
-        Attention through inducing points, or between all pairs of elements. "auto" takes "sab" if no
-        training set has more than 64 elements. With `coordinates` it takes "sab", which then reads
-        their distances, and keeps to near neighbours in a set of over 128. With
+        Attention through inducing points, or between all pairs of elements. "auto" takes "sab" if
+        no training set has more than 64 elements. With `coordinates` it takes "sab", which then
+        reads their distances, and keeps to near neighbours in a set of over 128. With
         `rotation_invariant` too, it takes "isab".
     num_blocks : int or "auto", default="auto"
         Number of attention blocks. "auto" is 2, or none if every set has one element.

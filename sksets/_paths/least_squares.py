@@ -50,7 +50,7 @@ def solve_by_folds(
     """Likewise for sets with kin, whose whole fold must be left out."""
     out_of_fold = target.new_empty(len(penalties), *target.shape)
     for held_out in (folds == fold for fold in folds.unique()):
-        seen = (own[~held_out] for own in (features, target, weights))
+        seen = features[~held_out], target[~held_out], weights[~held_out]
         for j, (slopes, intercept, _) in enumerate(solve_leaving_one_out(*seen, penalties)):
             out_of_fold[j, held_out] = features[held_out] @ slopes + intercept
     solutions = solve_leaving_one_out(features, target, weights, penalties)

@@ -63,7 +63,7 @@ class _Trials:
 
     def __init__(self, data: PathData):
         self.data, sizes = data, data.problem.sizes
-        count = np.clip(sizes.cumsum().searchsorted(_TRIAL_ELEMENTS), *_TRIAL_SETS)
+        count = int(np.clip(sizes.cumsum().searchsorted(_TRIAL_ELEMENTS), *_TRIAL_SETS))
         self.rows = np.arange(min(count, len(data)))
         self.batches = list(data.batches(self.rows))
         self.step = max(1, int(sizes[self.rows].sum() // (2 * _TRIAL_ELEMENTS)))

@@ -91,7 +91,7 @@ def _pooled(values: np.ndarray, sets: Store, function: np.ufunc) -> np.ndarray:
 def _gains(
     shape: np.ndarray, position: np.ndarray, y: np.ndarray, weights: np.ndarray, units: np.ndarray
 ) -> np.ndarray:
-    """In standard errors, how far the held-out loss rises without all the axes, and without each."""
+    """The held-out loss's rise without all the axes, and without each, in standard errors."""
     from sklearn.ensemble import ExtraTreesRegressor  # slow to import, and seldom needed
 
     _, units = np.unique(units, return_inverse=True)

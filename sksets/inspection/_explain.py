@@ -148,7 +148,7 @@ def explain(
                 contributions = _with_shape_shared(contributions, frame.names(one.tables[0]))
             value_names = contributions.pop("value_name").tolist()
         else:
-            shown = (own.take(slice(row, row + 1)) for own in (unlocated, given))
+            shown = unlocated.take(slice(row, row + 1)), given.take(slice(row, row + 1))
             contributions, value_names = _by_element(model, one, *shown, gap), None
         explanations.append(
             Explanation(

@@ -24,7 +24,7 @@ _REPEATS_TO_REFUSE = 50  # fewer are a request, which may be odd
 
 @dataclass
 class Frame(Stored):
-    """Differences are taken in double precision, in which a national grid still resolves microns."""
+    """Differences are taken in double precision, which resolves microns on a national grid."""
 
     columns: list[int]  # among the table's fields
     unit: float  # of all distances

@@ -168,7 +168,7 @@ class Geometry(Stored):
 
 
 def with_positions(store: Store, frame: Frame) -> Store:
-    """The sets as their table's encoder reads them. In an invariant frame, a coordinate is 0 or NaN.
+    """The sets as their encoder reads them. In an invariant frame, a coordinate is 0 or NaN.
 
     Even a distance from the centre would not do there, as its ranks would turn on rounding.
     """

@@ -29,6 +29,6 @@ class Neighbours(NamedTuple):
 
     @property
     def fading(self) -> np.ndarray:
-        """Weights that reach zero at the last neighbour, so a tie for that place changes nothing."""
+        """Weights that reach zero at the last neighbour, so a tie for that place is harmless."""
         with np.errstate(invalid="ignore", divide="ignore"):
             return np.nan_to_num(1 - (self.distances / self.distances[:, -1:]) ** 4)
