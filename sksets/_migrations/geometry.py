@@ -16,7 +16,8 @@ def geometry_from_8(model: State) -> State:
         n_shape_columns = len(of_shells["kept"])
     model = model | {"encoding": encoding}
     if "spec" in model:
-        model["spec"] = model["spec"] | {"n_shape_columns": n_shape_columns, "n_surroundings": 0}
+        widths = {"n_plain_numbers": 0, "n_shape_columns": n_shape_columns, "n_surroundings": 0}
+        model["spec"] = model["spec"] | widths
     if fixed := model.get("fixed_params"):  # so that later training cannot quietly ignore them
         model["fixed_params"] = {"coordinates": "None", "rotation_invariant": "False"} | fixed
     return model

@@ -46,7 +46,9 @@ class NetworkSpec(Stored):
     n_items: int
     n_outputs: int
     per_element: bool  # whether the outputs are the elements'
-    n_shape_columns: int  # the last of the elements' own numbers, which `coordinates` give
+    # With `coordinates`, among an element's numbers:
+    n_plain_numbers: int  # the first, which hold no count over its whole set
+    n_shape_columns: int  # the last, which the coordinates give
     n_surroundings: int  # the last of those, which have scales of their own
     n_coordinates: int  # if attention reads pairs. The point follows the numbers, in two parts
     distance_knots: list[float]

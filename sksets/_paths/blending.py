@@ -78,7 +78,10 @@ def fit_blend(
         (gradient,) = torch.autograd.grad(total, point)
         return total.item(), gradient.numpy()
 
-    start = np.concatenate([spreads.clamp(max=1).numpy() / n_parts, np.zeros(n_outputs)])
+    # A nearly exact part lies in a narrow pit of the cost, which a search from elsewhere may miss.
+    even, alone = spreads.clamp(max=1).numpy() / n_parts, np.diag(spreads.numpy())
+    starts = np.pad([even, *alone], [(0, 0), (0, n_outputs)])
+    start = min(starts, key=lambda values: cost(values)[0])
     bounds = [(0, None)] * n_parts + [(None, None)] * n_outputs
     result = minimize(cost, start, jac=True, bounds=bounds, options={"maxiter": _MAX_ITERATIONS})
     best = torch.tensor(result.x)

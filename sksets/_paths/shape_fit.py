@@ -6,14 +6,16 @@ An energy wants the surroundings alone, a drawing the positions too, and a colum
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from sksets._model import NetworkSpec, SetBatch
+from sksets._model import Inputs, NetworkSpec, PaddedChunk, SetBatch
 from sksets._paths.base import PathData
 from sksets._paths.least_squares import Solution, solve_by_folds, solve_leaving_one_out
 from sksets._paths.ridge import tamed_target
@@ -32,6 +34,7 @@ _MIN_GAIN_OF_SUM = 0.05  # as a sum goes far wrong on larger sets, unless the ta
 
 # The large one takes as many waves as fit into so many seconds, or into its share of `max_time`.
 _SECONDS, _WAVES = 8.0, (256, 4096)
+_LONE_WEIGHT = 0.003  # of a set of one element's copies. Ten times as much costs accuracy
 _WAVES_PER_SET = 4  # more add nothing
 _SECONDS_PER_WAVE = 7e-9  # and element, on one core of a recent server
 _SECONDS_PER_PRODUCT = 7e-11  # in the solution
@@ -55,7 +58,8 @@ def fit_shape(data: PathData) -> tuple[Waves, Solution]:
     choice = trials.best_choice()
     waves = trials.waves(choice, _affordable_waves(data))
     rows = np.arange(len(data))
-    return waves, _solve(data, waves, data.batches(rows), rows)[1]
+    features = _features(data, waves, data.batches(rows), len(data))
+    return waves, _solve(data, features, trials.lone_elements(waves, choice))[1]
 
 
 class _Trials:
@@ -115,13 +119,25 @@ class _Trials:
             gains=torch.cat(gains).double(),
         )
 
+    def lone_elements(self, waves: Waves, choice: Choice) -> tuple[Tensor, float]:
+        """The features of sets that hold copies of one element, and the weight of such a set.
+
+        Where all sets have the same parts, one part could add any amount that another takes away.
+        That would ruin explanations. So these sets are asked, very gently, for the mean target.
+        """
+        rng, sizes = np.random.default_rng(self.data.seed), self.data.problem.sizes[self.rows]
+        batches = [(positions, _one_element_each(own, rng)) for positions, own in self.batches]
+        features = _features(self.data, waves, batches, len(sizes), step=int(sizes.max()) + 1)
+        return features, _LONE_WEIGHT * self.error(choice) ** 2 / max(sizes.mean(), 1)
+
     def _better(self, best: Choice, *others: Choice) -> Choice:
         other = min(others, key=self.error)
         return other if self.error(other) < (1 - _MIN_GAIN) * self.error(best) else best
 
     def _error(self, choice: Choice) -> float:
         waves = self.waves(choice, _TRIAL_WAVES)
-        error, _ = _solve(self.data, waves, self.batches, self.rows, self.step)
+        features = _features(self.data, waves, self.batches, len(self.rows), self.step)
+        error, _ = _solve(self.data, features)
         return error * (1 + _MIN_GAIN_OF_SUM * choice.is_sum)
 
 
@@ -140,7 +156,7 @@ def _groups(spec: NetworkSpec) -> list[slice]:
     return [
         slice(surroundings, stop),
         slice(shells, surroundings),
-        slice(shells),
+        slice(spec.n_plain_numbers),
         slice(stop, None),
     ]
 
@@ -179,32 +195,58 @@ def _affordable_waves(data: PathData) -> int:
     return count
 
 
-def _solve(
+def _one_element_each(batch: SetBatch, rng: np.random.Generator) -> SetBatch:
+    def copies(chunk: PaddedChunk) -> PaddedChunk:
+        n_sets, width = chunk.shape
+        drawn = np.arange(n_sets)[:, None], rng.integers(width, size=(n_sets, 1))
+        rows = Inputs(*(own[drawn].expand_as(own) for own in chunk.tables[0]))
+        return chunk._replace(tables=[rows])
+
+    return replace(batch, buckets=[list(map(copies, chunks)) for chunks in batch.buckets])
+
+
+def _features(
     data: PathData,
     waves: Waves,
     batches: Iterable[tuple[np.ndarray, SetBatch]],
-    rows: np.ndarray,
+    n_sets: int,
     step: int = 1,
-) -> tuple[float, Solution]:
-    """The best solution for these first sets, and its out-of-fold error."""
+) -> Tensor:
     waves = Waves(*(own.to(data.device) for own in waves))
-    features = torch.empty(len(rows), len(waves.gains), dtype=torch.float64)
+    features = torch.empty(n_sets, len(waves.gains), dtype=torch.float64)
     for positions, batch in batches:
         features[positions] = waves.features(batch, torch.float32, step).cpu()
+    return features
+
+
+def _solve(
+    data: PathData, features: Tensor, lone: tuple[Tensor, float] | None = None
+) -> tuple[float, Solution]:
+    """The best solution for the first sets. Its out-of-fold error is a share of a constant's."""
+    n_sets = len(features)
     # Taming would bend a law that holds far out, such as a sum over many elements.
     is_tamed = data.objective.kind != "values"
-    y, weights = data.y[rows], data.weights[rows]
+    y, weights = data.y[:n_sets], data.weights[:n_sets]
     target = tamed_target(data.objective, y) if is_tamed else data.objective.regression_target(y)
     mean, center = (weights @ own / weights.sum() for own in (target, features))
-    given = features.sub_(center), target - mean, weights, _PENALTIES
+    target = target - mean
+    added, weight = lone or (features[:0], 0)
+    given = (
+        torch.cat([features, added]).sub_(center),
+        pad(target, (0, 0, 0, len(added))),
+        pad(weights, (0, len(added)), value=weight),
+        _PENALTIES,
+    )
     if data.problem.is_independent:
         solutions = solve_leaving_one_out(*given)
     else:
-        solutions = solve_by_folds(*given, torch.from_numpy(data.folds[rows]))
+        folds = np.resize(data.folds[:n_sets], n_sets + len(added))  # each with its own set
+        solutions = solve_by_folds(*given, torch.from_numpy(folds))
 
-    def error(solution: Solution) -> float:
+    def error(out_of_fold: Tensor) -> float:
         """Not squared, or a few odd sets would choose for all."""
-        return float(weights @ (solution.out_of_fold + mean - target).norm(dim=1) / weights.sum())
+        return float(weights @ (out_of_fold[:n_sets] - target).norm(dim=1)) + 1e-9
 
-    best = min(solutions, key=error)
-    return error(best), best._replace(intercept=best.intercept - center @ best.slopes)
+    slopes, intercept, out_of_fold = min(solutions, key=lambda own: error(own.out_of_fold))
+    best = Solution(slopes, intercept - center @ slopes, out_of_fold[:n_sets])
+    return error(out_of_fold) / error(0 * target), best

@@ -46,6 +46,7 @@ def plan_networks(
         n_items=sum(len(column.keys) for column in encoding.items),
         n_outputs=n_outputs,
         per_element=encoding.per_element is not None,
+        n_plain_numbers=encoding.tables[0].slices["scaled by level"].stop if geometry else 0,
         n_shape_columns=geometry.width if geometry else 0,
         n_surroundings=geometry.width - len(geometry.scaler.kept) if geometry else 0,
         n_coordinates=geometry.n_pair_axes if geometry else 0,
