@@ -82,6 +82,20 @@ COLUMNS = [
 ]
 
 
+def clusters(n_sets, seed=0, sizes=(4, 9), n_axes=3):
+    """Points of two kinds, each set anywhere, and the energy of their pairs, which repel or attract."""
+    rng, X, y = np.random.default_rng(seed), [], []
+    for size in rng.integers(*sizes, n_sets):
+        points = rng.normal(size=(size, n_axes)) + rng.normal(0, 5, n_axes)
+        signs = rng.choice([-1, 1], size)
+        first, second = np.triu_indices(size, 1)
+        squares = np.square(points[first] - points[second]).sum(1)
+        y.append((signs[first] * signs[second]) @ np.exp(-squares / 2))
+        frame = pd.DataFrame(points, columns=list("xyzuvw"[:n_axes]))
+        X.append(frame.assign(kind=np.where(signs > 0, "plus", "minus")))
+    return X, np.array(y)
+
+
 def lives(n_sets, seed=0, crossing=False):
     """Sets, their events and durations with 70% censored, and a function for their true curves.
 

@@ -66,6 +66,8 @@ def fit(name):
         case "regressor of a flat table":
             X = flat.drop_duplicates("key").drop(columns="key")
             return regressor(loss="quantile", **QUICK).fit(X, level)
+        case "regressor of shapes":
+            return regressor(coordinates=["amount"], **QUICK).fit(sets, level)
         case "survival":
             return survival(**QUICK).fit(sets, np.c_[np.ones(N_KEYS), np.ceil(9 * np.exp(level))])
         case "encoder":
@@ -79,7 +81,7 @@ def fit(name):
     scope="module",
     params=[
         *("classifier", "regressor of histories", "regressor of a flat table", "survival"),
-        *("encoder", "element classifier", "element regressor"),
+        *("encoder", "element classifier", "element regressor", "regressor of shapes"),
     ],
 )
 def model(request):

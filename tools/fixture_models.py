@@ -126,7 +126,9 @@ def points() -> Problem:
     is_best = pd.Series(score).groupby(rows["key"]).rank(ascending=False) == 1
     tiles = {"by": "key", "coordinates": ["x", "y"]}
     choices = {"by": "key", "block": "sab", "one_per_set": True}
+    invariant = tiles | {"rotation_invariant": True}
     return data.points(12, 1, largest=90).X, {
+        "invariant": Case("ElementRegressor", invariant, rows, score, OF_ELEMENTS),  # from format 9
         "tiles": Case("ElementRegressor", tiles, rows, score, OF_ELEMENTS),
         "choices": Case("ElementClassifier", choices, rows, is_best, OF_ELEMENTS),
     }
@@ -139,9 +141,22 @@ def trips() -> Problem:
     return data.trips(12, 1).X, {"classes": case}
 
 
+def shapes() -> Problem:
+    X, scores = data.trips(40, 0)
+    totals = np.array([np.abs(score).sum() for score in scores])
+    placed, paths = {"coordinates": ["x", "y"]}, ("networks", "kernel", "shape")
+    return data.trips(_N_STORED, 1).X, {
+        "totals": regressor(placed | {"rotation_invariant": True}, X, totals, paths),
+        "classes": classifier(placed, X, totals > np.median(totals), paths),
+    }
+
+
 PROBLEMS: dict[str, Callable[[], Problem]] = {
     own.__name__: own
-    for own in (visits, clinics, slides, ledgers, baskets, parcels, streams, sheets, points, trips)
+    for own in (
+        *(visits, clinics, slides, ledgers, baskets, parcels, streams, sheets),
+        *(points, trips, shapes),
+    )
 }
 
 
@@ -158,7 +173,8 @@ def write_problem(problem: Callable[[], Problem], names: list[str] | None, folde
         is_of_elements = cases[name].estimator.startswith("Element")
         sksets.save(model, folder / f"{name}.{'model' if is_of_elements else 'sksets'}")
         store_predictions(folder, name, model, X)
-        if not is_of_elements and hasattr(sksets, "export_onnx"):
+        has_export = not (is_of_elements or "coordinates" in cases[name].params)
+        if has_export and hasattr(sksets, "export_onnx"):
             sksets.export_onnx(model, folder / f"{name}.onnx")
 
 

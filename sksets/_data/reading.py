@@ -86,7 +86,9 @@ def read_for_fit(
     # Numbers that identify things are categories, or are not read. What a key is matched with is
     # always read, even where it looks like a row number.
     chosen |= {f.name for key in store.features.keys for _, f in store.matched_with(key.name)}
-    keys, points = table_keys(store), _chosen_names(coordinates, "coordinates", store)
+    may_have_points = len(store.tables) == 1 and not store.is_history  # else the fit says why not
+    points = _chosen_names(coordinates if may_have_points else None, "coordinates", store)
+    keys = table_keys(store)
     naming, unread = find_ids(store, keys[FEATURES], exempt=chosen | points)
     declared = {f.name: f.kind for _, f in store.columns if f.name in chosen | naming}
     columns = []

@@ -22,7 +22,7 @@ def write_container(path: Path, document: Any, tensors: dict[str, np.ndarray]) -
     # As a tensor, the document escapes the limit on the size of a header.
     text = json.dumps(document, separators=(",", ":"), allow_nan=False).encode()
     tensors = tensors | {_DOCUMENT: np.frombuffer(text, np.uint8)}
-    metadata = {"sksets_format": str(MODEL_VERSION), "sha256": _checksum(tensors)}
+    metadata = {"sksets_format": str(MODEL_VERSION), "sha256": _checksum(tensors, MODEL_VERSION)}
     with replacing(path) as file:
         file.write(safetensors.numpy.save(tensors, metadata))
 
@@ -47,13 +47,14 @@ def read_container(path: Path) -> tuple[int, Any, dict[str, np.ndarray]]:
             "is a pickle, open it with pickle or joblib, and if it is an ONNX export, with "
             "sksets.serving.load."
         ) from error
-    if metadata.get("sha256") != _checksum(tensors):
+    if metadata.get("sha256") != _checksum(tensors, int(version)):
         raise ValueError(f"{path} is damaged: its checksum does not match. Restore it from a copy.")
     return int(version), json.loads(tensors.pop(_DOCUMENT).tobytes()), tensors
 
 
-def _checksum(tensors: dict[str, np.ndarray]) -> str:
-    digest = hashlib.sha256()
+def _checksum(tensors: dict[str, np.ndarray], version: int) -> str:
+    """From format 9 on it covers the version, as a wrong one would start the wrong migrations."""
+    digest = hashlib.sha256(str(version).encode() if version >= 9 else b"")
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name}{tensor.dtype.str}{tensor.shape}".encode())
         digest.update(tensor.tobytes())

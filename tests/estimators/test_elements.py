@@ -13,7 +13,6 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from skorch.callbacks import EpochScoring
-from sksets._encoding.elements.geometry import Geometry, tiles
 
 import sksets
 from sksets import (
@@ -24,6 +23,9 @@ from sksets import (
     group_sets,
     inspection,
 )
+from sksets._encoding.geometry.geometry import Geometry
+from sksets._encoding.geometry.surroundings import Surroundings
+from sksets._encoding.geometry.tiles import tiles
 from sksets._model.element_network import ElementNetwork
 from sksets._training import trainer
 from tests.alone import only_paths
@@ -90,7 +92,8 @@ def test_attention_learns_what_no_context_feature_holds(block):
 @pytest.mark.slow
 def test_with_coordinates_attention_reads_the_near_elements(monkeypatch):
     """The neighbourhood's own features are taken away, since they would do much of it."""
-    monkeypatch.setattr(Geometry, "context", lambda self, points, *_: points[:, :0])
+    monkeypatch.setattr(Geometry, "_shells", lambda self, store, points, *_: points[:, :0])
+    monkeypatch.setattr(Surroundings, "fit", lambda *_: None)
     train, test = points(400), points(60, 1)
     with_them, without = (
         regressor(coordinates=own, max_epochs=15, dim_hidden=32, n_estimators=1)
@@ -275,9 +278,10 @@ def test_large_sets_are_trained_on_in_pieces(params):
     train, test = points(10, sizes=(280, 320)), points(3, 1, (280, 320))
     values = regressor(early_stopping=False, max_epochs=5, **params).fit(train, gap(train))
     assert values.score(test, gap(test)) > 0.9
-    choices = classifier(one_per_set=True, max_set_size=20, max_epochs=15, **params)
+    train = points(40, sizes=(280, 320))  # each set is one choice, and ten would leave it to luck
+    choices = classifier(one_per_set=True, max_set_size=20, max_epochs=4, **params)
     chances = choices.fit(train, is_highest(train)).predict_proba(test)[:, 1]
-    assert chances[is_highest(test)].min() > 2 * chances.mean()
+    assert chances[is_highest(test)].min() > 4 * chances.mean()
 
 
 @pytest.mark.slow
@@ -379,12 +383,8 @@ def test_training_goes_on_and_callbacks_score_the_rows():
     [
         ({"by": "kye"}, {}, "The key 'kye' is not a column of X"),
         ({"coordinates": ["x", "kind"]}, {}, "coordinates names 'kind'"),
-        ({"coordinates": XY, "block": "isab"}, {}, "does not go with block='isab'"),
-        (
-            {"coordinates": XY},
-            {"y": lambda t: t["y"].where(t["key"] != 4)},
-            "'y' is missing in set 4",
-        ),
+        ({"coordinates": XY}, {"y": np.nan}, "coordinates names 'y'"),
+        ({"coordinates": [0, 3]}, {}, "has the position of the key 'key'"),
     ],
 )
 def test_a_mistake_is_named(params, change, message):

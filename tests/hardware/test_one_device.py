@@ -17,7 +17,7 @@ from skorch.callbacks import Callback
 import sksets
 from sksets.inspection import element_importance, explain
 from tests.histories.tables import group, shop
-from tests.problems import KINDS, bags, baskets, lives
+from tests.problems import KINDS, bags, baskets, clusters, lives
 from tests.small import (
     EACH_NETWORK,
     SMALL,
@@ -96,6 +96,15 @@ def test_items_and_sampled_histories_predict_as_on_the_cpu(block, device):
     model = classifier(device=device, block=block, max_set_size=4).fit(X, values > 0)
     assert model.path_weights_["items"] > 0
     check_equal_on_the_cpu(model, X)
+
+
+@pytest.mark.parametrize("precision", ["auto", "bfloat16"])
+def test_shapes_are_learned_and_predicted_as_on_the_cpu(precision, device):
+    X, y = clusters(200)
+    settings = {"coordinates": list("xyz"), "rotation_invariant": True, "max_epochs": 1}
+    model = classifier(device=device, precision=precision, **settings).fit(X, y > 0)
+    assert model.path_weights_["shape"] > 0.5
+    check_equal_on_the_cpu(model.set_params(precision="auto"), X)
 
 
 def test_survival_curves_are_learned_and_equal_those_on_the_cpu(device):

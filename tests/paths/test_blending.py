@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from sksets._model import LogLoss
+from sksets._model import LogLoss, SquaredError
 from sksets._paths import fit_blend
 
 
@@ -28,3 +28,15 @@ def test_the_blend_finds_what_a_grid_search_does(trust_last):
     blend = fit_blend(LogLoss(np.zeros(2)), parts, *map(torch.tensor, (y, weights)), trust_last)
     assert blend.weights[1] == 0
     assert best - 1e-3 < cost(blend.weights.numpy(), np.diff(blend.shift)[0]) <= best + 1e-6
+
+
+def test_a_nearly_exact_part_is_never_missed():
+    rng = np.random.default_rng(0)
+    objective = SquaredError.fit(rng.normal(size=(9, 1)), np.ones(9))
+    for _ in range(40):
+        y = torch.tensor(rng.normal(size=(125, 1)))
+        target = objective.regression_target(y)
+        noise = torch.tensor(rng.normal(size=(2, 125, 1)))
+        parts = torch.stack([0.7 * target + 0.3 * noise[0], target + 0.005 * noise[1]])
+        blend = fit_blend(objective, parts, y, torch.ones(125).double(), trust_last=True)
+        assert (blend.apply(parts) - target).std() < 0.007

@@ -174,7 +174,7 @@ def test_with_any_one_part_broken_some_fixture_fails(part, fault, failure, monke
 
     monkeypatch.setattr(owner, name, broken)
     # The order only saves time: these few have most of the parts between them.
-    first = ("parcels_v8", "slides_v5", "points_v5", "ledgers_v4", "ledgers_v5")
+    first = ("parcels_v8", "slides_v5", "points_v5", "ledgers_v4", "ledgers_v5", "shapes_v9")
     paths = files("*/*.sksets", "*/*.model")
     with pytest.raises(failure):
         for path in sorted(paths, key=lambda path: path.parent.name not in first):

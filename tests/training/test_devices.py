@@ -13,12 +13,14 @@ from torch.utils._pytree import tree_leaves
 import sksets
 from sksets import ElementClassifier, ElementRegressor, SetTransformerClassifier, datasets
 from sksets._attention import attention
+from sksets._paths.shape_waves import Waves
 from sksets._persistence import model_from_state, model_state
 from sksets._runtime import Limits, make_source, resolve_device, sources
 from sksets._training import distributed
 from sksets._training.batches import SetDataset
 from sksets._training.net import Run, build_net
 from tests.histories.tables import group, shop
+from tests.problems import clusters
 from tests.small import (
     EACH_NETWORK,
     SMALL,
@@ -91,6 +93,18 @@ def test_a_step_on_elements_stays_on_the_device(make, params):
     X = sets_of_sizes([3, 5, 9, 140])
     model = make(**SMALL | params | {"max_epochs": 0, "dropout": 0.1, "num_blocks": 1})
     check_step_of(model, X, is_highest(X), Limits(1000, 256, 256, None, 0, False))
+
+
+def test_a_step_on_shapes_and_their_path_stay_on_the_device():
+    X, y = clusters(60)
+    model = regressor(coordinates=list("xyz"), rotation_invariant=True, max_epochs=0)
+    net, batches = batches_on_meta(model, X, y)
+    batch = next(iter(batches))
+    waves = Waves(*map(net.module_.paths["shape"].get_buffer, Waves._fields))
+    with OneDevice():
+        assert net.train_step(batch)["loss"].is_meta
+        assert net.module_.paths["shape"](batch[0]).is_meta
+        assert waves.features(batch[0], torch.float32, step=2).is_meta
 
 
 def is_highest(X):

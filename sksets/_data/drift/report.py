@@ -131,7 +131,10 @@ def check_sizes(sets: Store, seen: list[int], leans_on_size: bool) -> None:
 
 
 def drift_frame(
-    store: Store, schema: Schema, predict: Callable[[Store], np.ndarray], frame: Coordinates | None
+    store: Store,
+    schema: Schema,
+    predict: Callable[[Store], np.ndarray],
+    frame: Coordinates | None = None,
 ) -> pd.DataFrame:
     """A row for each column and size, and for the prediction. The largest distance comes first."""
     compared = frame.placed(store) if frame else store
