@@ -83,7 +83,7 @@ COLUMNS = [
 
 
 def clusters(n_sets, seed=0, sizes=(4, 9), n_axes=3):
-    """Points of two kinds, each set anywhere, and the energy of their pairs, which repel or attract."""
+    """Points of two kinds, each set anywhere, and the energy of pairs that repel or attract."""
     rng, X, y = np.random.default_rng(seed), [], []
     for size in rng.integers(*sizes, n_sets):
         points = rng.normal(size=(size, n_axes)) + rng.normal(0, 5, n_axes)
