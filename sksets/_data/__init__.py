@@ -20,6 +20,7 @@ from sksets._data.checks.targets import (
 )
 from sksets._data.checks.warning import DataWarning, warn_of_data
 from sksets._data.checks.wild_values import check_wild_targets, check_wild_weights
+from sksets._data.drift.rules import BATCH
 from sksets._data.drift.samples import group_numbers, keys_in
 from sksets._data.drift.summary import summarise_predictions
 from sksets._data.figures import (
@@ -85,6 +86,7 @@ from sksets._data.transforming import (
 )
 
 __all__ = [
+    "BATCH",
     "BATCH_CELLS",
     "CHECKS",
     "DAY",

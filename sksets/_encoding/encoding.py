@@ -1,7 +1,7 @@
 """From sets to what a model reads of them: the columns of their rows, and their statistics."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -115,6 +115,12 @@ class Encoding(Stored):
     def output_counts(self, store: Store) -> np.ndarray:
         """How many rows of outputs each set has."""
         return store.sizes if self.per_element else np.ones(len(store), np.int64)
+
+    def having_seen(self, store: Store) -> Self:
+        """For training that goes on with these sets."""
+        geometry = self.geometry
+        geometry = geometry and replace(geometry, frame=geometry.frame.having_seen(store))
+        return replace(self, size_range=None, geometry=geometry)
 
     def locate(self, store: Store, dtype: Any) -> Store:
         """In a model with coordinates, give each element what the shape of its set says of it."""

@@ -8,7 +8,7 @@ import numpy as np
 from sksets._data import Clock, Store, Table
 from sksets._encoding.elements.context import ElementContext
 from sksets._encoding.encoding import Encoding
-from sksets._encoding.geometry.geometry import Geometry, GeometryNeeds, with_positions
+from sksets._encoding.geometry.geometry import Geometry, GeometryNeeds, for_the_encoder
 from sksets._encoding.items import fit_items
 from sksets._encoding.kinds.base import Scores
 from sksets._encoding.projections import Projection
@@ -47,7 +47,7 @@ def fit_encoding(
     If equal sets have been merged, `given` has them as they were.
     """
     as_read = store
-    store = with_positions(store, needs.geometry.frame) if needs.geometry else store
+    store = for_the_encoder(store, needs.geometry.frame) if needs.geometry else store
     once = store.with_tables([*map(store.each_row_once, store.tables), store.features])
 
     def encoder_of(position: int) -> TableEncoder:

@@ -44,7 +44,13 @@ def _checked_names(sets: Store, coordinates: list[Any]) -> list[str]:
     columns = [sets.columns[j] for j in column_positions(sets, coordinates)]
     names = [field.name for _, field in columns]
     for table, field in columns:
-        if table.name == FEATURES or field.kind != "number" or table.is_blank(field):
+        if field.kind == "vector" or table.is_blank(field):
+            problem = "holds vectors" if field.kind == "vector" else "is empty"
+            raise ValueError(
+                f"coordinates names {field.name!r}, which {problem}. Give each axis a column of "
+                "numbers, and name those."
+            )
+        if table.name == FEATURES or field.kind != "number":
             numbers = [own.name for own in sets.tables[0].fields_of("number")]
             raise ValueError(
                 f"coordinates names {field.name!r}, which is no column of numbers among the "

@@ -217,7 +217,7 @@ class Fitting(FittedState):
             begin_step("Fitting the encoding")
             encoding = _fit_encoding(training, given, job, recipe, facts, frame)
         else:
-            encoding = replace(self._model.encoding, size_range=None)
+            encoding = self._model.encoding.having_seen(training.sets)
         training = _encodable(training, task, encoding, job.seed)
         validation = validation and _encodable(validation, task, encoding, job.seed)
 

@@ -54,9 +54,11 @@ def _geometry(context: State, schema: State) -> State:
         "unit": old["unit"],
         "is_invariant": False,
         "keeps_position": [True] * len(old["columns"]),
-        "repeated_share": 1.0,  # it is not known, and this refuses nothing
+        # It is not known, and this refuses nothing.
+        "spacing": {"repeated_share": 1.0, "gaps": [0.0, np.inf], "sizes": [0, 0]},
         "stray_radii": np.inf,
         "far": 1e6,
+        "n_digits": 6,
     }
     return old | {
         "frame": frame,

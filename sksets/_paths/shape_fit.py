@@ -43,7 +43,7 @@ _SECONDS_PER_PRODUCT = 7e-11  # in the solution
 class Choice(NamedTuple):
     """What the waves read."""
 
-    scales: tuple[int, ...]  # for each group, its place among `_SCALES`
+    scales: tuple[int, ...]  # for each group, its index among `_SCALES`
     favours_leading: bool  # components of the surroundings, even more than the encoding does
     is_sum: bool
 
@@ -93,11 +93,11 @@ class _Trials:
         spec, rng = self.data.problem.spec, torch.Generator().manual_seed(self.data.seed)
         (table,), features = spec.tables, spec.features
         scales = torch.zeros(len(self.spreads))
-        for columns, place in zip(self.groups, choice.scales, strict=True):
+        for columns, index in zip(self.groups, choice.scales, strict=True):
             is_leading = choice.favours_leading and columns == self.groups[0]
             emphasis = self.spreads[columns] if is_leading else (self.spreads[columns] > 0).float()
             spread = (emphasis * self.spreads[columns]).norm().clamp(min=1e-6)
-            scales[columns] = _SCALES[place] * emphasis / spread
+            scales[columns] = _SCALES[index] * emphasis / spread
         numbers = torch.randn(len(scales), count, generator=rng) * scales[:, None]
         of_elements, of_sets = numbers.split([table.n_numbers, features.n_numbers])
         angles = _angles(len(table.n_levels), count, rng)
@@ -144,9 +144,9 @@ class _Trials:
 def _other_scales(choice: Choice, group: int) -> list[Choice]:
     """The next scales. A group that is not read yet gets a wider trial."""
     now = choice.scales[group]
-    places = [own for own in (now - 1, now + 1) if own < len(_SCALES)] if now else [2, 4]
+    indices = [own for own in (now - 1, now + 1) if own < len(_SCALES)] if now else [2, 4]
     before, after = choice.scales[:group], choice.scales[group + 1 :]
-    return [choice._replace(scales=(*before, place, *after)) for place in places]
+    return [choice._replace(scales=(*before, index, *after)) for index in indices]
 
 
 def _groups(spec: NetworkSpec) -> list[slice]:

@@ -6,24 +6,29 @@ position only if held-out sets show the gain.
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sksets._data import Store, spaced
 from sksets._encoding import Frame, Neighbours, reduce_runs
+from sksets._tasks import Target
 from sksets._training.examples import Examples
 from sksets._training.splits import usable_groups
 
-_MIN_UNITS = 20  # sets or groups. Fewer cannot tell
+_MIN_OUTPUTS = 20  # fewer cannot tell
 _SAMPLED_OUTPUTS, _SAMPLED_ELEMENTS = 2**13, 2**17
 _MAX_COLUMNS = 16  # of each kind, that the forest reads beside the coordinates
 _NEAREST = 4  # neighbours, whose distances it reads
 _POOLINGS = (np.add, np.minimum, np.maximum)  # over a set's elements
 _FOLDS = 3
 _FOREST = {"n_estimators": 24, "min_samples_leaf": 3, "max_features": 0.5, "random_state": 0}
-_MIN_GAIN = 2.5  # standard errors
+
+# A gain counts if it is sure and not tiny, or else large: a few units are never sure of anything.
+_SURE = 2.5  # standard errors
+_TINY, _LARGE = 0.01, 0.1  # of the target's variance
+_TINY_OF_LOSS = 0.25  # where the forest is nearly exact
+_RIVAL_AXIS = 0.2  # of the best axis's gain, with which another is kept too
 
 
 def axes_that_help(frame: Frame, examples: Examples, per_element: bool) -> list[bool]:
@@ -31,33 +36,40 @@ def axes_that_help(frame: Frame, examples: Examples, per_element: bool) -> list[
     n_axes = len(frame.columns)
     if frame.is_invariant or not examples.target.values.size:
         return [False] * n_axes
+    if examples.counts.sum() < _MIN_OUTPUTS:
+        return [True] * n_axes
     sample = _first(examples)
     groups = usable_groups(sample.sets)
     units = (np.arange(len(sample.sets)) if groups is None else groups)[sample.owners]
     shape, offsets, position = _columns(frame, sample.sets)
-    if per_element and len(np.unique(units)) < _MIN_UNITS:
-        # A few sets are each a map of its own. There, an offset would stand in for the position.
+    if len(np.unique(units)) < _FOLDS:
+        # One or two sets are each a map. There, an offset would stand in for the position.
         units, offsets = np.arange(len(units)), offsets[:, :0]
-    if len(np.unique(units)) < _MIN_UNITS:
-        return [True] * n_axes
     shape = np.hstack([shape, offsets])
     if not per_element:
         shape = np.hstack([_pooled(shape, sample.sets, own) for own in _POOLINGS])
         position = _pooled(position, sample.sets, np.add)
 
     rows = spaced(len(units), _SAMPLED_OUTPUTS)
-    y = sample.target.scores()[:, : sample.target.n_outputs].astype(float)
     weights = sample.weights[sample.owners] * sample.shares
-    given = (own[rows] for own in (shape, position, y, weights, units))
-    overall, *by_axis = _gains(*given) > _MIN_GAIN
-    # Axes that stand in for each other may help together, though none is missed alone.
-    return [bool(overall and (helps or not any(by_axis))) for helps in by_axis]
+    kept = np.zeros(n_axes, bool)
+    for y in _readings(sample.target):
+        kept |= _tried_axes(*(own[rows] for own in (shape, position, y, weights, units)))
+    return kept.tolist()
+
+
+def _readings(target: Target) -> list[np.ndarray]:
+    """Ranks show a gain among outliers, but hide a hot spot on a flat map. Values show that."""
+    scores = target.scores()[:, : target.n_outputs].astype(float)
+    if type(target) is not Target:  # its scores are no ranks
+        return [scores]
+    return [scores, target.values / np.maximum(target.values.std(0, dtype=float), 1e-300)]
 
 
 def _first(examples: Examples) -> Examples:
     is_affordable = examples.sets.sizes.cumsum() <= _SAMPLED_ELEMENTS
     is_affordable &= examples.counts.cumsum() <= _SAMPLED_OUTPUTS
-    is_affordable[: 2 * _MIN_UNITS] = True
+    is_affordable[: 2 * _MIN_OUTPUTS] = True
     return examples.take(np.flatnonzero(is_affordable))
 
 
@@ -88,30 +100,42 @@ def _pooled(values: np.ndarray, sets: Store, function: np.ufunc) -> np.ndarray:
     return pooled / np.maximum(sets.sizes, 1)[:, None] if function is np.add else pooled
 
 
-def _gains(
+def _tried_axes(
     shape: np.ndarray, position: np.ndarray, y: np.ndarray, weights: np.ndarray, units: np.ndarray
 ) -> np.ndarray:
-    """The held-out loss's rise without all the axes, and without each, in standard errors."""
+    """For each axis, whether it helps to predict `y`."""
+    _, units = np.unique(units, return_inverse=True)
+    losses = _held_out_losses(shape, position, y, weights + 1e-9, units % _FOLDS)
+    with_all, *without = (np.bincount(units, own * weights) for own in losses)
+    by_unit = without - with_all
+    gains, errors = by_unit.sum(1), by_unit.std(1, ddof=1) * by_unit.shape[1] ** 0.5
+    variance = weights @ np.square(y - np.average(y, 0, weights + 1e-9)).sum(1)
+    tiny = min(_TINY * variance, _TINY_OF_LOSS * with_all.sum())
+    counts = (gains > np.maximum(_SURE * errors, tiny)) | (gains > _LARGE * variance)
+    # Axes that stand in for each other may help together, though none is missed alone.
+    of_axes = gains[1:].clip(min=0)
+    return counts[0] & (counts[1:] | (of_axes >= _RIVAL_AXIS * of_axes.max()))
+
+
+def _held_out_losses(
+    shape: np.ndarray, position: np.ndarray, y: np.ndarray, weights: np.ndarray, folds: np.ndarray
+) -> np.ndarray:
+    """(2 + n_axes, len(y)): with all the axes, with none, and with each one shuffled."""
     from sklearn.ensemble import ExtraTreesRegressor  # slow to import, and seldom needed
 
-    _, units = np.unique(units, return_inverse=True)
     both, rng = np.hstack([position, shape]), np.random.default_rng(0)
-    rises = np.zeros((1 + position.shape[1], len(y)))
-
-    def fitted(X: np.ndarray, rows: np.ndarray) -> Any:
-        return ExtraTreesRegressor(**_FOREST).fit(X[rows], y[rows].squeeze(), weights[rows] + 1e-9)
-
-    def losses(forest: Any, X: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return np.square(forest.predict(X).reshape(len(X), -1) - y[rows]).sum(1) * weights[rows]
-
-    for fold in range(_FOLDS):
-        held_out = units % _FOLDS == fold
-        forest = fitted(both, ~held_out)
-        worse = [losses(fitted(shape, ~held_out), shape[held_out], held_out)]
+    losses = np.zeros((2 + position.shape[1], len(y)))
+    for held_out in (folds == fold for fold in np.unique(folds)):
+        seen = ~held_out
+        forest, blind = (
+            ExtraTreesRegressor(**_FOREST).fit(X[seen], y[seen].squeeze(), weights[seen])
+            for X in (both, shape)
+        )
+        predictions = [forest.predict(both[held_out]), blind.predict(shape[held_out])]
         for axis in range(position.shape[1]):
             shuffled = both[held_out]
             shuffled[:, axis] = rng.permutation(shuffled[:, axis])
-            worse.append(losses(forest, shuffled, held_out))
-        rises[:, held_out] = worse - losses(forest, both[held_out], held_out)
-    by_unit = np.array([np.bincount(units, own) for own in rises])
-    return by_unit.sum(1) / np.maximum(by_unit.std(1) * by_unit.shape[1] ** 0.5, 1e-300)
+            predictions.append(forest.predict(shuffled))
+        errors = np.reshape(predictions, (len(losses), *y[held_out].shape)) - y[held_out]
+        losses[:, held_out] = np.square(errors).sum(2)
+    return losses

@@ -28,6 +28,15 @@ def test_neighbours_are_the_nearest_of_the_same_set():
     np.testing.assert_allclose(np.take_along_axis(gaps, rows, 1)[is_found], distances[is_found])
 
 
+def test_a_pile_of_copies_is_searched_as_any_other_points():
+    points = np.random.default_rng(0).normal(size=(40, 2))
+    points[5:30] = 0
+    gaps = cdist(points, points) + np.diag(np.full(40, np.inf))
+    distances, rows = Neighbours.find(points, np.array([40]), 4)
+    np.testing.assert_allclose(distances, np.sort(gaps)[:, :4])
+    np.testing.assert_allclose(np.take_along_axis(gaps, rows, 1), distances)
+
+
 def test_the_unit_follows_the_points_and_not_their_twins_or_strays():
     X = list(np.random.default_rng(0).random((20, 30, 2)))
     unit = frame_of(X)[0].unit

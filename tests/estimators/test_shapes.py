@@ -42,7 +42,7 @@ def model():
     return regressor(**INVARIANT).fit(*clusters(300))
 
 
-def test_an_energy_is_learned_that_plain_columns_miss(model):
+def test_an_energy_is_learned_with_its_intervals(model):
     X, y = clusters(100, 1)
     assert model.score(moved(X), y) > 0.9 and model.path_weights_["shape"] > 0.8
     low, high = model.predict_interval(X, 0.8).T
@@ -87,11 +87,24 @@ def test_every_other_estimator_is_invariant_too(kind):
         "labels of rows": (ElementClassifier(**SMALL), [own > 0.1 for own in crowds]),
         "of rows": (ElementRegressor(**SMALL), crowds),
     }[kind]
-    model.set_params(**INVARIANT, early_stopping=kind == "of rows").fit(X, target)
+    model.set_params(**INVARIANT, early_stopping=kind in ("classes", "of rows")).fit(X, target)
+    assert kind != "classes" or model.path_weights_["shape"] > 0.1
     X = [*X[:5], lattice(6)]
     expected = joined_output(model, X)
     assert expected.std(axis=0).min() > 1e-3
     np.testing.assert_allclose(joined_output(model, moved(X)), expected, atol=1e-6)
+
+
+def test_symmetric_sets_are_neither_repeats_nor_drift(model):
+    halves, _ = clusters(40, 1, sizes=(3, 5))
+    halves = [own.assign(**(own[XYZ] - own[XYZ].mean() + 0.3)) for own in halves]
+    assert model.predict([pd.concat([own, own.assign(**-own[XYZ])]) for own in halves]).std() > 0.1
+
+    # All the corners of a cube are equally far from its centre, but for rounding.
+    charges = np.random.default_rng(0).normal(size=(60, 8))
+    cubes, y = [lattice(2).assign(kind=own) for own in charges], charges.sum(1)
+    for seen, new in ((cubes, moved(cubes)), (moved(cubes), cubes)):
+        assert regressor(**INVARIANT).fit(seen, y).score(new, y) > 0.9
 
 
 def bars(n_sets, seed, spread=5):
@@ -106,6 +119,15 @@ def test_directions_count_and_a_position_that_did_not_help_does_not():
     model, (X, y) = classifier(coordinates=[0, 1]).fit(*bars(100, 0)), bars(40, 1)
     assert model.score(X, y) > 0.95
     np.testing.assert_allclose(model.predict_proba(X + 1e6), model.predict_proba(X), atol=1e-5)
+
+
+def test_a_hot_spot_on_a_flat_map_keeps_the_positions():
+    def survey(seed):
+        X, _ = bars(300, seed)
+        noise = np.random.default_rng(seed).normal(0, 0.05, 300)
+        return X, (np.linalg.norm(X.mean(1) - 2, axis=1) < 2.2) + noise
+
+    assert regressor(coordinates=[0, 1]).fit(*survey(0)).score(*survey(1)) > 0.4
 
 
 def test_an_axis_keeps_its_position_if_that_helps():
@@ -157,6 +179,11 @@ def test_sets_with_no_shape_are_fitted_and_predicted():
         assert np.abs([model.predict([own]) for own in odd]).max() < 10 * y.std()
 
 
+def test_sets_of_one_point_have_only_their_position():
+    X = np.random.default_rng(0).normal(size=(100, 1, 2))
+    assert regressor(coordinates=[0, 1]).fit(X[:80], X[:80, 0, 0]).score(X[80:], X[80:, 0, 0]) > 0.9
+
+
 def test_training_goes_on_with_the_same_frame():
     X, y = clusters(80)
     model = regressor(**INVARIANT, warm_start=True, allow="warm_start", max_time=20)
@@ -204,13 +231,40 @@ def test_the_parts_of_one_flexible_body_get_effects_of_the_targets_size():
     assert model.path_weights_["shape"] > 0.5 and np.std(effects) < y.std()
 
 
-def test_a_changed_unit_is_refused_but_a_motion_is_no_drift(model):
+def test_a_motion_is_no_drift(model):
     X, _ = clusters(100, 1)
     assert inspection.drift_report(model, moved(X)).loc[XYZ, "distance"].max() < 0.1
-    for own in X:
-        own[XYZ] *= 100
-    with pytest.raises(sksets.DataError, match="counts from its set's centre"):
+
+
+def scaled(X, factor):
+    return [own.assign(**own[XYZ] * factor) for own in X]
+
+
+@pytest.mark.parametrize("factor", [0.001, 0.1, 3.28, 100])
+def test_a_changed_unit_is_refused(model, factor):
+    X = scaled(clusters(100, 1)[0], factor)
+    with pytest.raises(sksets.DataError, match="times as far apart"):
         model.predict(X)
+    with pytest.warns(DataWarning) as told:
+        model.predict(X[:5])
+    assert "times as far apart" in str(told[0].message)
+
+
+@pytest.mark.filterwarnings("ignore::sksets.DataWarning")
+def test_a_spacing_that_later_training_saw_is_accepted():
+    X, y = clusters(60)
+    wide = scaled(X, 4)
+    model = regressor(**INVARIANT, allow="changed_values").partial_fit(X, y).partial_fit(wide, y)
+    assert np.isfinite(model.set_params(allow=()).predict(wide)).all()
+
+
+def test_a_lost_axis_is_named(model):
+    X = [own.assign(z=np.nan) for own in clusters(20, 1)[0]]
+    with pytest.raises(sksets.DataError, match="'z' of X is missing in all its rows"):
+        model.predict(X)
+    with pytest.warns(DataWarning) as told:
+        model.predict(X[:1])
+    assert "'z' of X is missing" in str(told[0].message)
 
 
 @pytest.mark.parametrize(
@@ -228,6 +282,14 @@ def test_a_mistake_is_named(params, grouping, message):
     X, y = clusters(10)
     with pytest.raises(ValueError, match=message):
         regressor(**INVARIANT | params).fit(group_sets(long_table(X), "key", **grouping), y)
+
+
+@pytest.mark.parametrize(("cell", "problem"), [(np.nan, "is empty"), (np.ones(3), "holds vectors")])
+def test_a_column_that_is_no_axis_is_named(cell, problem):
+    X, y = clusters(10)
+    table = long_table(X).assign(z=lambda own: [cell] * len(own))
+    with pytest.raises(ValueError, match=f"names 'z', which {problem}"):
+        regressor(**INVARIANT).fit(group_sets(table, "key"), y)
 
 
 def test_sets_that_share_their_rows_are_refused():

@@ -55,6 +55,37 @@ def test_one_failed_reading_spoils_no_other_point(of_trees, of_plots, reading):
     assert of_plots.score(group_sets(both, "plot"), crowding.reshape(-1, 12).mean(1)) > 0.7
 
 
+@pytest.mark.parametrize("reading", [0.0, -3.4028235e38])
+@pytest.mark.parametrize("rows", [[11], [2, 3, 7, 9]])
+def test_failed_readings_are_missing_points(of_trees, of_plots, reading, rows):
+    def predictions(value):
+        trees, _ = plots(1, 40)
+        trees.loc[rows, ["east", "north"]] = value
+        return np.append(of_trees.predict(trees), of_plots.predict(group_sets(trees, "plot")))
+
+    np.testing.assert_allclose(predictions(reading), predictions(np.nan), atol=0.01)
+
+
+def test_a_few_groups_are_enough_to_tell_that_position_does_not_help():
+    trees, crowding = plots(0, 100)
+    sites = pd.DataFrame({"plot": range(100), "site": np.arange(100) % 10})
+    X, y = group_sets(trees, "plot", sets=sites, groups="site"), crowding.reshape(-1, 12).mean(1)
+    model, (there, crowding) = regressor(**SETTINGS).fit(X, y), plots(1, site=np.zeros(2))
+    assert model.score(group_sets(there, "plot"), crowding.reshape(-1, 12).mean(1)) > 0.9
+
+
+@pytest.mark.parametrize("slope", [0, 0.05])
+def test_so_are_a_few_scans(slope):
+    rng = np.random.default_rng(0)
+    points = rng.uniform(0, 10, (12, 100, 2)) * rng.uniform(0.7, 1.4, (12, 1, 1))
+    crowding = np.exp(-np.square(points[:, None] - points[:, :, None]).sum(3)).sum(2)
+    points += rng.uniform(0, 100, (12, 1, 2))
+    y = list(crowding + slope * points[..., 1])
+    model = ElementRegressor(**SETTINGS | {"coordinates": [0, 1]}).fit(list(points), y)
+    change = np.subtract(*(model.predict([points[0] + [0, shift]])[0] for shift in (0, 20)))
+    assert (np.abs(change).max() > 1e-4) == (slope > 0)
+
+
 @pytest.mark.parametrize("layout", ["twins", "far apart"])
 def test_near_distances_survive_tiny_and_huge_ones(layout):
     def survey(seed):

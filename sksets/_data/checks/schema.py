@@ -60,7 +60,11 @@ class Schema:
         return any(kind == "datetime" for _, kind in self.times.values())
 
     def summarising(self, store: Store) -> "Schema":
-        return replace(self, summaries=summarise(store, table_keys(store)))
+        """With other values for the rows that fit saw. Their sizes and repeats stay."""
+        summaries = summarise(store, table_keys(store))
+        for name, seen in self.summaries.items():
+            summaries[name].extents, summaries[name].latest_band = seen.extents, seen.latest_band
+        return replace(self, summaries=summaries)
 
     def having_seen(self, store: Store) -> "Schema":
         """After training has continued on these sets. The known levels stay, as a model's do."""

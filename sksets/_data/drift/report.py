@@ -31,6 +31,10 @@ _FAR_SIZE = 4  # times the largest size seen, or under that share of the smalles
 _UNSAFE_SIZE = 1.5  # times the largest. A model that leans on size soon goes wrong beyond it
 _SHOWN_CHANGES = 3  # in one warning
 
+_AS_PLACED = (
+    "(A coordinate counts from its set's centre, unless position helped in fit. With "
+    "rotation_invariant, it stands for the distance from there.)"
+)
 TRANSFORM_INPUT = (
     "A Pipeline does not transform X_val unless it is told to: enable metadata routing, and pass "
     'transform_input=["X_val"] to the Pipeline.'
@@ -42,12 +46,14 @@ class Coordinates(Protocol):
 
     def names(self, table: Table) -> list[str]: ...
     def placed(self, store: Store) -> Store: ...
-    def check_repeats(self, store: Store, argument: str) -> None: ...
+    def check(self, store: Store, argument: str) -> None: ...
 
 
-def _problems(store: Store, schema: Schema) -> Iterator[tuple[str | None, Problem]]:
+def _problems(
+    store: Store, schema: Schema, frame: Coordinates | None
+) -> Iterator[tuple[str | None, Problem]]:
     """What each rule that is not allowed finds. A fault comes with the check that refuses it."""
-    for now in _comparisons(store, schema, QUICK):
+    for now in _comparisons(store, schema, frame, QUICK):
         n_fitted = now.summary.population[0] if now.is_linked else now.summary.n_groups
         for rule, check, min_groups in RULES[type(now)]:
             is_enough = now.n_groups >= min_groups and n_fitted >= MIN_FITTED_GROUPS
@@ -56,24 +62,29 @@ def _problems(store: Store, schema: Schema) -> Iterator[tuple[str | None, Proble
                     yield check if problem.is_fault and now.n_groups >= BATCH else None, problem
 
 
-def _comparisons(store: Store, schema: Schema, effort: Effort) -> Iterator[Comparison]:
-    groups = group_numbers(store)
-    for table in (table for table in store.all_tables if table.name in schema.summaries):
+def _comparisons(
+    store: Store, schema: Schema, frame: Coordinates | None, effort: Effort
+) -> Iterator[Comparison]:
+    groups, placed = group_numbers(store), frame.placed(store) if frame else store
+    for given, table in zip(store.all_tables, placed.all_tables, strict=True):
+        if table.name not in schema.summaries:
+            continue
         summary = schema.summaries[table.name]
-        common = table, store, summary, effort, is_linked(table, store)
+        common = store, summary, effort, is_linked(table, store)
         keys = KeyCount.of(table, store, summary, groups.max() + 1)
         if table is not store.features:
-            yield ExtentComparison(*common, groups.max() + 1, groups, keys)
+            # The rows as given, since points that are equally far from the centre are no repeats.
+            yield ExtentComparison(given, *common, groups.max() + 1, groups, keys)
         # No rule fires on fewer rows, such as the set-level features of a single request.
         if table.fields and (effort is THOROUGH or table.sizes.sum() >= FEW):
             sample = Sample.take(table, groups, effort)
             n_groups = min(sample.n_groups, keys.draws)
             of_values, of_levels = np.split(summary.uniform_shares, [sample.values.shape[1]])
-            yield ValueComparison(*common, n_groups, sample, summary.values.band, of_values)
+            yield ValueComparison(table, *common, n_groups, sample, summary.values.band, of_values)
             for j, field in enumerate(table.fields_of("category")):
                 levels = summary.categories[j]
                 yield LevelComparison(
-                    *common, n_groups, sample, j, [field], levels, levels.band, of_levels[j:]
+                    table, *common, n_groups, sample, j, [field], levels, levels.band, of_levels[j:]
                 )
 
 
@@ -83,8 +94,8 @@ def check_drift(store: Store, schema: Schema, argument: str, frame: Coordinates 
     `argument` is what the user passed the sets as.
     """
     if frame:
-        frame.check_repeats(store, argument)
-    found = list(_problems(frame.placed(store) if frame else store, schema))
+        frame.check(store, argument)
+    found = list(_problems(store, schema, frame))
     if not found:
         return
     refusing = next((check for check, _ in found if check), None)
@@ -97,7 +108,7 @@ def check_drift(store: Store, schema: Schema, argument: str, frame: Coordinates 
     if len(changes) > len(shown):
         shown.append(f"{len(changes) - len(shown):,} more columns differ too.")
     if frame and first.keys() & frame.names(store.tables[0]):
-        shown.append("(A coordinate counts from its set's centre, unless position helped in fit.)")
+        shown.append(_AS_PLACED)
     fix = "Prepare the columns as for fit, or fit again on sets like these."
     message = " ".join([*shown, fix, *([TRANSFORM_INPUT] if argument == "X_val" else [])])
     if refusing:
@@ -137,8 +148,7 @@ def drift_frame(
     frame: Coordinates | None = None,
 ) -> pd.DataFrame:
     """A row for each column and size, and for the prediction. The largest distance comes first."""
-    compared = frame.placed(store) if frame else store
-    rows = [row for now in _comparisons(compared, schema, THOROUGH) for row in now.rows()]
+    rows = [row for now in _comparisons(store, schema, frame, THOROUGH) for row in now.rows()]
     names = [*store.names, *map(size_name, store.tables)]
     if seen := schema.predictions:  # an encoder has none
         sets = spaced(len(store), _PREDICTED_SETS)

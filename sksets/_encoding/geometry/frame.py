@@ -6,20 +6,16 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from sksets._data import Field, Store, Table, is_allowed, refuse, starts_of, warn_of_data
-from sksets._encoding.geometry.neighbours import Neighbours
+from sksets._data import BATCH, Field, Store, Table, starts_of
+from sksets._encoding.geometry.spacing import Spacing, object_to, usual_gap
 from sksets._encoding.runs import of_own_run
 from sksets._stored import Stored
 
 SAMPLED_POINTS = 2**15  # that scales are learned from
-# The unit is the usual distance to this neighbour. A nearer one may be the same point, measured
-# again.
-_UNIT_NEIGHBOUR, _SEARCHED = 4, 16
-_CENTRE_ROUNDS = 3  # after which even a point a million radii away has lost its pull
-_REPEAT_DISTANCE = 1e-3  # units, under which two points are one
-_FEW_REPEATS, _MANY_REPEATS = 0.05, 0.3  # shares of the points. Each of them twice gives a half
-_MIN_REPEATS = 5  # fewer are no pattern
-_REPEATS_TO_REFUSE = 50  # fewer are a request, which may be odd
+_CHECKED_POINTS = 2**13  # of later sets
+_CENTRE_ROUNDS = 8  # after which far points have lost their pull, if they are a third at most
+_HALF_PULL = 3.0  # radii, at which a point pulls at the centre with half its weight
+_RADIUS_DIGITS = 2  # that the checks compare, so that a ring's radius is one value
 
 
 @dataclass
@@ -27,43 +23,56 @@ class Frame(Stored):
     """Differences are taken in double precision, which resolves microns on a national grid."""
 
     columns: list[int]  # among the table's fields
-    unit: float  # of all distances
+    unit: float  # of all distances: the usual gap between points
     is_invariant: bool  # to turns and mirroring, and then to shifts too
     keeps_position: list[bool]  # for each axis. The others count from the set's centre
-    repeated_share: float  # of the training points
+    spacing: Spacing
     stray_radii: float = 100.0  # from its set's centre. A farther point's position is missing
     far: float = 1e12  # units. Anything farther counts as this far
+    n_digits: int = 6  # of an offset in units, so that those that tie still do after a shift
 
     @classmethod
     def fit(cls, store: Store, coordinates: list[str], is_invariant: bool) -> Self:
         """It keeps no position."""
         names = [field.name for field in store.tables[0].fields]
         columns = [names.index(name) for name in coordinates]
-        frame = cls(columns, 1.0, is_invariant, [False] * len(columns), 0.0)
+        frame = cls(columns, 1.0, is_invariant, [False] * len(columns), Spacing(0.0, [], []))
         sample = next(store.batches(SAMPLED_POINTS))
         values = frame.values(sample)
         frame.unit = float(np.nan_to_num(np.abs(values)).max(initial=0)) or 1.0
-        frame.unit *= _usual_distance(values / frame.unit, sample.sizes)
-        frame.repeated_share = float(frame._are_repeats(sample).sum() / max(len(values), 1))
+        frame.unit *= usual_gap(values / frame.unit, sample.sizes)
+        frame.spacing = Spacing.fit(frame.points(sample), sample.sizes)
         return frame
 
     def points(self, store: Store) -> np.ndarray:
-        """In units, around each set's mean. A point with any gap is all NaN."""
-        values = self.values(store)
-        centred = values - _means(values, np.ones(len(values)), store.sizes)
-        return (centred / self.unit).clip(-self.far, self.far)
+        """In units, with each set near the origin. A point with any gap is all NaN.
+
+        So are strays that coincide, as failed readings do. The others may be a far cluster.
+        """
+        points = self._near_origin(store)
+        strays = np.flatnonzero(self._are_strays(_centred(points, store.sizes), store.sizes))
+        if len(strays):
+            cells = pd.DataFrame(points[strays]).assign(set=store.tables[0].owners()[strays])
+            points[strays[cells.duplicated(keep=False)]] = np.nan
+        return points
 
     def offsets(self, store: Store) -> np.ndarray:
         """In units, from a centre that a few far points do not move. Those are NaN.
 
         Such a stray is mostly a failed reading, as (0, 0) is. Beside it, the set would be a dot.
         """
-        offsets, sizes = self.points(store), store.sizes
-        for _ in range(_CENTRE_ROUNDS):
-            weights = 1 / (1 + np.square(_in_radii(offsets, sizes) / 4))
-            offsets = offsets - _means(offsets, weights, sizes)
-        offsets[_in_radii(offsets, sizes) > self.stray_radii] = np.nan
+        offsets = _centred(self._near_origin(store), store.sizes)
+        offsets[self._are_strays(offsets, store.sizes)] = np.nan
         return offsets
+
+    def _near_origin(self, store: Store) -> np.ndarray:
+        """Less each axis's median. Beside one huge number, a mean would round the rest away."""
+        values = self.values(store)
+        medians = np.column_stack([_medians(own, store.sizes) for own in values.T])
+        return ((values - medians) / self.unit).clip(-self.far, self.far)
+
+    def _are_strays(self, offsets: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        return _in_radii(offsets, sizes) > self.stray_radii
 
     def placed(self, store: Store) -> Store:
         """The same sets, with only so much of the coordinates as counts, in the user's unit.
@@ -73,9 +82,10 @@ class Frame(Stored):
         table = store.tables[0]
         matrix = np.zeros((table.n_rows, len(self.columns)))
         for batch in store.batches(SAMPLED_POINTS):
-            offsets = self.unit * self.offsets(batch)
+            offsets = self.offsets(batch)
+            radii = self.unit * np.linalg.norm(offsets, axis=1, keepdims=True).round(_RADIUS_DIGITS)
+            offsets = self.unit * offsets.round(self.n_digits)
             placed = np.where(self.keeps_position, self.values(batch) + 0 * offsets, offsets)
-            radii = np.linalg.norm(offsets, axis=1, keepdims=True)
             matrix[batch.tables[0].positions()] = radii if self.is_invariant else placed
         return self.with_coordinates(store, matrix)
 
@@ -89,27 +99,24 @@ class Frame(Stored):
     def names(self, table: Table) -> list[str]:
         return [table.fields[j].name for j in self.columns]
 
-    def check_repeats(self, store: Store, argument: str) -> None:
-        """A point's copy would be its nearest neighbour, which a model of distances leans on."""
-        if self.repeated_share > _FEW_REPEATS:
-            return
-        is_repeat = self._are_repeats(next(store.batches(SAMPLED_POINTS)))
-        if is_repeat.sum() < max(_MIN_REPEATS, _MANY_REPEATS * len(is_repeat)):
-            return
-        message = (
-            f"{is_repeat.mean():.0%} of the points of {argument} repeat another point of their "
-            f"set, against {self.repeated_share:.0%} in fit. That changes what lies near each "
-            "point. Drop the duplicates, or fit again on sets like these."
-        )
-        if is_repeat.sum() >= _REPEATS_TO_REFUSE:
-            refuse("changed_rows", message)
-        elif not is_allowed("changed_rows"):
-            warn_of_data(message)
+    def having_seen(self, store: Store) -> Self:
+        """After training has continued on these sets. Only the check of later sets changes."""
+        sample = next(store.batches(SAMPLED_POINTS))
+        return replace(self, spacing=self.spacing.having_seen(self.points(sample), sample.sizes))
 
-    def _are_repeats(self, store: Store) -> np.ndarray:
-        cells = pd.DataFrame((self.points(store) / _REPEAT_DISTANCE).round())
-        is_repeat = cells.assign(set=store.tables[0].owners()).duplicated()
-        return is_repeat.to_numpy() & cells[0].notna().to_numpy()
+    def check(self, store: Store, argument: str) -> None:
+        """Refuse sets that lack an axis, or whose points lie unlike those of fit."""
+        sample = next(store.batches(_CHECKED_POINTS))
+        table = sample.tables[0]
+        for field in (table.fields[j] for j in self.columns):
+            if sample.sizes.any() and np.isnan(field.read(table.positions())).all():
+                message = (
+                    f"Column {field.name!r} of {argument} is missing in all its rows, so no point "
+                    "has a position. Fill that coordinate in."
+                )
+                object_to("changed_values", message, len(sample) >= BATCH)
+                return
+        self.spacing.check(self.points(sample), sample.sizes, argument)
 
     def values(self, store: Store) -> np.ndarray:
         table = store.tables[0]
@@ -119,12 +126,13 @@ class Frame(Stored):
         return values
 
 
-def _usual_distance(points: np.ndarray, sizes: np.ndarray) -> float:
-    """To the fourth neighbour, or in a small set to the last. Copies of a point do not count."""
-    distances = Neighbours.find(points, sizes, _SEARCHED).distances
-    is_other = np.isfinite(distances) & (distances > 0)
-    found = np.where(is_other & (is_other.cumsum(1) <= _UNIT_NEIGHBOUR), distances, 0).max(1)
-    return float(np.median(found[found > 0])) if found.any() else 1.0
+def _centred(points: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Around a mean that heeds far points ever less. Unlike a median, it turns with its set."""
+    offsets = points - _means(points, np.ones(len(points)), sizes)
+    for _ in range(_CENTRE_ROUNDS):
+        weights = 1 / (1 + (_in_radii(offsets, sizes) / _HALF_PULL) ** 4)
+        offsets = points - _means(points, weights, sizes)
+    return offsets
 
 
 def _means(points: np.ndarray, weights: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -137,8 +145,14 @@ def _means(points: np.ndarray, weights: np.ndarray, sizes: np.ndarray) -> np.nda
 
 def _in_radii(offsets: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """The lengths of the offsets over their set's median length, or over a unit if that is more."""
-    lengths, owners = np.linalg.norm(offsets, axis=1), np.arange(len(sizes)).repeat(sizes)
-    ordered = lengths[np.lexsort((lengths, owners))]  # the missing ones come last in each set
-    n_present = np.bincount(owners, ~np.isnan(lengths), len(sizes)).astype(int)
+    lengths = np.linalg.norm(offsets, axis=1)
+    return lengths / np.maximum(_medians(lengths, sizes), 1)
+
+
+def _medians(values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """For each value, the lower median of those of its set that are not missing."""
+    owners = np.arange(len(sizes)).repeat(sizes)
+    ordered = values[np.lexsort((values, owners))]  # the missing ones come last in each set
+    n_present = np.bincount(owners, ~np.isnan(values), len(sizes)).astype(int)
     middles = starts_of(sizes) + np.maximum(n_present - 1, 0) // 2
-    return lengths / np.maximum(ordered[middles[owners]], 1)
+    return ordered[middles[owners]]

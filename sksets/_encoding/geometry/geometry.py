@@ -58,7 +58,7 @@ class Geometry(Stored):
 
     @classmethod
     def fit(cls, store: Store, encoder: TableEncoder, needs: GeometryNeeds) -> Self:
-        """The encoder was fitted on the sets `with_positions`."""
+        """The encoder was fitted on the sets `for_the_encoder`."""
         frame, sample = needs.frame, next(store.batches(SAMPLED_POINTS))
         points = frame.points(sample)
         neighbours = Neighbours.find(points, sample.sizes, _NEIGHBOURS + 1)
@@ -79,10 +79,12 @@ class Geometry(Stored):
             scaler=StatisticScaler.fit(np.empty((1, 0))),
             surroundings=None,
         )
-        traits = geometry._traits(with_positions(sample, frame), encoder)
+        traits = geometry._traits(for_the_encoder(sample, frame), encoder)
         geometry.scaler = StatisticScaler.fit(geometry._shells(sample, points, neighbours, traits))
         weighted = geometry._weighted(traits)
         geometry.surroundings = Surroundings.fit(points, neighbours, weighted, needs.max_components)
+        if not geometry.width:  # as no shape varies. A vector needs a number, so it gets the first
+            geometry.scaler = StatisticScaler.fit(np.eye(2, 1))
         return geometry
 
     @property
@@ -96,8 +98,8 @@ class Geometry(Stored):
         return len(self.frame.columns) if self.tile_size else 0
 
     def locate(self, store: Store, encoder: TableEncoder, dtype: Any) -> Store:
-        """The sets `with_positions`, and with the vector as their last column."""
-        placed, table = with_positions(store, self.frame), store.tables[0]
+        """The sets `for_the_encoder`, and with the vector as their last column."""
+        placed, table = for_the_encoder(store, self.frame), store.tables[0]
         matrix = np.zeros((table.n_rows, self.width + 2 * self.n_pair_axes), dtype)
         batches = zip(store.batches(_BATCH_POINTS), placed.batches(_BATCH_POINTS), strict=True)
         for given, batch in batches:
@@ -167,7 +169,7 @@ class Geometry(Stored):
         return np.hstack(parts)
 
 
-def with_positions(store: Store, frame: Frame) -> Store:
+def for_the_encoder(store: Store, frame: Frame) -> Store:
     """The sets as their encoder reads them. In an invariant frame, a coordinate is 0 or NaN.
 
     Even a distance from the centre would not do there, as its ranks would turn on rounding.
@@ -193,7 +195,7 @@ def without_vectors(located: Store) -> Store:
 
 
 def _other_numbers(store: Store, encoder: TableEncoder, frame: Frame) -> list[int]:
-    """The encoded numbers and dates that are no coordinates."""
+    """The encoded numbers that are no coordinates."""
     table, own = store.tables[0], own_columns(encoder.kinds)
     fields = table.fields_of("number", "duration", "vector")
     is_coordinate = [field.name in frame.names(table) for field in fields]

@@ -21,11 +21,20 @@ class Neighbours(NamedTuple):
         apart = 8 * points.shape[1] * (np.abs(points).max(initial=0) + 1)
         floors = np.where(is_missing, -is_missing.cumsum(), np.arange(len(sizes)).repeat(sizes))
         stacked = np.column_stack([points, apart * floors])
-        distances, rows = KDTree(stacked).query(stacked, count + 1, distance_upper_bound=apart / 2)
+
+        # A tree cannot split the copies of a point, so it gets only as many as anyone needs.
+        order, n_found = np.lexsort(stacked.T), count + 1
+        ordered, is_surplus = stacked[order], np.zeros(len(order), bool)
+        is_surplus[n_found:] = (ordered[n_found:] == ordered[:-n_found]).all(1)
+        tree = KDTree(ordered[~is_surplus])
+        distances, found = tree.query(ordered, n_found, distance_upper_bound=apart / 2)
+        back = order.argsort()
+        distances, rows = distances[back], order[~is_surplus].take(found[back], mode="clip")
+
         # Where points coincide, the element itself need not come first.
         is_self = rows == np.arange(len(rows))[:, None]
         rows = np.where(is_self, rows[:, :1], rows)
-        return cls(distances[:, 1:], rows[:, 1:].clip(max=len(rows) - 1))
+        return cls(distances[:, 1:], rows[:, 1:])
 
     @property
     def fading(self) -> np.ndarray:
