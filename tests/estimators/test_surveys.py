@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import r2_score
 
-from sksets import DataWarning, ElementRegressor, group_sets
+from sksets import DataError, DataWarning, ElementRegressor, group_sets
 from tests.refusals import refused_unless_allowed
 from tests.small import SMALL, regressor
 
@@ -64,6 +64,17 @@ def test_failed_readings_are_missing_points(of_trees, of_plots, reading, rows):
         return np.append(of_trees.predict(trees), of_plots.predict(group_sets(trees, "plot")))
 
     np.testing.assert_allclose(predictions(reading), predictions(np.nan), atol=0.01)
+
+
+@pytest.mark.filterwarnings("ignore:The size of")
+def test_failed_readings_in_every_set_are_no_doubled_rows(of_plots):
+    trees = plots(1)[0][1:]  # in sets of one size, zeros at the end would be padding
+    failed = trees[::4].assign(east=0.0, north=0.0)
+    expected = of_plots.predict(group_sets(trees, "plot"))
+    found = of_plots.predict(group_sets(pd.concat([trees, failed]), "plot"))
+    assert np.corrcoef(found, expected)[0, 1] > 0.95
+    with pytest.raises(DataError, match="rows repeated"):
+        of_plots.predict(group_sets(pd.concat([trees, trees[::4]]), "plot"))
 
 
 def test_a_few_groups_are_enough_to_tell_that_position_does_not_help():

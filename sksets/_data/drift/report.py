@@ -20,7 +20,7 @@ from sksets._data.drift.comparisons import (
     size_name,
 )
 from sksets._data.drift.faults import FEW
-from sksets._data.drift.rules import BATCH, RULES, Problem
+from sksets._data.drift.rules import BATCH, RULES, Problem, repeated_rows
 from sksets._data.drift.samples import QUICK, THOROUGH, Effort, Sample, group_numbers, is_linked
 from sksets._data.drift.summary import MIN_FITTED_GROUPS
 from sksets._data.store.store import Store
@@ -47,6 +47,7 @@ class Coordinates(Protocol):
     def names(self, table: Table) -> list[str]: ...
     def placed(self, store: Store) -> Store: ...
     def check(self, store: Store, argument: str) -> None: ...
+    def has_repeats(self, store: Store) -> bool: ...
 
 
 def _problems(
@@ -59,6 +60,8 @@ def _problems(
             is_enough = now.n_groups >= min_groups and n_fitted >= MIN_FITTED_GROUPS
             if is_enough and not is_allowed(check):
                 for problem in rule(now):
+                    if rule is repeated_rows and frame and not frame.has_repeats(store):
+                        continue  # failed readings are all alike
                     yield check if problem.is_fault and now.n_groups >= BATCH else None, problem
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sksets._data import BATCH, Field, Store, Table, starts_of
-from sksets._encoding.geometry.spacing import Spacing, object_to, usual_gap
+from sksets._encoding.geometry.spacing import Spacing, are_repeats, object_to, usual_gap
 from sksets._encoding.runs import of_own_run
 from sksets._stored import Stored
 
@@ -117,6 +117,11 @@ class Frame(Stored):
                 object_to("changed_values", message, len(sample) >= BATCH)
                 return
         self.spacing.check(self.points(sample), sample.sizes, argument)
+
+    def has_repeats(self, store: Store) -> bool:
+        """Among the points that are not missing."""
+        sample = next(store.batches(_CHECKED_POINTS))
+        return bool(are_repeats(self.points(sample), sample.sizes, 1.0).any())
 
     def values(self, store: Store) -> np.ndarray:
         table = store.tables[0]

@@ -31,7 +31,7 @@ class Spacing(Stored):
     @classmethod
     def fit(cls, points: np.ndarray, sizes: np.ndarray) -> Self:
         gaps = _gaps(points, sizes)
-        repeated_share = float(_are_repeats(points, sizes, gaps).sum() / max(len(points), 1))
+        repeated_share = float(are_repeats(points, sizes, _usual(gaps)).sum() / max(len(points), 1))
         by_set = _by_set(gaps, sizes)
         if len(by_set) < BATCH:  # too few to tell what is usual
             return cls(repeated_share, [0.0, np.inf], [0, 0])
@@ -52,7 +52,7 @@ class Spacing(Stored):
         """`argument` is what the user passed the sets as."""
         gaps = _gaps(points, sizes)
         if self.repeated_share <= _FEW_REPEATS:
-            self._check_repeats(_are_repeats(points, sizes, gaps), argument)
+            self._check_repeats(are_repeats(points, sizes, _usual(gaps)), argument)
         by_set = _by_set(gaps, sizes)
         # A set of another size may well be more crowded, or less.
         by_set = by_set[pd.Series(sizes).between(*self.sizes)[by_set.index]]
@@ -103,7 +103,8 @@ def _by_set(gaps: np.ndarray, sizes: np.ndarray) -> pd.Series:
     return pd.Series(gaps[gaps > 0]).groupby(owners[gaps > 0]).median()
 
 
-def _are_repeats(points: np.ndarray, sizes: np.ndarray, gaps: np.ndarray) -> np.ndarray:
-    cells = pd.DataFrame((points / (_REPEAT_DISTANCE * _usual(gaps))).round())
+def are_repeats(points: np.ndarray, sizes: np.ndarray, gap: float) -> np.ndarray:
+    """For each point, whether an earlier one of its set lies there too, given the usual gap."""
+    cells = pd.DataFrame((points / (_REPEAT_DISTANCE * gap)).round())
     is_repeat = cells.assign(set=np.arange(len(sizes)).repeat(sizes)).duplicated()
     return is_repeat.to_numpy() & cells[0].notna().to_numpy()
