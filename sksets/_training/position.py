@@ -5,6 +5,7 @@ outside all training. So a quick forest is fitted with and without it, and an ax
 position only if held-out sets show the gain.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +16,8 @@ from sksets._encoding import Frame, Neighbours, reduce_runs
 from sksets._tasks import Target
 from sksets._training.examples import Examples
 from sksets._training.splits import usable_groups
+
+Predict = Callable[[np.ndarray], np.ndarray]
 
 _MIN_OUTPUTS = 20  # fewer cannot tell
 _SAMPLED_OUTPUTS, _SAMPLED_ELEMENTS = 2**13, 2**17
@@ -103,39 +106,56 @@ def _pooled(values: np.ndarray, sets: Store, function: np.ufunc) -> np.ndarray:
 def _tried_axes(
     shape: np.ndarray, position: np.ndarray, y: np.ndarray, weights: np.ndarray, units: np.ndarray
 ) -> np.ndarray:
-    """For each axis, whether it helps to predict `y`."""
+    """For each axis, whether it helps to predict `y`, in either of two trials.
+
+    One forest reads all the columns, and finds where position matters together with others. Another
+    reads the position alone, and so finds a small place in what a blind forest leaves.
+    """
     _, units = np.unique(units, return_inverse=True)
-    losses = _held_out_losses(shape, position, y, weights + 1e-9, units % _FOLDS)
-    with_all, *without = (np.bincount(units, own * weights) for own in losses)
-    by_unit = without - with_all
-    gains, errors = by_unit.sum(1), by_unit.std(1, ddof=1) * by_unit.shape[1] ** 0.5
-    variance = weights @ np.square(y - np.average(y, 0, weights + 1e-9)).sum(1)
-    tiny = min(_TINY * variance, _TINY_OF_LOSS * with_all.sum())
+    n_axes, weights, both = position.shape[1], weights + 1e-9, np.hstack([position, shape])
+    blind, (together, alone) = np.zeros(y.shape), np.zeros((2, 1 + n_axes, *y.shape))
+    for held_out in (units % _FOLDS == fold for fold in np.unique(units % _FOLDS)):
+        seen = ~held_out
+        of_shape = _forest(shape[seen], y[seen], weights[seen])(shape)
+        blind[held_out] = of_shape[held_out]
+        forest = _forest(both[seen], y[seen], weights[seen])
+        together[:, held_out] = _with_each_shuffled(forest, both[held_out], n_axes)
+        forest = _forest(position[seen], (y - of_shape)[seen], weights[seen])
+        alone[:, held_out] = _with_each_shuffled(forest, position[held_out], n_axes)
+
+    def losses(predicted: np.ndarray) -> np.ndarray:
+        return np.bincount(units, weights * np.square(predicted - y).sum(1))
+
+    variance, kept = losses(np.average(y, 0, weights)).sum(), np.zeros(n_axes, bool)
+    for intact, *shuffled in (together, blind + alone):
+        without = np.array([losses(own) for own in (blind, *shuffled)])
+        kept |= _axes_that_count(without, losses(intact), variance)
+    return kept
+
+
+def _axes_that_count(without: np.ndarray, intact: np.ndarray, variance: float) -> np.ndarray:
+    """From each unit's losses: without all the axes and then without each, and with them all."""
+    by_unit = without - intact
+    gains, errors = by_unit.sum(1), by_unit.std(1, ddof=1) * len(intact) ** 0.5
+    tiny = min(_TINY * variance, _TINY_OF_LOSS * intact.sum())
     counts = (gains > np.maximum(_SURE * errors, tiny)) | (gains > _LARGE * variance)
     # Axes that stand in for each other may help together, though none is missed alone.
     of_axes = gains[1:].clip(min=0)
     return counts[0] & (counts[1:] | (of_axes >= _RIVAL_AXIS * of_axes.max()))
 
 
-def _held_out_losses(
-    shape: np.ndarray, position: np.ndarray, y: np.ndarray, weights: np.ndarray, folds: np.ndarray
-) -> np.ndarray:
-    """(2 + n_axes, len(y)): with all the axes, with none, and with each one shuffled."""
+def _forest(X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Predict:
     from sklearn.ensemble import ExtraTreesRegressor  # slow to import, and seldom needed
 
-    both, rng = np.hstack([position, shape]), np.random.default_rng(0)
-    losses = np.zeros((2 + position.shape[1], len(y)))
-    for held_out in (folds == fold for fold in np.unique(folds)):
-        seen = ~held_out
-        forest, blind = (
-            ExtraTreesRegressor(**_FOREST).fit(X[seen], y[seen].squeeze(), weights[seen])
-            for X in (both, shape)
-        )
-        predictions = [forest.predict(both[held_out]), blind.predict(shape[held_out])]
-        for axis in range(position.shape[1]):
-            shuffled = both[held_out]
-            shuffled[:, axis] = rng.permutation(shuffled[:, axis])
-            predictions.append(forest.predict(shuffled))
-        errors = np.reshape(predictions, (len(losses), *y[held_out].shape)) - y[held_out]
-        losses[:, held_out] = np.square(errors).sum(2)
-    return losses
+    forest = ExtraTreesRegressor(**_FOREST).fit(X, y.squeeze(), weights)
+    return lambda new: forest.predict(new).reshape(len(new), -1)
+
+
+def _with_each_shuffled(predict: Predict, X: np.ndarray, n_axes: int) -> list[np.ndarray]:
+    """The predictions for `X`, and then for `X` with each of its first columns shuffled."""
+    found, rng = [predict(X)], np.random.default_rng(0)
+    for axis in range(n_axes):
+        shuffled = X.copy()
+        shuffled[:, axis] = rng.permutation(X[:, axis])
+        found.append(predict(shuffled))
+    return found

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import pdist
 from scipy.stats import ortho_group
 
 import sksets
@@ -128,6 +129,18 @@ def test_a_hot_spot_on_a_flat_map_keeps_the_positions():
         return X, (np.linalg.norm(X.mean(1) - 2, axis=1) < 2.2) + noise
 
     assert regressor(coordinates=[0, 1]).fit(*survey(0)).score(*survey(1)) > 0.4
+
+
+def test_so_does_a_small_place_beside_a_shape_that_matters():
+    X, _ = clusters(200, n_axes=2)
+    centres = np.random.default_rng(0).uniform(0, 100, (200, 2))
+    X = [own[["x", "y"]].to_numpy() for own in X]
+    X = [own - own.mean(0) + centre for own, centre in zip(X, centres, strict=True)]
+    y = np.array([np.exp(-pdist(own)).sum() for own in X])
+    y += 4 * y.std() * (np.linalg.norm(centres - 30, axis=1) < 12)
+    model, points = regressor(coordinates=[0, 1]).fit(X, y), X[0] - centres[0]
+    inside, *outside = model.predict([points + own for own in ([30, 30], [30, 80], [80, 30])])
+    assert inside > max(outside) + 0.5 * y.std()
 
 
 def test_an_axis_keeps_its_position_if_that_helps():
