@@ -139,9 +139,10 @@ def _axes_that_count(without: np.ndarray, intact: np.ndarray, variance: float) -
     gains, errors = by_unit.sum(1), by_unit.std(1, ddof=1) * len(intact) ** 0.5
     tiny = min(_TINY * variance, _TINY_OF_LOSS * intact.sum())
     counts = (gains > np.maximum(_SURE * errors, tiny)) | (gains > _LARGE * variance)
-    # Axes that stand in for each other may help together, though none is missed alone.
+    # Two forests also differ by chance, so the better one must be seen to read some axis.
     of_axes = gains[1:].clip(min=0)
-    return counts[0] & (counts[1:] | (of_axes >= _RIVAL_AXIS * of_axes.max()))
+    helps = counts[0] and of_axes.sum() > tiny
+    return helps & (counts[1:] | (of_axes >= _RIVAL_AXIS * of_axes.max()))
 
 
 def _forest(X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Predict:

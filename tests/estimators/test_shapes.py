@@ -28,6 +28,10 @@ def moved(X, shift=1e6):
     return found
 
 
+def scaled(X, factor):
+    return [own.assign(**own[XYZ] * factor) for own in X]
+
+
 def lattice(side):
     """Every distance ties with many."""
     points = pd.DataFrame(np.indices([side] * 3).reshape(3, -1).T * 1.0, columns=XYZ)
@@ -66,13 +70,15 @@ def test_any_number_of_axes_serves_and_arrays_take_positions(n_axes):
 
 
 @pytest.mark.filterwarnings("ignore::sksets.DataWarning")  # of the lattices
-@pytest.mark.parametrize("precision", ["auto", "float32"])
-def test_no_motion_or_order_changes_a_prediction(model, precision):
+@pytest.mark.parametrize(("precision", "share"), [("auto", 1e-8), ("float32", 1e-5)])
+def test_no_motion_or_order_changes_a_prediction(model, precision, share):
     model = pickle.loads(pickle.dumps(model)).set_params(precision=precision)
     X = [*clusters(10, 1)[0], lattice(2), lattice(4)]
     expected = model.predict(X)
     shuffled = [own.sample(frac=1, random_state=0) for own in moved(X)]
-    np.testing.assert_allclose(model.predict(shuffled), expected, atol=1e-5 * expected.std())
+    np.testing.assert_allclose(
+        model.predict(shuffled), expected, rtol=0, atol=share * expected.std()
+    )
     np.testing.assert_allclose(model.predict(X[3:4]), expected[3:4], atol=1e-5 * expected.std())
 
 
@@ -120,6 +126,16 @@ def test_directions_count_and_a_position_that_did_not_help_does_not():
     model, (X, y) = classifier(coordinates=[0, 1]).fit(*bars(100, 0)), bars(40, 1)
     assert model.score(X, y) > 0.95
     np.testing.assert_allclose(model.predict_proba(X + 1e6), model.predict_proba(X), atol=1e-5)
+
+
+def test_the_rounding_of_a_shift_does_not_move_the_sensors_of_a_panel():
+    readings = np.random.default_rng(0).normal(size=(60, 9))
+    panels = scaled([lattice(3)[::3].assign(kind=own) for own in readings], 0.3)
+    y = readings[:, :3].sum(1)
+    model = regressor(coordinates=XYZ).fit(panels, y)
+    shifted = [own.assign(**own[XYZ] + 1e6 + 0.1 * key) for key, own in enumerate(panels)]
+    assert model.score(panels, y) > 0.9
+    np.testing.assert_allclose(model.predict(shifted), model.predict(panels), atol=1e-5)
 
 
 def test_a_hot_spot_on_a_flat_map_keeps_the_positions():
@@ -247,10 +263,6 @@ def test_the_parts_of_one_flexible_body_get_effects_of_the_targets_size():
 def test_a_motion_is_no_drift(model):
     X, _ = clusters(100, 1)
     assert inspection.drift_report(model, moved(X)).loc[XYZ, "distance"].max() < 0.1
-
-
-def scaled(X, factor):
-    return [own.assign(**own[XYZ] * factor) for own in X]
 
 
 @pytest.mark.parametrize("factor", [0.001, 0.1, 3.28, 100])
