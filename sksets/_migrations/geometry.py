@@ -58,7 +58,6 @@ def _geometry(context: State, schema: State) -> State:
         "spacing": {"repeated_share": 1.0, "gaps": [0.0, np.inf], "sizes": [0, 0]},
         "stray_radii": np.inf,
         "far": 1e6,
-        "n_digits": 6,
     }
     return old | {
         "frame": frame,

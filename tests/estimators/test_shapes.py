@@ -128,7 +128,7 @@ def test_directions_count_and_a_position_that_did_not_help_does_not():
     np.testing.assert_allclose(model.predict_proba(X + 1e6), model.predict_proba(X), atol=1e-5)
 
 
-def test_the_rounding_of_a_shift_does_not_move_the_sensors_of_a_panel():
+def test_a_panel_that_never_moved_in_training_may_be_shifted():
     readings = np.random.default_rng(0).normal(size=(60, 9))
     panels = scaled([lattice(3)[::3].assign(kind=own) for own in readings], 0.3)
     y = readings[:, :3].sum(1)

@@ -29,7 +29,6 @@ class Frame(Stored):
     spacing: Spacing
     stray_radii: float = 100.0  # from its set's centre. A farther point's position is missing
     far: float = 1e12  # units. Anything farther counts as this far
-    n_digits: int = 6  # of an offset in units, so that those that tie still do after a shift
 
     @classmethod
     def fit(cls, store: Store, coordinates: list[str], is_invariant: bool) -> Self:
@@ -84,7 +83,7 @@ class Frame(Stored):
         for batch in store.batches(SAMPLED_POINTS):
             offsets = self.offsets(batch)
             radii = self.unit * np.linalg.norm(offsets, axis=1, keepdims=True).round(_RADIUS_DIGITS)
-            offsets = self.unit * offsets.round(self.n_digits)
+            offsets = self.unit * offsets
             placed = np.where(self.keeps_position, self.values(batch) + 0 * offsets, offsets)
             matrix[batch.tables[0].positions()] = radii if self.is_invariant else placed
         return self.with_coordinates(store, matrix)
