@@ -56,6 +56,8 @@ def _geometry(context: State, schema: State) -> State:
         "keeps_position": [True] * len(old["columns"]),
         # It is not known, and this refuses nothing.
         "spacing": {"repeated_share": 1.0, "gaps": [0.0, np.inf], "sizes": [0, 0]},
+        "n_rounds": 0,
+        "half_pull": 1.0,
         "stray_radii": np.inf,
         "far": 1e6,
     }

@@ -92,7 +92,7 @@ def test_attention_learns_what_no_context_feature_holds(block):
 @pytest.mark.slow
 def test_with_coordinates_attention_reads_the_near_elements(monkeypatch):
     """The neighbourhood's own features are taken away, since they would do much of it."""
-    monkeypatch.setattr(Geometry, "_shells", lambda self, store, points, *_: points[:, :0])
+    monkeypatch.setattr(Geometry, "_shells", lambda self, store, points, *_: 0 * points[:, :1])
     monkeypatch.setattr(Surroundings, "fit", lambda *_: None)
     train, test = points(400), points(60, 1)
     with_them, without = (

@@ -13,8 +13,6 @@ from sksets._stored import Stored
 
 SAMPLED_POINTS = 2**15  # that scales are learned from
 _CHECKED_POINTS = 2**13  # of later sets
-_CENTRE_ROUNDS = 8  # after which far points have lost their pull, if they are a third at most
-_HALF_PULL = 3.0  # radii, at which a point pulls at the centre with half its weight
 _RADIUS_DIGITS = 2  # that the checks compare, so that a ring's radius is one value
 
 
@@ -27,6 +25,8 @@ class Frame(Stored):
     is_invariant: bool  # to turns and mirroring, and then to shifts too
     keeps_position: list[bool]  # for each axis. The others count from the set's centre
     spacing: Spacing
+    n_rounds: int = 8  # after which far points do not pull the centre, if they are a third at most
+    half_pull: float = 3.0  # radii, at which a point pulls with half its weight
     stray_radii: float = 100.0  # from its set's centre. A farther point's position is missing
     far: float = 1e12  # units. Anything farther counts as this far
 
@@ -49,7 +49,7 @@ class Frame(Stored):
         So are strays that coincide, as failed readings do. The others may be a far cluster.
         """
         points = self._near_origin(store)
-        strays = np.flatnonzero(self._are_strays(_centred(points, store.sizes), store.sizes))
+        strays = np.flatnonzero(self._are_strays(self._centred(points, store.sizes), store.sizes))
         if len(strays):
             cells = pd.DataFrame(points[strays]).assign(set=store.tables[0].owners()[strays])
             points[strays[cells.duplicated(keep=False)]] = np.nan
@@ -60,7 +60,7 @@ class Frame(Stored):
 
         Such a stray is mostly a failed reading, as (0, 0) is. Beside it, the set would be a dot.
         """
-        offsets = _centred(self._near_origin(store), store.sizes)
+        offsets = self._centred(self._near_origin(store), store.sizes)
         offsets[self._are_strays(offsets, store.sizes)] = np.nan
         return offsets
 
@@ -69,6 +69,14 @@ class Frame(Stored):
         values = self.values(store)
         medians = np.column_stack([_medians(own, store.sizes) for own in values.T])
         return ((values - medians) / self.unit).clip(-self.far, self.far)
+
+    def _centred(self, points: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Around a mean that heeds far points ever less. Unlike a median, it turns with its set."""
+        offsets = points - _means(points, np.ones(len(points)), sizes)
+        for _ in range(self.n_rounds):
+            weights = 1 / (1 + (_in_radii(offsets, sizes) / self.half_pull) ** 4)
+            offsets = points - _means(points, weights, sizes)
+        return offsets
 
     def _are_strays(self, offsets: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         return _in_radii(offsets, sizes) > self.stray_radii
@@ -128,15 +136,6 @@ class Frame(Stored):
         values = np.column_stack(columns).astype(float)
         values[np.isnan(values).any(1)] = np.nan
         return values
-
-
-def _centred(points: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Around a mean that heeds far points ever less. Unlike a median, it turns with its set."""
-    offsets = points - _means(points, np.ones(len(points)), sizes)
-    for _ in range(_CENTRE_ROUNDS):
-        weights = 1 / (1 + (_in_radii(offsets, sizes) / _HALF_PULL) ** 4)
-        offsets = points - _means(points, weights, sizes)
-    return offsets
 
 
 def _means(points: np.ndarray, weights: np.ndarray, sizes: np.ndarray) -> np.ndarray:
