@@ -66,4 +66,6 @@ def _geometry(context: State, schema: State) -> State:
         "trait_numbers": others[:n_traits],
         "trait_levels": np.diff(n_flags).tolist(),
         "surroundings": None,
+        "count_weight": 0.0,
+        "numbers_weight": 0.0,
     }

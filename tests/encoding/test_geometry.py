@@ -61,4 +61,4 @@ def test_surroundings_see_an_angle_where_the_distances_from_a_point_are_equal():
     surroundings = Surroundings.fit(points, neighbours, traits, 16)
     of_corners = surroundings.describe(points, neighbours, traits, np.float64)[::3]
     design = np.column_stack([of_corners.round(4), np.ones(50)])
-    np.testing.assert_allclose(design @ np.linalg.lstsq(design, angles)[0], angles, atol=0.1)
+    np.testing.assert_allclose(design @ np.linalg.lstsq(design, angles, None)[0], angles, atol=0.1)

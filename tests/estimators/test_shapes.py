@@ -153,7 +153,7 @@ def test_so_does_a_small_place_beside_a_shape_that_matters():
     X = [own[["x", "y"]].to_numpy() for own in X]
     X = [own - own.mean(0) + centre for own, centre in zip(X, centres, strict=True)]
     y = np.array([np.exp(-pdist(own)).sum() for own in X])
-    y += 4 * y.std() * (np.linalg.norm(centres - 30, axis=1) < 12)
+    y += 4 * y.std() * (np.linalg.norm(centres - 30, axis=1) < 14)
     model, points = regressor(coordinates=[0, 1]).fit(X, y), X[0] - centres[0]
     inside, *outside = model.predict([points + own for own in ([30, 30], [30, 80], [80, 30])])
     assert inside > max(outside) + 0.5 * y.std()

@@ -30,8 +30,6 @@ _NEAR = 100.0  # units. Farther neighbours are of another cluster, and set no sc
 _KNOTS = 16  # distances between which attention's bias is linear. More of them are short
 _SHELLS = (0.02, 0.07, 0.14, 0.25, 0.45, 0.75)  # quantiles of the neighbours' distances
 _MAX_TRAITS = 12  # numbers, and as many levels, that are summed over the neighbours
-# In the surroundings, beside a level's flag: any neighbour, and all its numbers together.
-_COUNT_WEIGHT, _NUMBERS_WEIGHT = 0.3, 0.3
 _BATCH_POINTS = 2**13  # that are located at once, unless one set has more
 
 
@@ -55,6 +53,9 @@ class Geometry(Stored):
     surroundings: Surroundings | None
     n_neighbours: int = _NEIGHBOURS
     n_nearest: int = 4  # of those, whose distances are features themselves
+    # In the surroundings, beside a level's flag: any neighbour, and all its numbers together.
+    count_weight: float = 0.3
+    numbers_weight: float = 0.3
 
     @classmethod
     def fit(cls, store: Store, encoder: TableEncoder, needs: GeometryNeeds) -> Self:
@@ -138,8 +139,8 @@ class Geometry(Stored):
         """Levels count most, as numbers that say nothing would otherwise drown them."""
         n_numbers = len(self.trait_numbers)
         weights = np.ones(traits.shape[1])
-        weights[0] = _COUNT_WEIGHT
-        weights[1 : 1 + n_numbers] = _NUMBERS_WEIGHT / max(n_numbers, 1) ** 0.5
+        weights[0] = self.count_weight
+        weights[1 : 1 + n_numbers] = self.numbers_weight / max(n_numbers, 1) ** 0.5
         return traits * weights
 
     def _shells(
