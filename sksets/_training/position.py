@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from sklearn.preprocessing import StandardScaler
 
 from sksets._data import Store, spaced
 from sksets._encoding import Frame, Neighbours, reduce_runs
@@ -66,7 +67,7 @@ def _readings(target: Target) -> list[np.ndarray]:
     scores = target.scores()[:, : target.n_outputs].astype(float)
     if type(target) is not Target:  # its scores are no ranks
         return [scores]
-    return [scores, target.values / np.maximum(target.values.std(0, dtype=float), 1e-300)]
+    return [scores, StandardScaler().fit_transform(target.values.astype(float))]
 
 
 def _first(examples: Examples) -> Examples:

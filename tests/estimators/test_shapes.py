@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import pdist
 from scipy.stats import ortho_group
+from sklearn.metrics import r2_score
 
 import sksets
 from sksets import DataWarning, ElementClassifier, ElementRegressor, group_sets, inspection
@@ -161,8 +162,10 @@ def test_so_does_a_small_place_beside_a_shape_that_matters():
 
 def test_an_axis_keeps_its_position_if_that_helps():
     (X, _), (new, _) = bars(200, 0), bars(40, 1)
-    model = regressor(coordinates=[0, 1]).fit(X, X[:, :, 1].mean(1))
-    assert model.score(new + np.array([1e4, 0]), new[:, :, 1].mean(1)) > 0.9
+    # A second output that never varies is no obstacle.
+    model = regressor(coordinates=[0, 1]).fit(X, np.c_[X[:, :, 1].mean(1), np.ones(200)])
+    heights = model.predict(new + np.array([1e4, 0]))[:, 0]
+    assert r2_score(new[:, :, 1].mean(1), heights) > 0.9
     with pytest.raises(sksets.DataError, match="'x1'"):
         model.predict(new + np.array([0, 1e4]))
 
