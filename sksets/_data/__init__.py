@@ -9,6 +9,7 @@ from sksets._data.checks.refusals import (
     allowing,
     is_allowed,
     refuse,
+    refuse_or_warn,
     with_allow,
 )
 from sksets._data.checks.schema import Schema
@@ -170,6 +171,7 @@ __all__ = [
     "read_per_set",
     "read_sets",
     "refuse",
+    "refuse_or_warn",
     "remove_partials",
     "replacing",
     "row_hashes",

@@ -196,11 +196,13 @@ class Encoding(Stored):
         rows = rows if with_rows else []
         tables = [own.columns for own in rows]
         of_sets = Columns(*(part[:-1] for part in features.columns))  # without the null row
+        geometry = self.geometry if tables else None  # the statistics of a whole set hold no shape
+        vectors = vectors_of(store) if geometry else np.empty((store.sizes.sum(), 0))
         if self.per_element:
-            shape = self._vectors(store)[:, : self.geometry and self.geometry.width]
+            shape = vectors[:, : geometry.width] if geometry else vectors
             tables[0], statistics = self.per_element.extend(store, tables[0], of_sets, shape, dtype)
-        if self.geometry and tables:
-            added = with_null_row(self._vectors(store))
+        if geometry:
+            added = with_null_row(vectors)
             tables[0] = Columns(np.hstack([tables[0].numbers, added], dtype=dtype), tables[0].codes)
         return Encoded(
             tables,
@@ -253,9 +255,6 @@ class Encoding(Stored):
         if self.geometry:
             found[0] = Columns(np.hstack([found[0].numbers, vectors_of(store)]), found[0].codes)
         return found
-
-    def _vectors(self, store: Store) -> np.ndarray:
-        return vectors_of(store) if self.geometry else np.empty((store.sizes.sum(), 0))
 
     def _apparent_sizes(self, store: Store) -> np.ndarray:
         sizes = store.sizes_by_table

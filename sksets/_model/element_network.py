@@ -47,7 +47,7 @@ class ElementNetwork(DefaultEncoder):
         """(B, N, N, k): how far each distance is between each two knots, and its direction."""
         knots = self.get_buffer("knots")
         with full_precision(points.device):
-            # Far from the set's mean, single precision has lost the near distances to rounding.
+            # Far from the set's middle, single precision has lost the near distances to rounding.
             offsets = points[:, None] - points[:, :, None]
             offsets += remainders[:, None] - remainders[:, :, None]
             distances = offsets.norm(dim=-1, keepdim=True)

@@ -10,6 +10,8 @@ from contextvars import ContextVar
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+from sksets._data.checks.warning import warn_of_data
+
 Allow = str | Sequence[str]
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
@@ -102,6 +104,14 @@ def refuse(check: str, message: str) -> None:
     """Raise a DataError, unless the check is allowed. `message` gives the cause and the fix."""
     if not is_allowed(check):
         raise DataError(message, check)
+
+
+def refuse_or_warn(check: str, message: str, is_fault: bool) -> None:
+    """What may be meant, such as one odd request, only warns. An allowed check does neither."""
+    if is_fault:
+        refuse(check, message)
+    elif not is_allowed(check):
+        warn_of_data(message)
 
 
 def is_allowed(check: str) -> bool:

@@ -5,12 +5,11 @@ further out than the tail of the others would reach. Otherwise it gives a warnin
 """
 
 import re
-from functools import partial
 
 import numpy as np
 
-from sksets._data.checks.refusals import is_allowed, refuse
-from sksets._data.checks.warning import ENOUGH, warn_of_data
+from sksets._data.checks.refusals import is_allowed, refuse, refuse_or_warn
+from sksets._data.checks.warning import ENOUGH
 from sksets._data.store.store import Store
 
 _MAX_WILD_SHARE = 0.02  # more are a part of the data, and no mistake
@@ -41,11 +40,11 @@ def check_wild_targets(
         halves = values / 2  # whose differences cannot overflow
         wild, is_mistake = _dominant(np.abs(halves - np.median(halves)), 2)
         if fix and len(wild):
-            tell = partial(refuse, "wild_targets") if is_mistake else warn_of_data
-            tell(
+            message = (
                 f"{_describe(name, values, wild, rows, sets)}. That would decide the whole fit. "
                 f"If it is a mistake, correct it or drop the set. Otherwise {fix}"
             )
+            refuse_or_warn("wild_targets", message, is_mistake)
 
 
 def _is_code(value: float, others: np.ndarray) -> bool:
@@ -63,14 +62,13 @@ def _is_code(value: float, others: np.ndarray) -> bool:
 def check_wild_weights(weights: np.ndarray, sets: Store) -> None:
     rows = np.flatnonzero(weights > 0)
     wild, is_mistake = _dominant(weights[rows], 1)
-    if len(wild) and not is_allowed("wild_weights"):
-        is_mistake = is_mistake and len(wild) <= _MAX_WILD_WEIGHTS
-        tell = partial(refuse, "wild_weights") if is_mistake else warn_of_data
-        tell(
+    if len(wild):
+        message = (
             f"{_describe('sample_weight', weights[rows], wild, rows, sets)}. That outweighs them "
             "all together, so the model would learn little else. Cap the weights, for example "
             f"with numpy.minimum(sample_weight, {np.delete(weights, rows[wild]).max():g})."
         )
+        refuse_or_warn("wild_weights", message, is_mistake and len(wild) <= _MAX_WILD_WEIGHTS)
 
 
 def _dominant(sizes: np.ndarray, power: int) -> tuple[np.ndarray, bool]:

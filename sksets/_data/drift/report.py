@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-from sksets._data.checks.refusals import is_allowed, refuse
+from sksets._data.checks.refusals import is_allowed, refuse, refuse_or_warn
 from sksets._data.checks.schema import Schema
 from sksets._data.checks.warning import warn_of_data
 from sksets._data.drift.comparisons import (
@@ -75,7 +75,7 @@ def _comparisons(
         summary = schema.summaries[table.name]
         common = store, summary, effort, is_linked(table, store)
         keys = KeyCount.of(table, store, summary, groups.max() + 1)
-        if table is not store.features:
+        if given is not store.features:
             # The rows as given, since points that are equally far from the centre are no repeats.
             yield ExtentComparison(given, *common, groups.max() + 1, groups, keys)
         # No rule fires on fewer rows, such as the set-level features of a single request.
@@ -131,7 +131,7 @@ def check_sizes(sets: Store, seen: list[int], leans_on_size: bool) -> None:
     unsafe = far | ((sets.sizes > _UNSAFE_SIZE * most + 1) & (sets.cutoffs is None))
     is_refused = leans_on_size and len(sets) >= BATCH and unsafe.mean() >= 0.5
     far = unsafe if is_refused else far
-    if far.any() and not is_allowed("far_sizes"):
+    if far.any():
         first = int(far.argmax())
         message = (
             f"The size of {far.sum():,} of the {len(sets):,} sets is far outside the {least:,} to "
@@ -139,9 +139,7 @@ def check_sizes(sets: Store, seen: list[int], leans_on_size: bool) -> None:
             f"{sets.sizes[first]:,}. Only a plain sum, or a target that ignores size, carries over "
             "to such sets. Train on sets of that size too."
         )
-        if is_refused:
-            refuse("far_sizes", message)
-        warn_of_data(message)
+        refuse_or_warn("far_sizes", message, is_refused)
 
 
 def drift_frame(

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from sksets._data import BATCH, Field, Store, Table, starts_of
-from sksets._encoding.geometry.spacing import Spacing, are_repeats, object_to, usual_gap
+from sksets._data import BATCH, Field, Store, Table, refuse_or_warn, starts_of
+from sksets._encoding.geometry.spacing import Spacing, are_repeats, usual_gap
 from sksets._encoding.runs import of_own_run
 from sksets._stored import Stored
 
@@ -121,7 +121,7 @@ class Frame(Stored):
                     f"Column {field.name!r} of {argument} is missing in all its rows, so no point "
                     "has a position. Fill that coordinate in."
                 )
-                object_to("changed_values", message, len(sample) >= BATCH)
+                refuse_or_warn("changed_values", message, len(sample) >= BATCH)
                 return
         self.spacing.check(self.points(sample), sample.sizes, argument)
 

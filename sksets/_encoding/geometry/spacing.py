@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from sksets._data import BATCH, is_allowed, refuse, warn_of_data
+from sksets._data import BATCH, refuse_or_warn
 from sksets._encoding.geometry.neighbours import Neighbours
 from sksets._stored import Stored
 
@@ -61,7 +61,7 @@ class Spacing(Stored):
                 f"The points of {argument} lie {by_set.median():.3g} times as far apart as in fit. "
                 "Give the coordinates in the unit of fit, or fit again on sets like these."
             )
-            object_to("changed_values", message, len(by_set) >= BATCH)
+            refuse_or_warn("changed_values", message, len(by_set) >= BATCH)
 
     def _check_repeats(self, is_repeat: np.ndarray, argument: str) -> None:
         """A point's copy would be its nearest neighbour, which a model of distances leans on."""
@@ -71,15 +71,7 @@ class Spacing(Stored):
                 f"set, against {self.repeated_share:.0%} in fit. That changes what lies near each "
                 "point. Drop the duplicates, or fit again on sets like these."
             )
-            object_to("changed_rows", message, is_repeat.sum() >= _REPEATS_TO_REFUSE)
-
-
-def object_to(check: str, message: str, is_batch: bool) -> None:
-    """A batch is refused. A request may be odd, and only gets a warning."""
-    if is_batch:
-        refuse(check, message)
-    elif not is_allowed(check):
-        warn_of_data(message)
+            refuse_or_warn("changed_rows", message, is_repeat.sum() >= _REPEATS_TO_REFUSE)
 
 
 def usual_gap(points: np.ndarray, sizes: np.ndarray) -> float:
